@@ -1,0 +1,1 @@
+//! A SQL engine for Hive, Iceberg, Delta Lake and Paimon tables

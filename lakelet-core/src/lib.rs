@@ -1,0 +1,1 @@
+//! The engine of Lakelet, and the traits that its plugins implement

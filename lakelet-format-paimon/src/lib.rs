@@ -1,0 +1,1 @@
+//! Apache Paimon tables for Lakelet

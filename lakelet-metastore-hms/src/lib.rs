@@ -1,0 +1,1 @@
+//! The Hive Metastore plugin of Lakelet

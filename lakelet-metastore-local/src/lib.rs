@@ -1,0 +1,1 @@
+//! The embedded metastore of Lakelet

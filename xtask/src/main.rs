@@ -1,0 +1,2 @@
+//! Chores of the Lakelet repository
+fn main() {}
