@@ -1,2 +1,96 @@
-//! Chores of the Lakelet repository
-fn main() {}
+//! Chores of the Lakelet repository, run as `cargo xtask <task>`.
+//!
+//! This crate installs the peers and builds the binaries. Starting services and comparing answers
+//! is Python's work, in `interop/`. Keep the dependencies light, so that a task starts at once.
+
+mod command;
+mod peers;
+mod workspace;
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::command::Run;
+use crate::peers::{Peer, Peers};
+
+/// Chores of the Lakelet repository.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run the tests that need real services and other engines
+    Interop {
+        /// Arguments for pytest, which runs in interop/
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        pytest_args: Vec<OsString>,
+    },
+    /// Keep a Hive Metastore running until Ctrl-C
+    Services {
+        /// Run Trino on it too
+        #[arg(long)]
+        trino: bool,
+    },
+    /// Have real writers make a format's checked-in tables again
+    Fixtures {
+        /// The name of a script in interop/fixtures/, such as `hive`
+        format: String,
+        /// Arguments for the script
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        script_args: Vec<OsString>,
+    },
+    /// Check the Python code with ruff and mypy
+    LintPython {
+        /// Format the code, and apply ruff's safe fixes
+        #[arg(long)]
+        fix: bool,
+    },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Interop { pytest_args } => interop(&pytest_args),
+        Task::Services { trino } => services(trino),
+        Task::Fixtures {
+            format,
+            script_args,
+        } => Peers::install(Peer::ALL)?
+            .python(&format!("fixtures.{format}"))
+            .args(script_args)
+            .hand_over(),
+        Task::LintPython { fix } => lint_python(fix),
+    }
+}
+
+fn interop(pytest_args: &[OsString]) -> Result<()> {
+    let peers = Peers::install(Peer::ALL)?;
+    let binary = match std::env::var_os("LAKELET_BINARY") {
+        Some(path) => std::path::absolute(path)?,
+        None => workspace::build(&[])?.executable("lakelet")?,
+    };
+    peers
+        .python("pytest")
+        .args(pytest_args)
+        .env("LAKELET_BINARY", binary)
+        .hand_over()
+}
+
+fn services(trino: bool) -> Result<()> {
+    let needed: &[Peer] = if trino {
+        &[Peer::Python, Peer::Trino]
+    } else {
+        &[Peer::Python]
+    };
+    Peers::install(needed)?
+        .python("peers")
+        .args(trino.then_some("--trino"))
+        .hand_over()
+}
+
+fn lint_python(fix: bool) -> Result<()> {
+    let peers = Peers::install(&[Peer::Python])?;
+    let ruff = |task, flag: Option<&str>| peers.python("ruff").arg(task).args(flag).run();
+    ruff("format", (!fix).then_some("--check"))?;
+    ruff("check", fix.then_some("--fix"))?;
+    peers.python("mypy").run()
+}

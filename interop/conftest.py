@@ -1,0 +1,68 @@
+"""The fixtures. A service starts when the first test needs it, and stops when the run ends."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hive_metastore.ttypes import Database
+
+from peers import process
+from peers.lakelet import Lakelet
+from peers.metastore import start_metastore
+from peers.paimon import JavaPaimon
+from peers.sail import Sail
+from peers.spark import start_spark
+from peers.trino import start_trino
+
+
+def pytest_configure():
+    process.unwind_on_termination()
+
+
+@pytest.fixture
+def lakelet(tmp_path):
+    """The binary, with an empty embedded catalog and none of the user's settings."""
+    return Lakelet(Path(os.environ["LAKELET_BINARY"]), home=tmp_path / "lakelet-home")
+
+
+@pytest.fixture
+def lakelet_hms(lakelet, metastore, schema):
+    """The binary, pointed at this module's schema in the real metastore."""
+    return lakelet.on(metastore.uri, schema)
+
+
+@pytest.fixture(scope="module")
+def schema(request, metastore):
+    """The name of a database in the metastore that is this test module's own."""
+    name = request.module.__name__
+    with metastore.client() as client:
+        client.create_database(Database(name=name, parameters={}))
+    return name
+
+
+@pytest.fixture(scope="session")
+def metastore(tmp_path_factory):
+    with start_metastore(tmp_path_factory.mktemp("metastore")) as metastore:
+        yield metastore
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory, metastore):
+    with start_spark(tmp_path_factory.mktemp("spark"), metastore) as spark:
+        yield spark
+
+
+@pytest.fixture(scope="session")
+def trino(tmp_path_factory, metastore):
+    with start_trino(tmp_path_factory.mktemp("trino"), metastore) as trino:
+        yield trino
+
+
+@pytest.fixture(scope="session")
+def sail():
+    return Sail()
+
+
+@pytest.fixture(scope="session")
+def java_paimon():
+    return JavaPaimon()

@@ -1,0 +1,52 @@
+"""Runs the `lakelet` binary as a user would."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+
+from peers import process
+from peers.rows import Row
+
+
+@dataclass(frozen=True)
+class Lakelet:
+    """Each call is one process. Only the embedded catalog, in `home`, outlasts it."""
+
+    binary: Path
+    home: Path
+    arguments: tuple[str, ...] = ()
+
+    def on(self, uri: str, schema: str = "default") -> "Lakelet":
+        """The same binary, with a schema of that metastore as its default."""
+        return replace(self, arguments=(uri, "--default-schema", schema))
+
+    def query(self, *statements: str) -> list[Row]:
+        """Runs the statements, and returns all the rows printed, with exact numbers."""
+        done = self.run(*statements)
+        if done.returncode != 0:
+            raise AssertionError(f"lakelet exited with status {done.returncode}:\n{done.stderr}")
+        # Not `splitlines`, which also splits at characters that JSON leaves unescaped.
+        lines = filter(None, done.stdout.split("\n"))
+        return [tuple(json.loads(line, parse_float=Decimal).values()) for line in lines]
+
+    def error(self, *statements: str) -> str:
+        """Runs statements of which one must fail cleanly, and returns the message."""
+        done = self.run(*statements)
+        if done.returncode != 1 or "panicked" in done.stderr:
+            output = done.stdout + done.stderr
+            raise AssertionError(f"expected an error, got status {done.returncode}:\n{output}")
+        return done.stderr
+
+    def run(self, *statements: str) -> subprocess.CompletedProcess[str]:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("LAKELET_")}
+        return subprocess.run(
+            [self.binary, *self.arguments, "--format", "jsonl", "-c", ";\n".join(statements)],
+            env=inherited | {"LAKELET_HOME": str(self.home)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=process.TIMEOUT_SECONDS,
+        )

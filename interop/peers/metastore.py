@@ -1,0 +1,88 @@
+"""The Hive Metastore 2.3 that ships among Spark's jars, on an embedded Derby database."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import escape
+
+from hive_metastore import ThriftHiveMetastore
+from thrift.protocol.TBinaryProtocol import TBinaryProtocolAccelerated
+from thrift.transport.TSocket import TSocket
+from thrift.transport.TTransport import TBufferedTransport
+
+from peers import installed, process
+
+
+@dataclass(frozen=True)
+class Metastore:
+    port: int
+    warehouse: Path
+
+    @property
+    def uri(self) -> str:
+        return f"thrift://127.0.0.1:{self.port}"
+
+    @contextmanager
+    def client(self) -> Iterator[Any]:
+        """A Thrift client. The records that it takes are in `hive_metastore.ttypes`."""
+        connection = TSocket("127.0.0.1", self.port)
+        connection.setTimeout(process.TIMEOUT_SECONDS * 1000)
+        with closing(TBufferedTransport(connection)) as transport:
+            transport.open()
+            yield ThriftHiveMetastore.Client(TBinaryProtocolAccelerated(transport))
+
+
+@contextmanager
+def start_metastore(folder: Path) -> Iterator[Metastore]:
+    """Runs an empty metastore, with its database and its warehouse in `folder`."""
+    metastore = Metastore(process.free_port(), folder / "warehouse")
+    metastore.warehouse.mkdir(parents=True)
+
+    # Hive finds its settings on the class path, so they share a folder with our two classes.
+    classes = folder / "classes"
+    _write_settings(classes, folder / "derby", metastore.warehouse)
+    jars = installed.spark_jars()
+    sources = sorted((Path(__file__).parent / "java").glob("*.java"))
+    process.run(["javac", "-proc:none", "-cp", jars, "-d", classes, *sources], folder)
+
+    def is_ready() -> bool:
+        socket.create_connection(("127.0.0.1", metastore.port)).close()
+        return True
+
+    java = ["java", *process.JVM_OPTIONS, "-Xmx1g", "-XX:+UseSerialGC"]
+    # Unless it is given this, Hive sets up a logger whose jar Spark leaves out.
+    java += [f"-Dlog4j.configurationFile={classes}/log4j2.properties"]
+    java += ["-Dderby.system.durability=test", "-cp", f"{classes}:{jars}"]
+    command = [*java, "Metastore", "-p", str(metastore.port)]
+    with process.serve("the Hive Metastore", command, folder, is_ready):
+        yield metastore
+
+
+def _write_settings(folder: Path, database: Path, warehouse: Path) -> None:
+    logging = {
+        "rootLogger.level": "warn",
+        "rootLogger.appenderRef.console.ref": "console",
+        "appender.console.type": "Console",
+        "appender.console.name": "console",
+    }
+    process.write_properties(folder / "log4j2.properties", logging)
+
+    settings = {
+        "javax.jdo.option.ConnectionURL": f"jdbc:derby:;databaseName={database};create=true",
+        "datanucleus.schema.autoCreateAll": "true",
+        "datanucleus.autoStartMechanismMode": "ignored",
+        "datanucleus.connectionPoolingType": "HikariCP",
+        "hive.metastore.schema.verification": "false",
+        "hive.metastore.server.min.threads": "4",
+        "hive.metastore.warehouse.dir": f"file://{warehouse}",
+        # Iceberg and Paimon drop and reorder columns, which Hive takes for a change of type.
+        "hive.metastore.disallow.incompatible.col.type.changes": "false",
+    }
+    properties = "".join(
+        f"<property><name>{name}</name><value>{escape(value)}</value></property>\n"
+        for name, value in settings.items()
+    )
+    (folder / "hive-site.xml").write_text(f"<configuration>\n{properties}</configuration>\n")
