@@ -1,1 +1,35 @@
-//! The engine of Lakelet, and the traits that its plugins implement
+//! The engine of Lakelet, and the traits that its plugins implement.
+//!
+//! To run SQL, build an [`Engine`] from a [`Config`] and open a [`Session`]. To add a catalog type or
+//! a table format, implement [`metastore::Metastore`] or [`format::TableFormat`] and register it as
+//! [`plugin`] shows. This crate names no plugin: alone, it has no catalog and reads no table.
+//!
+//! A query passes through the modules in one direction: `sql` parses it, `catalog` fetches the
+//! records that it names, [`mod@format`] opens them and plans files, [`scan`] reads those, and
+//! [`storage`] fetches their bytes.
+
+pub mod config;
+mod error;
+pub mod format;
+pub mod metastore;
+pub mod plugin;
+pub mod scan;
+mod settings;
+pub mod storage;
+pub mod types;
+
+/// Registers a [`plugin::MetastorePlugin`] or a [`plugin::FormatPlugin`].
+pub use inventory::submit as register;
+
+pub use self::config::Config;
+pub use self::error::{Context, Error, ErrorKind, Result};
+
+/// Makes a property test repeatable and quick.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

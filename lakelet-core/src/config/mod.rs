@@ -1,0 +1,212 @@
+//! An engine's settings: gathered from layers, then checked without connecting to anything.
+
+mod catalog;
+mod layers;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use datafusion::arrow::array::timezone::Tz;
+
+pub use self::catalog::CatalogOptions;
+pub use self::layers::ConfigBuilder;
+use self::layers::Setting;
+use crate::{Context, Error, Result, plugin};
+
+const TOP_KEYS: [&str; 6] = [
+    "default_catalog",
+    "default_schema",
+    "read_only",
+    "engine",
+    "catalogs",
+    "secrets",
+];
+const ENGINE_KEYS: [&str; 4] = ["memory_limit", "threads", "spill_dir", "time_zone"];
+const SECRET_KEYS: [&str; 9] = [
+    "type",
+    "key_id",
+    "secret",
+    "session_token",
+    "region",
+    "url_style",
+    "use_ssl",
+    "endpoint",
+    "scope",
+];
+const SECRET_TYPES: [&str; 3] = ["s3", "gcs", "azure"];
+
+/// Checked settings, from which an engine is built.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub(crate) default_catalog: Option<String>,
+    pub(crate) default_schema: Option<String>,
+    pub(crate) read_only: bool,
+    pub(crate) memory_limit: usize,
+    pub(crate) threads: usize,
+    pub(crate) spill_dir: Option<PathBuf>,
+    pub(crate) time_zone: String,
+    pub(crate) data_dir: Option<PathBuf>,
+    pub(crate) catalogs: Vec<CatalogOptions>,
+    entries: Vec<ConfigEntry>,
+}
+
+/// One effective setting, fit to print.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConfigEntry {
+    /// Its dotted key, such as `catalogs.prod.uri`.
+    pub key: String,
+    /// Its value, masked if it is a secret.
+    pub value: String,
+    /// The file, variable or flag that set it, or `default`.
+    pub origin: String,
+}
+
+impl Config {
+    /// Starts from the defaults alone. [`ConfigBuilder::standard`] also reads files and the environment.
+    pub fn builder() -> ConfigBuilder {
+        ConfigBuilder::default()
+    }
+
+    /// Every effective setting, by key.
+    pub fn entries(&self) -> &[ConfigEntry] {
+        &self.entries
+    }
+
+    /// How many threads a query may keep busy.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// The folder where embedded catalogs keep their data, if the user has one.
+    pub fn data_dir(&self) -> Option<&std::path::Path> {
+        self.data_dir.as_deref()
+    }
+
+    fn check(settings: &[Setting], data_dir: Option<PathBuf>) -> Result<Self> {
+        let mut config = Self {
+            data_dir,
+            entries: settings.iter().map(Setting::entry).collect(),
+            ..Self::default()
+        };
+        let mut catalogs = BTreeMap::<&str, Vec<&Setting>>::new();
+        for setting in settings {
+            match setting.path.as_slice() {
+                [section, name, _] if section == "catalogs" => {
+                    catalogs.entry(name).or_default().push(setting)
+                }
+                _ => config.apply(setting).context(|| setting.describe())?,
+            }
+        }
+        for (name, settings) in catalogs {
+            config.catalogs.push(config.catalog(name, &settings)?);
+        }
+        if let Some(default) = settings
+            .iter()
+            .find(|setting| setting.path == ["default_catalog"])
+        {
+            let names = config.catalogs.iter().map(CatalogOptions::name);
+            if !names
+                .clone()
+                .any(|name| name.eq_ignore_ascii_case(&default.value))
+            {
+                let error = Error::config(format!("no catalog is named `{}`", default.value));
+                return Err(error
+                    .suggesting(&default.value, names)
+                    .context(default.describe()));
+            }
+        }
+        Ok(config)
+    }
+
+    fn apply(&mut self, setting: &Setting) -> Result<()> {
+        let value = setting.value.as_str();
+        match setting
+            .path
+            .iter()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .as_slice()
+        {
+            ["default_catalog"] => self.default_catalog = Some(value.to_lowercase()),
+            ["default_schema"] => self.default_schema = Some(value.to_lowercase()),
+            ["read_only"] => self.read_only = values::flag(value)?,
+            ["engine", "memory_limit"] => self.memory_limit = values::memory(value)?,
+            ["engine", "threads"] => self.threads = values::threads(value)?,
+            ["engine", "spill_dir"] => self.spill_dir = Some(value.into()),
+            ["engine", "time_zone"] => {
+                value
+                    .parse::<Tz>()
+                    .map_err(|_| Error::config(format!("'{value}' is not a time zone")))?;
+                self.time_zone = value.to_owned();
+            }
+            ["engine", key, ..] => check_key(key, &ENGINE_KEYS).and_then(|()| Err(misplaced()))?,
+            ["secrets", _, "type"] if !SECRET_TYPES.contains(&value.to_lowercase().as_str()) => {
+                return Err(Error::config(format!("unknown secret type `{value}`"))
+                    .with_help(format!("the types are: {}", SECRET_TYPES.join(", "))));
+            }
+            ["secrets", _, key] => check_key(key, &SECRET_KEYS)?,
+            [key, ..] => check_key(key, &TOP_KEYS).and_then(|()| Err(misplaced()))?,
+            [] => {}
+        }
+        Ok(())
+    }
+
+    fn catalog(&self, name: &str, settings: &[&Setting]) -> Result<CatalogOptions> {
+        let mut origins: Vec<_> = settings
+            .iter()
+            .map(|setting| setting.origin.as_str())
+            .collect();
+        origins.sort_unstable();
+        origins.dedup();
+        let values = settings
+            .iter()
+            .map(|setting| (setting.path[2].clone(), setting.value.clone()));
+        let options = CatalogOptions::new(name, values.collect(), self.data_dir.clone());
+        let checked = options.and_then(|options| options.build_metastore().map(|_| options));
+        checked.context(|| {
+            format!(
+                "bad settings for `catalogs.{name}` in {}",
+                origins.join(" and ")
+            )
+        })
+    }
+}
+
+/// The settings that hold unless a layer says otherwise.
+fn defaults() -> Vec<(String, String)> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut defaults = vec![
+        ("read_only".into(), "false".into()),
+        ("engine.memory_limit".into(), "70%".into()),
+        ("engine.threads".into(), threads.to_string()),
+        ("engine.time_zone".into(), "UTC".into()),
+    ];
+    for name in plugin::metastores()
+        .into_iter()
+        .filter(|plugin| plugin.always_attached)
+        .map(|plugin| plugin.name())
+    {
+        defaults.extend([
+            (format!("catalogs.{name}.type"), name.into()),
+            ("default_catalog".into(), name.into()),
+        ]);
+    }
+    defaults
+}
+
+fn check_key(key: &str, known: &[&str]) -> Result<()> {
+    if known.contains(&key) {
+        return Ok(());
+    }
+    let error = Error::config(format!("unknown key `{key}`"))
+        .with_help(format!("the keys are: {}", known.join(", ")));
+    Err(error.suggesting(key, known))
+}
+
+fn misplaced() -> Error {
+    Error::config("it is at the wrong depth").with_help(
+        "the sections are [engine], [catalogs.NAME] and [secrets.NAME], and they hold plain values",
+    )
+}

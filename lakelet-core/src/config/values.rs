@@ -1,0 +1,99 @@
+//! Reads the values of settings, all of which arrive as text.
+
+use std::time::Duration;
+
+use crate::{Error, Result};
+
+const MAX_THREADS: usize = 4096;
+
+pub(super) fn flag(text: &str) -> Result<bool> {
+    text.to_lowercase()
+        .parse()
+        .map_err(|_| Error::config(format!("'{text}' is neither true nor false")))
+}
+
+pub(super) fn threads(text: &str) -> Result<usize> {
+    let threads = text
+        .parse()
+        .ok()
+        .filter(|threads| (1..=MAX_THREADS).contains(threads));
+    threads
+        .ok_or_else(|| Error::config(format!("'{text}' is not a number from 1 to {MAX_THREADS}")))
+}
+
+/// Bytes, from a size such as `8GiB` or a share of the machine such as `60%`.
+pub(super) fn memory(text: &str) -> Result<usize> {
+    let bytes = quantity(text).and_then(|(number, unit)| {
+        let scale = match unit.as_str() {
+            "%" if number <= 100.0 => machine_memory() as f64 / 100.0,
+            "" | "b" => 1.0,
+            _ => {
+                let power = "kmgt".find(unit.get(..1)?)? as i32 + 1;
+                match &unit[1..] {
+                    "b" => 1000f64.powi(power),
+                    "" | "ib" => 1024f64.powi(power),
+                    _ => return None,
+                }
+            }
+        };
+        Some((number * scale) as usize).filter(|bytes| *bytes >= 1 << 20)
+    });
+    bytes.ok_or_else(|| {
+        Error::config(format!(
+            "'{text}' is not a size of 1MiB or more, such as \"8GiB\" or \"60%\""
+        ))
+    })
+}
+
+pub(super) fn duration(text: &str) -> Result<Duration> {
+    let duration = quantity(text).and_then(|(number, unit)| {
+        let seconds = match unit.as_str() {
+            "ms" => number / 1000.0,
+            "" | "s" => number,
+            "m" | "min" => number * 60.0,
+            _ => return None,
+        };
+        Duration::try_from_secs_f64(seconds)
+            .ok()
+            .filter(|duration| !duration.is_zero() && duration.as_secs() <= 86_400)
+    });
+    duration.ok_or_else(|| {
+        Error::config(format!(
+            "'{text}' is not a duration of up to a day, such as \"30s\" or \"500ms\""
+        ))
+    })
+}
+
+fn quantity(text: &str) -> Option<(f64, String)> {
+    let text = text.trim();
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
+    Some((number.parse().ok()?, unit.trim().to_lowercase()))
+}
+
+/// The machine's memory, or the limit of this process's cgroup if that is less.
+fn machine_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let total = system.total_memory();
+    system
+        .cgroup_limits()
+        .map_or(total, |limits| limits.total_memory.min(total))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_have_units() {
+        assert_eq!(memory("8GiB").unwrap(), 8 << 30);
+        assert_eq!(memory("1.5 gb").unwrap(), 1_500_000_000);
+        assert_eq!(memory("50%").unwrap() as u64, machine_memory() / 2);
+        for bad in ["", "8", "lots", "8 GiBs", "-1GiB", "101%", "1é"] {
+            assert!(memory(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What a table's files mean. A [`TableFormat`] claims metastore records and opens them.
+
+mod context;
+mod definition;
+pub(crate) mod detect;
+pub mod metadata_tables;
+
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use datafusion::catalog::TableProvider;
+
+pub use self::context::{Notices, TableContext};
+pub use self::definition::TableDefinition;
+use crate::metastore::TableRecord;
+use crate::storage::Location;
+use crate::{Error, Result};
+
+/// A way of laying a table out in files.
+///
+/// A format holds no state. It does its I/O through [`TableContext::storage`], and keeps what never
+/// changes in that storage's cache. Its errors need not name the table, since the engine adds that.
+#[async_trait]
+pub trait TableFormat: Debug + Send + Sync {
+    /// How surely the record is of this format, judged without I/O. Views are never offered.
+    fn claim(&self, record: &TableRecord) -> Option<Claim>;
+
+    /// Opens a claimed record. This runs once in each statement that names the table.
+    async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>>;
+
+    /// Where the record's data is, for listings.
+    fn location(&self, record: &TableRecord) -> Option<String> {
+        record.storage.location.clone()
+    }
+
+    /// Whether a CREATE TABLE statement asks for this format.
+    fn defines(&self, _definition: &TableDefinition) -> bool {
+        false
+    }
+
+    /// Makes the record for a table whose files are at a given place, with every marker that other
+    /// engines look for. The engine stores it. A clause that cannot be honoured is an error.
+    async fn register(
+        &self,
+        _definition: TableDefinition,
+        _context: TableContext,
+    ) -> Result<TableRecord> {
+        Err(Error::unsupported(
+            "tables of this format cannot be registered",
+        ))
+    }
+
+    /// The keys, in lower case, that `SET` takes for this format. See [`TableContext::setting`].
+    fn settings(&self) -> &'static [&'static str] {
+        &[]
+    }
+}
+
+/// How surely a format claims a record. The greatest claim wins, and a tie is an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Claim {
+    /// Only by its input format and SerDe, which other formats' records carry as decoys.
+    FileLayout,
+    /// By a property that other formats' records may carry too.
+    Hint,
+    /// By a marker that names the format. Where a record has the markers of two, as when one format
+    /// mirrors another, the higher precedence wins.
+    Marker(u8),
+}
+
+/// A table, opened for one statement. Every call sees the same latest version.
+#[async_trait]
+pub trait Table: Debug + Send + Sync {
+    /// The rows of a version, with that version's schema, or the latest rows.
+    ///
+    /// Most formats return a [`SharedScan`](crate::scan::SharedScan). A version that does not exist
+    /// is an error, as is any version of a table that keeps none.
+    async fn provider(&self, version: Option<&TableVersion>) -> Result<Arc<dyn TableProvider>>;
+
+    /// The names that may follow `$` in a table's name.
+    fn metadata_table_names(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// One of the [`Table::metadata_table_names`].
+    async fn metadata_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
+        Err(Error::not_found(format!(
+            "it has no metadata table `${name}`"
+        )))
+    }
+
+    /// The names of the partitions, if they come cheaper than through `$partitions`.
+    async fn partition_names(&self) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+
+    /// Registers the partitions that have files but no record, and says how many there were.
+    async fn repair_partitions(&self) -> Result<usize> {
+        Err(Error::unsupported(
+            "its format keeps track of its own partitions",
+        ))
+    }
+
+    /// Registers one partition, given by key and value. False if it exists already.
+    async fn add_partition(
+        &self,
+        _values: &[(String, Option<String>)],
+        _location: Option<Location>,
+    ) -> Result<bool> {
+        Err(Error::unsupported(
+            "its format keeps track of its own partitions",
+        ))
+    }
+}
+
+/// The version that an `AS OF` clause names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TableVersion {
+    /// A version number or snapshot id.
+    Number(i64),
+    /// A tag or a branch.
+    Name(String),
+    /// The version that was the latest at this time.
+    Time(DateTime<Utc>),
+}
+
+impl fmt::Display for TableVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "version {number}"),
+            Self::Name(name) => write!(f, "version '{name}'"),
+            Self::Time(time) => write!(f, "version as of {time}"),
+        }
+    }
+}

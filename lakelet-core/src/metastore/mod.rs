@@ -1,0 +1,168 @@
+//! Where tables are recorded. A [`Metastore`] deals in neutral records and knows no table format.
+
+mod partition_name;
+mod records;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use self::partition_name::{NULL_PARTITION, parse_partition_name, partition_name};
+pub use self::records::{
+    Column, DatabaseRecord, PartitionRecord, Properties, StorageDescriptor, TableKind, TableRecord,
+};
+use crate::{Error, Result};
+
+/// A catalog of databases, tables and partitions.
+///
+/// Database and table names are given in lower case. Listings may come in any order. A missing
+/// record is `Ok(None)` where the method returns an `Option`, and otherwise an error of kind
+/// `NotFound`; an unreachable server or a denied request is always an error. Nothing is cached:
+/// each call sees the latest state.
+///
+/// Only four methods are required. Those that write refuse by default, and never touch data files.
+#[async_trait]
+pub trait Metastore: Debug + Send + Sync {
+    /// The names of all databases.
+    async fn list_databases(&self) -> Result<Vec<String>>;
+
+    /// One database.
+    async fn get_database(&self, name: &str) -> Result<Option<DatabaseRecord>>;
+
+    /// The names of a database's tables and views. A missing database has none.
+    async fn list_tables(&self, database: &str) -> Result<Vec<String>>;
+
+    /// One table or view. A missing database has none.
+    async fn get_table(&self, database: &str, name: &str) -> Result<Option<TableRecord>>;
+
+    /// The partitions of a table that pass the filter.
+    ///
+    /// Apply the filter before fetching whole records where the protocol allows it.
+    async fn get_partitions(
+        &self,
+        _table: &TableRecord,
+        _filter: &PartitionFilter,
+    ) -> Result<Vec<PartitionRecord>> {
+        Err(refusal("list partitions"))
+    }
+
+    /// The values of every partition of a table, for when the rest of the record is not needed.
+    async fn list_partitions(&self, table: &TableRecord) -> Result<Vec<Vec<String>>> {
+        let partitions = self.get_partitions(table, &PartitionFilter::all()).await?;
+        Ok(partitions
+            .into_iter()
+            .map(|partition| partition.values)
+            .collect())
+    }
+
+    /// Where managed tables go when the catalog has no `warehouse_location`.
+    fn default_warehouse(&self) -> Option<String> {
+        None
+    }
+
+    /// Creates a database, or fails with `AlreadyExists`.
+    async fn create_database(&self, _database: &DatabaseRecord) -> Result<()> {
+        Err(refusal("create schemas"))
+    }
+
+    /// Drops a database that has no tables, or fails with `Invalid`.
+    async fn drop_database(&self, _name: &str) -> Result<()> {
+        Err(refusal("drop schemas"))
+    }
+
+    /// Creates a table, or fails with `AlreadyExists`.
+    async fn create_table(&self, _table: &TableRecord) -> Result<()> {
+        Err(refusal("create tables"))
+    }
+
+    /// Drops a table's record and its partitions' records.
+    async fn drop_table(&self, _database: &str, _name: &str) -> Result<()> {
+        Err(refusal("drop tables"))
+    }
+
+    /// Replaces a table's record if its stored parameter `key` still equals `expected`.
+    ///
+    /// An error means that the record is certainly unchanged. Some servers check only under
+    /// [`Metastore::lock_table`], so take that first.
+    async fn swap_table(
+        &self,
+        _table: &TableRecord,
+        _key: &str,
+        _expected: &str,
+    ) -> Result<SwapOutcome> {
+        Err(refusal("update tables"))
+    }
+
+    /// Waits for the exclusive lock that other engines take on a table. `None` if this metastore
+    /// has no locks.
+    async fn lock_table(&self, _database: &str, _name: &str) -> Result<Option<Box<dyn TableLock>>> {
+        Ok(None)
+    }
+
+    /// Registers partitions. Those that exist already are left as they are.
+    async fn add_partitions(
+        &self,
+        _table: &TableRecord,
+        _partitions: &[PartitionRecord],
+    ) -> Result<()> {
+        Err(refusal("add partitions"))
+    }
+
+    /// Drops the record of the partition with these values.
+    async fn drop_partition(&self, _table: &TableRecord, _values: &[String]) -> Result<()> {
+        Err(refusal("drop partitions"))
+    }
+}
+
+fn refusal(action: &str) -> Error {
+    Error::unsupported(format!("this metastore cannot {action}"))
+}
+
+/// How a [`Metastore::swap_table`] ended.
+#[derive(Clone, Debug)]
+#[must_use]
+pub enum SwapOutcome {
+    /// The record was replaced.
+    Applied,
+    /// Another writer changed it first; nothing was written.
+    Conflict,
+    /// The reply was lost. Read the record again, and delete nothing meanwhile.
+    Unknown(Error),
+}
+
+/// An exclusive lock on a table, kept alive until it is released or dropped.
+#[async_trait]
+pub trait TableLock: Debug + Send + Sync {
+    /// Fails if the lock has been lost, as after a long pause.
+    async fn ensure_held(&self) -> Result<()>;
+
+    /// Gives the lock up.
+    async fn release(self: Box<Self>) -> Result<()>;
+}
+
+type Verdicts = dyn Fn(&[&[String]]) -> Vec<bool> + Send + Sync;
+
+/// Chooses partitions by their values, as the metastore stores them.
+#[derive(Clone)]
+pub struct PartitionFilter(Option<Arc<Verdicts>>);
+
+impl PartitionFilter {
+    /// Keeps every partition.
+    pub fn all() -> Self {
+        Self(None)
+    }
+
+    /// Keeps the partitions for which `keep` answers true. It is given many at once.
+    pub fn new(keep: impl Fn(&[&[String]]) -> Vec<bool> + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(keep)))
+    }
+
+    /// Removes the items whose partition values do not pass.
+    pub fn retain<T>(&self, items: &mut Vec<T>, values: impl Fn(&T) -> &[String]) {
+        if let Some(keep) = &self.0 {
+            let mut verdicts = keep(&items.iter().map(values).collect::<Vec<_>>()).into_iter();
+            items.retain(|_| verdicts.next().unwrap_or(true));
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The records of a metastore. Start from `default()` and set the fields that you have.
+
+use std::collections::BTreeMap;
+
+/// Free-form parameters of a record.
+pub type Properties = BTreeMap<String, String>;
+
+/// A database, which SQL calls a schema.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DatabaseRecord {
+    /// In lower case.
+    pub name: String,
+    /// The folder of its managed tables.
+    pub location: Option<String>,
+    /// What its creator said of it.
+    pub comment: Option<String>,
+    /// Its parameters.
+    pub parameters: Properties,
+}
+
+/// Who owns a table's data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TableKind {
+    /// The data outlives the record.
+    #[default]
+    External,
+    /// The data goes when the table is dropped.
+    Managed,
+    /// A stored query, with no data.
+    View,
+    /// A stored query with stored results.
+    MaterializedView,
+}
+
+impl TableKind {
+    /// The name that Hive and Glue store, such as `EXTERNAL_TABLE`.
+    pub fn as_hive(self) -> &'static str {
+        match self {
+            Self::External => "EXTERNAL_TABLE",
+            Self::Managed => "MANAGED_TABLE",
+            Self::View => "VIRTUAL_VIEW",
+            Self::MaterializedView => "MATERIALIZED_VIEW",
+        }
+    }
+
+    /// Reads a stored name. An unknown one is external, so that its data is never deleted.
+    pub fn from_hive(name: &str) -> Self {
+        [Self::Managed, Self::View, Self::MaterializedView]
+            .into_iter()
+            .find(|kind| kind.as_hive().eq_ignore_ascii_case(name))
+            .unwrap_or_default()
+    }
+}
+
+/// A table or a view.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TableRecord {
+    /// In lower case.
+    pub database: String,
+    /// In lower case.
+    pub name: String,
+    /// Who owns the data.
+    pub kind: TableKind,
+    /// The user that the record names as its owner.
+    pub owner: Option<String>,
+    /// Empty where the record has none.
+    pub storage: StorageDescriptor,
+    /// The partition columns, which `storage.columns` leaves out.
+    pub partition_keys: Vec<Column>,
+    /// The table's properties, among them the markers of its format.
+    pub parameters: Properties,
+    /// A view's query as it was written.
+    pub view_original_text: Option<String>,
+    /// A view's query with its names qualified.
+    pub view_expanded_text: Option<String>,
+}
+
+impl TableRecord {
+    /// A table parameter. Writers disagree on the case of keys, so any case matches.
+    pub fn parameter(&self, key: &str) -> Option<&str> {
+        lookup(&self.parameters, key)
+    }
+
+    /// Whether a table parameter has this value, whatever the case of either.
+    pub fn parameter_is(&self, key: &str, value: &str) -> bool {
+        self.parameter(key)
+            .is_some_and(|stored| stored.eq_ignore_ascii_case(value))
+    }
+
+    /// Whether the storage handler, input format or SerDe is a class whose name starts so.
+    pub fn uses_class(&self, prefix: &str) -> bool {
+        [
+            self.parameter("storage_handler"),
+            self.storage.input_format.as_deref(),
+            self.storage.serde.as_deref(),
+        ]
+        .into_iter()
+        .flatten()
+        .any(|class| {
+            class
+                .get(..prefix.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+        })
+    }
+}
+
+/// Where the files of a table or partition are, and how they are encoded.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StorageDescriptor {
+    /// The data columns.
+    pub columns: Vec<Column>,
+    /// A Hadoop path, exactly as stored.
+    pub location: Option<String>,
+    /// The Java class that splits the files.
+    pub input_format: Option<String>,
+    /// The Java class that writes the files.
+    pub output_format: Option<String>,
+    /// The Java class that decodes rows.
+    pub serde: Option<String>,
+    /// The settings of the SerDe.
+    pub serde_parameters: Properties,
+    /// The columns that rows are bucketed by.
+    pub bucket_columns: Vec<String>,
+    /// `None` if rows are not bucketed.
+    pub bucket_count: Option<u32>,
+    /// The descriptor's own parameters.
+    pub parameters: Properties,
+}
+
+impl StorageDescriptor {
+    /// A SerDe parameter, whatever the case of its key.
+    pub fn serde_parameter(&self, key: &str) -> Option<&str> {
+        lookup(&self.serde_parameters, key)
+    }
+}
+
+/// A column, as a record lists it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Column {
+    /// Its name.
+    pub name: String,
+    /// Its type in Hive's spelling, such as `array<decimal(10,2)>`.
+    pub hive_type: String,
+    /// What its creator said of it.
+    pub comment: Option<String>,
+}
+
+impl Column {
+    /// A column with no comment.
+    pub fn new(name: impl Into<String>, hive_type: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            hive_type: hive_type.into(),
+            comment: None,
+        }
+    }
+}
+
+/// One partition of a table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PartitionRecord {
+    /// One for each partition key, not escaped. NULL is [`NULL_PARTITION`](super::NULL_PARTITION).
+    pub values: Vec<String>,
+    /// The partition's own location, columns and SerDe.
+    pub storage: StorageDescriptor,
+    /// Its parameters.
+    pub parameters: Properties,
+}
+
+fn lookup<'a>(properties: &'a Properties, key: &str) -> Option<&'a str> {
+    let any_case = || {
+        properties
+            .iter()
+            .find(|(stored, _)| stored.eq_ignore_ascii_case(key))
+    };
+    properties
+        .get(key)
+        .or_else(|| any_case().map(|(_, value)| value))
+        .map(String::as_str)
+}

@@ -1,0 +1,253 @@
+//! Turns the arrays that a file stores into those that its table declares.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
+use datafusion::common::ScalarValue;
+
+use super::{ColumnSource, MatchBy};
+use crate::types::children;
+use crate::{Error, Result};
+
+/// Where the values of a column, or of a field in a struct, come from.
+#[derive(Debug)]
+pub(super) enum Binding {
+    Constant(ScalarValue),
+    Stored {
+        index: usize,
+        conversion: Conversion,
+    },
+}
+
+impl Binding {
+    /// Looks for `wanted`, which is at `position` in the table, among a file's fields.
+    pub(super) fn new(
+        wanted: &FieldRef,
+        position: usize,
+        source: Option<&ColumnSource>,
+        match_by: MatchBy,
+        stored: &[FieldRef],
+    ) -> Result<Self> {
+        let source =
+            source.ok_or_else(|| Error::internal(format!("`{}` is not mapped", wanted.name())))?;
+        match (source.find(match_by, position, stored), &source.default) {
+            (Some(index), _) => {
+                let conversion = Conversion::new(
+                    stored[index].data_type(),
+                    wanted.data_type(),
+                    source,
+                    match_by,
+                )?;
+                Ok(Self::Stored { index, conversion })
+            }
+            (None, Some(default)) => Self::constant(default, wanted),
+            (None, None) if wanted.is_nullable() => Self::constant(&ScalarValue::Null, wanted),
+            (None, None) => Err(Error::corrupt(format!(
+                "the file lacks `{}`, which cannot be NULL",
+                wanted.name()
+            ))),
+        }
+    }
+
+    pub(super) fn constant(value: &ScalarValue, wanted: &FieldRef) -> Result<Self> {
+        Ok(Self::Constant(match value.is_null() {
+            true => ScalarValue::try_new_null(wanted.data_type())?,
+            false => value.cast_to(wanted.data_type())?,
+        }))
+    }
+
+    /// `stored` gives the file's array for an index.
+    pub(super) fn values<'a>(
+        &self,
+        rows: usize,
+        stored: impl Fn(usize) -> &'a ArrayRef,
+    ) -> Result<ArrayRef> {
+        match self {
+            Self::Constant(value) => Ok(value.to_array_of_size(rows)?),
+            Self::Stored { index, conversion } => conversion.apply(stored(*index)),
+        }
+    }
+}
+
+/// Each variant holds the type to arrive at.
+#[derive(Debug)]
+pub(super) enum Conversion {
+    Cast(DataType),
+    Struct(Fields, Vec<Binding>),
+    List(FieldRef, Box<Conversion>),
+    Map {
+        entry: FieldRef,
+        sorted: bool,
+        entries: Box<Conversion>,
+    },
+}
+
+impl Conversion {
+    fn new(
+        from: &DataType,
+        to: &DataType,
+        source: &ColumnSource,
+        match_by: MatchBy,
+    ) -> Result<Self> {
+        let unmapped = || Error::internal(format!("the inside of {to} is not mapped"));
+        // Elements, keys and values go by position, since writers name them as they please.
+        let child = |index: usize| {
+            let (from, to) = children(from)
+                .get(index)
+                .zip(children(to).get(index))
+                .ok_or_else(unmapped)?;
+            Self::new(
+                from.data_type(),
+                to.data_type(),
+                source.children.get(index).ok_or_else(unmapped)?,
+                match_by,
+            )
+        };
+        match (from, to) {
+            (DataType::Struct(stored), DataType::Struct(wanted)) => {
+                let bind =
+                    |(i, field)| Binding::new(field, i, source.children.get(i), match_by, stored);
+                Ok(Self::Struct(
+                    wanted.clone(),
+                    wanted.iter().enumerate().map(bind).collect::<Result<_>>()?,
+                ))
+            }
+            (
+                DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..),
+                DataType::List(element),
+            ) => Ok(Self::List(Arc::clone(element), Box::new(child(0)?))),
+            (DataType::Map(..), DataType::Map(entry, sorted)) => {
+                let bind = |index| {
+                    Ok(Binding::Stored {
+                        index,
+                        conversion: child(index)?,
+                    })
+                };
+                let entries = Self::Struct(
+                    children(to).into(),
+                    (0..2).map(bind).collect::<Result<_>>()?,
+                );
+                Ok(Self::Map {
+                    entry: Arc::clone(entry),
+                    sorted: *sorted,
+                    entries: Box::new(entries),
+                })
+            }
+            _ if keeps_meaning(from, to) => Ok(Self::Cast(to.clone())),
+            _ => Err(Error::unsupported(format!(
+                "the file stores {from}, which cannot be read as {to}"
+            ))),
+        }
+    }
+
+    fn apply(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        let mismatch = || {
+            Error::internal(format!(
+                "the reader gave {} against its schema",
+                array.data_type()
+            ))
+        };
+        Ok(match self {
+            Self::Cast(to) => checked_cast(array, to)?,
+            Self::Struct(fields, bindings) => {
+                let stored = array.as_struct_opt().ok_or_else(mismatch)?;
+                let values =
+                    |binding: &Binding| binding.values(stored.len(), |index| stored.column(index));
+                let columns = bindings.iter().map(values).collect::<Result<_>>()?;
+                Arc::new(StructArray::try_new_with_length(
+                    fields.clone(),
+                    columns,
+                    stored.nulls().cloned(),
+                    stored.len(),
+                )?)
+            }
+            Self::List(element, elements) => {
+                let stored_element = children(array.data_type()).first().ok_or_else(mismatch)?;
+                let list = checked_cast(array, &DataType::List(Arc::clone(stored_element)))?;
+                let list = list.as_list::<i32>();
+                let values = elements.apply(list.values())?;
+                Arc::new(ListArray::try_new(
+                    Arc::clone(element),
+                    list.offsets().clone(),
+                    values,
+                    list.nulls().cloned(),
+                )?)
+            }
+            Self::Map {
+                entry,
+                sorted,
+                entries,
+            } => {
+                let map = array.as_map_opt().ok_or_else(mismatch)?;
+                let entries = entries.apply(&(Arc::new(map.entries().clone()) as ArrayRef))?;
+                let (offsets, nulls) = (map.offsets().clone(), map.nulls().cloned());
+                Arc::new(MapArray::try_new(
+                    Arc::clone(entry),
+                    offsets,
+                    entries.as_struct().clone(),
+                    nulls,
+                    *sorted,
+                )?)
+            }
+        })
+    }
+}
+
+/// A value that does not fit is an error, never NULL.
+pub(super) fn checked_cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if array.data_type() == to {
+        return Ok(Arc::clone(array));
+    }
+    Ok(cast_with_options(
+        array,
+        to,
+        &CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        },
+    )?)
+}
+
+/// Whether a cast gives what the table means. Arrow would also take a number for a date, parse
+/// text, or cut a fraction off.
+fn keeps_meaning(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    let is_bytes = |t: &DataType| {
+        t.is_string() || matches!(t, Binary | LargeBinary | BinaryView | FixedSizeBinary(_))
+    };
+    match (from, to) {
+        (Null, _) => true,
+        (Dictionary(_, values), _) => keeps_meaning(values, to),
+        (Date32 | Date64 | Timestamp(..), Date32 | Timestamp(..)) => true,
+        (Time32(_) | Time64(_), Time32(_) | Time64(_)) => true,
+        _ if from == to => true,
+        _ if to.is_integer() => from.is_integer() || matches!(from, Decimal128(_, 0)),
+        _ if to.is_numeric() => from.is_numeric(),
+        _ if is_bytes(from) => is_bytes(to),
+        _ => {
+            to.is_string()
+                && (from.is_integer() || matches!(from, Boolean | Date32 | Decimal128(..)))
+        }
+    }
+}
+
+/// Whether a cast keeps every value and their order, so that what a file's statistics say of the
+/// stored column holds for the table's. Floats never qualify: their statistics leave NaN out.
+pub(super) fn keeps_order(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    let is_utc = |zone: &Option<Arc<str>>| matches!(zone.as_deref(), None | Some("UTC" | "+00:00"));
+    match (from, to) {
+        _ if from.is_floating() || from.is_nested() => false,
+        _ if from == to => true,
+        (Decimal128(p, s), Decimal128(wider, same)) => p <= wider && s == same,
+        (Timestamp(unit, zone), Timestamp(same, other)) => {
+            unit == same && is_utc(zone) && is_utc(other)
+        }
+        _ if from.is_signed_integer() && to.is_signed_integer() => {
+            from.primitive_width() <= to.primitive_width()
+        }
+        _ => from.is_string() && to.is_string(),
+    }
+}

@@ -1,0 +1,102 @@
+//! One entry of a format's file list.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use datafusion::common::ScalarValue;
+
+use super::{ColumnMapping, Deletes, FileReader};
+use crate::storage::Location;
+
+/// A file, and all that is needed to turn it into rows of its table.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DataFile {
+    /// Where it is.
+    pub location: Location,
+    /// Its length in bytes.
+    pub size: u64,
+    /// When it was written. Needed where a file may be replaced under the same name, since footers
+    /// are cached by name, size and this time.
+    pub modified: Option<DateTime<Utc>>,
+    /// What decodes it.
+    pub reader: Arc<dyn FileReader>,
+    /// Where the table's columns are in it.
+    pub mapping: Arc<ColumnMapping>,
+    /// Columns with one value in the whole file, by position in the table. They are never read.
+    pub constants: Vec<(usize, ScalarValue)>,
+    /// Exactly how many rows it stores, deleted ones included.
+    pub rows: Option<u64>,
+    /// What is known of its columns, by position in the table.
+    pub bounds: Vec<(usize, ColumnBounds)>,
+    /// Its deleted rows, loaded when it is read.
+    pub deletes: Option<Arc<dyn Deletes>>,
+}
+
+impl DataFile {
+    /// A file of which nothing more is known.
+    pub fn new(
+        location: Location,
+        size: u64,
+        reader: Arc<dyn FileReader>,
+        mapping: Arc<ColumnMapping>,
+    ) -> Self {
+        Self {
+            location,
+            size,
+            modified: None,
+            reader,
+            mapping,
+            constants: Vec::new(),
+            rows: None,
+            bounds: Vec::new(),
+            deletes: None,
+        }
+    }
+
+    /// Tells this file from another of the same name, for [`Storage::cached`](crate::storage::Storage::cached).
+    pub fn identity(&self) -> String {
+        format!("{} {:?}", self.size, self.modified)
+    }
+
+    pub(super) fn constant(&self, column: usize) -> Option<&ScalarValue> {
+        self.constants
+            .iter()
+            .find(|(index, _)| *index == column)
+            .map(|(_, value)| value)
+    }
+
+    /// What the file list says of a column, constants included.
+    pub(super) fn bounds_of(&self, column: usize) -> ColumnBounds {
+        match self.constant(column) {
+            Some(value) if value.is_null() => ColumnBounds::new(None, None, self.rows),
+            Some(value) => ColumnBounds::new(Some(value.clone()), Some(value.clone()), Some(0)),
+            None => {
+                let known = self.bounds.iter().find(|(index, _)| *index == column);
+                known.map(|(_, bounds)| bounds.clone()).unwrap_or_default()
+            }
+        }
+    }
+}
+
+/// Limits on the stored values of a column in a file.
+///
+/// Files are skipped by them, so they must be true bounds, though they need not be tight: leave out
+/// a maximum that was cut short. Those of floats are ignored, since writers leave NaN out.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ColumnBounds {
+    /// No value is less. It is cast to the column's type.
+    pub min: Option<ScalarValue>,
+    /// No value is greater. It is cast to the column's type.
+    pub max: Option<ScalarValue>,
+    /// Exactly how many stored values are NULL, deleted ones included.
+    pub nulls: Option<u64>,
+}
+
+impl ColumnBounds {
+    /// Bounds from whatever is known.
+    pub fn new(min: Option<ScalarValue>, max: Option<ScalarValue>, nulls: Option<u64>) -> Self {
+        Self { min, max, nulls }
+    }
+}

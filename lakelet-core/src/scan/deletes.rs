@@ -1,0 +1,94 @@
+//! Rows that a file still stores, but its table no longer has.
+
+use std::collections::HashSet;
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use datafusion::arrow::datatypes::Fields;
+use datafusion::arrow::row::{RowConverter, SortField};
+use roaring::RoaringTreemap;
+
+use super::ColumnSource;
+use super::conversion::checked_cast;
+use crate::Result;
+
+/// Loads a file's deleted rows. It is asked once for each range of the file, so it should go through
+/// [`Storage::cached`](crate::storage::Storage::cached).
+#[async_trait]
+pub trait Deletes: Debug + Send + Sync {
+    /// The deleted rows. A delete file that is missing or damaged is an error that names it.
+    async fn load(&self) -> Result<Deleted>;
+}
+
+/// The deleted rows of one file.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Deleted {
+    /// By their position in the file, from 0.
+    pub positions: Option<Arc<RoaringTreemap>>,
+    /// By their values.
+    pub keys: Vec<Arc<DeletedKeys>>,
+}
+
+/// Deletes every row whose key columns equal one of a set of keys. NULL equals NULL.
+pub struct DeletedKeys {
+    pub(super) fields: Fields,
+    pub(super) sources: Vec<ColumnSource>,
+    encoder: RowConverter,
+    keys: HashSet<Box<[u8]>>,
+}
+
+impl DeletedKeys {
+    /// `sources` find the key `fields` in data files, even where the table has since dropped them.
+    /// `batches` hold the keys, one column for each field.
+    pub fn new(
+        fields: Fields,
+        sources: Vec<ColumnSource>,
+        batches: &[RecordBatch],
+    ) -> Result<Self> {
+        let encoder = RowConverter::new(
+            fields
+                .iter()
+                .map(|f| SortField::new(f.data_type().clone()))
+                .collect(),
+        )?;
+        let mut keys = HashSet::new();
+        for batch in batches {
+            let columns = batch
+                .columns()
+                .iter()
+                .zip(&fields)
+                .map(|(keys, field)| checked_cast(keys, field.data_type()));
+            let rows = encoder.convert_columns(&columns.collect::<Result<Vec<_>>>()?)?;
+            keys.extend(rows.iter().map(|row| Box::from(row.data())));
+        }
+        Ok(Self {
+            fields,
+            sources,
+            encoder,
+            keys,
+        })
+    }
+
+    /// Roughly how many bytes the set takes.
+    pub fn memory_size(&self) -> usize {
+        self.keys.iter().map(|key| key.len() + 32).sum()
+    }
+
+    /// True for the rows that stay.
+    pub(super) fn survivors(&self, key_columns: &[ArrayRef]) -> Result<BooleanArray> {
+        let rows = self.encoder.convert_columns(key_columns)?;
+        Ok(rows
+            .iter()
+            .map(|row| Some(!self.keys.contains(row.data())))
+            .collect())
+    }
+}
+
+impl Debug for DeletedKeys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} deleted keys", self.keys.len())
+    }
+}

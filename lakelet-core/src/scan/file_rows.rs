@@ -1,0 +1,254 @@
+//! Reads part of one file as rows of its table.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::compute::{and, filter_record_batch};
+use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::physical_expr::expressions::{CastExpr, Column, lit};
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::conversion::{Binding, keeps_order};
+use super::{BatchStream, DataFile, Deleted, DeletedKeys, ReadRequest};
+use crate::storage::Storage;
+use crate::{Context, Error, Result};
+
+/// Every row of a file, with the columns of `schema`, which the file's mapping must match.
+///
+/// For a format's own small files, such as those that list deleted rows.
+pub async fn read_file(
+    storage: &Storage,
+    file: DataFile,
+    schema: SchemaRef,
+) -> Result<Vec<RecordBatch>> {
+    let request = ReadRequest::new((0..schema.fields().len()).collect());
+    rows(storage.clone(), Arc::new(file), schema, request)
+        .try_collect()
+        .await
+}
+
+/// Here the request's columns and predicate are the table's, not yet the file's.
+pub(super) fn rows(
+    storage: Storage,
+    file: Arc<DataFile>,
+    table: SchemaRef,
+    request: ReadRequest,
+) -> BatchStream {
+    let location = file.location.clone();
+    let batches =
+        stream::once(async move { open(&storage, &file, &table, request).await }).try_flatten();
+    AssertUnwindSafe(batches)
+        .catch_unwind()
+        .map(move |batch| {
+            let batch = batch.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)));
+            batch.context(|| format!("cannot read file {location}"))
+        })
+        .boxed()
+}
+
+async fn open(
+    storage: &Storage,
+    file: &Arc<DataFile>,
+    table: &Schema,
+    request: ReadRequest,
+) -> Result<BatchStream> {
+    let deleted = async {
+        match &file.deletes {
+            Some(deletes) => deletes.load().await,
+            None => Ok(Deleted::default()),
+        }
+    };
+    let (opened, deleted) = futures::try_join!(file.reader.open(file, storage), deleted)?;
+    let stored = opened.schema();
+    let columns = FileColumns {
+        file,
+        table,
+        stored: &stored,
+    };
+
+    let assembler = Assembler::new(&columns, &request.columns, deleted.keys)?;
+    let request = ReadRequest {
+        columns: assembler.stored_columns.clone(),
+        predicate: request
+            .predicate
+            .as_ref()
+            .and_then(|predicate| columns.stored_predicate(predicate)),
+        deleted: deleted.positions,
+        ..request
+    };
+    Ok(opened
+        .read(request)
+        .await?
+        .map(move |batch| assembler.assemble(&batch?))
+        .boxed())
+}
+
+/// A table's columns against those that one file stores.
+pub(super) struct FileColumns<'a> {
+    pub(super) file: &'a DataFile,
+    pub(super) table: &'a Schema,
+    pub(super) stored: &'a Schema,
+}
+
+impl FileColumns<'_> {
+    pub(super) fn bind(&self, column: usize) -> Result<Binding> {
+        let (field, mapping) = (&self.table.fields()[column], &self.file.mapping);
+        let binding = match self.file.constant(column) {
+            Some(value) => Binding::constant(value, field),
+            None => Binding::new(
+                field,
+                column,
+                mapping.columns.get(column),
+                mapping.match_by,
+                self.stored.fields(),
+            ),
+        };
+        binding.context(|| cannot_read_column(field))
+    }
+
+    fn bind_keys(&self, keys: &DeletedKeys) -> Result<Vec<Binding>> {
+        let mapping = &self.file.mapping;
+        let bind = |(position, field): (usize, &FieldRef)| {
+            let source = keys.sources.get(position);
+            let id = source.and_then(|source| source.field_id);
+            let column = mapping
+                .columns
+                .iter()
+                .position(|column| id.is_some() && column.field_id == id);
+            match column.and_then(|column| self.file.constant(column)) {
+                Some(value) => Binding::constant(value, field),
+                None => Binding::new(
+                    field,
+                    position,
+                    source,
+                    mapping.match_by,
+                    self.stored.fields(),
+                ),
+            }
+        };
+        keys.fields.iter().enumerate().map(bind).collect()
+    }
+
+    /// The parts of a predicate on the table that can be put in terms of the stored columns.
+    fn stored_predicate(&self, predicate: &Arc<dyn PhysicalExpr>) -> Option<Arc<dyn PhysicalExpr>> {
+        conjunction_opt(split_conjunction(predicate).into_iter().filter_map(|part| {
+            let mut complete = true;
+            let rewritten = Arc::clone(part).transform_up(|expr| {
+                let stored = expr
+                    .downcast_ref::<Column>()
+                    .map(|column| self.stored_expr(column.index()));
+                complete &= !matches!(stored, Some(None));
+                Ok(stored
+                    .flatten()
+                    .map_or(Transformed::no(expr), Transformed::yes))
+            });
+            rewritten
+                .ok()
+                .filter(|_| complete)
+                .map(|rewritten| rewritten.data)
+        }))
+    }
+
+    fn stored_expr(&self, column: usize) -> Option<Arc<dyn PhysicalExpr>> {
+        match self.bind(column).ok()? {
+            Binding::Constant(value) => Some(lit(value)),
+            Binding::Stored { index, .. } => {
+                let (stored, wanted) = (
+                    self.stored.field(index),
+                    self.table.field(column).data_type(),
+                );
+                let column = Arc::new(Column::new(stored.name(), index));
+                keeps_order(stored.data_type(), wanted).then(|| {
+                    match stored.data_type() == wanted {
+                        true => column as Arc<dyn PhysicalExpr>,
+                        false => Arc::new(CastExpr::new(column, wanted.clone(), None)),
+                    }
+                })
+            }
+        }
+    }
+}
+
+/// Makes batches of the table's columns from batches of the file's.
+struct Assembler {
+    schema: SchemaRef,
+    columns: Vec<Binding>,
+    deleted_keys: Vec<(Arc<DeletedKeys>, Vec<Binding>)>,
+    /// What must be read of the file, ascending.
+    stored_columns: Vec<usize>,
+}
+
+impl Assembler {
+    fn new(
+        file: &FileColumns<'_>,
+        wanted: &[usize],
+        deleted_keys: Vec<Arc<DeletedKeys>>,
+    ) -> Result<Self> {
+        let columns = wanted
+            .iter()
+            .map(|column| file.bind(*column))
+            .collect::<Result<Vec<_>>>()?;
+        let deleted_keys = deleted_keys
+            .into_iter()
+            .map(|keys| file.bind_keys(&keys).map(|bound| (keys, bound)));
+        let deleted_keys = deleted_keys.collect::<Result<Vec<_>>>()?;
+        let mut stored_columns: Vec<_> = (columns.iter())
+            .chain(deleted_keys.iter().flat_map(|(_, bindings)| bindings))
+            .filter_map(|binding| match binding {
+                Binding::Stored { index, .. } => Some(*index),
+                Binding::Constant(_) => None,
+            })
+            .collect();
+        stored_columns.sort_unstable();
+        stored_columns.dedup();
+        Ok(Self {
+            schema: Arc::new(file.table.project(wanted)?),
+            columns,
+            deleted_keys,
+            stored_columns,
+        })
+    }
+
+    fn assemble(&self, stored: &RecordBatch) -> Result<RecordBatch> {
+        let options = RecordBatchOptions::new().with_row_count(Some(stored.num_rows()));
+        let columns = self.values(stored, self.schema.fields(), &self.columns)?;
+        let batch = RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?;
+
+        let mut keep: Option<BooleanArray> = None;
+        for (keys, bindings) in &self.deleted_keys {
+            let survivors = keys.survivors(&self.values(stored, &keys.fields, bindings)?)?;
+            keep = Some(match keep {
+                Some(so_far) => and(&so_far, &survivors)?,
+                None => survivors,
+            });
+        }
+        Ok(match keep {
+            Some(keep) => filter_record_batch(&batch, &keep)?,
+            None => batch,
+        })
+    }
+
+    fn values(
+        &self,
+        stored: &RecordBatch,
+        fields: &[FieldRef],
+        bindings: &[Binding],
+    ) -> Result<Vec<ArrayRef>> {
+        let column =
+            |index| stored.column(self.stored_columns.partition_point(|read| *read < index));
+        (bindings.iter().zip(fields))
+            .map(|(binding, field)| {
+                binding
+                    .values(stored.num_rows(), column)
+                    .context(|| cannot_read_column(field))
+            })
+            .collect()
+    }
+}
+
+pub(super) fn cannot_read_column(field: &FieldRef) -> String {
+    format!("cannot read column `{}`", field.name())
+}

@@ -1,0 +1,108 @@
+//! Finds a table's columns in a file that may have been written under another schema.
+
+use datafusion::arrow::datatypes::{FieldRef, Fields};
+use datafusion::common::ScalarValue;
+use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+
+use crate::types::children;
+
+/// What identifies a column, or a field of a struct, in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MatchBy {
+    /// One of its names: exactly, or failing that in any case.
+    Name,
+    /// Its field id; or one of its names, where the file's fields at that level have no ids.
+    FieldId,
+    /// Its position.
+    Position,
+}
+
+/// Where each of a table's columns is in a file.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ColumnMapping {
+    /// The rule, at every level of nesting.
+    pub match_by: MatchBy,
+    /// One for each column of the table, in order.
+    pub columns: Vec<ColumnSource>,
+}
+
+impl ColumnMapping {
+    /// A mapping from its parts.
+    pub fn new(match_by: MatchBy, columns: Vec<ColumnSource>) -> Self {
+        Self { match_by, columns }
+    }
+
+    /// Takes each column's name, and its `PARQUET:field_id` if it has one, from the table's fields.
+    pub fn of_fields(match_by: MatchBy, fields: &Fields) -> Self {
+        Self::new(
+            match_by,
+            fields.iter().map(ColumnSource::of_field).collect(),
+        )
+    }
+}
+
+/// How to find one column, or one field inside it.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ColumnSource {
+    /// Its field id.
+    pub field_id: Option<i32>,
+    /// The names that it may have in a file.
+    pub names: Vec<String>,
+    /// Its value where a file lacks it, if that is not NULL.
+    pub default: Option<ScalarValue>,
+    /// One for each field of a struct, for the element of a list, or for a map's key and value.
+    pub children: Vec<ColumnSource>,
+}
+
+impl ColumnSource {
+    /// Takes names and `PARQUET:field_id`s from a field and the fields in it.
+    pub fn of_field(field: &FieldRef) -> Self {
+        Self {
+            field_id: field_id(field),
+            names: vec![field.name().clone()],
+            default: None,
+            children: children(field.data_type())
+                .iter()
+                .map(Self::of_field)
+                .collect(),
+        }
+    }
+
+    /// Its place among a file's fields, given its place among the table's.
+    pub(super) fn find(
+        &self,
+        match_by: MatchBy,
+        position: usize,
+        stored: &[FieldRef],
+    ) -> Option<usize> {
+        match match_by {
+            MatchBy::Position => (position < stored.len()).then_some(position),
+            MatchBy::FieldId if stored.iter().any(|field| field_id(field).is_some()) => {
+                let id = self.field_id?;
+                stored.iter().position(|field| field_id(field) == Some(id))
+            }
+            MatchBy::FieldId | MatchBy::Name => {
+                let exact = stored
+                    .iter()
+                    .position(|field| self.names.contains(field.name()));
+                exact.or_else(|| {
+                    let names: Vec<_> = self.names.iter().map(|name| name.to_lowercase()).collect();
+                    stored
+                        .iter()
+                        .position(|field| names.contains(&field.name().to_lowercase()))
+                })
+            }
+        }
+    }
+}
+
+fn field_id(field: &FieldRef) -> Option<i32> {
+    field
+        .metadata()
+        .get(PARQUET_FIELD_ID_META_KEY)?
+        .parse()
+        .ok()
+}

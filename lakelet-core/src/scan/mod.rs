@@ -1,0 +1,73 @@
+//! The one scan that reads every format's files.
+//!
+//! A format only plans: its [`FilePlanner`] turns filters into a list of [`DataFile`]s. The
+//! [`SharedScan`] skips those that cannot match, splits the rest over all cores, reads each with its
+//! [`FileReader`], matches its columns to the table's, and takes deleted rows out.
+
+mod conversion;
+mod data_file;
+mod deletes;
+mod file_rows;
+mod mapping;
+mod parquet;
+mod provider;
+mod pruning;
+mod reader;
+mod source;
+mod splits;
+mod statistics;
+mod value_filter;
+
+use std::collections::HashMap;
+use std::fmt::{Debug, Display};
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::logical_expr::Expr;
+
+pub use self::data_file::{ColumnBounds, DataFile};
+pub use self::deletes::{Deleted, DeletedKeys, Deletes};
+pub use self::file_rows::read_file;
+pub use self::mapping::{ColumnMapping, ColumnSource, MatchBy};
+pub use self::provider::SharedScan;
+pub use self::reader::{BatchStream, FileReader, FileType, OpenFile, ReadRequest};
+pub use self::value_filter::ValueFilter;
+use crate::Result;
+
+/// Lists the files of one version of a table.
+#[async_trait]
+pub trait FilePlanner: Debug + Send + Sync {
+    /// All of the table's columns, with the types that users see. Field metadata is ignored, except
+    /// that of an [`unreadable_column`].
+    fn schema(&self) -> SchemaRef;
+
+    /// The columns that are among the [`DataFile::constants`] of every file, by position. Filters on
+    /// them alone are settled for whole files.
+    fn partition_columns(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
+    /// The files that may hold matching rows. Returning more is never wrong.
+    async fn plan(&self, request: &ScanRequest<'_>) -> Result<Vec<DataFile>>;
+}
+
+/// What a query wants of a table.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ScanRequest<'a> {
+    /// Conditions that every wanted row meets; none if pruning is off. In them, string columns and
+    /// literals are `Utf8View`.
+    pub filters: &'a [Expr],
+    /// The columns that the query reads or filters on, by position. Only their bounds are of use.
+    pub columns: &'a [usize],
+    /// The filters on the [`FilePlanner::partition_columns`] alone, ready to evaluate.
+    pub partition_filter: &'a ValueFilter,
+}
+
+const UNREADABLE: &str = "lakelet.unreadable";
+
+/// A column that is listed, but fails the queries that use it, with this reason.
+pub fn unreadable_column(name: &str, reason: impl Display) -> Field {
+    Field::new(name, DataType::Null, true)
+        .with_metadata(HashMap::from([(UNREADABLE.into(), reason.to_string())]))
+}

@@ -1,0 +1,184 @@
+//! Plans a scan: from a query's filters to groups of files for DataFusion to run.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::DFSchema;
+use datafusion::datasource::physical_plan::FileScanConfigBuilder;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+
+use super::file_rows::cannot_read_column;
+use super::source::SharedSource;
+use super::value_filter::is_repeatable;
+use super::{FilePlanner, ScanRequest, UNREADABLE, ValueFilter, pruning, splits, statistics};
+use crate::format::TableContext;
+use crate::{Context, Error, Result, types};
+
+/// A DataFusion table over the files that a format plans.
+#[derive(Debug)]
+pub struct SharedScan {
+    context: TableContext,
+    planner: Arc<dyn FilePlanner>,
+    /// The planner's schema as plans use it: with string views, and without metadata.
+    schema: SchemaRef,
+    partition_columns: Vec<usize>,
+}
+
+impl SharedScan {
+    /// The table that a planner describes.
+    pub fn provider(
+        context: TableContext,
+        planner: Arc<dyn FilePlanner>,
+    ) -> Arc<dyn TableProvider> {
+        let declared = planner.schema();
+        let fields = declared.fields().iter().map(|field| {
+            let field = types::rewrite(field, &mut |field| field.with_metadata(HashMap::new()));
+            if field.data_type().is_string() {
+                field.with_data_type(DataType::Utf8View)
+            } else {
+                field
+            }
+        });
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<Field>>()));
+        Arc::new(Self {
+            context,
+            partition_columns: planner.partition_columns(),
+            planner,
+            schema,
+        })
+    }
+
+    async fn plan(
+        &self,
+        session: &dyn Session,
+        projection: Vec<usize>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let filtered = filters
+            .iter()
+            .flat_map(Expr::column_refs)
+            .filter_map(|used| self.schema.index_of(&used.name).ok());
+        let columns = Vec::from_iter(
+            projection
+                .iter()
+                .copied()
+                .chain(filtered)
+                .collect::<BTreeSet<_>>(),
+        );
+        self.check_readable(&columns)?;
+
+        let partition_filter = ValueFilter::new(
+            self.schema.project(&self.partition_columns)?,
+            filters,
+            session,
+        )?;
+        let request = ScanRequest {
+            filters,
+            columns: &columns,
+            partition_filter: &partition_filter,
+        };
+        let mut files: Vec<_> = self
+            .planner
+            .plan(&request)
+            .await?
+            .into_iter()
+            .map(Arc::new)
+            .collect();
+        pruning::by_partition(
+            &mut files,
+            &self.schema,
+            &self.partition_columns,
+            &partition_filter,
+        )?;
+        if let Some(filter) = conjunction(filters.iter().cloned()) {
+            let predicate =
+                session.create_physical_expr(filter, &DFSchema::try_from(self.schema())?)?;
+            pruning::by_bounds(&mut files, &self.schema, predicate);
+        }
+        if files.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(Arc::new(
+                self.schema.project(&projection)?,
+            ))));
+        }
+
+        let config = session.config().options();
+        if limit.is_none() && config.execution.collect_statistics {
+            statistics::sample_footers(&mut files, &self.schema, &columns, self.context.storage())
+                .await;
+        }
+        let source = SharedSource::new(
+            self.context.clone(),
+            self.schema(),
+            &projection,
+            Arc::clone(config),
+        );
+        // The URL is a formality: each file is read from the store that its own location names.
+        let scan = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
+            .with_statistics(statistics::of_files(&files, &self.schema, &columns))
+            .with_file_groups(splits::file_groups(files, config))
+            .with_limit(limit);
+        Ok(DataSourceExec::from_data_source(scan.build()))
+    }
+
+    fn check_readable(&self, columns: &[usize]) -> Result<()> {
+        let declared = self.planner.schema();
+        for field in columns.iter().map(|column| &declared.fields()[*column]) {
+            if let Some(reason) = field.metadata().get(UNREADABLE) {
+                let error = Error::unsupported(reason).context(cannot_read_column(field));
+                return Err(error.with_help("leave the column out of the query"));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl TableProvider for SharedScan {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
+        let partition_schema = self.schema.project(&self.partition_columns)?;
+        let support = |filter: &&Expr| match self.context.pruning() && is_repeatable(filter) {
+            true if ValueFilter::settles(&partition_schema, filter) => {
+                TableProviderFilterPushDown::Exact
+            }
+            true => TableProviderFilterPushDown::Inexact,
+            false => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let projection = projection
+            .cloned()
+            .unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        Ok(self
+            .plan(session, projection, filters, limit)
+            .await
+            .context(|| self.context.cannot_read())?)
+    }
+}

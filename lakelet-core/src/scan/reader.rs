@@ -1,0 +1,158 @@
+//! What the shared scan asks of the decoder of a file type.
+
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::config::ConfigOptions;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use futures::stream::BoxStream;
+use roaring::RoaringTreemap;
+
+use super::parquet::ParquetReader;
+use super::{ColumnBounds, DataFile};
+use crate::storage::Storage;
+use crate::{Error, Result};
+
+/// Rows, a batch at a time.
+pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
+
+/// The file types that several table formats share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileType {
+    /// Apache Parquet.
+    Parquet,
+    /// Apache ORC.
+    Orc,
+    /// Apache Avro container files.
+    Avro,
+}
+
+impl FileType {
+    /// The reader for this type, or an error if the build has none.
+    pub fn reader(self) -> Result<Arc<dyn FileReader>> {
+        match self {
+            Self::Parquet => Ok(Arc::new(ParquetReader)),
+            Self::Orc => Err(Error::unsupported("ORC files are not supported")),
+            Self::Avro => Err(Error::unsupported("Avro files are not supported")),
+        }
+    }
+}
+
+/// Decodes one type of file. It knows nothing of tables, and its errors need not name the file.
+#[async_trait]
+pub trait FileReader: Debug + Send + Sync {
+    /// Whether ranges of this file can be read apart.
+    fn can_split(&self, _file: &DataFile) -> bool {
+        true
+    }
+
+    /// Reads just enough to know the file's schema. It runs for each range, so cache what it reads.
+    async fn open(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<Box<dyn OpenFile>>;
+}
+
+/// A file whose schema is known.
+#[async_trait]
+pub trait OpenFile: Send {
+    /// The columns as stored, with any field ids under `PARQUET:field_id`. Plans use `Utf8View` for
+    /// string columns, so giving that saves a cast.
+    fn schema(&self) -> SchemaRef;
+
+    /// Exactly how many rows it stores, if that is known by now.
+    fn rows(&self) -> Option<u64> {
+        None
+    }
+
+    /// What is known by now of one of its columns.
+    fn bounds(&self, _column: usize) -> ColumnBounds {
+        ColumnBounds::default()
+    }
+
+    /// Its rows. With no columns asked for, batches still carry their row count.
+    async fn read(self: Box<Self>, request: ReadRequest) -> Result<BatchStream>;
+}
+
+/// Which part of a file to read.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ReadRequest {
+    /// Positions in [`OpenFile::schema`], ascending.
+    pub columns: Vec<usize>,
+    /// Read the row groups, blocks or lines that start in these bytes, so that ranges which cover
+    /// the file give each row once.
+    pub range: Range<u64>,
+    /// Over [`OpenFile::schema`]. Rows that fail it may be left out, but need not be.
+    pub predicate: Option<Arc<dyn PhysicalExpr>>,
+    /// Positions of rows that must be left out, counted from the start of the file.
+    pub deleted: Option<Arc<RoaringTreemap>>,
+    /// The most rows in a batch.
+    pub batch_size: usize,
+    pub(super) config: Arc<ConfigOptions>,
+    pub(super) metrics: ExecutionPlanMetricsSet,
+    pub(super) partition: usize,
+}
+
+impl ReadRequest {
+    /// These columns of a whole file, with default settings.
+    pub fn new(columns: Vec<usize>) -> Self {
+        let config = Arc::new(ConfigOptions::default());
+        Self {
+            columns,
+            range: 0..u64::MAX,
+            predicate: None,
+            deleted: None,
+            batch_size: config.execution.batch_size,
+            config,
+            metrics: ExecutionPlanMetricsSet::new(),
+            partition: 0,
+        }
+    }
+
+    /// The runs of rows among `rows` that are not deleted, counted from `rows.start`.
+    pub fn live_runs(&self, rows: Range<u64>) -> Vec<Range<usize>> {
+        let mut deleted = self.deleted.as_deref().map(RoaringTreemap::iter);
+        deleted
+            .iter_mut()
+            .for_each(|deleted| deleted.advance_to(rows.start));
+        let gaps = deleted
+            .into_iter()
+            .flatten()
+            .take_while(|position| *position < rows.end);
+        let mut next = 0;
+        gaps.chain([rows.end])
+            .map(|gap| {
+                let gap = (gap - rows.start) as usize;
+                std::mem::replace(&mut next, gap + 1)..gap
+            })
+            .filter(|run| !run.is_empty())
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn live_runs_hold_exactly_the_rows_not_deleted(
+            deleted in prop::collection::btree_set(0..60u64, 0..40),
+            start in 0..60u64,
+            length in 0..30u64,
+        ) {
+            let mut request = ReadRequest::new(Vec::new());
+            request.deleted = Some(Arc::new(deleted.iter().collect()));
+            let live = request.live_runs(start..start + length).into_iter().flatten().map(|row| start + row as u64);
+            prop_assert!(live.eq((start..start + length).filter(|row| !deleted.contains(row))));
+        }
+    }
+}

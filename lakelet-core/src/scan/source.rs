@@ -1,0 +1,217 @@
+//! Runs a scan: the node that DataFusion pushes projections and filters into, and asks for rows.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::internal_datafusion_err;
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{
+    FileOpenFuture, FileOpener, FileScanConfig, FileSource,
+};
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::error::Result;
+use datafusion::physical_expr::projection::{ProjectionExprs, Projector};
+use datafusion::physical_expr::utils::reassign_expr_columns;
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
+use datafusion::physical_expr_common::physical_expr::{is_dynamic_physical_expr, is_volatile};
+use datafusion::physical_plan::DisplayFormatType;
+use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
+use futures::{FutureExt, StreamExt, future, stream};
+use object_store::ObjectStore;
+
+use super::{DataFile, ReadRequest, file_rows, pruning};
+use crate::Context;
+use crate::format::TableContext;
+
+#[derive(Clone, Debug)]
+pub(super) struct SharedSource {
+    context: TableContext,
+    schema: TableSchema,
+    projection: ProjectionExprs,
+    /// Only a licence to skip: the filter that it came from stays in the plan.
+    predicate: Option<Arc<dyn PhysicalExpr>>,
+    config: Arc<ConfigOptions>,
+    batch_size: usize,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl SharedSource {
+    pub(super) fn new(
+        context: TableContext,
+        schema: SchemaRef,
+        projection: &[usize],
+        config: Arc<ConfigOptions>,
+    ) -> Self {
+        Self {
+            context,
+            projection: ProjectionExprs::from_indices(projection, &schema),
+            schema: schema.into(),
+            predicate: None,
+            batch_size: config.execution.batch_size,
+            config,
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
+}
+
+impl FileSource for SharedSource {
+    fn create_file_opener(
+        &self,
+        _: Arc<dyn ObjectStore>,
+        _: &FileScanConfig,
+        partition: usize,
+    ) -> Result<Arc<dyn FileOpener>> {
+        let table = Arc::clone(self.schema.table_schema());
+        let columns = self.projection.column_indices();
+        let read_schema = table.project(&columns)?;
+        let projection = self
+            .projection
+            .clone()
+            .try_map_exprs(|expr| reassign_expr_columns(expr, &read_schema))?;
+        Ok(Arc::new(Opener {
+            context: self.context.clone(),
+            table,
+            projector: Arc::new(projection.make_projector(&read_schema)?),
+            skipped: MetricBuilder::new(&self.metrics)
+                .counter("pieces_skipped_by_dynamic_filter", partition),
+            request: ReadRequest {
+                columns,
+                range: 0..u64::MAX,
+                predicate: self.predicate.clone(),
+                deleted: None,
+                batch_size: self.batch_size,
+                config: Arc::clone(&self.config),
+                metrics: self.metrics.clone(),
+                partition,
+            },
+        }))
+    }
+
+    fn table_schema(&self) -> &TableSchema {
+        &self.schema
+    }
+
+    fn with_batch_size(&self, batch_size: usize) -> Arc<dyn FileSource> {
+        Arc::new(Self {
+            batch_size,
+            ..self.clone()
+        })
+    }
+
+    fn projection(&self) -> Option<&ProjectionExprs> {
+        Some(&self.projection)
+    }
+
+    fn metrics(&self) -> &ExecutionPlanMetricsSet {
+        &self.metrics
+    }
+
+    fn file_type(&self) -> &str {
+        "shared_scan"
+    }
+
+    fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let (before, after) = if format == DisplayFormatType::TreeRender {
+            ("", "\n")
+        } else {
+            (", ", "")
+        };
+        write!(f, "{before}table={}{after}", self.context.name())?;
+        self.predicate
+            .iter()
+            .try_for_each(|predicate| write!(f, "{before}predicate={predicate}{after}"))
+    }
+
+    /// The files were cut at planning, where it is known which of them can be.
+    fn supports_repartitioning(&self) -> bool {
+        false
+    }
+
+    fn try_pushdown_filters(
+        &self,
+        filters: Vec<Arc<dyn PhysicalExpr>>,
+        _: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
+        let not_applied =
+            FilterPushdownPropagation::with_parent_pushdown_result(vec![
+                PushedDown::No;
+                filters.len()
+            ]);
+        if filters.is_empty() || !self.context.pruning() {
+            return Ok(not_applied);
+        }
+        let repeatable = filters.into_iter().filter(|filter| !is_volatile(filter));
+        let predicate = conjunction_opt(self.predicate.iter().cloned().chain(repeatable));
+        Ok(not_applied.with_updated_node(Arc::new(Self {
+            predicate,
+            ..self.clone()
+        }) as _))
+    }
+
+    fn try_pushdown_projection(
+        &self,
+        projection: &ProjectionExprs,
+    ) -> Result<Option<Arc<dyn FileSource>>> {
+        Ok(Some(Arc::new(Self {
+            projection: self.projection.try_merge(projection)?,
+            ..self.clone()
+        })))
+    }
+}
+
+struct Opener {
+    context: TableContext,
+    table: SchemaRef,
+    /// For a whole file, in terms of the table.
+    request: ReadRequest,
+    projector: Arc<Projector>,
+    skipped: Count,
+}
+
+impl Opener {
+    /// A join or a top-k may have narrowed the predicate since planning.
+    fn may_match(&self, file: &Arc<DataFile>) -> bool {
+        let mut files = vec![Arc::clone(file)];
+        if let Some(predicate) = self
+            .request
+            .predicate
+            .as_ref()
+            .filter(|p| is_dynamic_physical_expr(p))
+        {
+            pruning::by_bounds(&mut files, &self.table, Arc::clone(predicate));
+        }
+        !files.is_empty()
+    }
+}
+
+impl FileOpener for Opener {
+    fn open(&self, piece: PartitionedFile) -> Result<FileOpenFuture> {
+        let file = piece
+            .extension::<Arc<DataFile>>()
+            .ok_or_else(|| internal_datafusion_err!("a scan lost its file list"))?;
+        if !self.may_match(file) {
+            self.skipped.add(1);
+            return Ok(future::ok(stream::empty().boxed()).boxed());
+        }
+        // The last piece has no end, so that no offset in a damaged footer can leave rows out of all.
+        let (start, end) = piece.range();
+        let range = start..if end == file.size { u64::MAX } else { end };
+        let request = ReadRequest {
+            range,
+            ..self.request.clone()
+        };
+
+        let (context, projector) = (self.context.clone(), Arc::clone(&self.projector));
+        let batches = file_rows::rows(
+            context.storage().clone(),
+            Arc::clone(file),
+            Arc::clone(&self.table),
+            request,
+        )
+        .map(move |batch| projector.project_batch(&batch.context(|| context.cannot_read())?));
+        Ok(future::ok(batches.boxed()).boxed())
+    }
+}

@@ -1,0 +1,148 @@
+//! What the planner is told about a scan, to order joins and answer `count(*)`.
+//!
+//! DataFusion answers queries from exact statistics, so only a row count is ever exact, and only
+//! when every file was counted and none has deletes.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
+use futures::future::join_all;
+
+use super::conversion::{Binding, keeps_order};
+use super::file_rows::FileColumns;
+use super::{ColumnBounds, DataFile};
+use crate::storage::Storage;
+
+/// The most footers that planning opens, whatever the size of the table.
+const SAMPLED_FILES: usize = 16;
+
+/// A guess at the stored size of a value, where no file tells its row count.
+const BYTES_PER_VALUE: u64 = 8;
+
+/// Fills in the row counts and bounds that the format does not know, for a sample of the files.
+pub(super) async fn sample_footers(
+    files: &mut [Arc<DataFile>],
+    table: &Schema,
+    columns: &[usize],
+    storage: &Storage,
+) {
+    let mut unknown: Vec<_> = files
+        .iter_mut()
+        .filter(|file| file.rows.is_none())
+        .collect();
+    let step = unknown.len().div_ceil(SAMPLED_FILES).max(1);
+    let sampled = unknown.iter_mut().step_by(step).map(|file| async move {
+        // A file that cannot be opened stays uncounted, and fails the query when it is read.
+        let Ok(opened) = file.reader.open(file, storage).await else {
+            return;
+        };
+        let stored = opened.schema();
+        let matched = FileColumns {
+            file,
+            table,
+            stored: &stored,
+        };
+        let bounds: Vec<_> = (columns
+            .iter()
+            .filter(|column| has_useful_bounds(table.field(**column).data_type())))
+        .filter_map(|&column| match matched.bind(column).ok()? {
+            Binding::Stored { index, .. }
+                if keeps_order(
+                    stored.field(index).data_type(),
+                    table.field(column).data_type(),
+                ) =>
+            {
+                Some((column, opened.bounds(index)))
+            }
+            _ => None,
+        })
+        .collect();
+        let file = Arc::make_mut(file);
+        file.rows = opened.rows();
+        file.bounds.extend(bounds);
+    });
+    join_all(sampled.collect::<Vec<_>>()).await;
+}
+
+/// The statistics of all the files together.
+pub(super) fn of_files(files: &[Arc<DataFile>], table: &Schema, columns: &[usize]) -> Statistics {
+    let mut statistics = Statistics::new_unknown(table);
+    statistics.num_rows = row_count(files, table);
+    for &column in columns {
+        let data_type = table.field(column).data_type();
+        if has_useful_bounds(data_type) {
+            statistics.column_statistics[column] = column_statistics(files, column, data_type);
+        }
+    }
+    statistics
+}
+
+fn has_useful_bounds(data_type: &DataType) -> bool {
+    data_type.is_integer()
+        || matches!(
+            data_type,
+            DataType::Decimal128(..) | DataType::Date32 | DataType::Timestamp(..)
+        )
+}
+
+fn row_count(files: &[Arc<DataFile>], table: &Schema) -> Precision<usize> {
+    let (mut rows, mut counted_bytes, mut other_bytes, mut exact) = (0u64, 0f64, 0f64, true);
+    for file in files {
+        rows = rows.saturating_add(file.rows.unwrap_or(0));
+        *(if file.rows.is_some() {
+            &mut counted_bytes
+        } else {
+            &mut other_bytes
+        }) += file.size as f64;
+        exact &= file.rows.is_some() && file.deletes.is_none();
+    }
+    if exact {
+        return Precision::Exact(rows as usize);
+    }
+    let row_size = match rows {
+        0 => (BYTES_PER_VALUE * table.fields().len() as u64) as f64,
+        _ => counted_bytes / rows as f64,
+    };
+    Precision::Inexact((rows as f64 + other_bytes / row_size.max(0.01)).ceil() as usize)
+}
+
+/// Bounds only where every file has them: the planner draws conclusions even from inexact ones.
+fn column_statistics(
+    files: &[Arc<DataFile>],
+    column: usize,
+    data_type: &DataType,
+) -> ColumnStatistics {
+    let all = files
+        .iter()
+        .map(|file| file.bounds_of(column))
+        .reduce(|a, b| {
+            let typed = |value: Option<ScalarValue>| value?.cast_to(data_type).ok();
+            ColumnBounds::new(
+                typed(a.min).zip(typed(b.min)).map(|(a, b)| lesser(a, b)),
+                typed(a.max).zip(typed(b.max)).map(|(a, b)| greater(a, b)),
+                a.nulls.zip(b.nulls).map(|(a, b)| a.saturating_add(b)),
+            )
+        });
+    let all = all.unwrap_or_default();
+    let inexact = |value: Option<ScalarValue>| {
+        value
+            .and_then(|value| value.cast_to(data_type).ok())
+            .map_or(Precision::Absent, Precision::Inexact)
+    };
+    ColumnStatistics::new_unknown()
+        .with_min_value(inexact(all.min))
+        .with_max_value(inexact(all.max))
+        .with_null_count(all.nulls.map_or(Precision::Absent, |nulls| {
+            Precision::Inexact(nulls as usize)
+        }))
+}
+
+pub(super) fn lesser(a: ScalarValue, b: ScalarValue) -> ScalarValue {
+    if b < a { b } else { a }
+}
+
+pub(super) fn greater(a: ScalarValue, b: ScalarValue) -> ScalarValue {
+    if b > a { b } else { a }
+}

@@ -1,0 +1,93 @@
+//! Evaluates filters on values that are known without reading any file.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::PhysicalExpr;
+
+use super::conversion::checked_cast;
+use crate::Result;
+
+/// The filters of a query that use only some given columns, such as a table's partition columns.
+#[derive(Clone, Debug)]
+pub struct ValueFilter {
+    schema: SchemaRef,
+    conditions: Vec<Arc<dyn PhysicalExpr>>,
+}
+
+impl ValueFilter {
+    /// Takes those of the filters that the columns [settle](Self::settles).
+    pub(crate) fn new(columns: Schema, filters: &[Expr], session: &dyn Session) -> Result<Self> {
+        let schema = Arc::new(columns);
+        let planning_schema = DFSchema::try_from(Arc::clone(&schema))?;
+        let conditions = (filters
+            .iter()
+            .filter(|filter| Self::settles(&schema, filter)))
+        .map(|filter| session.create_physical_expr(filter.clone(), &planning_schema))
+        .collect::<Result<_, _>>()?;
+        Ok(Self { schema, conditions })
+    }
+
+    /// Whether the values of these columns alone decide a filter.
+    pub(crate) fn settles(columns: &Schema, filter: &Expr) -> bool {
+        is_repeatable(filter)
+            && filter
+                .column_refs()
+                .iter()
+                .all(|used| columns.index_of(&used.name).is_ok())
+    }
+
+    /// Whether there is no condition, so that everything passes.
+    pub fn is_empty(&self) -> bool {
+        self.conditions.is_empty()
+    }
+
+    /// Which of `rows` rows pass, given one array for each column.
+    pub fn matches(&self, rows: usize, columns: &[ArrayRef]) -> Result<Vec<bool>> {
+        let columns = columns
+            .iter()
+            .zip(self.schema.fields())
+            .map(|(values, f)| checked_cast(values, f.data_type()));
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(
+            Arc::clone(&self.schema),
+            columns.collect::<Result<_>>()?,
+            &options,
+        )?;
+        let mut passing = vec![true; rows];
+        for condition in &self.conditions {
+            // Only on the rows still in, since an earlier condition may guard a cast in a later one.
+            let verdicts = condition
+                .evaluate_selection(&batch, &BooleanArray::from(passing.clone()))?
+                .into_array(rows)?;
+            let verdicts =
+                checked_cast(&verdicts, &datafusion::arrow::datatypes::DataType::Boolean)?;
+            passing
+                .iter_mut()
+                .zip(verdicts.as_boolean())
+                .for_each(|(pass, verdict)| *pass &= verdict == Some(true));
+        }
+        Ok(passing)
+    }
+}
+
+/// Whether a filter can be evaluated while planning, and gives the same answer every time.
+pub(super) fn is_repeatable(filter: &Expr) -> bool {
+    let needs_execution = filter.exists(|expr| {
+        Ok(matches!(
+            expr,
+            Expr::ScalarSubquery(_)
+                | Expr::InSubquery(_)
+                | Expr::Exists(_)
+                | Expr::SetComparison(_)
+                | Expr::OuterReferenceColumn(..)
+                | Expr::Placeholder(_)
+        ))
+    });
+    !filter.is_volatile() && matches!(needs_execution, Ok(false))
+}

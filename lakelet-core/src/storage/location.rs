@@ -1,0 +1,179 @@
+//! The address of a file or a folder.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use object_store::path::Path;
+
+use crate::{Error, Result};
+
+/// A path as Hadoop spells it: `/p`, `file:/p`, `file:///p` or `s3://bucket/p`.
+///
+/// It is no URL: `%`, `?`, `#` and spaces are ordinary characters. It displays with its scheme as it
+/// was given, and two spellings of one place are equal.
+#[derive(Clone, Debug)]
+pub struct Location {
+    /// All that stood before the path, such as `file:` or `s3a://bucket`.
+    prefix: String,
+    path: Path,
+}
+
+impl Location {
+    /// Reads an absolute path, as records and metadata hold them.
+    pub fn parse(text: &str) -> Result<Self> {
+        let path_start = match scheme_of(text) {
+            Some(scheme) => {
+                let after = scheme.len() + 1;
+                match text[after..].strip_prefix("//") {
+                    Some(rest) => after + 2 + rest.find('/').unwrap_or(rest.len()),
+                    None => after,
+                }
+            }
+            None if text.starts_with('/') => 0,
+            None => {
+                return Err(Error::invalid(format!(
+                    "location '{text}' is not an absolute path"
+                )));
+            }
+        };
+        let (prefix, path) = text.split_at(path_start);
+        Self {
+            prefix: prefix.to_owned(),
+            path: Path::default(),
+        }
+        .join(path)
+    }
+
+    /// Reads a path that a user typed. A relative one is under the working directory, and a local
+    /// one gets the `file:` scheme, without which other engines would look for it on HDFS.
+    pub fn from_user(text: &str) -> Result<Self> {
+        if scheme_of(text).is_some() {
+            return Self::parse(text);
+        }
+        if text.is_empty() {
+            return Err(Error::invalid("the location is empty"));
+        }
+        Self::parse(&format!("file:{}", std::path::absolute(text)?.display()))
+    }
+
+    /// The place at a relative path below this one.
+    pub fn join(&self, relative: &str) -> Result<Self> {
+        let mut parts = Vec::new();
+        for part in self.path.as_ref().split('/').chain(relative.split('/')) {
+            match part {
+                "" | "." => {}
+                ".." => drop(parts.pop()),
+                part => parts.push(part),
+            }
+        }
+        let path = Path::parse(parts.join("/")).map_err(|error| {
+            Error::invalid(error).context(format!("{relative:?} is not a usable path"))
+        })?;
+        Ok(self.with_path(path))
+    }
+
+    /// The place at another path in the same store.
+    #[must_use]
+    pub fn with_path(&self, path: Path) -> Self {
+        Self {
+            prefix: self.prefix.clone(),
+            path,
+        }
+    }
+
+    /// The path within its store.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The last part of the path.
+    pub fn file_name(&self) -> &str {
+        self.path.filename().unwrap_or_default()
+    }
+
+    /// The rest of the path below `folder`, or `None` if this is not in that folder.
+    pub fn relative_to(&self, folder: &Self) -> Option<&str> {
+        let rest = self.path.as_ref().strip_prefix(folder.path.as_ref())?;
+        let rest = if rest.is_empty() || folder.path.is_root() {
+            rest
+        } else {
+            rest.strip_prefix('/')?
+        };
+        (self.store_key() == folder.store_key()).then_some(rest)
+    }
+
+    /// The scheme and the authority, the same for every spelling.
+    pub(crate) fn store_key(&self) -> (&str, &str) {
+        let (scheme, rest) = self.prefix.split_once(':').unwrap_or(("file", ""));
+        match (scheme, rest.trim_start_matches('/')) {
+            ("file", "localhost") => ("file", ""),
+            ("s3a" | "s3n", bucket) => ("s3", bucket),
+            key => key,
+        }
+    }
+
+    /// The path in the file system, if this is on local disk.
+    pub(crate) fn local_path(&self) -> Option<std::path::PathBuf> {
+        (self.store_key() == ("file", "")).then(|| format!("/{}", self.path).into())
+    }
+}
+
+fn scheme_of(text: &str) -> Option<&str> {
+    let (scheme, _) = text.split_once(":/")?;
+    let is_scheme = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+        && scheme
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    is_scheme.then_some(scheme)
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.prefix, self.path)
+    }
+}
+
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        self.path == other.path && self.store_key() == other.store_key()
+    }
+}
+
+impl Eq for Location {}
+
+impl Hash for Location {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.store_key(), &self.path).hash(state);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(text: &str) -> Location {
+        Location::parse(text).unwrap()
+    }
+
+    #[test]
+    fn spellings_are_equal_and_kept() {
+        for text in [
+            "/a/p=1%2F2 #?",
+            "file:/a/p=1%2F2 #?",
+            "file:///a/p=1%2F2 #?",
+        ] {
+            assert_eq!(at(text), at("/a//b/../p=1%2F2 #?/"));
+            assert_eq!(at(text).to_string(), text);
+        }
+    }
+
+    #[test]
+    fn folders_match_on_whole_parts() {
+        assert_eq!(
+            at("s3a://b/t/x/y").relative_to(&at("s3://b/t")),
+            Some("x/y")
+        );
+        assert_eq!(at("s3://b/t2/x").relative_to(&at("s3://b/t")), None);
+        assert_eq!(at("s3://c/t/x").relative_to(&at("s3://b/t")), None);
+    }
+}

@@ -1,0 +1,250 @@
+//! Hive's type names, as metastore records hold them.
+
+use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
+
+use super::{MAX_TYPE_DEPTH, children, map_type};
+use crate::{Error, ErrorKind, Result};
+
+/// The Arrow type for a name such as `map<string,array<decimal(10,2)>>`.
+pub fn parse_hive_type(name: &str) -> Result<DataType> {
+    let mut parser = Parser { rest: name };
+    let parsed = parser
+        .data_type(0)
+        .and_then(|data_type| match parser.rest.trim() {
+            "" => Ok(data_type),
+            rest => Err(Error::corrupt(format!("unexpected `{rest}`"))),
+        });
+    parsed.map_err(|error| error.context(format!("type `{name:.200}` is not supported")))
+}
+
+/// The nearest name that every Hive Metastore accepts for an Arrow type. It may lose detail, such as
+/// a timestamp's zone, so a format that has a schema of its own reads that instead.
+pub fn hive_type_name(data_type: &DataType) -> String {
+    let child = |index: usize| {
+        children(data_type)
+            .get(index)
+            .map_or("string".into(), |f| hive_type_name(f.data_type()))
+    };
+    match data_type {
+        DataType::Boolean => "boolean".into(),
+        DataType::Int8 => "tinyint".into(),
+        DataType::Int16 | DataType::UInt8 => "smallint".into(),
+        DataType::Int32 | DataType::UInt16 => "int".into(),
+        DataType::Int64 | DataType::UInt32 => "bigint".into(),
+        DataType::UInt64 => "decimal(20,0)".into(),
+        DataType::Float32 => "float".into(),
+        DataType::Float64 => "double".into(),
+        DataType::Decimal128(precision, scale) => format!("decimal({precision},{scale})"),
+        DataType::Binary
+        | DataType::LargeBinary
+        | DataType::BinaryView
+        | DataType::FixedSizeBinary(_) => "binary".into(),
+        DataType::Date32 | DataType::Date64 => "date".into(),
+        DataType::Timestamp(..) => "timestamp".into(),
+        DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
+            format!("array<{}>", child(0))
+        }
+        DataType::Map(..) => format!("map<{},{}>", child(0), child(1)),
+        DataType::Struct(fields) => {
+            let fields: Vec<_> = fields
+                .iter()
+                .enumerate()
+                .map(|(i, f)| format!("{}:{}", f.name(), child(i)))
+                .collect();
+            format!("struct<{}>", fields.join(","))
+        }
+        _ => "string".into(),
+    }
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+}
+
+impl<'a> Parser<'a> {
+    fn data_type(&mut self, depth: usize) -> Result<DataType> {
+        if depth > MAX_TYPE_DEPTH {
+            return Err(Error::new(
+                ErrorKind::LimitExceeded,
+                format!("it nests more than {MAX_TYPE_DEPTH} deep"),
+            ));
+        }
+        let words: Vec<_> = self
+            .until(&['<', '>', ',', '('])
+            .split_whitespace()
+            .collect();
+        let name = words.join(" ").to_ascii_lowercase();
+        let data_type = match name.as_str() {
+            "array" => {
+                self.expect('<')?;
+                DataType::new_list(self.data_type(depth + 1)?, true)
+            }
+            "map" => {
+                self.expect('<')?;
+                let key = self.data_type(depth + 1)?;
+                self.expect(',')?;
+                map_type(key, self.data_type(depth + 1)?)
+            }
+            "struct" => {
+                self.expect('<')?;
+                let mut fields = vec![self.field(depth + 1)?];
+                while self.take(',') {
+                    fields.push(self.field(depth + 1)?);
+                }
+                DataType::Struct(fields.into())
+            }
+            _ => return primitive(&name, self.arguments()?),
+        };
+        self.expect('>')?;
+        Ok(data_type)
+    }
+
+    fn field(&mut self, depth: usize) -> Result<Field> {
+        let name = if self.take('`') {
+            let name = self.until(&['`']);
+            self.expect('`')?;
+            name
+        } else {
+            self.until(&[':', '>']).trim()
+        };
+        self.expect(':')?;
+        Ok(Field::new(name, self.data_type(depth)?, true))
+    }
+
+    fn arguments(&mut self) -> Result<Option<&'a str>> {
+        if !self.take('(') {
+            return Ok(None);
+        }
+        let arguments = self.until(&[')']);
+        self.expect(')')?;
+        Ok(Some(arguments))
+    }
+
+    fn until(&mut self, ends: &[char]) -> &'a str {
+        let (taken, rest) = self
+            .rest
+            .split_at(self.rest.find(ends).unwrap_or(self.rest.len()));
+        self.rest = rest;
+        taken
+    }
+
+    fn take(&mut self, sign: char) -> bool {
+        self.rest
+            .trim_start()
+            .strip_prefix(sign)
+            .map(|rest| self.rest = rest)
+            .is_some()
+    }
+
+    fn expect(&mut self, sign: char) -> Result<()> {
+        if self.take(sign) {
+            Ok(())
+        } else {
+            Err(Error::corrupt(format!("`{sign}` is missing")))
+        }
+    }
+}
+
+fn primitive(name: &str, arguments: Option<&str>) -> Result<DataType> {
+    Ok(match name {
+        "boolean" => DataType::Boolean,
+        "tinyint" => DataType::Int8,
+        "smallint" => DataType::Int16,
+        "int" | "integer" => DataType::Int32,
+        "bigint" | "long" => DataType::Int64,
+        "float" => DataType::Float32,
+        "double" | "double precision" => DataType::Float64,
+        "string" | "binary string" | "varchar" | "char" => DataType::Utf8,
+        "binary" => DataType::Binary,
+        "date" => DataType::Date32,
+        "timestamp" => DataType::Timestamp(TimeUnit::Microsecond, None),
+        "timestamp with local time zone" => {
+            DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+        }
+        // Records from before Hive 0.13 give no precision.
+        "decimal" => arguments
+            .and_then(decimal)
+            .unwrap_or(DataType::Decimal128(38, 10)),
+        _ => {
+            return Err(Error::unsupported(format!(
+                "`{name:.200}` has no Arrow type"
+            )));
+        }
+    })
+}
+
+fn decimal(arguments: &str) -> Option<DataType> {
+    let (precision, scale) = arguments.split_once(',').unwrap_or((arguments, "0"));
+    let (precision, scale): (u8, u8) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+    ((1..=38).contains(&precision) && scale <= precision)
+        .then_some(DataType::Decimal128(precision, scale as i8))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn reads_the_spellings_of_real_records() {
+        for (name, expected) in [
+            ("LONG", DataType::Int64),
+            ("double  precision", DataType::Float64),
+            ("binary string", DataType::Utf8),
+            ("varchar(10)", DataType::Utf8),
+            ("decimal(7)", DataType::Decimal128(7, 0)),
+            ("decimal( 7, 2 )", DataType::Decimal128(7, 2)),
+            ("decimal", DataType::Decimal128(38, 10)),
+            ("decimal(x,2)", DataType::Decimal128(38, 10)),
+            (
+                "struct<`a:b`: int>",
+                DataType::Struct(vec![Field::new("a:b", DataType::Int32, true)].into()),
+            ),
+        ] {
+            assert_eq!(parse_hive_type(name).unwrap(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn deep_nesting_is_refused() {
+        let error = parse_hive_type(&"array<".repeat(100_000)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+    }
+
+    fn any_type() -> impl Strategy<Value = DataType> {
+        let leaf = prop_oneof![
+            Just(DataType::Int8),
+            Just(DataType::Utf8),
+            Just(DataType::Timestamp(TimeUnit::Microsecond, None)),
+            (1..=38u8).prop_map(|precision| DataType::Decimal128(precision, precision as i8 / 2)),
+        ];
+        leaf.prop_recursive(4, 16, 3, |inner| {
+            let field =
+                ("[a-zA-Z_]{1,5}", inner.clone()).prop_map(|(name, of)| Field::new(name, of, true));
+            prop_oneof![
+                inner
+                    .clone()
+                    .prop_map(|element| DataType::new_list(element, true)),
+                (inner.clone(), inner).prop_map(|(key, value)| map_type(key, value)),
+                prop::collection::vec(field, 1..4)
+                    .prop_map(|fields| DataType::Struct(fields.into())),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn names_round_trip(data_type in any_type()) {
+            prop_assert_eq!(parse_hive_type(&hive_type_name(&data_type)).unwrap(), data_type);
+        }
+
+        #[test]
+        fn a_nested_name_cut_short_is_refused(element in any_type(), cut in any::<prop::sample::Index>()) {
+            let name = hive_type_name(&DataType::new_list(element, true));
+            prop_assert!(parse_hive_type(&name[..cut.index(name.len())]).is_err());
+        }
+    }
+}
