@@ -1,0 +1,182 @@
+//! The SQL behind each call of the metastore. The caller holds a transaction.
+
+use lakelet_core::Error;
+use lakelet_core::metastore::{
+    DatabaseRecord, PartitionFilter, PartitionRecord, SwapOutcome, TableRecord,
+};
+use rusqlite::{Connection, OptionalExtension, Params};
+use serde_json::{from_str as from_json, to_string as to_json};
+
+use crate::file::Fault;
+use crate::stored::{StoredDatabase, StoredPartition, StoredTable};
+
+type Result<T> = std::result::Result<T, Fault>;
+
+pub(crate) fn list_databases(records: &Connection) -> Result<Vec<String>> {
+    texts(records, "SELECT name FROM databases ORDER BY name", [])
+}
+
+pub(crate) fn get_database(records: &Connection, name: &str) -> Result<Option<DatabaseRecord>> {
+    let query = "SELECT record FROM databases WHERE name = ?";
+    let Some(json) = texts(records, query, [name])?.pop() else {
+        return Ok(None);
+    };
+    Ok(Some(from_json::<StoredDatabase>(&json)?.into_record(name)))
+}
+
+pub(crate) fn create_database(records: &Connection, database: DatabaseRecord) -> Result<()> {
+    let name = database.name.clone();
+    let json = to_json(&StoredDatabase::new(database))?;
+    let insert = "INSERT INTO databases VALUES (?, ?) ON CONFLICT DO NOTHING";
+    match records.execute(insert, (&name, json))? {
+        0 => Err(Error::already_exists(format!("schema `{name}` already exists")).into()),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn drop_database(records: &Connection, name: &str) -> Result<()> {
+    if name == "default" {
+        return Err(Error::invalid("the schema `default` cannot be dropped").into());
+    }
+    if !list_tables(records, name)?.is_empty() {
+        return Err(Error::invalid(format!("schema `{name}` is not empty")).into());
+    }
+    match records.execute("DELETE FROM databases WHERE name = ?", [name])? {
+        0 => Err(no_database(name)),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn list_tables(records: &Connection, database: &str) -> Result<Vec<String>> {
+    let query = "SELECT name FROM tables WHERE database_name = ? ORDER BY name";
+    texts(records, query, [database])
+}
+
+pub(crate) fn get_table(
+    records: &Connection,
+    database: &str,
+    name: &str,
+) -> Result<Option<TableRecord>> {
+    let query = "SELECT record FROM tables WHERE database_name = ? AND name = ?";
+    let Some(json) = texts(records, query, [database, name])?.pop() else {
+        return Ok(None);
+    };
+    let stored: StoredTable = from_json(&json)?;
+    Ok(Some(stored.into_record(database, name)))
+}
+
+pub(crate) fn create_table(records: &Connection, table: TableRecord) -> Result<()> {
+    let (database, name) = (table.database.clone(), table.name.clone());
+    get_database(records, &database)?.ok_or_else(|| no_database(&database))?;
+    let json = to_json(&StoredTable::new(table))?;
+    let insert =
+        "INSERT INTO tables (database_name, name, record) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
+    match records.execute(insert, (&database, &name, json))? {
+        0 => Err(Error::already_exists(format!("table `{database}.{name}` already exists")).into()),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn drop_table(records: &Connection, database: &str, name: &str) -> Result<()> {
+    let id = table_id(records, database, name)?;
+    records.execute("DELETE FROM tables WHERE id = ?", [id])?;
+    Ok(())
+}
+
+pub(crate) fn swap_table(
+    records: &Connection,
+    table: TableRecord,
+    key: &str,
+    expected: &str,
+) -> Result<SwapOutcome> {
+    let current = get_table(records, &table.database, &table.name)?
+        .ok_or_else(|| no_table(&table.database, &table.name))?;
+    if current.parameter(key) != Some(expected) {
+        return Ok(SwapOutcome::Conflict);
+    }
+    let json = to_json(&StoredTable::new(table))?;
+    let update = "UPDATE tables SET record = ? WHERE database_name = ? AND name = ?";
+    records.execute(update, (json, current.database, current.name))?;
+    Ok(SwapOutcome::Applied)
+}
+
+pub(crate) fn list_partitions(
+    records: &Connection,
+    table: &TableRecord,
+) -> Result<Vec<Vec<String>>> {
+    let id = table_id(records, &table.database, &table.name)?;
+    let query = "SELECT partition_values FROM partitions WHERE table_id = ? ORDER BY 1";
+    let keys = texts(records, query, [id])?;
+    keys.iter().map(|key| Ok(from_json(key)?)).collect()
+}
+
+pub(crate) fn get_partitions(
+    records: &Connection,
+    table: &TableRecord,
+    filter: &PartitionFilter,
+) -> Result<Vec<PartitionRecord>> {
+    let id = table_id(records, &table.database, &table.name)?;
+    let mut wanted = list_partitions(records, table)?;
+    filter.retain(&mut wanted, Vec::as_slice);
+    let mut query = records
+        .prepare("SELECT record FROM partitions WHERE table_id = ? AND partition_values = ?")?;
+    let fetch = |values: Vec<String>| {
+        let json: String = query.query_row((id, to_json(&values)?), |row| row.get(0))?;
+        Ok(from_json::<StoredPartition>(&json)?.into_record(values))
+    };
+    wanted.into_iter().map(fetch).collect()
+}
+
+pub(crate) fn add_partitions(
+    records: &Connection,
+    table: &TableRecord,
+    partitions: Vec<PartitionRecord>,
+) -> Result<()> {
+    let id = table_id(records, &table.database, &table.name)?;
+    let mut insert =
+        records.prepare("INSERT INTO partitions VALUES (?, ?, ?) ON CONFLICT DO NOTHING")?;
+    for partition in partitions {
+        let (keys, values) = (table.partition_keys.len(), &partition.values);
+        if keys == 0 || values.len() != keys {
+            let message = format!("{values:?} does not match the table's {keys} partition columns");
+            return Err(Error::invalid(message).into());
+        }
+        let key = to_json(values)?;
+        insert.execute((id, key, to_json(&StoredPartition::new(partition))?))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn drop_partition(
+    records: &Connection,
+    table: &TableRecord,
+    values: &[String],
+) -> Result<()> {
+    let id = table_id(records, &table.database, &table.name)?;
+    let delete = "DELETE FROM partitions WHERE table_id = ? AND partition_values = ?";
+    match records.execute(delete, (id, to_json(values)?))? {
+        0 => Err(Error::not_found(format!("partition {values:?} does not exist")).into()),
+        _ => Ok(()),
+    }
+}
+
+fn table_id(records: &Connection, database: &str, name: &str) -> Result<i64> {
+    let query = "SELECT id FROM tables WHERE database_name = ? AND name = ?";
+    let id = records.query_row(query, [database, name], |row| row.get(0));
+    id.optional()?.ok_or_else(|| no_table(database, name))
+}
+
+/// The first column of a query's rows.
+fn texts(records: &Connection, query: &str, parameters: impl Params) -> Result<Vec<String>> {
+    let mut query = records.prepare(query)?;
+    let rows = query.query_map(parameters, |row| row.get(0))?;
+    Ok(rows.collect::<rusqlite::Result<_>>()?)
+}
+
+fn no_database(name: &str) -> Fault {
+    Error::not_found(format!("schema `{name}` does not exist")).into()
+}
+
+fn no_table(database: &str, name: &str) -> Fault {
+    Error::not_found(format!("table `{database}.{name}` does not exist")).into()
+}
