@@ -1,0 +1,151 @@
+//! The data files of one version, in a form that is cheap to keep and to plan from.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use delta_kernel::engine::arrow_data::EngineDataArrowExt;
+use delta_kernel::scan::StatsOptions;
+use delta_kernel::{DeltaResult, Engine};
+use deltalake::arrow::array::{
+    Array, ArrayRef, Int32Array, Int64Array, MapArray, StringArray, StructArray,
+};
+use lakelet_core::storage::Location;
+use lakelet_core::{Context, Error, Result};
+
+use crate::deletion_vector::DeletionVector;
+use crate::engine::to_kernel;
+use crate::partition::Partitions;
+use crate::snapshot::Snapshot;
+use crate::statistics::Statistics;
+use crate::uri;
+
+#[derive(Debug)]
+pub(crate) struct Files {
+    pub(crate) list: Vec<File>,
+    pub(crate) partitions: Partitions,
+    /// One row for each file, in the same order.
+    pub(crate) statistics: Statistics,
+}
+
+#[derive(Debug)]
+pub(crate) struct File {
+    pub(crate) location: Location,
+    pub(crate) size: u64,
+    pub(crate) modified: Option<DateTime<Utc>>,
+    /// Its place among the [`Files::partitions`].
+    pub(crate) partition: usize,
+    pub(crate) deletion_vector: Option<Box<DeletionVector>>,
+}
+
+impl Files {
+    pub(crate) fn replay(
+        snapshot: &Snapshot,
+        root: &Location,
+        engine: &dyn Engine,
+    ) -> DeltaResult<Self> {
+        let scan = (snapshot.kernel.clone().scan_builder())
+            .with_stats(StatsOptions::all_struct())
+            .without_row_transforms()
+            .build()?;
+        let (mut list, mut statistics) = (Vec::new(), Vec::<ArrayRef>::new());
+        let mut partitions = Partitions::new(snapshot.schema.clone());
+        for batch in scan.scan_metadata(engine)? {
+            let live = batch?.scan_files.apply_selection_vector()?;
+            let adds = StructArray::from(live.try_into_record_batch()?);
+            read_adds(&adds, root, &mut partitions, &mut list).map_err(to_kernel)?;
+            statistics.extend(adds.column_by_name("stats_parsed").cloned());
+        }
+        check_distinct(&list).map_err(to_kernel)?;
+        Ok(Self {
+            list,
+            partitions,
+            statistics: Statistics::new(&statistics)?,
+        })
+    }
+
+    pub(crate) fn memory_size(&self) -> usize {
+        let of_file = |file: &File| {
+            let vector = file.deletion_vector.as_ref();
+            size_of::<File>()
+                + file.location.path().as_ref().len()
+                + vector.map_or(0, |vector| vector.memory_size())
+                + ALLOCATION_OVERHEAD
+        };
+        self.list.iter().map(of_file).sum::<usize>()
+            + self.partitions.memory_size()
+            + self.statistics.memory_size()
+    }
+}
+
+/// A guess at what a file's scheme and the allocator add to its size in memory.
+const ALLOCATION_OVERHEAD: usize = 64;
+
+fn read_adds(
+    adds: &StructArray,
+    root: &Location,
+    partitions: &mut Partitions,
+    files: &mut Vec<File>,
+) -> Result<()> {
+    let paths: &StringArray = child(adds, "path")?;
+    let sizes: &Int64Array = child(adds, "size")?;
+    let times: &Int64Array = child(adds, "modificationTime")?;
+    let vectors: &StructArray = child(adds, "deletionVector")?;
+    let values: &MapArray = child(child(adds, "fileConstantValues")?, "partitionValues")?;
+    for row in 0..adds.len() {
+        let path = paths.value(row);
+        let mut file = || -> Result<File> {
+            let vector = vectors
+                .is_valid(row)
+                .then(|| read_vector(vectors, row, root));
+            Ok(File {
+                location: uri::resolve(root, path)?,
+                size: unsigned(sizes.value(row), "size")?,
+                modified: DateTime::from_timestamp_millis(times.value(row)),
+                partition: partitions.add(values, row)?,
+                deletion_vector: vector.transpose()?.map(Box::new),
+            })
+        };
+        files.push(file().context(|| format!("the log's entry for file {path} is damaged"))?);
+    }
+    Ok(())
+}
+
+fn read_vector(vectors: &StructArray, row: usize, root: &Location) -> Result<DeletionVector> {
+    let text = |name| child::<StringArray>(vectors, name).map(|texts| texts.value(row));
+    let offsets: &Int32Array = child(vectors, "offset")?;
+    let size = child::<Int32Array>(vectors, "sizeInBytes")?.value(row);
+    let cardinality = child::<Int64Array>(vectors, "cardinality")?.value(row);
+    let offset = (offsets.is_valid(row)).then(|| unsigned(offsets.value(row).into(), "offset"));
+    DeletionVector::new(
+        root,
+        text("storageType")?,
+        text("pathOrInlineDv")?,
+        offset.transpose()?,
+        unsigned(size.into(), "sizeInBytes")?,
+        unsigned(cardinality, "cardinality")?,
+    )
+}
+
+/// Actions are matched by the text of their path and by deletion vector. A writer that gets either
+/// wrong in a `remove` leaves a file in the table twice.
+fn check_distinct(files: &[File]) -> Result<()> {
+    let mut seen = HashSet::with_capacity(files.len());
+    match files.iter().find(|file| !seen.insert(&file.location)) {
+        Some(file) => Err(Error::corrupt(format!(
+            "its log lists file {} twice",
+            file.location
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn unsigned(number: i64, name: &str) -> Result<u64> {
+    u64::try_from(number).map_err(|_| Error::corrupt(format!("`{name}` is {number}")))
+}
+
+fn child<'a, T: 'static>(parent: &'a StructArray, name: &str) -> Result<&'a T> {
+    let found = parent.column_by_name(name);
+    found
+        .and_then(|column| column.as_any().downcast_ref())
+        .ok_or_else(|| Error::internal(format!("the Delta kernel's file list has no `{name}`")))
+}

@@ -1,0 +1,137 @@
+//! How a metastore records a Delta table. It holds markers and a location; all else is in the log.
+
+use lakelet_core::format::TableDefinition;
+use lakelet_core::metastore::{Column, TableRecord};
+use lakelet_core::storage::Location;
+use lakelet_core::{Error, Result};
+
+const PROVIDER: &str = "spark.sql.sources.provider";
+const STORAGE_HANDLER: &str = "io.delta.hive.DeltaStorageHandler";
+
+/// Ends the location that Spark makes up for a table which Hive cannot read.
+const PLACEHOLDER: &str = "-__PLACEHOLDER__";
+
+pub(crate) fn is_delta(record: &TableRecord) -> bool {
+    record.parameter_is(PROVIDER, "delta")
+        || record.parameter_is("table_type", "delta")
+        || record.uses_class("io.delta.hive.")
+}
+
+/// The table's folder.
+pub(crate) fn location(record: &TableRecord) -> Option<&str> {
+    let candidates = [
+        record.storage.serde_parameter("path"),
+        record.storage.location.as_deref(),
+    ];
+    candidates
+        .into_iter()
+        .flatten()
+        .find(|place| !place.is_empty() && !place.trim_end_matches('/').ends_with(PLACEHOLDER))
+}
+
+pub(crate) fn is_asked_for(definition: &TableDefinition) -> bool {
+    let handler = definition.storage_handler.as_deref();
+    definition.format_is("delta")
+        || handler.is_some_and(|handler| handler.eq_ignore_ascii_case(STORAGE_HANDLER))
+}
+
+/// The table's folder, and a record as Spark and Trino write it.
+pub(crate) fn for_existing_table(
+    mut definition: TableDefinition,
+) -> Result<(Location, TableRecord)> {
+    let location = checked_location(&definition)?;
+    // Spark fails on a record whose handler is not on its class path.
+    definition.storage_handler = None;
+    let mut record = definition.into_record();
+
+    // A decoy, so that no engine takes the folder for a table of plain Parquet files.
+    let storage = &mut record.storage;
+    storage.columns = vec![Column::new("col", "array<string>")];
+    storage.input_format = Some("org.apache.hadoop.mapred.SequenceFileInputFormat".into());
+    storage.output_format =
+        Some("org.apache.hadoop.hive.ql.io.HiveSequenceFileOutputFormat".into());
+    storage.serde = Some("org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe".into());
+    storage.serde_parameters = [("path".into(), location.to_string())].into();
+
+    let markers = [
+        (PROVIDER, "delta"),
+        ("table_type", "DELTA"),
+        ("location", &location.to_string()),
+        (
+            "spark.sql.sources.schema",
+            r#"{"type":"struct","fields":[]}"#,
+        ),
+        ("spark.sql.partitionProvider", "catalog"),
+        // Without these, Hive 3 walks the whole folder to count its files.
+        ("numFiles", "-1"),
+        ("totalSize", "-1"),
+    ];
+    let markers = markers.map(|(key, value)| (key.to_owned(), value.to_owned()));
+    record.parameters.extend(markers);
+    Ok((location, record))
+}
+
+fn checked_location(definition: &TableDefinition) -> Result<Location> {
+    let refuse = |cause: &str| {
+        Err(Error::unsupported(cause).with_help(
+            "register an existing table with \
+             CREATE EXTERNAL TABLE t WITH (format = 'delta', location = '...')",
+        ))
+    };
+    if !definition.columns.is_empty() || !definition.partition_columns.is_empty() {
+        return refuse("a Delta table takes its columns from its log, not from a column list");
+    }
+    if definition.serde.is_some()
+        || definition.input_format.is_some()
+        || !definition.serde_properties.is_empty()
+        || (definition.format.is_some() && !definition.format_is("delta"))
+    {
+        return refuse("a Delta table takes no row format or file format");
+    }
+    let mut keys = definition.properties.keys();
+    if let Some(key) = keys.find(|key| key.to_lowercase().starts_with("delta.")) {
+        return refuse(&format!(
+            "`{key}` belongs in the table's log, which registering does not change"
+        ));
+    }
+    match &definition.location {
+        Some(location) => Ok(location.clone()),
+        None => refuse("a Delta table needs a `location`"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn record(location: &str, path: Option<&str>) -> TableRecord {
+        let mut record = TableRecord::default();
+        record.storage.location = Some(location.into());
+        let path = path.map(|path| ("PATH".into(), path.into()));
+        record.storage.serde_parameters.extend(path);
+        record
+    }
+
+    #[test]
+    fn the_serde_path_wins_and_a_placeholder_is_no_location() {
+        let placeholder = "s3://b/db/t-__PLACEHOLDER__";
+        assert_eq!(location(&record(placeholder, Some("/t"))), Some("/t"));
+        assert_eq!(location(&record("/old", Some("/t"))), Some("/t"));
+        assert_eq!(location(&record("/t", Some(""))), Some("/t"));
+        assert_eq!(location(&record(placeholder, None)), None);
+    }
+
+    #[test]
+    fn each_engines_marker_is_enough() {
+        assert!(!is_delta(&TableRecord::default()));
+        for (key, value) in [
+            (PROVIDER, "DELTA"),
+            ("table_type", "delta"),
+            ("storage_handler", STORAGE_HANDLER),
+        ] {
+            let mut record = TableRecord::default();
+            record.parameters.insert(key.into(), value.into());
+            assert!(is_delta(&record), "{key}");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! One version of a table: its protocol, properties and schema.
+
+use std::sync::Arc;
+
+use delta_kernel::actions::{METADATA_NAME, PROTOCOL_NAME, get_commit_schema};
+use delta_kernel::engine::arrow_data::EngineDataArrowExt;
+use delta_kernel::log_segment::LogSegment;
+use delta_kernel::log_segment_files::LogSegmentFiles;
+use delta_kernel::table_configuration::TableConfiguration;
+use delta_kernel::{DeltaResult, Engine, SnapshotRef, Version};
+use deltalake::arrow::array::RecordBatch;
+use deltalake::arrow::json::LineDelimitedWriter;
+use deltalake::kernel::{Metadata, Protocol};
+use lakelet_core::Result;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::engine::{self, TABLE_URL, to_kernel};
+use crate::files::Files;
+use crate::log::{Log, LogFile, Segment};
+use crate::protocol::ReaderProtocol;
+use crate::schema::{DeclaredSchema, TableSchema};
+
+/// A guess at the memory that each log file takes, and each byte of the schema's text.
+const BYTES_PER_LOG_FILE: usize = 1024;
+const BYTES_PER_SCHEMA_BYTE: usize = 24;
+
+#[derive(Debug)]
+pub(crate) struct Snapshot {
+    pub(crate) kernel: SnapshotRef,
+    pub(crate) schema: Arc<TableSchema>,
+}
+
+impl Snapshot {
+    pub(crate) async fn load(log: &Log, version: Version) -> Result<Arc<Self>> {
+        let segment = log.segment(version)?;
+        let load = async {
+            let replayed = segment.clone();
+            let snapshot = engine::run(&segment, move |engine| Self::replay(&replayed, engine));
+            let snapshot = snapshot.await?;
+            let memory = segment.files().count() * BYTES_PER_LOG_FILE
+                + snapshot.metadata().schema_string().len() * BYTES_PER_SCHEMA_BYTE;
+            Ok((snapshot, memory))
+        };
+        segment.cached(load).await
+    }
+
+    /// Its data files. They cost far more than its schema, so only a scan asks for them.
+    pub(crate) async fn files(self: &Arc<Self>, log: &Log) -> Result<Arc<Files>> {
+        let segment = log.segment(self.kernel.version())?;
+        let load = async {
+            let (snapshot, root) = (Arc::clone(self), log.root.clone());
+            let replay = move |engine: &dyn Engine| Files::replay(&snapshot, &root, engine);
+            let files = engine::run(&segment, replay).await?;
+            let memory = files.memory_size();
+            Ok((files, memory))
+        };
+        segment.cached(load).await
+    }
+
+    pub(crate) fn property(&self, key: &str) -> Option<&str> {
+        self.metadata().configuration().get(key).map(String::as_str)
+    }
+
+    fn metadata(&self) -> &Metadata {
+        self.kernel.table_configuration().metadata()
+    }
+
+    /// Assembles the kernel's snapshot by hand. Its builder refuses a whole table for one column of
+    /// a type that it does not know, before the reader feature behind that type can be named.
+    fn replay(segment: &Segment, engine: &dyn Engine) -> DeltaResult<Self> {
+        let log = kernel_segment(segment)?;
+        let [protocol, mut metadata] =
+            newest_actions(&log, engine, [PROTOCOL_NAME, METADATA_NAME])?;
+        let needs = ReaderProtocol::deserialize(&protocol)?;
+        needs.check().map_err(to_kernel)?;
+
+        let schema_text = &mut metadata["schemaString"];
+        let declared = DeclaredSchema::parse(schema_text.as_str().unwrap_or_default())?;
+        *schema_text = declared.for_kernel().into();
+        let configuration = TableConfiguration::try_new(
+            Metadata::deserialize(metadata)?,
+            Protocol::deserialize(protocol)?,
+            TABLE_URL.clone(),
+            segment.version,
+        )?;
+        Ok(Self {
+            schema: Arc::new(TableSchema::new(&configuration, &declared)),
+            kernel: Arc::new(delta_kernel::Snapshot::try_new(log, configuration)?),
+        })
+    }
+}
+
+fn kernel_segment(segment: &Segment) -> DeltaResult<LogSegment> {
+    let parsed = |files: &[LogFile]| Vec::from_iter(files.iter().filter_map(LogFile::parsed));
+    let files = LogSegmentFiles {
+        checkpoint_parts: parsed(&segment.checkpoint),
+        ascending_commit_files: parsed(&segment.commits),
+        latest_commit_file: segment.commits.last().and_then(LogFile::parsed),
+        ..LogSegmentFiles::default()
+    };
+    LogSegment::try_new(files, engine::log_url(""), Some(segment.version), None)
+}
+
+/// The last action of each of these kinds.
+fn newest_actions<const N: usize>(
+    log: &LogSegment,
+    engine: &dyn Engine,
+    kinds: [&str; N],
+) -> DeltaResult<[Value; N]> {
+    let mut found = kinds.map(|_| Value::Null);
+    // Newer commits come first.
+    for batch in log.read_actions(engine, get_commit_schema().project(&kinds)?)? {
+        let batch = batch?.actions.try_into_record_batch()?;
+        for (action, kind) in found.iter_mut().zip(kinds) {
+            if action.is_null() {
+                *action = last_action(&batch, kind)?;
+            }
+        }
+        if !found.iter().any(Value::is_null) {
+            return Ok(found);
+        }
+    }
+    let missing = found
+        .iter()
+        .zip(kinds)
+        .filter(|(action, _)| action.is_null());
+    let missing = Vec::from_iter(missing.map(|(_, kind)| kind)).join(" or ");
+    let listed = &log.listed;
+    let first = (listed
+        .checkpoint_parts
+        .iter()
+        .chain(&listed.ascending_commit_files))
+    .next();
+    let first = first.map_or("", |file| &file.filename);
+    let cause = format!("there is no {missing} action in {first} or after it");
+    Err(delta_kernel::Error::missing_data(cause))
+}
+
+fn last_action(batch: &RecordBatch, kind: &str) -> DeltaResult<Value> {
+    let actions = batch.column(batch.schema().index_of(kind)?);
+    let Some(row) = (0..actions.len()).rfind(|row| actions.is_valid(*row)) else {
+        return Ok(Value::Null);
+    };
+    let mut writer = LineDelimitedWriter::new(Vec::new());
+    writer.write(&batch.slice(row, 1))?;
+    Ok(serde_json::from_slice::<Value>(&writer.into_inner())?[kind].take())
+}

@@ -1,0 +1,39 @@
+//! The log names files by URI, while a [`Location`] is a plain path.
+
+use lakelet_core::storage::Location;
+use lakelet_core::{Error, Result};
+use object_store::path::Path;
+use percent_encoding::percent_decode_str;
+
+/// The file that the log of the table at `root` means.
+pub(crate) fn resolve(root: &Location, uri: &str) -> Result<Location> {
+    let path = percent_decode_str(uri)
+        .decode_utf8()
+        .map_err(|_| Error::corrupt(format!("the path {uri} is not UTF-8")))?;
+    if path.starts_with('/') {
+        root.with_path(Path::default()).join(&path)
+    } else if uri.contains(":/") {
+        Location::parse(&path).or_else(|_| root.join(&path))
+    } else {
+        root.join(&path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_logs_part_is_decoded_and_only_once() {
+        let root = Location::parse("s3a://b/50%25 #1").unwrap();
+        for (uri, expected) in [
+            ("p=a%252F+%20b/f", "s3a://b/50%25 #1/p=a%2F+ b/f"),
+            ("p=12:/f", "s3a://b/50%25 #1/p=12:/f"),
+            ("/other%20table/f", "s3a://b/other table/f"),
+            ("s3://c/t%23/f", "s3://c/t#/f"),
+            ("file:/t/f", "file:/t/f"),
+        ] {
+            assert_eq!(resolve(&root, uri).unwrap().to_string(), expected);
+        }
+    }
+}
