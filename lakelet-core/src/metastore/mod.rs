@@ -1,5 +1,7 @@
 //! Where tables are recorded. A [`Metastore`] deals in neutral records and knows no table format.
 
+#[doc(hidden)]
+pub mod contract;
 mod partition_name;
 mod records;
 

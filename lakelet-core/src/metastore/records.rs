@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::{Error, Result};
+
 /// Free-form parameters of a record.
 pub type Properties = BTreeMap<String, String>;
 
@@ -88,6 +90,17 @@ impl TableRecord {
     pub fn parameter_is(&self, key: &str, value: &str) -> bool {
         self.parameter(key)
             .is_some_and(|stored| stored.eq_ignore_ascii_case(value))
+    }
+
+    /// Fails unless the partition has one value for each partition key.
+    pub fn check_partition(&self, partition: &PartitionRecord) -> Result<()> {
+        let (keys, values) = (self.partition_keys.len(), &partition.values);
+        if keys == 0 || values.len() != keys {
+            return Err(Error::invalid(format!(
+                "the partition {values:?} does not match the table's {keys} partition columns"
+            )));
+        }
+        Ok(())
     }
 
     /// Whether the storage handler, input format or SerDe is a class whose name starts so.

@@ -135,8 +135,7 @@ impl FileSource for SharedSource {
         filters: Vec<Arc<dyn PhysicalExpr>>,
         _: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
-        let not_applied =
-            FilterPushdownPropagation::with_parent_pushdown_result(vec![
+        let not_applied = FilterPushdownPropagation::with_parent_pushdown_result(vec![
                 PushedDown::No;
                 filters.len()
             ]);
