@@ -1,1 +1,38 @@
-//! The Hive Metastore plugin of Lakelet
+//! Finds tables in a Hive Metastore, over Thrift.
+//!
+//! Linking this crate registers the catalog type `hms`. Start at `options` for the settings and
+//! `metastore` for the calls. Below them, `client` picks a server and retries, and `thrift` talks to it.
+//!
+//! This crate reports where a table lives and which properties it has. It opens no data files, and
+//! never asks the server to delete any.
+//!
+//! The first lookup opens the connection, so an unreachable server affects only the statements that
+//! name its catalog.
+
+mod address;
+mod client;
+mod lock;
+mod metastore;
+mod options;
+mod records;
+mod thrift;
+
+use lakelet_core::plugin::MetastorePlugin;
+
+use self::metastore::HmsMetastore;
+
+lakelet_core::register!(
+    MetastorePlugin::new("hms", options::KEYS, HmsMetastore::build)
+        .with_aliases(&["hive_metastore"])
+        .with_uri_scheme("thrift")
+);
+
+/// Makes a property test repeatable and quick.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -71,7 +71,7 @@ impl CatalogFile {
         if self.path().try_exists()? {
             let records = self.open(OpenFlags::empty())?;
             records.execute_batch("BEGIN")?;
-            if !is_blank(&records)? {
+            if !is_blank(&records, &self.path())? {
                 return Ok(records);
             }
         }
@@ -84,7 +84,7 @@ impl CatalogFile {
         std::fs::create_dir_all(&self.folder)?;
         let records = self.open(OpenFlags::SQLITE_OPEN_CREATE)?;
         records.execute_batch("PRAGMA foreign_keys = ON; BEGIN IMMEDIATE")?;
-        if is_blank(&records)? {
+        if is_blank(&records, &self.path())? {
             create(&records)?;
         } else if !self.found_intact.load(Ordering::Relaxed) {
             check_pages(&records)?;
@@ -117,7 +117,7 @@ impl CatalogFile {
 }
 
 /// Whether the file holds nothing yet. Fails unless it is that, or a catalog of our version.
-fn is_blank(records: &Connection) -> Result<bool, Fault> {
+fn is_blank(records: &Connection, path: &Path) -> Result<bool, Fault> {
     let number = |query| records.query_row(query, [], |row| row.get::<_, i32>(0));
     match (
         number("PRAGMA application_id")?,
@@ -130,7 +130,7 @@ fn is_blank(records: &Connection) -> Result<bool, Fault> {
             ))
             .with_help("use a newer Lakelet"),
         )),
-        (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => Ok(true),
+        (0, 0) if path.metadata()?.len() == 0 => Ok(true),
         _ => Err(foreign()),
     }
 }

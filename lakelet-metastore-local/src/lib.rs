@@ -16,6 +16,8 @@ mod lock;
 mod metastore;
 mod queries;
 mod stored;
+#[cfg(test)]
+mod tests;
 
 use lakelet_core::plugin::MetastorePlugin;
 

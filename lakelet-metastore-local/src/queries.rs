@@ -136,12 +136,8 @@ pub(crate) fn add_partitions(
     let mut insert =
         records.prepare("INSERT INTO partitions VALUES (?, ?, ?) ON CONFLICT DO NOTHING")?;
     for partition in partitions {
-        let (keys, values) = (table.partition_keys.len(), &partition.values);
-        if keys == 0 || values.len() != keys {
-            let message = format!("{values:?} does not match the table's {keys} partition columns");
-            return Err(Error::invalid(message).into());
-        }
-        let key = to_json(values)?;
+        table.check_partition(&partition)?;
+        let key = to_json(&partition.values)?;
         insert.execute((id, key, to_json(&StoredPartition::new(partition))?))?;
     }
     Ok(())

@@ -1,0 +1,298 @@
+//! Implements [`Metastore`] with the calls that Hive 2, 3 and 4 have in common.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use hive_metastore as hms;
+use lakelet_core::config::CatalogOptions;
+use lakelet_core::metastore::{
+    DatabaseRecord, Metastore, PartitionFilter, PartitionRecord, SwapOutcome, TableLock,
+    TableRecord, parse_partition_name,
+};
+use lakelet_core::{Context, Error, Result};
+use pilota::FastStr;
+
+use crate::client::{Client, Failure};
+use crate::lock::HmsLock;
+use crate::options::HmsOptions;
+use crate::records;
+use crate::thrift::calls::{self, Thrown};
+
+/// Hive's own clients fetch and add this many at a time.
+const PARTITIONS_PER_CALL: usize = 300;
+const PARALLEL_CALLS: usize = 4;
+/// Without this capability Hive 3 hides such tables, and we could not say why they are refused.
+const INSERT_ONLY_TABLES: i32 = 2;
+
+#[derive(Debug)]
+pub(crate) struct HmsMetastore {
+    client: Arc<Client>,
+    /// Servers before 2.3 lack `get_table_req`, and those from 4.0.1 lack `get_table`.
+    lacks_get_table_req: AtomicBool,
+}
+
+impl HmsMetastore {
+    pub(crate) fn build(options: &CatalogOptions) -> Result<Arc<dyn Metastore>> {
+        Ok(Arc::new(Self {
+            client: Arc::new(Client::new(HmsOptions::new(options)?)),
+            lacks_get_table_req: AtomicBool::new(false),
+        }))
+    }
+
+    async fn fetch_table(&self, database: &str, name: &str) -> Result<Option<hms::Table>> {
+        let is_old = self.lacks_get_table_req.load(Ordering::Relaxed);
+        found(match self.fetch_table_as(is_old, database, name).await {
+            Err(failure) if failure.is(Thrown::UnknownMethod) => {
+                self.lacks_get_table_req.store(!is_old, Ordering::Relaxed);
+                self.fetch_table_as(!is_old, database, name).await
+            }
+            outcome => outcome,
+        })
+    }
+
+    async fn fetch_table_as(
+        &self,
+        is_old: bool,
+        database: &str,
+        name: &str,
+    ) -> Result<hms::Table, Failure> {
+        let (dbname, tbl_name) = (FastStr::new(database), FastStr::new(name));
+        if is_old {
+            let call = calls::GetTable { dbname, tbl_name };
+            return self.client.read(&call).await;
+        }
+        let values = vec![INSERT_ONLY_TABLES.into()];
+        let req = hms::GetTableRequest {
+            db_name: dbname,
+            tbl_name,
+            capabilities: Some(hms::ClientCapabilities { values }),
+        };
+        Ok(self.client.read(&calls::GetTableReq { req }).await?.table)
+    }
+
+    async fn require_table(&self, table: &TableRecord) -> Result<hms::Table> {
+        let TableRecord { database, name, .. } = table;
+        let stored = self.fetch_table(database, name).await?;
+        stored.ok_or_else(|| Error::not_found(format!("table `{database}.{name}` does not exist")))
+    }
+
+    /// Each partition's name, as the server spells it, with the values in it.
+    async fn partition_names(&self, table: &TableRecord) -> Result<Vec<(FastStr, Vec<String>)>> {
+        let call = calls::GetPartitionNames {
+            db_name: FastStr::new(&table.database),
+            tbl_name: FastStr::new(&table.name),
+            max_parts: -1,
+        };
+        let names = self.client.read(&call).await;
+        // For a missing table, one version lists nothing and another throws.
+        if matches!(names.as_deref(), Ok([]) | Err(Failure::Exception(_))) {
+            self.require_table(table).await?;
+        }
+        let with_values = |name: FastStr| match parse_partition_name(&name) {
+            Some(pairs) if pairs.len() == table.partition_keys.len() => {
+                Ok((name, pairs.into_iter().map(|(_, value)| value).collect()))
+            }
+            _ => Err(Error::corrupt(format!(
+                "the partition '{name}' does not match the table's partition columns"
+            ))),
+        };
+        names?.into_iter().map(with_values).collect()
+    }
+}
+
+#[async_trait]
+impl Metastore for HmsMetastore {
+    async fn list_databases(&self) -> Result<Vec<String>> {
+        let names = self.client.read(&calls::GetAllDatabases {}).await?;
+        Ok(records::read_list(names))
+    }
+
+    async fn get_database(&self, name: &str) -> Result<Option<DatabaseRecord>> {
+        let call = calls::GetDatabase {
+            name: FastStr::new(name),
+        };
+        let stored = found(self.client.read(&call).await)?;
+        Ok(stored.map(|stored| records::read_database(name, stored)))
+    }
+
+    async fn list_tables(&self, database: &str) -> Result<Vec<String>> {
+        let db_name = FastStr::new(database);
+        match self.client.read(&calls::GetAllTables { db_name }).await {
+            Err(Failure::Exception(_)) if self.get_database(database).await?.is_none() => {
+                Ok(Vec::new())
+            }
+            names => Ok(records::read_list(names?)),
+        }
+    }
+
+    async fn get_table(&self, database: &str, name: &str) -> Result<Option<TableRecord>> {
+        let stored = self.fetch_table(database, name).await?;
+        Ok(stored.map(|stored| records::read_table(database, name, stored)))
+    }
+
+    /// Filters by name, here. The server's own filters compare by its database's collation, and
+    /// would lose partitions.
+    async fn get_partitions(
+        &self,
+        table: &TableRecord,
+        filter: &PartitionFilter,
+    ) -> Result<Vec<PartitionRecord>> {
+        let mut wanted = self.partition_names(table).await?;
+        filter.retain(&mut wanted, |(_, values)| values);
+        let batches: Vec<_> = wanted
+            .chunks(PARTITIONS_PER_CALL)
+            .map(|batch| calls::GetPartitionsByNames {
+                db_name: FastStr::new(&table.database),
+                tbl_name: FastStr::new(&table.name),
+                names: batch.iter().map(|(name, _)| name.clone()).collect(),
+            })
+            .collect();
+        let fetch = |call| async move {
+            let stored: Vec<_> = self.client.read(&call).await?;
+            Ok(stored.into_iter().map(records::read_partition).collect())
+        };
+        let fetches = stream::iter(batches).map(fetch);
+        fetches.buffered(PARALLEL_CALLS).try_concat().await
+    }
+
+    async fn list_partitions(&self, table: &TableRecord) -> Result<Vec<Vec<String>>> {
+        let names = self.partition_names(table).await?;
+        Ok(names.into_iter().map(|(_, values)| values).collect())
+    }
+
+    async fn create_database(&self, database: &DatabaseRecord) -> Result<()> {
+        let database = records::write_database(database);
+        let call = calls::CreateDatabase { database };
+        Ok(self.client.write(&call).await?)
+    }
+
+    async fn drop_database(&self, name: &str) -> Result<()> {
+        let call = calls::DropDatabase {
+            name: FastStr::new(name),
+            delete_data: false,
+            cascade: false,
+        };
+        Ok(self.client.write(&call).await?)
+    }
+
+    async fn create_table(&self, table: &TableRecord) -> Result<()> {
+        let tbl = records::write_table(table, hms::Table::default());
+        let database = &table.database;
+        match self.client.write(&calls::CreateTable { tbl }).await {
+            Err(failure)
+                if failure.is(Thrown::Invalid) && self.get_database(database).await?.is_none() =>
+            {
+                let message = format!("schema `{database}` does not exist");
+                Err(Error::not_found(message))
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    async fn drop_table(&self, database: &str, name: &str) -> Result<()> {
+        let call = calls::DropTable {
+            dbname: FastStr::new(database),
+            name: FastStr::new(name),
+            delete_data: false,
+        };
+        Ok(self.client.write(&call).await?)
+    }
+
+    async fn swap_table(
+        &self,
+        table: &TableRecord,
+        key: &str,
+        expected: &str,
+    ) -> Result<SwapOutcome> {
+        // Older servers ignore the expected value, so it is compared here too.
+        let stored = self.require_table(table).await?;
+        let current = stored.parameters.as_ref().and_then(|all| all.get(key));
+        if current.map(FastStr::as_str) != Some(expected) {
+            return Ok(SwapOutcome::Conflict);
+        }
+        let properties = [
+            ("DO_NOT_UPDATE_STATS".into(), "true".into()),
+            ("expected_parameter_key".into(), FastStr::new(key)),
+            ("expected_parameter_value".into(), FastStr::new(expected)),
+        ];
+        let call = calls::AlterTable {
+            dbname: FastStr::new(&table.database),
+            tbl_name: FastStr::new(&table.name),
+            new_tbl: records::write_table(table, stored),
+            environment_context: hms::EnvironmentContext {
+                properties: Some(properties.into()),
+            },
+        };
+        match self.client.write(&call).await {
+            Ok(()) => Ok(SwapOutcome::Applied),
+            Err(Failure::Exception(exception))
+                if exception.message.contains("The table has been modified") =>
+            {
+                Ok(SwapOutcome::Conflict)
+            }
+            Err(failure) if failure.is(Thrown::Other) => Ok(SwapOutcome::Unknown(failure.into())),
+            Err(Failure::NoAnswer(error)) => Ok(SwapOutcome::Unknown(error)),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    async fn lock_table(&self, database: &str, name: &str) -> Result<Option<Box<dyn TableLock>>> {
+        let lock = HmsLock::acquire(&self.client, database, name).await;
+        let lock = lock.context(|| format!("cannot lock table `{database}.{name}`"))?;
+        Ok(Some(Box::new(lock)))
+    }
+
+    async fn add_partitions(
+        &self,
+        table: &TableRecord,
+        partitions: &[PartitionRecord],
+    ) -> Result<()> {
+        partitions
+            .iter()
+            .try_for_each(|partition| table.check_partition(partition))?;
+        // The server refuses a request that names a partition twice.
+        let mut seen = HashSet::new();
+        let mut distinct: Vec<_> = partitions.iter().collect();
+        distinct.retain(|partition| seen.insert(&partition.values));
+        for batch in distinct.chunks(PARTITIONS_PER_CALL) {
+            let write = |partition: &&PartitionRecord| records::write_partition(table, partition);
+            let request = hms::AddPartitionsRequest {
+                db_name: FastStr::new(&table.database),
+                tbl_name: FastStr::new(&table.name),
+                parts: batch.iter().map(write).collect(),
+                if_not_exists: true,
+                need_result: Some(false),
+                cat_name: None,
+            };
+            let call = calls::AddPartitionsReq { request };
+            if let Err(failure) = self.client.write(&call).await {
+                if failure.is(Thrown::Invalid) {
+                    self.require_table(table).await?;
+                }
+                return Err(failure.into());
+            }
+        }
+        Ok(())
+    }
+
+    async fn drop_partition(&self, table: &TableRecord, values: &[String]) -> Result<()> {
+        let call = calls::DropPartition {
+            db_name: FastStr::new(&table.database),
+            tbl_name: FastStr::new(&table.name),
+            part_vals: records::write_list(values),
+            delete_data: false,
+        };
+        self.client.write(&call).await?;
+        Ok(())
+    }
+}
+
+fn found<T>(outcome: Result<T, Failure>) -> Result<Option<T>> {
+    match outcome {
+        Err(failure) if failure.is(Thrown::NoSuchObject) => Ok(None),
+        outcome => Ok(Some(outcome?)),
+    }
+}

@@ -1,0 +1,136 @@
+//! The calls that we make, each a struct of its arguments, and the exceptions that they throw.
+
+use hive_metastore as hms;
+use lakelet_core::{Error, ErrorKind};
+use pilota::FastStr;
+use pilota::thrift::Message;
+
+pub(crate) trait Call: Message + Sync {
+    const METHOD: &'static str;
+    /// The exceptions that we tell apart, by their numbers in the method's `throws` clause.
+    const THROWS: &'static [(i16, Thrown)];
+    /// The generated union of the reply and the exceptions.
+    type Result: Message;
+    type Reply: Send;
+
+    fn reply(result: Self::Result) -> Option<Self::Reply>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Thrown {
+    /// No such database, table, partition or lock.
+    NoSuchObject,
+    AlreadyExists,
+    /// An invalid object or operation, which was refused before anything changed.
+    Invalid,
+    /// This version of Hive lacks the call.
+    UnknownMethod,
+    /// Mostly `MetaException`, which Hive throws for anything, even after a change is committed.
+    Other,
+}
+
+/// What a server answered in place of a reply.
+#[derive(Debug)]
+pub(crate) struct Exception {
+    pub(crate) thrown: Thrown,
+    pub(crate) message: String,
+}
+
+impl From<Exception> for Error {
+    fn from(Exception { thrown, message }: Exception) -> Self {
+        let denials = ["AccessControlException", "Permission denied"];
+        let kind = match thrown {
+            Thrown::NoSuchObject => ErrorKind::NotFound,
+            Thrown::AlreadyExists => ErrorKind::AlreadyExists,
+            Thrown::Invalid => ErrorKind::Invalid,
+            Thrown::UnknownMethod => ErrorKind::Unsupported,
+            Thrown::Other if denials.iter().any(|text| message.contains(text)) => ErrorKind::Denied,
+            Thrown::Other => ErrorKind::Io,
+        };
+        Self::new(kind, format!("the Hive Metastore says: {message}"))
+    }
+}
+
+macro_rules! calls {
+    ($(
+        $name:ident = $method:literal -> $reply:ty, throws [$($id:literal: $thrown:ident),*],
+        $arguments:ident, $result:ident;
+    )*) => {$(
+        pub(crate) type $name = hms::$arguments;
+
+        impl Call for $name {
+            const METHOD: &'static str = $method;
+            const THROWS: &'static [(i16, Thrown)] = &[$(($id, Thrown::$thrown)),*];
+            type Result = hms::$result;
+            type Reply = $reply;
+
+            fn reply(result: Self::Result) -> Option<Self::Reply> {
+                match result {
+                    hms::$result::Ok(reply) => Some(reply),
+                    #[allow(unreachable_patterns, reason = "some calls declare no exception")]
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+
+calls! {
+    GetAllDatabases = "get_all_databases" -> Vec<FastStr>, throws [],
+        ThriftHiveMetastoreGetAllDatabasesArgsSend,
+        ThriftHiveMetastoreGetAllDatabasesResultRecv;
+    GetDatabase = "get_database" -> hms::Database, throws [1: NoSuchObject],
+        ThriftHiveMetastoreGetDatabaseArgsSend,
+        ThriftHiveMetastoreGetDatabaseResultRecv;
+    CreateDatabase = "create_database" -> (), throws [1: AlreadyExists, 2: Invalid],
+        ThriftHiveMetastoreCreateDatabaseArgsSend,
+        ThriftHiveMetastoreCreateDatabaseResultRecv;
+    DropDatabase = "drop_database" -> (), throws [1: NoSuchObject, 2: Invalid],
+        ThriftHiveMetastoreDropDatabaseArgsSend,
+        ThriftHiveMetastoreDropDatabaseResultRecv;
+    GetAllTables = "get_all_tables" -> Vec<FastStr>, throws [],
+        ThriftHiveMetastoreGetAllTablesArgsSend,
+        ThriftHiveMetastoreGetAllTablesResultRecv;
+    GetTable = "get_table" -> hms::Table, throws [2: NoSuchObject],
+        ThriftHiveMetastoreGetTableArgsSend,
+        ThriftHiveMetastoreGetTableResultRecv;
+    GetTableReq = "get_table_req" -> hms::GetTableResult, throws [2: NoSuchObject],
+        ThriftHiveMetastoreGetTableReqArgsSend,
+        ThriftHiveMetastoreGetTableReqResultRecv;
+    CreateTable = "create_table" -> (), throws [1: AlreadyExists, 2: Invalid, 4: NoSuchObject],
+        ThriftHiveMetastoreCreateTableArgsSend,
+        ThriftHiveMetastoreCreateTableResultRecv;
+    DropTable = "drop_table" -> (), throws [1: NoSuchObject],
+        ThriftHiveMetastoreDropTableArgsSend,
+        ThriftHiveMetastoreDropTableResultRecv;
+    AlterTable = "alter_table_with_environment_context" -> (), throws [1: Invalid],
+        ThriftHiveMetastoreAlterTableWithEnvironmentContextArgsSend,
+        ThriftHiveMetastoreAlterTableWithEnvironmentContextResultRecv;
+    GetPartitionNames = "get_partition_names" -> Vec<FastStr>, throws [],
+        ThriftHiveMetastoreGetPartitionNamesArgsSend,
+        ThriftHiveMetastoreGetPartitionNamesResultRecv;
+    GetPartitionsByNames = "get_partitions_by_names" -> Vec<hms::Partition>, throws [2: NoSuchObject],
+        ThriftHiveMetastoreGetPartitionsByNamesArgsSend,
+        ThriftHiveMetastoreGetPartitionsByNamesResultRecv;
+    AddPartitionsReq = "add_partitions_req" -> hms::AddPartitionsResult, throws [1: Invalid, 2: AlreadyExists],
+        ThriftHiveMetastoreAddPartitionsReqArgsSend,
+        ThriftHiveMetastoreAddPartitionsReqResultRecv;
+    DropPartition = "drop_partition" -> bool, throws [1: NoSuchObject],
+        ThriftHiveMetastoreDropPartitionArgsSend,
+        ThriftHiveMetastoreDropPartitionResultRecv;
+    Lock = "lock" -> hms::LockResponse, throws [],
+        ThriftHiveMetastoreLockArgsSend,
+        ThriftHiveMetastoreLockResultRecv;
+    CheckLock = "check_lock" -> hms::LockResponse, throws [3: NoSuchObject],
+        ThriftHiveMetastoreCheckLockArgsSend,
+        ThriftHiveMetastoreCheckLockResultRecv;
+    Unlock = "unlock" -> (), throws [1: NoSuchObject],
+        ThriftHiveMetastoreUnlockArgsSend,
+        ThriftHiveMetastoreUnlockResultRecv;
+    Heartbeat = "heartbeat" -> (), throws [1: NoSuchObject],
+        ThriftHiveMetastoreHeartbeatArgsSend,
+        ThriftHiveMetastoreHeartbeatResultRecv;
+    ShowLocks = "show_locks" -> hms::ShowLocksResponse, throws [],
+        ThriftHiveMetastoreShowLocksArgsSend,
+        ThriftHiveMetastoreShowLocksResultRecv;
+}
