@@ -8,13 +8,16 @@
 //! records that it names, [`mod@format`] opens them and plans files, [`scan`] reads those, and
 //! [`storage`] fetches their bytes.
 
+mod catalog;
 pub mod config;
 mod error;
 pub mod format;
 pub mod metastore;
 pub mod plugin;
 pub mod scan;
+mod session;
 mod settings;
+mod sql;
 pub mod storage;
 pub mod types;
 
@@ -23,6 +26,8 @@ pub use inventory::submit as register;
 
 pub use self::config::Config;
 pub use self::error::{Context, Error, ErrorKind, Result};
+pub use self::session::{Engine, Rows, Session};
+pub use self::sql::{Statements, split_statements};
 
 /// Makes a property test repeatable and quick.
 #[cfg(test)]

@@ -12,6 +12,7 @@ use datafusion::arrow::array::timezone::Tz;
 pub use self::catalog::CatalogOptions;
 pub use self::layers::ConfigBuilder;
 use self::layers::Setting;
+pub(crate) use self::values::MAX_THREADS;
 use crate::{Context, Error, Result, plugin};
 
 const TOP_KEYS: [&str; 6] = [

@@ -1,7 +1,7 @@
 //! Finds the one format of a record or of a CREATE TABLE statement.
 
 use super::TableDefinition;
-use crate::metastore::{TableKind, TableRecord};
+use crate::metastore::TableRecord;
 use crate::plugin::{self, FormatPlugin};
 use crate::{Error, Result};
 
@@ -12,7 +12,7 @@ pub(crate) fn of_record(record: &TableRecord) -> Result<&'static FormatPlugin> {
 
 fn among<'a>(plugins: Vec<&'a FormatPlugin>, record: &TableRecord) -> Result<&'a FormatPlugin> {
     // First, because some views carry a table format's markers.
-    if matches!(record.kind, TableKind::View | TableKind::MaterializedView) {
+    if record.kind.is_view() {
         return Err(Error::unsupported("it is a view, and views cannot be read")
             .with_help("SHOW CREATE TABLE shows its query"));
     }

@@ -52,6 +52,14 @@ pub trait TableFormat: Debug + Send + Sync {
         ))
     }
 
+    /// The `WITH` options, besides `format`, that would register this record's table again.
+    fn registration_options(&self, record: &TableRecord) -> Vec<(&'static str, String)> {
+        self.location(record)
+            .map(|location| ("location", location))
+            .into_iter()
+            .collect()
+    }
+
     /// The keys, in lower case, that `SET` takes for this format. See [`TableContext::setting`].
     fn settings(&self) -> &'static [&'static str] {
         &[]

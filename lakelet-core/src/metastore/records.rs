@@ -47,6 +47,11 @@ impl TableKind {
         }
     }
 
+    /// Whether the record holds a query.
+    pub fn is_view(self) -> bool {
+        matches!(self, Self::View | Self::MaterializedView)
+    }
+
     /// Reads a stored name. An unknown one is external, so that its data is never deleted.
     pub fn from_hive(name: &str) -> Self {
         [Self::Managed, Self::View, Self::MaterializedView]

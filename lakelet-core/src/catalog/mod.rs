@@ -1,0 +1,188 @@
+//! From names to records and opened tables. Only what a statement names is fetched, and afresh.
+
+pub(crate) mod information_schema;
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::config::CatalogOptions;
+use crate::format::{Table, detect};
+use crate::metastore::{Metastore, TableRecord};
+use crate::session::Scope;
+use crate::{Context, Error, ErrorKind, Result};
+
+/// How many tables a listing opens at once.
+pub(crate) const LISTING_CONCURRENCY: usize = 8;
+
+/// A metastore under a name.
+#[derive(Debug)]
+pub(crate) struct Catalog {
+    pub(crate) name: String,
+    pub(crate) default_schema: String,
+    metastore: Arc<dyn Metastore>,
+    read_only: bool,
+}
+
+impl Catalog {
+    pub(crate) const DEFAULT_SCHEMA: &str = "default";
+
+    pub(crate) fn new(options: &CatalogOptions, all_read_only: bool) -> Result<Self> {
+        Ok(Self {
+            name: options.name().to_owned(),
+            default_schema: options
+                .text("default_schema")
+                .unwrap_or(Self::DEFAULT_SCHEMA)
+                .to_lowercase(),
+            metastore: options.build_metastore()?,
+            read_only: all_read_only || options.flag("read_only")? == Some(true),
+        })
+    }
+
+    /// The metastore, for a statement that changes it.
+    pub(crate) fn writable(&self) -> Result<&dyn Metastore> {
+        if self.read_only {
+            return Err(Error::new(
+                ErrorKind::Denied,
+                format!("catalog {} is read-only", self.name),
+            ));
+        }
+        Ok(self.metastore.as_ref())
+    }
+
+    /// In order.
+    pub(crate) async fn schema_names(&self) -> Result<Vec<String>> {
+        let mut names = self
+            .metastore
+            .list_databases()
+            .await
+            .context(|| format!("cannot list the schemas of {}", self.name))?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    pub(crate) fn schema(self: &Arc<Self>, name: &str) -> SchemaName {
+        SchemaName {
+            catalog: Arc::clone(self),
+            name: name.to_owned(),
+        }
+    }
+}
+
+/// A schema that may or may not exist.
+#[derive(Clone, Debug)]
+pub(crate) struct SchemaName {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) name: String,
+}
+
+impl SchemaName {
+    pub(crate) fn is_information_schema(&self) -> bool {
+        self.name == information_schema::NAME
+    }
+
+    pub(crate) async fn exists(&self) -> Result<bool> {
+        if self.is_information_schema() {
+            return Ok(true);
+        }
+        let record = self.catalog.metastore.get_database(&self.name).await;
+        Ok(record
+            .context(|| format!("cannot read schema {self}"))?
+            .is_some())
+    }
+
+    pub(crate) async fn require(&self) -> Result<()> {
+        if self.exists().await? {
+            return Ok(());
+        }
+        let others = self.catalog.schema_names().await.unwrap_or_default();
+        Err(Error::not_found(format!("schema {self} does not exist"))
+            .suggesting(&self.name, others))
+    }
+
+    /// In order. A missing schema is an error.
+    pub(crate) async fn table_names(&self) -> Result<Vec<String>> {
+        if self.is_information_schema() {
+            return Ok(information_schema::table_names());
+        }
+        let names = self.catalog.metastore.list_tables(&self.name).await;
+        let mut names = names.context(|| format!("cannot list the tables of {self}"))?;
+        if names.is_empty() {
+            self.require().await?;
+        }
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    pub(crate) fn table(&self, name: &str) -> TableName {
+        TableName {
+            schema: self.clone(),
+            name: name.to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for SchemaName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.catalog.name, self.name)
+    }
+}
+
+/// A table that may or may not exist.
+#[derive(Clone, Debug)]
+pub(crate) struct TableName {
+    pub(crate) schema: SchemaName,
+    pub(crate) name: String,
+}
+
+impl TableName {
+    pub(crate) fn metastore(&self) -> &Arc<dyn Metastore> {
+        &self.schema.catalog.metastore
+    }
+
+    pub(crate) async fn find(&self) -> Result<Option<TableRecord>> {
+        self.metastore()
+            .get_table(&self.schema.name, &self.name)
+            .await
+            .context(|| self.cannot_read())
+    }
+
+    pub(crate) async fn record(&self) -> Result<TableRecord> {
+        if let Some(record) = self.find().await? {
+            return Ok(record);
+        }
+        let missing = Error::not_found(format!("table {self} does not exist"));
+        Err(match self.schema.table_names().await {
+            Ok(others) => missing.suggesting(&self.name, others),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => cause.context(missing),
+            Err(_) => missing,
+        })
+    }
+
+    pub(crate) async fn open(&self, scope: &Scope) -> Result<Arc<dyn Table>> {
+        self.open_record(self.record().await?, scope)
+            .await
+            .context(|| self.cannot_read())
+    }
+
+    /// Its errors do not name the table.
+    pub(crate) async fn open_record(
+        &self,
+        record: TableRecord,
+        scope: &Scope,
+    ) -> Result<Arc<dyn Table>> {
+        detect::of_record(&record)?
+            .format
+            .open(record, scope.table_context(self))
+            .await
+    }
+
+    pub(crate) fn cannot_read(&self) -> String {
+        format!("cannot read table {self}")
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}

@@ -1,0 +1,112 @@
+//! What all sessions share: memory, storage, caches and the configured catalogs.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::{FairSpillPool, TrackConsumersPool};
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::prelude::SessionConfig;
+use parking_lot::Mutex;
+
+use super::{Scope, Session};
+use crate::catalog::Catalog;
+use crate::storage::Storage;
+use crate::{Config, Context, Result, sql};
+
+/// The cache of footers and table metadata may take this part of the memory limit, up to a cap.
+const CACHE_DIVISOR: usize = 8;
+const MAX_CACHE_BYTES: usize = 1 << 30;
+
+/// How many of the largest users of memory an out-of-memory error names.
+const REPORTED_CONSUMERS: NonZeroUsize = NonZeroUsize::new(3).expect("3 is not 0");
+
+/// A query engine. Clones share everything.
+#[derive(Clone, Debug)]
+pub struct Engine(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    config: Config,
+    storage: Storage,
+    runtime: Arc<RuntimeEnv>,
+    catalogs: BTreeMap<String, Arc<Catalog>>,
+}
+
+impl Engine {
+    /// Builds an engine. Catalogs connect on first use, so this reaches none of them.
+    pub fn new(config: Config) -> Result<Self> {
+        let pool =
+            TrackConsumersPool::new(FairSpillPool::new(config.memory_limit), REPORTED_CONSUMERS);
+        let mut runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool));
+        if let Some(folder) = &config.spill_dir {
+            std::fs::create_dir_all(folder)
+                .context(|| format!("cannot use spill_dir {}", folder.display()))?;
+            runtime = runtime.with_temp_file_path(folder);
+        }
+        let catalogs = config.catalogs.iter().map(|options| {
+            Ok((
+                options.name().to_owned(),
+                Arc::new(Catalog::new(options, config.read_only)?),
+            ))
+        });
+        Ok(Self(Arc::new(Shared {
+            storage: Storage::new((config.memory_limit / CACHE_DIVISOR).min(MAX_CACHE_BYTES) as u64),
+            runtime: runtime.build_arc()?,
+            catalogs: catalogs.collect::<Result<_>>()?,
+            config,
+        })))
+    }
+
+    /// Opens a session in the default catalog and schema.
+    pub fn session(&self) -> Result<Session> {
+        let Shared {
+            config, catalogs, ..
+        } = self.0.as_ref();
+        let mut scope = Scope {
+            engine: self.clone(),
+            catalogs: catalogs.clone(),
+            current_catalog: None,
+            current_schema: String::new(),
+            settings: Arc::default(),
+            notices: Default::default(),
+            datafusion: self.datafusion_state(self.datafusion_defaults()),
+        };
+        scope.enter_default_catalog();
+        if let Some(schema) = &config.default_schema {
+            scope.current_schema.clone_from(schema);
+        }
+        Ok(Session {
+            scope: Arc::new(Mutex::new(scope)),
+        })
+    }
+
+    /// The way to every file that this engine reads.
+    pub fn storage(&self) -> &Storage {
+        &self.0.storage
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// DataFusion's settings before any SET.
+    pub(crate) fn datafusion_defaults(&self) -> SessionConfig {
+        let mut defaults = SessionConfig::new()
+            .with_target_partitions(self.0.config.threads)
+            .with_create_default_catalog_and_schema(false);
+        let options = defaults.options_mut();
+        options.execution.time_zone = Some(self.0.config.time_zone.clone());
+        options.sql_parser.parse_float_as_decimal = true;
+        defaults
+    }
+
+    /// Some functions take the time zone when they are registered, so a SET builds this anew.
+    pub(crate) fn datafusion_state(&self, config: SessionConfig) -> SessionState {
+        let builder = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(Arc::clone(&self.0.runtime));
+        sql::add_dialect_rules(builder.with_default_features()).build()
+    }
+}

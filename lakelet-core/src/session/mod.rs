@@ -1,0 +1,63 @@
+//! An engine, its sessions, and the results of their statements.
+
+mod engine;
+mod rows;
+mod scope;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+
+pub use self::engine::Engine;
+pub use self::rows::Rows;
+pub(crate) use self::scope::Scope;
+use crate::sql::Statement;
+use crate::{Error, Result};
+
+/// One user's attached catalogs, current schema and settings. Clones share them.
+#[derive(Clone, Debug)]
+pub struct Session {
+    scope: Arc<Mutex<Scope>>,
+}
+
+impl Session {
+    /// Runs one statement, or plans it if it is a query, whose rows it then returns.
+    ///
+    /// For a script, see [`split_statements`](crate::split_statements).
+    pub async fn execute(&self, sql: &str) -> Result<Option<Rows>> {
+        let run = async {
+            match Statement::parse(sql)? {
+                Some(statement) => statement.run(self).await,
+                None => Ok(None),
+            }
+        };
+        AssertUnwindSafe(run.boxed())
+            .catch_unwind()
+            .await
+            .unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
+    }
+
+    /// What the user should know beside the results so far. Reading rows may add to it.
+    pub fn take_notices(&self) -> Vec<String> {
+        self.scope.lock().notices.take()
+    }
+
+    /// The catalog and the schema in which bare names are looked up.
+    pub fn current_schema(&self) -> (Option<String>, String) {
+        let scope = self.scope.lock();
+        (scope.current_catalog.clone(), scope.current_schema.clone())
+    }
+
+    /// The state as it is now, which one statement works with from start to end.
+    pub(crate) fn scope(&self) -> Scope {
+        let mut scope = self.scope.lock().clone();
+        scope.datafusion.mark_start_execution();
+        scope
+    }
+
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Scope) -> T) -> T {
+        change(&mut self.scope.lock())
+    }
+}

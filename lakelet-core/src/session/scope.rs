@@ -1,0 +1,97 @@
+//! A session's state, and how names resolve in it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::execution::SessionState;
+
+use super::Engine;
+use crate::catalog::{Catalog, SchemaName, TableName};
+use crate::format::{Notices, TableContext};
+use crate::settings::Settings;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Scope {
+    pub(crate) engine: Engine,
+    pub(crate) catalogs: BTreeMap<String, Arc<Catalog>>,
+    pub(crate) current_catalog: Option<String>,
+    pub(crate) current_schema: String,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) notices: Notices,
+    pub(crate) datafusion: SessionState,
+}
+
+impl Scope {
+    /// The named catalog, or the current one. Names are in lower case here and below.
+    pub(crate) fn catalog(&self, name: Option<&str>) -> Result<Arc<Catalog>> {
+        let name = name.or(self.current_catalog.as_deref()).ok_or_else(|| {
+            Error::invalid("no catalog is in use").with_help("name one, or choose one with USE")
+        })?;
+        self.catalogs.get(name).cloned().ok_or_else(|| {
+            Error::not_found(format!("catalog {name} does not exist"))
+                .suggesting(name, self.catalogs.keys())
+        })
+    }
+
+    /// `[[catalog.]schema]`; with no parts, the current schema.
+    pub(crate) fn schema(&self, parts: &[String]) -> Result<SchemaName> {
+        let (catalog, schema) = match parts {
+            [] => (None, &self.current_schema),
+            [schema] => (None, schema),
+            [catalog, schema] => (Some(catalog.as_str()), schema),
+            _ => {
+                return Err(Error::invalid(format!(
+                    "{} has too many parts for a schema",
+                    parts.join(".")
+                )));
+            }
+        };
+        Ok(SchemaName {
+            catalog: self.catalog(catalog)?,
+            name: schema.clone(),
+        })
+    }
+
+    /// `[[catalog.]schema.]table`.
+    pub(crate) fn table(&self, parts: &[String]) -> Result<TableName> {
+        match parts {
+            [schema @ .., name] if schema.len() <= 2 => Ok(TableName {
+                schema: self.schema(schema)?,
+                name: name.clone(),
+            }),
+            _ => Err(Error::invalid(format!(
+                "{} has too many parts for a table",
+                parts.join(".")
+            ))),
+        }
+    }
+
+    pub(crate) fn table_context(&self, table: &TableName) -> TableContext {
+        TableContext {
+            name: table.to_string().into(),
+            storage: self.engine.storage().clone(),
+            metastore: Arc::clone(table.metastore()),
+            settings: Arc::clone(&self.settings),
+            notices: self.notices.clone(),
+        }
+    }
+
+    pub(crate) fn enter(&mut self, schema: &SchemaName) {
+        self.current_catalog = Some(schema.catalog.name.clone());
+        self.current_schema.clone_from(&schema.name);
+    }
+
+    pub(crate) fn enter_default_catalog(&mut self) {
+        let catalog = self
+            .engine
+            .config()
+            .default_catalog
+            .as_ref()
+            .and_then(|name| self.catalogs.get(name));
+        self.current_catalog = catalog.map(|catalog| catalog.name.clone());
+        self.current_schema = catalog
+            .map_or(Catalog::DEFAULT_SCHEMA, |catalog| &catalog.default_schema)
+            .to_owned();
+    }
+}

@@ -1,0 +1,182 @@
+//! The SQL front end. Each family of statements has a module that parses and runs it. Only queries
+//! go to DataFusion, whose parser knows little of Hive's DDL and of ATTACH.
+
+mod column_type;
+mod connect;
+mod copy;
+mod create_table;
+mod cursor;
+mod describe;
+mod lexer;
+mod query;
+mod schema;
+mod set;
+mod show;
+mod show_create;
+mod table;
+
+use self::cursor::Cursor;
+pub use self::lexer::{Statements, split_statements};
+pub(crate) use self::query::add_dialect_rules;
+use crate::{Error, ErrorKind, Result, Rows, Session};
+
+const MAX_STATEMENT_BYTES: usize = 16 << 20;
+
+/// First words of statements that other engines run and Lakelet does not.
+const REFUSED: [&str; 24] = [
+    "add",
+    "analyze",
+    "begin",
+    "cache",
+    "call",
+    "checkpoint",
+    "comment",
+    "commit",
+    "deallocate",
+    "delete",
+    "execute",
+    "grant",
+    "insert",
+    "install",
+    "load",
+    "merge",
+    "optimize",
+    "prepare",
+    "refresh",
+    "revoke",
+    "rollback",
+    "start",
+    "truncate",
+    "update",
+];
+
+#[derive(Debug)]
+pub(crate) enum Statement {
+    Query(query::Query),
+    Copy(copy::CopyTo),
+    Connect(connect::Connect),
+    Set(set::Set),
+    Show(show::Show),
+    Describe(describe::Describe),
+    Schema(schema::SchemaChange),
+    Table(table::TableChange),
+}
+
+impl Statement {
+    /// `None` if the text holds only blanks and comments.
+    pub(crate) fn parse(sql: &str) -> Result<Option<Self>> {
+        if sql.len() > MAX_STATEMENT_BYTES {
+            let message = format!(
+                "the statement is longer than {} MiB",
+                MAX_STATEMENT_BYTES >> 20
+            );
+            return Err(Error::new(ErrorKind::LimitExceeded, message));
+        }
+        let Statements { complete, rest } = split_statements(sql);
+        let mut texts = complete
+            .into_iter()
+            .chain((!rest.is_empty()).then_some(rest));
+        let Some(text) = texts.next() else {
+            return Ok(None);
+        };
+        if texts.next().is_some() {
+            return Err(Error::invalid(
+                "there are several statements where one is expected",
+            ));
+        }
+
+        let mut cursor = Cursor::new(text)?;
+        let (first, second) = (cursor.word_at(0), cursor.word_at(1));
+        let statement = match (first.as_str(), second.as_str()) {
+            ("attach" | "detach" | "use", _) => {
+                Self::Connect(connect::Connect::parse(&mut cursor)?)
+            }
+            ("set" | "reset", _) => Self::Set(set::Set::parse(&mut cursor)?),
+            ("describe" | "desc", _) | ("show", "columns") => {
+                Self::Describe(describe::Describe::parse(&mut cursor)?)
+            }
+            ("show", _) => Self::Show(show::Show::parse(&mut cursor)?),
+            ("create" | "drop", "schema" | "database") => {
+                Self::Schema(schema::SchemaChange::parse(&mut cursor)?)
+            }
+            ("create", "table" | "external")
+            | ("drop" | "alter", "table")
+            | ("msck" | "repair", _) => Self::Table(table::TableChange::parse(&mut cursor)?),
+            ("create", "or") => return Err(refusal("CREATE OR REPLACE")),
+            ("create" | "drop" | "alter", _) => {
+                return Err(refusal(&format!("{first} {second}").to_uppercase()));
+            }
+            (first, _) if REFUSED.contains(&first) => return Err(refusal(&first.to_uppercase())),
+            ("copy", _) => Self::Copy(copy::CopyTo::parse(cursor.take_rest())?),
+            _ => Self::Query(query::Query::parse(cursor.take_rest())?),
+        };
+        cursor.expect_end()?;
+        Ok(Some(statement))
+    }
+
+    pub(crate) async fn run(self, session: &Session) -> Result<Option<Rows>> {
+        let scope = session.scope();
+        match self {
+            Self::Query(query) => query
+                .plan(&scope)
+                .await
+                .map(|plan| Some(Rows::of_plan(scope, plan))),
+            Self::Show(show) => show.run(scope).await.map(Some),
+            Self::Describe(describe) => describe.run(scope).await.map(Some),
+            Self::Copy(copy) => copy.run(scope).await.map(|()| None),
+            Self::Connect(connect) => connect.run(session, &scope).await.map(|()| None),
+            Self::Set(set) => session.update(|scope| set.run(scope)).map(|()| None),
+            Self::Schema(change) => change.run(&scope).await.map(|()| None),
+            Self::Table(change) => change.run(&scope).await.map(|()| None),
+        }
+    }
+}
+
+fn refusal(what: &str) -> Error {
+    Error::unsupported(format!("{what} is not supported"))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const SAMPLES: [&str; 8] = [
+        "CREATE EXTERNAL TABLE a.b (x map<int,struct<y:decimal(3,1)>> COMMENT 'é') PARTITIONED BY (p date) ROW FORMAT \
+         DELIMITED FIELDS TERMINATED BY '\\001' STORED AS TEXTFILE LOCATION '/t' TBLPROPERTIES ('k' = '\\u00e9')",
+        "CREATE TABLE t (a int, p string) PARTITIONED BY (p) WITH (format = 'text', location = '/t')",
+        "ATTACH 'thrift://h:1' AS h (TYPE hms, READ_ONLY, uri ['a', 'b'])",
+        "SET a.b-c = 'é' -- note",
+        "SHOW TABLES EXTENDED IN a.b LIKE 'é%'",
+        "ALTER TABLE t ADD IF NOT EXISTS PARTITION (p = -1.5, q = NULL) LOCATION '/p'",
+        "SELECT E'\\'', $$;$$ FROM `t` FOR VERSION AS OF 3 /* é /* */ */",
+        "COPY (SELECT 1) TO '/t.csv' STORED AS CSV",
+    ];
+
+    #[test]
+    fn the_samples_parse() {
+        for sample in SAMPLES {
+            assert!(Statement::parse(sample).unwrap().is_some(), "{sample}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_damaged_statement_parses_or_is_refused(
+            sample in prop::sample::select(&SAMPLES[..]),
+            at in any::<prop::sample::Index>(),
+            removed in 0..40usize,
+            inserted in "['\"`\\\\()<>,.;=$é0 -]{0,3}",
+        ) {
+            let mut text: Vec<char> = sample.chars().collect();
+            let start = at.index(text.len());
+            text.splice(start..text.len().min(start + removed), inserted.chars());
+            if let Err(error) = Statement::parse(&String::from_iter(text)) {
+                prop_assert_ne!(error.kind(), ErrorKind::Internal);
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Queries: DataFusion plans them, after Lakelet has fetched their tables.
+
+mod clauses;
+mod mixed_numbers;
+mod names;
+mod struct_fields;
+mod tables;
+mod tokens;
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::Analyzer;
+use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::ast;
+
+use self::clauses::Relations;
+use self::tokens::Names;
+use super::refusal;
+use crate::session::Scope;
+use crate::{Error, Result};
+
+/// How deep brackets and subqueries may nest, as sqlparser counts.
+const MAX_NESTING: usize = 256;
+
+/// A SELECT, VALUES or the like, or the EXPLAIN of one.
+#[derive(Debug)]
+pub(crate) struct Query {
+    statement: Box<Statement>,
+    names: Names,
+    relations: Relations,
+}
+
+impl Query {
+    pub(super) fn parse(sql: &str) -> Result<Self> {
+        let (statement, names) = Self::parse_statement(sql)?;
+        Self::new(statement, names)
+    }
+
+    /// Any statement that DataFusion knows, with its names in lower case and its AS OF clauses set aside.
+    pub(super) fn parse_statement(sql: &str) -> Result<(Statement, Names)> {
+        let (tokens, names) = tokens::prepare(sql)?;
+        let mut statements = DFParserBuilder::new(tokens)
+            .with_recursion_limit(MAX_NESTING)
+            .build()?
+            .parse_statements()?;
+        let statement = statements.pop_front().filter(|_| statements.is_empty());
+        Ok((
+            statement.ok_or_else(|| Error::syntax("syntax error: expected one statement"))?,
+            names,
+        ))
+    }
+
+    pub(super) fn new(mut statement: Statement, names: Names) -> Result<Self> {
+        let explained = match &mut statement {
+            Statement::Explain(explain) => explain.statement.as_mut(),
+            other => other,
+        };
+        let Statement::Statement(inner) = explained else {
+            return Err(not_a_query(explained));
+        };
+        let ast::Statement::Query(query) = inner.as_mut() else {
+            return Err(not_a_query(inner));
+        };
+        let relations = clauses::check(query, &names)?;
+        Ok(Self {
+            statement: Box::new(statement),
+            names,
+            relations,
+        })
+    }
+
+    pub(super) async fn plan(self, scope: &Scope) -> Result<LogicalPlan> {
+        let state = tables::fetch(&self, scope).await?;
+        match state.statement_to_plan(*self.statement).await? {
+            plan @ (LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) => Ok(plan),
+            plan => names::present(plan, &self.names, &state),
+        }
+    }
+}
+
+fn not_a_query(statement: &impl ToString) -> Error {
+    refusal(
+        &statement
+            .to_string()
+            .split(' ')
+            .next()
+            .unwrap_or_default()
+            .to_uppercase(),
+    )
+}
+
+/// Adds the rules in which Lakelet's SQL differs from DataFusion's. They run before DataFusion's own.
+pub(crate) fn add_dialect_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    builder
+        .expr_planners()
+        .get_or_insert_default()
+        .insert(0, Arc::new(struct_fields::AnyCaseFields));
+    let mut rules = Analyzer::new().rules;
+    rules.insert(0, Arc::new(mixed_numbers::FloatsBeforeDecimals));
+    builder.with_analyzer_rules(rules)
+}

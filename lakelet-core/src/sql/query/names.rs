@@ -1,0 +1,126 @@
+//! Inside a plan every name is in lower case, and strings may be views. Results show neither.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::Column;
+use datafusion::datasource::{ViewTable, provider_as_source};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{
+    Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Projection, cast, ident,
+};
+
+use super::tokens::Names;
+use crate::{Error, Result, types};
+
+/// The qualifier of the scan under the projection that [`in_lower_case`] adds.
+const STORED: &str = "as stored";
+
+/// The table, with its column names in lower case.
+pub(super) fn in_lower_case(table: Arc<dyn TableProvider>) -> Result<Arc<dyn TableProvider>> {
+    let schema = table.schema();
+    let names = || schema.fields().iter().map(|field| field.name());
+    let mut seen = HashSet::new();
+    if let Some(name) = names().find(|name| !seen.insert(name.to_lowercase())) {
+        return Err(Error::unsupported(format!(
+            "it has several columns named `{name}`, when case is ignored"
+        )));
+    }
+    if names().all(|name| seen.contains(name)) {
+        return Ok(table);
+    }
+    let scan = LogicalPlanBuilder::scan(
+        datafusion::common::TableReference::bare(STORED),
+        provider_as_source(table),
+        None,
+    )?;
+    let plan = scan.project(names().map(|name| ident(name).alias(name.to_lowercase())))?;
+    Ok(Arc::new(ViewTable::new(plan.build()?, None)))
+}
+
+/// Gives the result's columns their stored or typed spelling, and the types that users see.
+pub(super) fn present(
+    plan: LogicalPlan,
+    names: &Names,
+    state: &SessionState,
+) -> Result<LogicalPlan> {
+    let spellings: Vec<_> = (0..plan.schema().fields().len())
+        .map(|index| spelling(&plan, index, names).cloned())
+        .collect();
+    // The types are final only after analysis.
+    let plan = state
+        .analyzer()
+        .execute_and_check(plan, state.config().options(), |_, _| {})?;
+    let mut changed = false;
+    let columns = plan
+        .schema()
+        .iter()
+        .zip(&spellings)
+        .map(|((qualifier, field), spelling)| {
+            let column = Expr::Column(Column::from((qualifier, field)));
+            let shown = types::without_views(field);
+            let name = spelling.as_ref().unwrap_or(field.name());
+            if shown == **field && name == field.name() {
+                return column;
+            }
+            changed = true;
+            let value = if shown == **field {
+                column
+            } else {
+                cast(column, shown.data_type().clone())
+            };
+            value.alias_qualified(qualifier.cloned(), name)
+        });
+    let columns: Vec<_> = columns.collect();
+    Ok(if changed {
+        LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan))?)
+    } else {
+        plan
+    })
+}
+
+/// Follows a column of the result down to the table or the alias that named it.
+fn spelling<'a>(
+    mut plan: &'a LogicalPlan,
+    mut index: usize,
+    names: &'a Names,
+) -> Option<&'a String> {
+    loop {
+        let (qualifier, field) = plan.schema().qualified_field(index);
+        let passed_on = Column::from((qualifier, field));
+        let computed = match plan {
+            LogicalPlan::Projection(projection) => projection.expr.get(index),
+            LogicalPlan::Distinct(Distinct::On(distinct)) => distinct.select_expr.get(index),
+            LogicalPlan::SubqueryAlias(_)
+            | LogicalPlan::Union(_)
+            | LogicalPlan::RecursiveQuery(_) => {
+                plan = plan.inputs().first()?;
+                continue;
+            }
+            _ => None,
+        };
+        let column = match computed {
+            Some(Expr::Alias(alias)) => {
+                return match alias.expr.as_ref() {
+                    Expr::Column(stored)
+                        if stored
+                            .relation
+                            .as_ref()
+                            .is_some_and(|table| table.table() == STORED) =>
+                    {
+                        Some(&stored.name)
+                    }
+                    _ => names.spellings.get(&alias.name),
+                };
+            }
+            Some(Expr::Column(column)) => column,
+            Some(_) => return None,
+            None => &passed_on,
+        };
+        (plan, index) = plan
+            .inputs()
+            .into_iter()
+            .find_map(|input| Some((input, input.schema().maybe_index_of_column(column)?)))?;
+    }
+}

@@ -1,0 +1,106 @@
+//! CREATE SCHEMA and DROP SCHEMA.
+
+use super::create_table::properties;
+use super::cursor::Cursor;
+use super::refusal;
+use crate::metastore::DatabaseRecord;
+use crate::session::Scope;
+use crate::storage::Location;
+use crate::{Context, Error, ErrorKind, Result};
+
+/// A metastore gives every schema a location. This parameter says that the user chose it.
+const CHOSEN_LOCATION: &str = "lakelet.chosen_location";
+
+#[derive(Debug)]
+pub(crate) enum SchemaChange {
+    Create {
+        name: Vec<String>,
+        record: DatabaseRecord,
+        if_not_exists: bool,
+    },
+    Drop {
+        name: Vec<String>,
+        if_exists: bool,
+    },
+}
+
+impl SchemaChange {
+    pub(super) fn parse(cursor: &mut Cursor<'_>) -> Result<Self> {
+        if cursor.take_any(&["drop schema", "drop database"]) {
+            let if_exists = cursor.take("if exists");
+            let name = cursor.dotted_name()?;
+            if !cursor.take("restrict") && cursor.take("cascade") {
+                return Err(refusal("DROP SCHEMA ... CASCADE").with_help("drop its tables first"));
+            }
+            return Ok(Self::Drop { name, if_exists });
+        }
+        cursor.take_any(&["create schema", "create database"]);
+        let if_not_exists = cursor.take("if not exists");
+        let name = cursor.dotted_name()?;
+        let mut record = DatabaseRecord {
+            comment: cursor.text_after("comment")?,
+            ..DatabaseRecord::default()
+        };
+        let mut location = cursor.text_after("location")?;
+        if cursor.take_any(&["with dbproperties", "with"]) {
+            record.parameters = properties(cursor)?;
+            location = location.or_else(|| record.parameters.remove("location"));
+        }
+        if let Some(location) = location {
+            record.location = Some(Location::from_user(&location)?.to_string());
+            record
+                .parameters
+                .insert(CHOSEN_LOCATION.into(), "true".into());
+        }
+        Ok(Self::Create {
+            name,
+            record,
+            if_not_exists,
+        })
+    }
+
+    pub(super) async fn run(self, scope: &Scope) -> Result<()> {
+        match self {
+            Self::Create {
+                name,
+                record,
+                if_not_exists,
+            } => {
+                let schema = scope.schema(&name)?;
+                let created = async {
+                    if schema.is_information_schema() {
+                        return Err(Error::already_exists("every catalog has it"));
+                    }
+                    schema
+                        .catalog
+                        .writable()?
+                        .create_database(&DatabaseRecord {
+                            name: schema.name.clone(),
+                            ..record
+                        })
+                        .await
+                };
+                unless(if_not_exists, ErrorKind::AlreadyExists, created.await)
+                    .context(|| format!("cannot create schema {schema}"))
+            }
+            Self::Drop { name, if_exists } => {
+                let schema = scope.schema(&name)?;
+                let dropped =
+                    async { schema.catalog.writable()?.drop_database(&schema.name).await };
+                unless(if_exists, ErrorKind::NotFound, dropped.await)
+                    .context(|| format!("cannot drop schema {schema}"))
+            }
+        }
+    }
+}
+
+/// Forgives one kind of error, for IF EXISTS and IF NOT EXISTS.
+pub(super) fn unless(forgiven: bool, kind: ErrorKind, result: Result<()>) -> Result<()> {
+    result.or_else(|error| {
+        if forgiven && error.kind() == kind {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
+}
