@@ -1,1 +1,77 @@
-//! Hive tables for Lakelet
+//! Hive tables: folders of files that a metastore record describes.
+//!
+//! Linking this crate registers the format `hive`. The record gives the columns and the partitions,
+//! each partition has its own folder and SerDe, and every visible file in a folder is data. Folders
+//! are listed afresh for every statement.
+//!
+//! This is no catch-all. Hudi and ACID tables look like plain Hive but would give deleted and
+//! repeated rows if read so, and any record that is not understood is refused by name.
+
+mod file_format;
+mod folders;
+mod foreign;
+mod layout;
+mod partition_values;
+mod register;
+mod spark;
+mod table;
+mod text;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lakelet_core::Result;
+use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
+use lakelet_core::metastore::TableRecord;
+use lakelet_core::plugin::FormatPlugin;
+
+lakelet_core::register!(FormatPlugin::new("hive", &HiveFormat));
+
+#[derive(Debug)]
+struct HiveFormat;
+
+#[async_trait]
+impl TableFormat for HiveFormat {
+    fn claim(&self, record: &TableRecord) -> Option<Claim> {
+        // The lowest marker, so that a plugin for such a table outranks this refusal.
+        Some(if foreign::refusal(record).is_some() {
+            Claim::Marker(0)
+        } else {
+            Claim::FileLayout
+        })
+    }
+
+    async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>> {
+        Ok(Arc::new(table::HiveTable::open(record, context)?))
+    }
+
+    fn location(&self, record: &TableRecord) -> Option<String> {
+        layout::location(record).map(str::to_owned)
+    }
+
+    fn registration_options(&self, _: &TableRecord) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    fn defines(&self, definition: &TableDefinition) -> bool {
+        register::is_hive(definition)
+    }
+
+    async fn register(
+        &self,
+        definition: TableDefinition,
+        context: TableContext,
+    ) -> Result<TableRecord> {
+        register::record(definition, &context)
+    }
+}
+
+/// Makes a property test repeatable and quick.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,92 @@
+//! Finds data files and partition folders.
+
+use datafusion::arrow::datatypes::Fields;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use lakelet_core::format::TableContext;
+use lakelet_core::metastore::parse_partition_name;
+use lakelet_core::storage::{Location, Storage};
+use lakelet_core::{Context, Result};
+use object_store::ObjectMeta;
+
+/// How many folders are listed at once.
+pub(crate) const CONCURRENCY: usize = 32;
+
+/// Writers keep their markers, checksums and unfinished work under such names.
+fn is_hidden(name: &str) -> bool {
+    name.starts_with(['_', '.'])
+}
+
+/// The files with data in a folder and its subfolders.
+pub(crate) async fn visible_files(storage: &Storage, folder: &Location) -> Result<Vec<ObjectMeta>> {
+    let mut files = storage.list(folder).await?;
+    files.retain(|file| {
+        let mut below = file
+            .location
+            .prefix_match(folder.path())
+            .into_iter()
+            .flatten();
+        file.size > 0 && !below.any(|part| is_hidden(part.as_ref()))
+    });
+    Ok(files)
+}
+
+/// The values and the folder of each `key=value/...` path under a table's folder.
+pub(crate) async fn partitions(
+    context: &TableContext,
+    table: &Location,
+    keys: &Fields,
+) -> Result<Vec<(Vec<String>, Location)>> {
+    let mut found = vec![(Vec::new(), table.clone())];
+    for key in keys {
+        let listings: Vec<_> = found
+            .into_iter()
+            .map(|(values, folder)| next_level(context, values, folder, key.name()).boxed())
+            .collect();
+        found = stream::iter(listings)
+            .buffered(CONCURRENCY)
+            .try_concat()
+            .await?;
+    }
+    if found.is_empty() {
+        // Tells an empty folder from a missing one.
+        context.storage().list(table).await?;
+    }
+    Ok(found)
+}
+
+async fn next_level(
+    context: &TableContext,
+    values: Vec<String>,
+    folder: Location,
+    key: &str,
+) -> Result<Vec<(Vec<String>, Location)>> {
+    let listing = context
+        .storage()
+        .store(&folder)?
+        .list_with_delimiter(Some(folder.path()))
+        .await;
+    let mut subfolders = listing
+        .context(|| format!("cannot list folder {folder}"))?
+        .common_prefixes;
+    subfolders.sort_unstable();
+    let mut found = Vec::new();
+    for subfolder in subfolders.into_iter().map(|path| folder.with_path(path)) {
+        match parse_partition_name(subfolder.file_name()).as_deref() {
+            Some([(name, value)])
+                if name.to_lowercase() == key.to_lowercase() && !value.is_empty() =>
+            {
+                found.push((
+                    [values.as_slice(), std::slice::from_ref(value)].concat(),
+                    subfolder,
+                ));
+            }
+            _ if is_hidden(subfolder.file_name()) => {}
+            _ => context.notices().tally(
+                format!("folders left out for not being named {key}=VALUE"),
+                1,
+                &subfolder.to_string(),
+            ),
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,192 @@
+//! What a record says of a table: its columns, its folder, and how its files are decoded.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
+use lakelet_core::format::Notices;
+use lakelet_core::metastore::{Column, StorageDescriptor, TableRecord};
+use lakelet_core::scan::{ColumnMapping, FileReader, FileType, MatchBy, unreadable_column};
+use lakelet_core::storage::Location;
+use lakelet_core::types::parse_hive_type;
+use lakelet_core::{Error, Result};
+
+use crate::file_format::FileFormat;
+use crate::text::TextReader;
+use crate::{foreign, spark};
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub(crate) record: TableRecord,
+    pub(crate) location: Location,
+    /// The data columns, and then the partition columns.
+    pub(crate) schema: SchemaRef,
+    pub(crate) partition_keys: Fields,
+    /// Whether partitions are found by listing folders, rather than in the metastore.
+    pub(crate) discovers_partitions: bool,
+    /// The format of every file, if the record's SerDe does not count.
+    spark_format: Option<FileFormat>,
+}
+
+/// How the files of one folder become rows.
+#[derive(Clone, Debug)]
+pub(crate) struct Decoding {
+    pub(crate) reader: Arc<dyn FileReader>,
+    pub(crate) mapping: Arc<ColumnMapping>,
+}
+
+/// The table's folder, as the record spells it.
+pub(crate) fn location(record: &TableRecord) -> Option<&str> {
+    let spark_path = spark::provider(record).and_then(|_| record.storage.serde_parameter("path"));
+    spark_path
+        .or(record.storage.location.as_deref())
+        .filter(|location| !location.is_empty())
+}
+
+impl Layout {
+    pub(crate) fn of(record: TableRecord) -> Result<Self> {
+        foreign::refusal(&record).map_or(Ok(()), Err)?;
+        // Were the Iceberg plugin linked, it would have claimed the record.
+        if record.parameter("metadata_location").is_some() {
+            return Err(Error::unsupported(
+                "it has a metadata_location, so its files are not a Hive table's",
+            ));
+        }
+        if record.parameter_is("projection.enabled", "true") {
+            return Err(Error::unsupported(
+                "it uses partition projection, which is not supported",
+            ));
+        }
+        let spark_format = spark::provider(&record).map(spark_format).transpose()?;
+        if spark_format.is_none() {
+            FileFormat::of(&record.storage)?;
+        }
+
+        let (columns, keys) = columns(&record)?;
+        let fields: Vec<_> = columns.iter().chain(&keys).map(field).collect();
+        Ok(Self {
+            location: Location::parse(
+                location(&record).ok_or_else(|| Error::corrupt("its record has no location"))?,
+            )?,
+            partition_keys: fields[columns.len()..].to_vec().into(),
+            schema: Arc::new(Schema::new(fields)),
+            discovers_partitions: spark_format.is_some() && !spark::registers_partitions(&record),
+            spark_format,
+            record,
+        })
+    }
+
+    pub(crate) fn data_column_count(&self) -> usize {
+        self.schema.fields().len() - self.partition_keys.len()
+    }
+
+    /// For the table's own storage descriptor, or a partition's.
+    pub(crate) fn decoding(
+        &self,
+        storage: &StorageDescriptor,
+        notices: &Notices,
+    ) -> Result<Decoding> {
+        let (reader, match_by) = match self
+            .spark_format
+            .map_or_else(|| FileFormat::of(storage), Ok)?
+        {
+            FileFormat::Parquet => {
+                let by_position = self
+                    .setting(storage, "parquet.column.index.access")
+                    .is_some_and(|on| on.eq_ignore_ascii_case("true"));
+                (
+                    FileType::Parquet.reader()?,
+                    if by_position {
+                        MatchBy::Position
+                    } else {
+                        MatchBy::Name
+                    },
+                )
+            }
+            FileFormat::Text => {
+                // A partition keeps the columns that it was written with.
+                let columns = if storage.columns.is_empty() {
+                    &self.record.storage.columns
+                } else {
+                    &storage.columns
+                };
+                let reader = TextReader::new(
+                    columns.iter().map(field).collect(),
+                    &|key| self.setting(storage, key),
+                    notices,
+                )?;
+                (Arc::new(reader) as _, MatchBy::Position)
+            }
+            FileFormat::Orc => {
+                return Err(Error::unsupported("Hive tables in ORC are not supported"));
+            }
+            FileFormat::Avro => {
+                return Err(Error::unsupported("Hive tables in Avro are not supported"));
+            }
+            FileFormat::Csv => {
+                return Err(Error::unsupported(
+                    "CSV tables (OpenCSVSerde) are not supported",
+                ));
+            }
+            FileFormat::Json => {
+                return Err(Error::unsupported(
+                    "JSON tables (JsonSerDe) are not supported",
+                ));
+            }
+        };
+        Ok(Decoding {
+            reader,
+            mapping: Arc::new(ColumnMapping::of_fields(match_by, self.schema.fields())),
+        })
+    }
+
+    /// A SerDe's setting. As in Hive, the table's parameters win over the SerDe's own.
+    fn setting<'a>(&'a self, storage: &'a StorageDescriptor, key: &str) -> Option<&'a str> {
+        let crawled = || storage.parameters.get(key).map(String::as_str);
+        self.record
+            .parameter(key)
+            .or_else(|| storage.serde_parameter(key))
+            .or_else(crawled)
+    }
+}
+
+fn spark_format(provider: &str) -> Result<FileFormat> {
+    // Spark's text, CSV and JSON are not Hive's.
+    let format = FileFormat::named(provider)
+        .filter(|format| matches!(format, FileFormat::Parquet | FileFormat::Orc));
+    format.ok_or_else(|| {
+        Error::unsupported(format!(
+            "it is a Spark table made with USING {provider}, which is not supported"
+        ))
+    })
+}
+
+/// The data columns and the partition columns.
+fn columns(record: &TableRecord) -> Result<(Vec<Column>, Vec<Column>)> {
+    if spark::provider(record).is_some() {
+        return spark::columns(record)?
+            .ok_or_else(|| Error::unsupported("Spark recorded no schema for it"));
+    }
+    if record.storage.columns.is_empty() {
+        return Err(Error::unsupported("its record lists no columns"));
+    }
+    // Spark's copy may be stale or damaged, so it gives only the spelling of names.
+    let (spelled, spelled_keys) = spark::columns(record).ok().flatten().unwrap_or_default();
+    let respell = |column: &Column| {
+        let same = spelled
+            .iter()
+            .chain(&spelled_keys)
+            .find(|other| other.name.eq_ignore_ascii_case(&column.name));
+        Column::new(&same.unwrap_or(column).name, &column.hive_type)
+    };
+    Ok((
+        record.storage.columns.iter().map(respell).collect(),
+        record.partition_keys.iter().map(respell).collect(),
+    ))
+}
+
+fn field(column: &Column) -> Field {
+    match parse_hive_type(&column.hive_type) {
+        Ok(data_type) => Field::new(&column.name, data_type, true),
+        Err(error) => unreadable_column(&column.name, error.summary()),
+    }
+}

@@ -1,0 +1,50 @@
+//! Makes the record for CREATE EXTERNAL TABLE.
+
+use lakelet_core::format::{TableContext, TableDefinition};
+use lakelet_core::metastore::TableRecord;
+use lakelet_core::{Error, Result};
+
+use crate::file_format::FileFormat;
+use crate::table::HiveTable;
+
+pub(crate) fn is_hive(definition: &TableDefinition) -> bool {
+    definition.storage_handler.is_none()
+        && definition
+            .format
+            .as_deref()
+            .is_none_or(|name| FileFormat::named(name).is_some())
+}
+
+pub(crate) fn record(
+    mut definition: TableDefinition,
+    context: &TableContext,
+) -> Result<TableRecord> {
+    if definition.location.is_none() {
+        return Err(Error::invalid("it has no location")
+            .with_help("give the folder of its files with LOCATION"));
+    }
+    let has_row_format = definition.serde.is_some() || !definition.serde_properties.is_empty();
+    let format = match definition.format.as_deref().and_then(FileFormat::named) {
+        Some(format) => format,
+        None if has_row_format || definition.input_format.is_some() => FileFormat::Text,
+        None => FileFormat::Parquet,
+    };
+    if format != FileFormat::Text && definition.serde.is_none() && has_row_format {
+        return Err(Error::invalid(
+            "ROW FORMAT DELIMITED goes only with STORED AS TEXTFILE",
+        ));
+    }
+
+    let classes = format.classes();
+    definition.serde.get_or_insert_with(|| classes.serde.into());
+    definition
+        .input_format
+        .get_or_insert_with(|| classes.input.into());
+    definition
+        .output_format
+        .get_or_insert_with(|| classes.output.into());
+    let record = definition.into_record();
+    // Better refused now than at the first query.
+    HiveTable::open(record.clone(), context.clone())?;
+    Ok(record)
+}
