@@ -1,1 +1,55 @@
-//! A SQL engine for Hive, Iceberg, Delta Lake and Paimon tables
+//! A SQL engine for Hive, Iceberg, Delta Lake and Paimon tables.
+//!
+//! Build an [`Engine`] from a [`Config`], open a [`Session`], and take each query's [`Rows`] as
+//! Arrow batches or as a DataFusion `DataFrame`.
+//!
+//! ```no_run
+//! # async fn example() -> lakelet::Result<()> {
+//! let config = lakelet::Config::builder()
+//!     .metastore_uri("thrift://localhost:9083", "the example")
+//!     .build()?;
+//! let session = lakelet::Engine::new(config)?.session()?;
+//! if let Some(rows) = session.execute("SELECT count(*) FROM sales.orders").await? {
+//!     println!("{:?}", rows.collect().await?);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The Cargo features `hms`, `local`, `hive`, `iceberg`, `delta` and `paimon` each link one plugin.
+//! A catalog or table whose feature is off is refused with an error that names the feature. To
+//! write a plugin of your own, see the crate `lakelet-core`.
+
+#[cfg(feature = "cli")]
+pub mod cli;
+#[allow(dead_code, reason = "each is used only when its feature is off")]
+mod stand_ins;
+
+/// The version of DataFusion, and through it of Arrow, whose types this crate's results have.
+pub use datafusion;
+pub use lakelet_core::config::ConfigBuilder;
+pub use lakelet_core::scan::BatchStream;
+pub use lakelet_core::{
+    Config, Engine, Error, ErrorKind, Result, Rows, Session, Statements, split_statements,
+};
+
+/// Links a plugin's crate, which registers itself, or else registers its stand-in.
+macro_rules! link {
+    ($feature:literal, $plugin:ident, $stand_in:expr) => {
+        #[cfg(feature = $feature)]
+        use $plugin as _;
+        #[cfg(not(feature = $feature))]
+        lakelet_core::register!($stand_in);
+    };
+}
+
+link!("hms", lakelet_metastore_hms, stand_ins::HMS);
+link!("local", lakelet_metastore_local, stand_ins::LOCAL);
+link!("hive", lakelet_format_hive, stand_ins::HIVE.plugin());
+link!(
+    "iceberg",
+    lakelet_format_iceberg,
+    stand_ins::ICEBERG.plugin()
+);
+link!("delta", lakelet_format_delta, stand_ins::DELTA.plugin());
+link!("paimon", lakelet_format_paimon, stand_ins::PAIMON.plugin());

@@ -1,0 +1,160 @@
+//! The flags and commands, and the configuration that they add up to.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use lakelet_core::config::ConfigBuilder;
+use lakelet_core::{Config, Error, Result};
+
+use super::output::TextFormat;
+use super::script::Source;
+
+const ABOUT: &str = "\
+SQL on Hive, Iceberg, Delta Lake and Paimon tables.
+
+With no -c or -f, it opens a shell on a terminal, and otherwise runs the SQL on standard input.";
+
+const EXAMPLES: &str = "\
+Examples:
+  lakelet demo
+  lakelet thrift://localhost:9083
+  lakelet thrift://localhost:9083 -c 'SELECT count(*) FROM sales.orders'
+  lakelet --config prod.toml -f report.sql -o report.parquet
+  echo 'SHOW TABLES' | lakelet --format csv
+
+Exit status: 0 on success, 1 if a statement failed, 2 for bad usage or configuration.";
+
+#[derive(Parser)]
+#[command(name = "lakelet", version, about = ABOUT, after_help = EXAMPLES)]
+pub(super) struct Arguments {
+    /// A metastore to attach as the default catalog, such as thrift://host:9083
+    #[arg(value_name = "METASTORE")]
+    metastore: Option<String>,
+
+    /// Run these statements and exit
+    #[arg(short = 'c', long = "command", value_name = "SQL")]
+    #[arg(allow_hyphen_values = true)] // SQL may start with a `--` comment.
+    sql: Vec<String>,
+
+    /// Run the statements in this file and exit
+    #[arg(short, long, value_name = "PATH")]
+    file: Vec<PathBuf>,
+
+    /// Each `-c` and `-f`, in the order given.
+    #[arg(skip)]
+    pub(super) scripts: Vec<Source>,
+
+    /// The format of results [default: table]
+    #[arg(long, global = true, ignore_case = true)]
+    pub(super) format: Option<TextFormat>,
+
+    /// Write the result to a file, in the format of its extension (also .parquet and .arrow)
+    #[arg(short, long, global = true, value_name = "PATH")]
+    pub(super) output: Option<PathBuf>,
+
+    /// Read settings from this file too
+    #[arg(long, global = true, value_name = "PATH")]
+    config: Option<PathBuf>,
+
+    /// The catalog to start in
+    #[arg(long, global = true, value_name = "NAME")]
+    default_catalog: Option<String>,
+
+    /// The schema to start in
+    #[arg(long, global = true, value_name = "NAME")]
+    default_schema: Option<String>,
+
+    /// Refuse every write to a catalog
+    #[arg(long, global = true)]
+    read_only: bool,
+
+    /// Print each statement's time to standard error
+    #[arg(long, global = true)]
+    pub(super) timing: bool,
+
+    #[command(subcommand)]
+    pub(super) command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Create example tables in the embedded catalog, and join them
+    Demo,
+    /// List the metastores and table formats in this build
+    Plugins,
+    /// Show or check the configuration
+    #[command(subcommand)]
+    Config(ConfigCommand),
+}
+
+#[derive(Subcommand)]
+pub(super) enum ConfigCommand {
+    /// List the effective settings and where each comes from, with secrets masked
+    Show,
+    /// Check the settings, without connecting to anything
+    Check,
+}
+
+impl Arguments {
+    /// Exits if the arguments do not parse, or ask for the help or the version.
+    pub(super) fn from_process() -> Self {
+        let matches = Self::command().get_matches();
+        let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        arguments.scripts = arguments.scripts_in_order(&matches);
+        arguments
+    }
+
+    fn scripts_in_order(&self, matches: &ArgMatches) -> Vec<Source> {
+        let positions = |id| matches.indices_of(id).into_iter().flatten();
+        let texts = positions("sql").zip(self.sql.iter().cloned().map(Source::Text));
+        let files = positions("file").zip(self.file.iter().cloned().map(Source::File));
+        let mut scripts: Vec<_> = texts.chain(files).collect();
+        scripts.sort_by_key(|(position, _)| *position);
+        scripts.into_iter().map(|(_, script)| script).collect()
+    }
+
+    /// Finds the mistakes that parse.
+    pub(super) fn check(&self) -> Result<()> {
+        if self.command.is_some() && !self.scripts.is_empty() {
+            return Err(Error::config("-c and -f cannot be used with a command"));
+        }
+        let Some(argument) = &self.metastore else {
+            return Ok(());
+        };
+        let is_word = !argument.contains(char::is_whitespace);
+        if is_word && argument.contains("://") {
+            return Ok(());
+        }
+        // Anything longer may be SQL, or an address, with a secret in it.
+        let shown = if is_word && !argument.contains('@') {
+            format!("`{argument}`")
+        } else {
+            "the argument".into()
+        };
+        let program = Self::command();
+        let commands = program.get_subcommands().map(clap::Command::get_name);
+        Err(
+            Error::config(format!("{shown} is not a command or a metastore's URI"))
+                .with_help("a URI looks like thrift://host:9083; give SQL with -c, a file with -f")
+                .suggesting(argument, commands),
+        )
+    }
+
+    /// The standard layers, with the flags on top.
+    pub(super) fn config(&self) -> Result<Config> {
+        let mut builder = ConfigBuilder::standard(self.config.as_deref());
+        if let Some(uri) = &self.metastore {
+            builder = builder.metastore_uri(uri, "the command line");
+        }
+        if let Some(name) = &self.default_catalog {
+            builder = builder.set("default_catalog", name, "--default-catalog");
+        }
+        if let Some(name) = &self.default_schema {
+            builder = builder.set("default_schema", name, "--default-schema");
+        }
+        if self.read_only {
+            builder = builder.set("read_only", "true", "--read-only");
+        }
+        builder.build()
+    }
+}

@@ -1,0 +1,41 @@
+//! `lakelet plugins` and `lakelet config show`, which print rows as a query does.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+use lakelet_core::{Config, Error, plugin};
+
+use super::Outcome;
+use super::output::Output;
+
+pub(super) fn plugins(output: Output) -> Outcome {
+    let metastores = plugin::metastores().into_iter().map(|plugin| {
+        let aliases = plugin.aliases().join(", ");
+        ["metastore".into(), plugin.name().into(), aliases]
+    });
+    let formats = plugin::formats()
+        .into_iter()
+        .map(|plugin| ["format".into(), plugin.name().into(), String::new()]);
+    let rows: Vec<_> = metastores.chain(formats).collect();
+    print(["kind", "name", "aliases"], &rows, output)
+}
+
+pub(super) fn settings(config: &Config, output: Output) -> Outcome {
+    let entries = config.entries().iter().cloned();
+    let rows: Vec<_> = entries
+        .map(|entry| [entry.key, entry.value, entry.origin])
+        .collect();
+    print(["key", "value", "origin"], &rows, output)
+}
+
+fn print(names: [&str; 3], rows: &[[String; 3]], mut output: Output) -> Outcome {
+    let columns = names.into_iter().enumerate().map(|(index, name)| {
+        let values = StringArray::from_iter_values(rows.iter().map(|row| &row[index]));
+        (name, Arc::new(values) as ArrayRef)
+    });
+    let batch = RecordBatch::try_from_iter(columns).map_err(Error::from)?;
+    let mut result = output.begin(&batch.schema())?;
+    result.write(&batch)?;
+    result.finish()?;
+    output.commit()
+}

@@ -1,0 +1,138 @@
+//! The command line, for a binary of your own that links more plugins.
+//!
+//! ```ignore
+//! use my_plugin as _;
+//!
+//! fn main() -> std::process::ExitCode {
+//!     lakelet::cli::main()
+//! }
+//! ```
+
+mod arguments;
+mod demo;
+mod listings;
+mod output;
+mod runner;
+mod script;
+mod shell;
+mod signals;
+
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitCode;
+
+use lakelet_core::Error;
+
+use self::arguments::{Arguments, Command, ConfigCommand};
+use self::output::Output;
+use self::runner::Runner;
+use self::script::Script;
+use self::signals::Signals;
+
+/// Parsing, planning and running a statement all recurse as deep as it nests.
+const STACK_SIZE: usize = 64 << 20;
+
+/// Runs `lakelet` with this process's arguments, and returns the status to exit with.
+///
+/// It takes over the panic hook and the handling of SIGINT and SIGTERM, and starts a Tokio runtime
+/// of its own, so call it from a plain `fn main`.
+pub fn main() -> ExitCode {
+    let arguments = Arguments::from_process();
+    // A panic is reported once, as an error, where it is caught.
+    std::panic::set_hook(Box::new(|_| {}));
+    let outcome = signals::supervise(move |signals| catching_panics(|| run(&arguments, signals)));
+    ExitCode::from(outcome.map_or_else(Stop::report, |()| 0))
+}
+
+fn run(arguments: &Arguments, signals: Signals) -> Outcome {
+    arguments.check().map_err(Stop::Usage)?;
+    let config = || arguments.config().map_err(Stop::Usage);
+    let output = || Output::open(arguments.output.as_deref(), arguments.format);
+    let runner = || Runner::start(config()?, arguments.timing, signals);
+
+    match &arguments.command {
+        Some(Command::Plugins) => listings::plugins(output()?),
+        Some(Command::Config(ConfigCommand::Show)) => listings::settings(&config()?, output()?),
+        Some(Command::Config(ConfigCommand::Check)) => {
+            config().map(|_| say("The configuration is valid."))
+        }
+        Some(Command::Demo) => demo::run(config()?.data_dir(), &runner()?, output()?),
+        None if arguments.scripts.is_empty() && std::io::stdin().is_terminal() => {
+            if arguments.output.is_some() {
+                let error = Error::config("the shell cannot write to --output");
+                return Err(Stop::Usage(error.with_help("give the query with -c or -f")));
+            }
+            shell::run(config()?.data_dir(), &runner()?, output()?)
+        }
+        None => {
+            let scripts = Script::open_all(&arguments.scripts).map_err(Stop::Usage)?;
+            let (runner, mut output) = (runner()?, output()?);
+            for script in scripts {
+                script.for_each_statement(|statement| runner.run(statement, &mut output))?;
+            }
+            output.commit()
+        }
+    }
+}
+
+type Outcome<T = ()> = Result<T, Stop>;
+
+/// Why the program, or a statement in the shell, ended early.
+#[derive(Debug)]
+enum Stop {
+    Failed(Error),
+    /// The arguments or the configuration are wrong.
+    Usage(Error),
+    /// By the signal of this number.
+    Interrupted(u8),
+    /// The reader has all that it wants, as with `| head`.
+    ClosedPipe,
+}
+
+impl Stop {
+    /// Tells the user, and returns the exit status.
+    fn report(self) -> u8 {
+        let (message, status) = match self {
+            Self::Failed(error) => (error.to_string(), 1),
+            Self::Usage(error) => (error.to_string(), 2),
+            Self::Interrupted(signal) => ("interrupted".into(), 128 + signal),
+            Self::ClosedPipe => return 0,
+        };
+        say(format_args!("error: {message}"));
+        status
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+fn catching_panics(work: impl FnOnce() -> Outcome) -> Outcome {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let error = Error::from_panic(panic.as_ref()).context("internal error");
+        Err(error
+            .with_help("this is a fault in Lakelet; please report it")
+            .into())
+    })
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
+fn say(message: impl Display) {
+    let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_an_error() {
+        let Err(Stop::Failed(error)) = catching_panics(|| panic!("index {} is too big", 3)) else {
+            panic!("it should have failed");
+        };
+        assert_eq!(error.summary(), "internal error: index 3 is too big");
+    }
+}

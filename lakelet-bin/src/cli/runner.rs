@@ -1,0 +1,96 @@
+//! Runs one statement at a time, and streams its rows to an output.
+
+use std::time::{Duration, Instant};
+
+use futures::TryStreamExt;
+use lakelet_core::{Config, Context, Engine, Error, Session};
+use tokio::runtime::{Handle, Runtime};
+
+use super::output::Output;
+use super::signals::Signals;
+use super::{Outcome, STACK_SIZE, Stop, catching_panics, say};
+
+/// How long cancelled tasks have to remove their spill files at the end.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
+
+pub(super) struct Runner {
+    pub(super) session: Session,
+    pub(super) signals: Signals,
+    timing: bool,
+    handle: Handle,
+    /// `None` only while the runner is dropped.
+    runtime: Option<Runtime>,
+}
+
+impl Runner {
+    pub(super) fn start(config: Config, timing: bool, signals: Signals) -> Outcome<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(config.threads())
+            .thread_stack_size(STACK_SIZE)
+            .enable_all()
+            .build()
+            .context(|| "cannot start the engine's threads")?;
+        let handle = runtime.handle().clone();
+        let _inside = handle.enter();
+        let session = Engine::new(config).and_then(|engine| engine.session());
+        Ok(Self {
+            session: session.map_err(Stop::Usage)?,
+            signals,
+            timing,
+            handle: handle.clone(),
+            runtime: Some(runtime),
+        })
+    }
+
+    /// Runs a statement, then prints its notices and its time.
+    pub(super) fn run(&self, statement: &str, output: &mut Output) -> Outcome {
+        let started = Instant::now();
+        let outcome = catching_panics(|| self.stream(statement, output));
+        let elapsed = started.elapsed();
+        self.session.take_notices().into_iter().for_each(say);
+        if self.timing && outcome.is_ok() {
+            say(format_args!("time: {:.6} s", elapsed.as_secs_f64()));
+        }
+        outcome
+    }
+
+    /// Runs a statement of the program's own, whose notices would mean nothing to the user.
+    pub(super) fn run_quietly(&self, statement: &str, output: &mut Output) -> Outcome {
+        let outcome = self.stream(statement, output);
+        self.session.take_notices();
+        outcome
+    }
+
+    fn stream(&self, statement: &str, output: &mut Output) -> Outcome {
+        let _inside = self.handle.enter();
+        let Some(rows) = self.wait(self.session.execute(statement))? else {
+            return Ok(());
+        };
+        let mut result = output.begin(&rows.schema())?;
+        let mut batches = self.wait(rows.stream())?;
+        while let Some(batch) = self.wait(batches.try_next())? {
+            result.write(&batch)?;
+        }
+        result.finish()
+    }
+
+    /// Dropping the work, as a signal makes this do, cancels it.
+    fn wait<T, E: Into<Error>>(&self, work: impl Future<Output = Result<T, E>>) -> Outcome<T> {
+        self.handle.block_on(async {
+            tokio::select! {
+                biased;
+                stop = self.signals.interruption() => Err(stop),
+                result = work => result.map_err(|error| Stop::Failed(error.into())),
+            }
+        })
+    }
+}
+
+impl Drop for Runner {
+    /// A plain drop would wait for ever on a blocked task, such as the lookup of a host name.
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+        }
+    }
+}

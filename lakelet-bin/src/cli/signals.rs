@@ -1,0 +1,113 @@
+//! Ctrl-C and SIGTERM. The main thread only watches for them, so it is never too busy to answer.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use lakelet_core::{Context, Error};
+use tokio::sync::{oneshot, watch};
+
+use super::{Outcome, STACK_SIZE, Stop, output};
+
+const SIGINT: u8 = 2;
+
+/// How long the work has to clean up after itself. It may be stuck reading or writing a pipe.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// The work's view of the signals.
+#[derive(Clone, Default)]
+pub(super) struct Signals {
+    received: watch::Sender<Option<u8>>,
+    survive_ctrl_c: Arc<AtomicBool>,
+}
+
+impl Signals {
+    /// Finishes when a signal has arrived.
+    pub(super) async fn interruption(&self) -> Stop {
+        let mut received = self.received.subscribe();
+        let signal = received.wait_for(Option::is_some).await;
+        Stop::Interrupted(signal.ok().and_then(|signal| *signal).unwrap_or(SIGINT))
+    }
+
+    /// Forgets an earlier Ctrl-C. From now on Ctrl-C ends only the statement, not the program.
+    pub(super) fn survive_ctrl_c(&self) {
+        self.survive_ctrl_c.store(true, Ordering::Relaxed);
+        self.received.send_replace(None);
+    }
+}
+
+/// Does the work on a thread with a large stack, until it ends or a signal ends the program.
+pub(super) fn supervise(work: impl FnOnce(Signals) -> Outcome + Send + 'static) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .context(|| "cannot start")?;
+    runtime.block_on(async {
+        let mut listener = Listener::new().context(|| "cannot listen for signals")?;
+        let signals = Signals::default();
+        let (finish, mut finished) = oneshot::channel();
+        let theirs = signals.clone();
+        std::thread::Builder::new()
+            .stack_size(STACK_SIZE)
+            .spawn(move || finish.send(work(theirs)))
+            .context(|| "cannot start a thread")?;
+
+        let signal = loop {
+            let signal = tokio::select! {
+                outcome = &mut finished => return outcome.map_err(Error::internal)?,
+                signal = listener.next() => signal,
+            };
+            signals.received.send_replace(Some(signal));
+            if signal != SIGINT || !signals.survive_ctrl_c.load(Ordering::Relaxed) {
+                break signal;
+            }
+        };
+        match tokio::time::timeout(GRACE, finished).await {
+            Ok(Ok(outcome)) => outcome,
+            _ => {
+                output::discard_staged_files();
+                Err(Stop::Interrupted(signal))
+            }
+        }
+    })
+}
+
+#[cfg(unix)]
+struct Listener {
+    interrupt: tokio::signal::unix::Signal,
+    terminate: tokio::signal::unix::Signal,
+}
+
+#[cfg(unix)]
+impl Listener {
+    fn new() -> std::io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+        })
+    }
+
+    async fn next(&mut self) -> u8 {
+        const SIGTERM: u8 = 15;
+        tokio::select! {
+            _ = self.interrupt.recv() => SIGINT,
+            _ = self.terminate.recv() => SIGTERM,
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Listener(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Listener {
+    fn new() -> std::io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) -> u8 {
+        self.0.recv().await;
+        SIGINT
+    }
+}

@@ -1,0 +1,8 @@
+//! The `lakelet` program.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    lakelet::cli::main()
+}
