@@ -1,0 +1,65 @@
+//! Which records are Paimon tables, and where their files are.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
+use lakelet_core::metastore::TableRecord;
+use lakelet_core::storage::Location;
+use lakelet_core::{Error, Result};
+
+use crate::branch::Branch;
+use crate::record::{self, LOCATION_PROPERTY, STORAGE_HANDLER};
+use crate::table::PaimonTable;
+use crate::travel;
+
+#[derive(Debug)]
+pub(crate) struct PaimonFormat;
+
+#[async_trait]
+impl TableFormat for PaimonFormat {
+    fn claim(&self, record: &TableRecord) -> Option<Claim> {
+        let is_paimon = record.parameter_is("table_type", "paimon")
+            || record.uses_class("org.apache.paimon.")
+            // Paimon's name up to version 0.3.
+            || record.uses_class("org.apache.flink.table.store.");
+        // Above Iceberg and Delta Lake, whose markers a Paimon table has when it is mirrored.
+        is_paimon.then_some(Claim::Marker(30))
+    }
+
+    async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>> {
+        let location = self
+            .location(&record)
+            .ok_or_else(|| Error::invalid("its record has no location"))?;
+        let main = Branch::main(context.storage(), Location::parse(&location)?).await?;
+        Ok(Arc::new(PaimonTable::new(context, main)))
+    }
+
+    fn location(&self, record: &TableRecord) -> Option<String> {
+        [
+            record.parameter(LOCATION_PROPERTY),
+            record.storage.location.as_deref(),
+        ]
+        .into_iter()
+        .flatten()
+        .find(|location| !location.is_empty())
+        .map(str::to_owned)
+    }
+
+    fn defines(&self, definition: &TableDefinition) -> bool {
+        definition.format_is("paimon")
+            || definition.storage_handler.as_deref() == Some(STORAGE_HANDLER)
+    }
+
+    async fn register(
+        &self,
+        definition: TableDefinition,
+        context: TableContext,
+    ) -> Result<TableRecord> {
+        record::of_existing_table(definition, context.storage()).await
+    }
+
+    fn settings(&self) -> &'static [&'static str] {
+        travel::SETTINGS
+    }
+}

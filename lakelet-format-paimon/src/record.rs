@@ -1,0 +1,191 @@
+//! The metastore record of a table, as Paimon's own Hive catalog writes it.
+
+use lakelet_core::format::TableDefinition;
+use lakelet_core::metastore::{Column, TableRecord};
+use lakelet_core::storage::{Location, Storage};
+use lakelet_core::{Error, Result};
+use paimon::spec::{DataField, DataType, TableSchema};
+
+use crate::branch::Branch;
+use crate::options;
+
+pub(crate) const STORAGE_HANDLER: &str = "org.apache.paimon.hive.PaimonStorageHandler";
+/// Overrides the record's location.
+pub(crate) const LOCATION_PROPERTY: &str = "paimon_location";
+
+const INPUT_FORMAT: &str = "org.apache.paimon.hive.mapred.PaimonInputFormat";
+const OUTPUT_FORMAT: &str = "org.apache.paimon.hive.mapred.PaimonOutputFormat";
+const SERDE: &str = "org.apache.paimon.hive.PaimonSerDe";
+
+const LONGEST_HIVE_CHAR: usize = 255;
+const LONGEST_HIVE_VARCHAR: u32 = 65_535;
+
+pub(crate) async fn of_existing_table(
+    mut definition: TableDefinition,
+    storage: &Storage,
+) -> Result<TableRecord> {
+    check_clauses(&definition)?;
+    let root = settle_location(&mut definition)?;
+    let schema = Branch::main(storage, root).await?.latest_schema().await?;
+    let schema = &schema.table;
+    check_listed_columns(&definition, schema)?;
+
+    let keys = match options::is_on(schema, "metastore.partitioned-table") {
+        true => schema.partition_fields(),
+        false => Vec::new(),
+    };
+    let data_fields = schema.fields().iter().filter(|field| !keys.contains(field));
+    definition.columns = data_fields.map(column).collect();
+    definition.partition_columns = keys.iter().map(column).collect();
+    definition.storage_handler = Some(STORAGE_HANDLER.into());
+    definition.input_format = Some(INPUT_FORMAT.into());
+    definition.output_format = Some(OUTPUT_FORMAT.into());
+    definition.serde = Some(SERDE.into());
+
+    let mut record = definition.into_record();
+    let parameters = &mut record.parameters;
+    parameters.insert("table_type".into(), "PAIMON".into());
+    if let Some(comment) = schema.comment().filter(|comment| !comment.is_empty()) {
+        parameters.entry("comment".into()).or_insert(comment.into());
+    }
+    Ok(record)
+}
+
+fn check_clauses(definition: &TableDefinition) -> Result<()> {
+    let is_other = |given: &Option<String>, ours| given.as_ref().is_some_and(|given| given != ours);
+    if is_other(&definition.format, "paimon")
+        || is_other(&definition.storage_handler, STORAGE_HANDLER)
+        || is_other(&definition.input_format, INPUT_FORMAT)
+        || is_other(&definition.output_format, OUTPUT_FORMAT)
+        || is_other(&definition.serde, SERDE)
+        || !definition.serde_properties.is_empty()
+    {
+        return Err(Error::invalid(
+            "a Paimon table takes no ROW FORMAT, SERDEPROPERTIES or other storage format",
+        ));
+    }
+    // Paimon reads its options from the table's schema file, so in the record they would do nothing.
+    match (definition.properties.keys()).find(|key| key.starts_with("scan.") || *key == "branch") {
+        Some(key) => Err(Error::unsupported(format!(
+            "`{key}` cannot be set on a registered table"
+        ))
+        .with_help("choose a version with AS OF, or with SET paimon.scan.snapshot-id")),
+        None => Ok(()),
+    }
+}
+
+/// The table's folder. The definition is left with that as its absolute location.
+fn settle_location(definition: &mut TableDefinition) -> Result<Location> {
+    let mut properties = definition.properties.iter_mut();
+    if let Some((_, path)) = properties.find(|(key, _)| key.eq_ignore_ascii_case(LOCATION_PROPERTY))
+    {
+        let root = Location::from_user(path)?;
+        *path = root.to_string();
+        definition.location.get_or_insert_with(|| root.clone());
+        return Ok(root);
+    }
+    definition.location.clone().ok_or_else(|| {
+        Error::unsupported("a new Paimon table cannot be created")
+            .with_help("register an existing one by giving its `location` or `paimon_location`")
+    })
+}
+
+fn check_listed_columns(definition: &TableDefinition, schema: &TableSchema) -> Result<()> {
+    let describe = |column: &Column| {
+        let hive_type = column.hive_type.replace(' ', "");
+        let hive_type = hive_type.replace("withlocaltimezone", "");
+        format!("{} {hive_type}", column.name).to_lowercase()
+    };
+    let partition_columns = &definition.partition_columns;
+    let listed = definition.columns.iter().chain(partition_columns);
+    let mut listed: Vec<_> = listed.map(describe).collect();
+    let actual = schema.fields().iter().map(|field| describe(&column(field)));
+    let mut actual: Vec<_> = actual.collect();
+    let summary = actual.join(", ");
+    listed.sort();
+    actual.sort();
+
+    let keys = schema.partition_keys().iter().map(|key| key.to_lowercase());
+    let same_keys = partition_columns.is_empty()
+        || keys.eq(partition_columns.iter().map(|key| key.name.to_lowercase()));
+    if listed.is_empty() || (listed == actual && same_keys) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "the listed columns are not those of the table, which has ({summary}), partitioned by ({})",
+        schema.partition_keys().join(", ")
+    ))
+    .with_help("leave the column list out"))
+}
+
+fn column(field: &DataField) -> Column {
+    let mut column = Column::new(field.name(), hive_type(field.data_type()));
+    column.comment = field.description().map(str::to_owned);
+    column
+}
+
+fn hive_type(data_type: &DataType) -> String {
+    match data_type {
+        DataType::Boolean(_) => "boolean".into(),
+        DataType::TinyInt(_) => "tinyint".into(),
+        DataType::SmallInt(_) => "smallint".into(),
+        DataType::Int(_) => "int".into(),
+        DataType::BigInt(_) => "bigint".into(),
+        DataType::Float(_) => "float".into(),
+        DataType::Double(_) => "double".into(),
+        DataType::Decimal(number) => format!("decimal({},{})", number.precision(), number.scale()),
+        DataType::Char(text) if text.length() <= LONGEST_HIVE_CHAR => {
+            format!("char({})", text.length())
+        }
+        DataType::VarChar(text) if text.length() <= LONGEST_HIVE_VARCHAR => {
+            format!("varchar({})", text.length())
+        }
+        DataType::Char(_) | DataType::VarChar(_) | DataType::Time(_) => "string".into(),
+        DataType::Binary(_) | DataType::VarBinary(_) | DataType::Blob(_) => "binary".into(),
+        DataType::Date(_) => "date".into(),
+        // A Hive 2 metastore refuses `timestamp with local time zone`.
+        DataType::Timestamp(_) | DataType::LocalZonedTimestamp(_) => "timestamp".into(),
+        DataType::Array(array) => format!("array<{}>", hive_type(array.element_type())),
+        DataType::Vector(vector) => format!("array<{}>", hive_type(vector.element_type())),
+        DataType::Multiset(set) => format!("map<{},int>", hive_type(set.element_type())),
+        DataType::Map(map) => {
+            let (key, value) = (hive_type(map.key_type()), hive_type(map.value_type()));
+            format!("map<{key},{value}>")
+        }
+        DataType::Row(row) => {
+            let member =
+                |field: &DataField| format!("{}:{}", field.name(), hive_type(field.data_type()));
+            let members: Vec<_> = row.fields().iter().map(member).collect();
+            format!("struct<{}>", members.join(","))
+        }
+        DataType::Variant(_) => "struct<value:binary,metadata:binary>".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn types_beyond_hive_take_the_nearest_that_it_has() {
+        let cases = [
+            (json!("CHAR(255)"), "char(255)"),
+            (json!("CHAR(256)"), "string"),
+            (json!("VARCHAR(65535)"), "varchar(65535)"),
+            (json!("VARCHAR(65536)"), "string"),
+            (json!("TIME(3)"), "string"),
+            (json!("BINARY(4)"), "binary"),
+            (json!("TIMESTAMP(6) WITH LOCAL TIME ZONE"), "timestamp"),
+            (
+                json!({"type": "MULTISET", "element": "DECIMAL(5, 2)"}),
+                "map<decimal(5,2),int>",
+            ),
+        ];
+        for (paimon_type, expected) in cases {
+            let paimon_type = serde_json::from_value(paimon_type).unwrap();
+            assert_eq!(hive_type(&paimon_type), expected);
+        }
+    }
+}

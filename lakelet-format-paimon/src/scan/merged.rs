@@ -1,0 +1,177 @@
+//! Presents a split to the shared scan as one file, whose reader is the library's.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use futures::StreamExt;
+use lakelet_core::scan::{
+    BatchStream, ColumnMapping, DataFile, FileReader, FileType, MatchBy, OpenFile, ReadRequest,
+};
+use lakelet_core::storage::{Location, Storage};
+use lakelet_core::{Error, Result};
+use paimon::DataSplit;
+use paimon::spec::Predicate;
+
+use super::direct::needs_merging;
+use super::retyped::Retyping;
+use super::{FileSchemas, blame};
+use crate::error::from_library;
+use crate::io::{self, Expected};
+use crate::options;
+use crate::version::Version;
+
+/// What the splits of one scan share.
+#[derive(Clone, Debug)]
+pub(super) struct MergedFiles {
+    version: Arc<Version>,
+    schemas: Arc<FileSchemas>,
+    on_keys: Option<Arc<Predicate>>,
+    columns: SchemaRef,
+    mapping: Arc<ColumnMapping>,
+}
+
+impl MergedFiles {
+    pub(super) fn new(
+        version: &Arc<Version>,
+        schemas: Arc<FileSchemas>,
+        on_keys: Option<Predicate>,
+    ) -> Self {
+        let columns = version.schema.columns();
+        Self {
+            version: Arc::clone(version),
+            schemas,
+            on_keys: on_keys.map(Arc::new),
+            mapping: Arc::new(ColumnMapping::of_fields(
+                MatchBy::Position,
+                columns.fields(),
+            )),
+            columns,
+        }
+    }
+
+    pub(super) fn of_split(&self, split: &DataSplit) -> Result<DataFile> {
+        let (mut files, mut total_size) = (Vec::new(), 0_u64);
+        for meta in split.data_files() {
+            let file = Location::parse(&split.data_file_path(meta))?;
+            let size = meta.file_size.try_into().ok();
+            total_size = total_size.saturating_add(size.unwrap_or_default());
+            (self.version.files).expect(file.clone(), Expected::of_size(size));
+            files.push(file);
+        }
+        let location = match files.as_slice() {
+            [only] => only.clone(),
+            _ => Location::parse(split.bucket_path())?,
+        };
+        let reader = SplitReader {
+            scan: self.clone(),
+            split: match needs_merging(&self.version, split) {
+                true => forced_to_merge(split)?,
+                false => split.clone(),
+            },
+            files,
+        };
+        let mapping = Arc::clone(&self.mapping);
+        Ok(DataFile::new(
+            location,
+            total_size,
+            Arc::new(reader),
+            mapping,
+        ))
+    }
+}
+
+/// The library would read a lone file as it is, even one that may hold deletes.
+fn forced_to_merge(split: &DataSplit) -> Result<DataSplit> {
+    if !split.raw_convertible() {
+        return Ok(split.clone());
+    }
+    let mut builder = DataSplit::builder()
+        .with_snapshot(split.snapshot_id())
+        .with_partition(split.partition().clone())
+        .with_bucket(split.bucket())
+        .with_bucket_path(split.bucket_path().to_owned())
+        .with_total_buckets(split.total_buckets())
+        .with_data_files(split.data_files().to_vec())
+        .with_raw_convertible(false);
+    if let Some(vectors) = split.data_deletion_files() {
+        builder = builder.with_data_deletion_files(vectors.to_vec());
+    }
+    if let Some(ranges) = split.row_ranges() {
+        builder = builder.with_row_ranges(ranges.to_vec());
+    }
+    builder.build().map_err(from_library)
+}
+
+#[derive(Clone, Debug)]
+struct SplitReader {
+    scan: MergedFiles,
+    split: DataSplit,
+    files: Vec<Location>,
+}
+
+impl SplitReader {
+    fn check_deletes(&self) -> Result<()> {
+        let files = self.split.data_files();
+        let may_delete = files.iter().any(|file| file.delete_row_count != Some(0));
+        if may_delete
+            && files.len() > 1
+            && options::skips_stored_deletes(&self.scan.version.schema.table)
+        {
+            let problem = "the option `ignore-delete` is not supported on files that hold deletes";
+            return Err(Error::unsupported(problem).with_help("compact the table"));
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl FileReader for SplitReader {
+    fn can_split(&self, _: &DataFile) -> bool {
+        false
+    }
+
+    async fn open(&self, _: &Arc<DataFile>, _: &Storage) -> Result<Box<dyn OpenFile>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl OpenFile for SplitReader {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.scan.columns)
+    }
+
+    async fn read(self: Box<Self>, request: ReadRequest) -> Result<BatchStream> {
+        self.check_deletes()?;
+        let Self { scan, split, files } = *self;
+        let version = &scan.version;
+        let retyping = Retyping::new(&version.schema, &request.columns, &split, &scan.schemas)?;
+
+        let (schema, old_schemas) = retyping.schemas(&version.schema.table)?;
+        let batch_size = request.batch_size.to_string();
+        let table = version.library_table(
+            &schema,
+            &version.files.with_schemas(old_schemas),
+            &[("read.batch-size", &batch_size)],
+        )?;
+        let mut builder = table.new_read_builder();
+        builder.with_read_type(retyping.read_type());
+        // Only in Parquet does the library skip by statistics that are sure to be sound.
+        let is_parquet = |file| io::file_type(file) == Some(FileType::Parquet);
+        if let Some(on_keys) = scan.on_keys.filter(|_| files.iter().all(is_parquet)) {
+            builder.with_filter(Predicate::clone(&on_keys));
+        }
+        let batches = builder.new_read().and_then(|read| read.to_arrow(&[split]));
+        let batches = batches
+            .map_err(from_library)?
+            .map(|batch| batch.map_err(from_library));
+
+        let storage = version.branch.storage.clone();
+        let batches = blame::naming_file(batches, storage, move || files.clone());
+        let columns = Arc::new(scan.columns.project(&request.columns)?);
+        Ok(batches
+            .map(move |batch| retyping.finish(batch?, &columns))
+            .boxed())
+    }
+}

@@ -1,0 +1,150 @@
+//! Plans a version's files for the shared scan.
+//!
+//! A file that holds finished rows is read `direct`ly. Files that must be combined, by primary key
+//! or by row id, become one entry of the file list, whose reader is the library's: see `merged`.
+
+mod blame;
+mod casts;
+mod direct;
+mod library;
+mod merged;
+mod predicate;
+mod retyped;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
+use lakelet_core::Result;
+use lakelet_core::format::TableContext;
+use lakelet_core::scan::{DataFile, FilePlanner, ScanRequest, SharedScan};
+use paimon::DataSplit;
+use paimon::spec::Predicate;
+
+use self::direct::DirectFiles;
+use self::library::LibraryScan;
+use self::merged::MergedFiles;
+use crate::schema::Schema;
+use crate::values;
+use crate::version::{Version, Wanted};
+
+/// The schemas that files were written under, by id.
+type FileSchemas = BTreeMap<i64, Arc<Schema>>;
+
+/// The rows of `layers`, which all have the columns of `schema`. Each partition comes from the first
+/// layer that has it.
+pub(crate) async fn provider(
+    context: &TableContext,
+    schema: &Schema,
+    layers: Vec<Arc<Version>>,
+) -> Result<Arc<dyn TableProvider>> {
+    if let [version] = layers.as_slice()
+        && context.library_reader()
+        && LibraryScan::suits(version).await?
+    {
+        return LibraryScan::provider(context, version);
+    }
+    let planner = Planner {
+        columns: schema.columns(),
+        partition_columns: schema.partition_columns(),
+        layers,
+        reads_directly: !context.library_reader(),
+    };
+    Ok(SharedScan::provider(context.clone(), Arc::new(planner)))
+}
+
+#[derive(Debug)]
+struct Planner {
+    columns: SchemaRef,
+    partition_columns: Vec<usize>,
+    layers: Vec<Arc<Version>>,
+    reads_directly: bool,
+}
+
+#[async_trait]
+impl FilePlanner for Planner {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.columns)
+    }
+
+    fn partition_columns(&self) -> Vec<usize> {
+        self.partition_columns.clone()
+    }
+
+    async fn plan(&self, request: &ScanRequest<'_>) -> Result<Vec<DataFile>> {
+        let mut files = Vec::new();
+        let mut taken = HashSet::new();
+        for (depth, version) in self.layers.iter().enumerate() {
+            let schema = &version.schema.table;
+            let on_partitions = predicate::over(schema.partition_keys(), schema, request.filters);
+            let on_keys = predicate::over(&schema.trimmed_primary_keys(), schema, request.filters);
+            // A partition hides those of later layers even if none of its rows match.
+            let is_last = depth + 1 == self.layers.len();
+            let conditions = [on_partitions, on_keys.clone().filter(|_| is_last)];
+            let predicate = predicate::all(conditions.into_iter().flatten().collect());
+
+            let planned = version.splits(Wanted::Visible(predicate)).await?;
+            let is_new = |split: &&DataSplit| !taken.contains(&partition_of(split));
+            let splits: Vec<_> = planned.iter().filter(is_new).collect();
+            files.extend(self.files_of(version, &splits, on_keys, request).await?);
+            if !is_last {
+                taken.extend(version.splits(Wanted::All).await?.iter().map(partition_of));
+            }
+        }
+        Ok(files)
+    }
+}
+
+impl Planner {
+    async fn files_of(
+        &self,
+        version: &Arc<Version>,
+        splits: &[&DataSplit],
+        on_keys: Option<Predicate>,
+        request: &ScanRequest<'_>,
+    ) -> Result<Vec<DataFile>> {
+        let schemas = Arc::new(schemas_of(version, splits).await?);
+        let direct = DirectFiles::new(version, &schemas, request.columns);
+        let merged = MergedFiles::new(version, Arc::clone(&schemas), on_keys);
+        let partition_fields = version.schema.table.partition_fields();
+
+        let mut files = Vec::with_capacity(splits.len());
+        for split in splits {
+            let unmerged = match self.reads_directly {
+                true => direct.of_split(split)?,
+                false => None,
+            };
+            let parts = match unmerged {
+                Some(parts) => parts,
+                None => vec![merged.of_split(split)?],
+            };
+            let values = values::of_row(split.partition(), &partition_fields)?;
+            let constants = Vec::from_iter(self.partition_columns.iter().copied().zip(values));
+            files.extend(parts.into_iter().map(|mut file| {
+                file.constants.clone_from(&constants);
+                file
+            }));
+        }
+        Ok(files)
+    }
+}
+
+async fn schemas_of(version: &Version, splits: &[&DataSplit]) -> Result<FileSchemas> {
+    let files = splits.iter().flat_map(|split| split.data_files());
+    let ids: BTreeSet<_> = files.map(|file| file.schema_id).collect();
+    let mut schemas = FileSchemas::new();
+    for id in ids {
+        schemas.insert(id, version.branch.schema(id).await?);
+    }
+    Ok(schemas)
+}
+
+fn partition_of(split: &DataSplit) -> Vec<u8> {
+    match split.partition().arity() {
+        // Writers spell the empty row in more than one way.
+        0 => Vec::new(),
+        _ => split.partition().data().to_vec(),
+    }
+}

@@ -1,0 +1,99 @@
+//! A Paimon table, opened for one statement.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::TableProvider;
+use lakelet_core::format::{Table, TableContext, TableVersion};
+use lakelet_core::{Error, Result};
+
+use crate::branch::Branch;
+use crate::travel::{self, Selector};
+use crate::version::Version;
+use crate::{metadata_tables, options, scan};
+
+#[derive(Debug)]
+pub(crate) struct PaimonTable {
+    context: TableContext,
+    main: Arc<Branch>,
+}
+
+impl PaimonTable {
+    pub(crate) fn new(context: TableContext, main: Arc<Branch>) -> Self {
+        Self { context, main }
+    }
+
+    async fn selector(&self, clause: Option<&TableVersion>) -> Result<Option<Selector>> {
+        if let Some(clause) = clause {
+            return Ok(Some(Selector::of_clause(clause)));
+        }
+        match Selector::of_session(&self.context)? {
+            None => Selector::of_table(&self.main.latest_schema().await?.table),
+            chosen => Ok(chosen),
+        }
+    }
+}
+
+#[async_trait]
+impl Table for PaimonTable {
+    async fn provider(&self, version: Option<&TableVersion>) -> Result<Arc<dyn TableProvider>> {
+        let selector = self.selector(version).await?;
+        let version = match &selector {
+            Some(selector) => selector.find(&self.main).await?,
+            None => Version::latest(&self.main).await?,
+        };
+        // A restriction such as `query-auth.enabled` also covers the versions from before it.
+        options::check(&version.branch.latest_schema().await?.table)?;
+
+        let time = match selector {
+            Some(Selector::Time(millis)) => Some(millis),
+            _ => version.travelled_to(),
+        };
+        let primary = linked_branch(&version, "scan.primary-branch", time).await?;
+        let fallback = linked_branch(&version, "scan.fallback-branch", time).await?;
+        let schema = Arc::clone(&version.schema);
+        let layers = [primary, Some(version), fallback].into_iter().flatten();
+        scan::provider(&self.context, &schema, layers.map(Arc::new).collect()).await
+    }
+
+    fn metadata_table_names(&self) -> &'static [&'static str] {
+        metadata_tables::NAMES
+    }
+
+    async fn metadata_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
+        metadata_tables::build(&self.main, name).await
+    }
+}
+
+/// The branch that an option names as a second source of partitions, as it was at `time`.
+async fn linked_branch(of: &Version, option: &str, time: Option<i64>) -> Result<Option<Version>> {
+    let name = of.schema.table.options().get(option);
+    let Some(name) = name.filter(|name| !name.trim().is_empty() && **name != of.branch.name) else {
+        return Ok(None);
+    };
+    let branch = of.branch.sibling(name).await?.ok_or_else(|| {
+        Error::not_found(format!("its `{option}` is '{name}', which does not exist"))
+    })?;
+    let linked = match time {
+        None => Version::latest(&branch).await?,
+        Some(millis) => match travel::last_by(&branch, millis).await? {
+            Some(snapshot) => Version::at(&branch, snapshot).await?,
+            // The branch had no commit by then, unless the snapshot of that commit has expired.
+            None if branch.snapshot_ids().next().is_none_or(|id| id == 1) => return Ok(None),
+            None => Selector::Time(millis).find(&branch).await?,
+        },
+    };
+    options::check(&linked.schema.table)?;
+
+    let shape = |version: &Version| {
+        let columns = version.schema.columns();
+        let columns = columns.fields().iter();
+        let columns = columns.map(|column| (column.name().clone(), column.data_type().clone()));
+        (Vec::from_iter(columns), version.schema.partition_columns())
+    };
+    if shape(&linked) != shape(of) {
+        let problem = format!("its `{option}` is '{name}', which has other columns");
+        return Err(Error::unsupported(problem));
+    }
+    Ok(Some(linked))
+}

@@ -1,0 +1,197 @@
+//! One version of a table, and the splits that its files fall into.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use lakelet_core::{Context, Error, Result};
+use paimon::DataSplit;
+use paimon::catalog::Identifier;
+use paimon::spec::{DataFileMeta, ManifestFileMeta, ManifestList, Predicate, TableSchema};
+
+use crate::branch::Branch;
+use crate::error::{cannot_read, guarded};
+use crate::io::{Expected, LibraryFiles};
+use crate::schema::Schema;
+use crate::snapshot::Snapshot;
+use crate::travel;
+
+#[derive(Debug)]
+pub(crate) struct Version {
+    pub(crate) branch: Arc<Branch>,
+    pub(crate) schema: Arc<Schema>,
+    /// `None` before the first commit.
+    pub(crate) snapshot: Option<Arc<Snapshot>>,
+    pub(crate) files: LibraryFiles,
+    is_latest: bool,
+}
+
+/// Which of a version's files to plan.
+#[derive(Debug)]
+pub(crate) enum Wanted {
+    /// Those that a query reads.
+    Visible(Option<Predicate>),
+    /// Also those that stay hidden until they are compacted.
+    All,
+}
+
+impl Version {
+    pub(crate) async fn latest(branch: &Arc<Branch>) -> Result<Self> {
+        Ok(Self {
+            branch: Arc::clone(branch),
+            schema: branch.latest_schema().await?,
+            snapshot: branch.latest_snapshot().await?,
+            files: LibraryFiles::new(branch),
+            is_latest: true,
+        })
+    }
+
+    pub(crate) async fn at(branch: &Arc<Branch>, snapshot: Arc<Snapshot>) -> Result<Self> {
+        Ok(Self {
+            branch: Arc::clone(branch),
+            schema: branch.schema(snapshot.commit.schema_id()).await?,
+            snapshot: Some(snapshot),
+            files: LibraryFiles::new(branch),
+            is_latest: false,
+        })
+    }
+
+    /// When it was committed, if time travel chose it.
+    pub(crate) fn travelled_to(&self) -> Option<i64> {
+        let snapshot = self.snapshot.as_ref().filter(|_| !self.is_latest)?;
+        Some(snapshot.millis())
+    }
+
+    /// The library's view of this version, under a schema and with some options overridden.
+    pub(crate) fn library_table(
+        &self,
+        schema: &TableSchema,
+        files: &LibraryFiles,
+        overrides: &[(&str, &str)],
+    ) -> Result<paimon::Table> {
+        let snapshot = (self.snapshot.as_ref())
+            .ok_or_else(|| Error::internal("a table without a snapshot has no files to read"))?;
+        let mut options: HashMap<_, _> = schema.options().clone();
+        for key in travel::option_keys().chain(["scan.mode"]) {
+            options.remove(key);
+        }
+        // By default a search of a global index misses the rows written since it was built.
+        // Sidecars would have the library read manifests in pieces, which are not cached.
+        let always = [
+            ("global-index.enabled", "false"),
+            ("manifest.sidecar.enabled", "false"),
+        ];
+        for (key, value) in always.iter().chain(overrides) {
+            options.insert((*key).to_owned(), (*value).to_owned());
+        }
+        let root = &self.branch.root;
+        let table = paimon::Table::new(
+            files.file_io()?,
+            Identifier::new("paimon", root.file_name()),
+            root.to_string(),
+            schema.copy_with_replaced_options(options),
+            None,
+        );
+        Ok(table.copy_with_pinned_snapshot(&snapshot.commit))
+    }
+
+    /// The manifests, from both of the snapshot's lists. Each is checked against its entry there
+    /// when the library comes to read it.
+    pub(crate) async fn manifests(&self) -> Result<Vec<ManifestFileMeta>> {
+        let Some(snapshot) = &self.snapshot else {
+            return Ok(Vec::new());
+        };
+        let commit = &snapshot.commit;
+        let adds_rows = commit.delta_record_count() > Some(0);
+        let had_rows = (commit.total_record_count().zip(commit.delta_record_count()))
+            .is_some_and(|(total, delta)| total > delta);
+        let size = |key| snapshot.json[key].as_u64();
+        let (mut base, delta) = futures::try_join!(
+            self.manifest_list(
+                commit.base_manifest_list(),
+                size("baseManifestListSize"),
+                had_rows
+            ),
+            self.manifest_list(
+                commit.delta_manifest_list(),
+                size("deltaManifestListSize"),
+                adds_rows
+            ),
+        )?;
+        base.extend(delta);
+        for manifest in &base {
+            let entries = (manifest.num_added_files()).saturating_add(manifest.num_deleted_files());
+            let expected = Expected {
+                size: manifest.file_size().try_into().ok(),
+                records: entries.try_into().ok(),
+            };
+            let file = self.files.manifest_path(manifest.file_name())?;
+            self.files.expect(file, expected);
+        }
+        Ok(base)
+    }
+
+    async fn manifest_list(
+        &self,
+        name: &str,
+        size: Option<u64>,
+        has_rows: bool,
+    ) -> Result<Vec<ManifestFileMeta>> {
+        let file = self.files.manifest_path(name)?;
+        self.files.expect(file.clone(), Expected::of_size(size));
+        let list = guarded(ManifestList::read(
+            &self.files.file_io()?,
+            &file.to_string(),
+        ))
+        .await;
+        // A file cut off after its header is valid Avro, and older snapshots do not give its size.
+        list.and_then(|list| match list.is_empty() && has_rows && size.is_none() {
+            true => Err(Error::corrupt("it is empty, but its snapshot has rows")),
+            false => Ok(list),
+        })
+        .context(|| cannot_read(&file))
+    }
+
+    /// The files, in the smallest groups that can be read apart.
+    pub(crate) async fn splits(&self, wanted: Wanted) -> Result<Arc<Vec<DataSplit>>> {
+        let Some(snapshot) = &self.snapshot else {
+            return Ok(Arc::default());
+        };
+        let (commit, schema) = (&snapshot.commit, &self.schema.table);
+        let plan = async {
+            self.manifests().await?;
+            let unpacked = [("source.split.target-size", "1")];
+            let table = self.library_table(schema, &self.files, &unpacked)?;
+            let mut read = table.new_read_builder();
+            if let Wanted::Visible(Some(predicate)) = &wanted {
+                read.with_filter(predicate.clone());
+            }
+            let scan = match wanted {
+                Wanted::Visible(_) => read.new_scan(),
+                Wanted::All => read.new_scan().with_scan_all_files(),
+            };
+            let splits = guarded(scan.plan()).await?.into_splits();
+            let size = splits.iter().map(memory_size).sum();
+            Ok((splits, size))
+        };
+        // Manifest lists have unique names, so this tells the version from any other.
+        let list = self.files.manifest_path(commit.delta_manifest_list())?;
+        let identity = format!(
+            "{} {:?} {} {} {wanted:?}",
+            commit.base_manifest_list(),
+            commit.index_manifest(),
+            schema.id(),
+            schema.time_millis(),
+        );
+        self.branch.storage.cached(&list, identity, plan).await
+    }
+}
+
+fn memory_size(split: &DataSplit) -> usize {
+    let file_size = |file: &DataFileMeta| {
+        let statistics = file.key_stats.min_values().len() + file.value_stats.min_values().len();
+        let index = file.embedded_index.as_ref().map_or(0, Vec::len);
+        size_of::<DataFileMeta>() + 128 + 4 * statistics + index
+    };
+    let files: usize = split.data_files().iter().map(file_size).sum();
+    size_of::<DataSplit>() + split.bucket_path().len() + files
+}
