@@ -71,6 +71,7 @@ impl FilePlanner for DeltaPlanner {
             let mut planned = DataFile::new(file.location.clone(), file.size, reader, mapping);
             planned.modified = file.modified;
             planned.constants = files.partitions.get(file.partition).values.clone();
+            planned.heeds_writer_marks = true;
             planned.rows = rows.get(index);
             planned.bounds = (statistics.iter())
                 .map(|(column, known)| (*column, known.bounds(index, vector.is_some())))

@@ -31,6 +31,10 @@ pub struct DataFile {
     pub bounds: Vec<(usize, ColumnBounds)>,
     /// Its deleted rows, loaded when it is read.
     pub deletes: Option<Arc<dyn Deletes>>,
+    /// Whether to convert its dates and timestamps where it bears the marks of a Hive or Spark that
+    /// used the Julian calendar or a local zone. Leave it off where the format says how they are
+    /// stored: the Java library marks even Iceberg's ORC files as Julian.
+    pub heeds_writer_marks: bool,
 }
 
 impl DataFile {
@@ -51,6 +55,7 @@ impl DataFile {
             rows: None,
             bounds: Vec::new(),
             deletes: None,
+            heeds_writer_marks: false,
         }
     }
 

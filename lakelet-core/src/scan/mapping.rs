@@ -16,6 +16,8 @@ pub enum MatchBy {
     FieldId,
     /// Its position.
     Position,
+    /// As `Name`; but its position where all the fields at that level are named `_col0`, `_col1`...
+    NameUnlessNumbered,
 }
 
 /// Where each of a table's columns is in a file.
@@ -32,6 +34,18 @@ impl ColumnMapping {
     /// A mapping from its parts.
     pub fn new(match_by: MatchBy, columns: Vec<ColumnSource>) -> Self {
         Self { match_by, columns }
+    }
+
+    /// The fields of the record that an Avro schema describes, and a mapping by name that knows their
+    /// aliases and defaults.
+    pub fn of_avro_schema(schema: &str) -> crate::Result<(Fields, Self)> {
+        #[cfg(feature = "avro")]
+        return super::avro::columns(schema);
+        #[cfg(not(feature = "avro"))]
+        {
+            let _ = schema;
+            Err(super::reader::left_out("Avro", "avro"))
+        }
     }
 
     /// Takes each column's name, and its `PARQUET:field_id` if it has one, from the table's fields.
@@ -78,13 +92,19 @@ impl ColumnSource {
         position: usize,
         stored: &[FieldRef],
     ) -> Option<usize> {
+        let is_numbered = |field: &FieldRef| {
+            (field.name().strip_prefix("_col")).is_some_and(|number| number.parse::<u32>().is_ok())
+        };
         match match_by {
             MatchBy::Position => (position < stored.len()).then_some(position),
+            MatchBy::NameUnlessNumbered if stored.iter().all(is_numbered) => {
+                self.find(MatchBy::Position, position, stored)
+            }
             MatchBy::FieldId if stored.iter().any(|field| field_id(field).is_some()) => {
                 let id = self.field_id?;
                 stored.iter().position(|field| field_id(field) == Some(id))
             }
-            MatchBy::FieldId | MatchBy::Name => {
+            MatchBy::FieldId | MatchBy::Name | MatchBy::NameUnlessNumbered => {
                 let exact = stored
                     .iter()
                     .position(|field| self.names.contains(field.name()));

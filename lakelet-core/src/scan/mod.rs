@@ -4,11 +4,20 @@
 //! [`SharedScan`] skips those that cannot match, splits the rest over all cores, reads each with its
 //! [`FileReader`], matches its columns to the table's, and takes deleted rows out.
 
+#[cfg(feature = "avro")]
+mod avro;
+#[cfg(any(feature = "avro", feature = "orc"))]
+mod codec;
 mod conversion;
 mod data_file;
 mod deletes;
+#[cfg(any(feature = "avro", feature = "orc"))]
+mod file_bytes;
 mod file_rows;
+mod legacy_time;
 mod mapping;
+#[cfg(feature = "orc")]
+mod orc;
 mod parquet;
 mod provider;
 mod pruning;
@@ -16,6 +25,8 @@ mod reader;
 mod source;
 mod splits;
 mod statistics;
+#[cfg(any(feature = "avro", feature = "orc"))]
+mod stored_types;
 mod value_filter;
 
 use std::collections::HashMap;

@@ -28,9 +28,10 @@ use datafusion::parquet::errors::Result as ParquetResult;
 use datafusion::parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt};
 use object_store::ObjectStore;
 
+use super::legacy_time::MovedColumns;
 use super::statistics::{greater, lesser};
 use super::{BatchStream, ColumnBounds, DataFile, FileReader, OpenFile, ReadRequest};
 use crate::storage::Storage;
@@ -56,6 +57,10 @@ impl FileReader for ParquetReader {
             )
             .await?;
         Ok(Box::new(ParquetFile {
+            moved: match file.heeds_writer_marks {
+                true => Arc::clone(&footer.moved),
+                false => Arc::default(),
+            },
             file: Arc::clone(file),
             store,
             bytes,
@@ -69,6 +74,7 @@ struct Footer {
     schema: SchemaRef,
     /// `schema` as DataFusion arrives at it, which loses nested field ids where it meets INT96.
     reader_schema: SchemaRef,
+    moved: Arc<MovedColumns>,
 }
 
 impl Footer {
@@ -108,6 +114,7 @@ impl Footer {
         let (schema, reader_schema) = (Arc::new(Schema::new(fields)), Arc::new(reader_schema));
         Ok((
             Self {
+                moved: Arc::new(MovedColumns::new(&metadata, &schema)),
                 metadata: Arc::new(metadata),
                 schema,
                 reader_schema,
@@ -122,6 +129,7 @@ struct ParquetFile {
     store: Arc<dyn ObjectStore>,
     bytes: ParquetObjectReader,
     footer: Arc<Footer>,
+    moved: Arc<MovedColumns>,
 }
 
 #[async_trait]
@@ -138,6 +146,9 @@ impl OpenFile for ParquetFile {
     }
 
     fn bounds(&self, column: usize) -> ColumnBounds {
+        if self.moved.contains(column) {
+            return ColumnBounds::default();
+        }
         let Footer {
             metadata, schema, ..
         } = self.footer.as_ref();
@@ -184,12 +195,15 @@ impl OpenFile for ParquetFile {
         let mut source = ParquetSource::new(Arc::clone(&self.footer.reader_schema))
             .with_table_parquet_options(options)
             .with_parquet_file_reader_factory(Arc::new(bytes));
-        if let Some(predicate) = request.predicate {
+        if let Some(predicate) = request
+            .predicate
+            .and_then(|all| self.moved.left_out_of(all))
+        {
             source = source.with_predicate(predicate);
         }
         // It is given no limit: with one, it would forget the access plan and bring deleted rows back.
         let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source.into())
-            .with_projection_indices(Some(request.columns))?
+            .with_projection_indices(Some(request.columns.clone()))?
             .build();
         let source = config.file_source.with_batch_size(request.batch_size);
 
@@ -214,9 +228,10 @@ impl OpenFile for ParquetFile {
             .clone_inner()
             .iter()
             .for_each(|metric| request.metrics.register(Arc::clone(metric)));
+        let (moved, columns) = (self.moved, request.columns);
         Ok(futures::stream::iter(morsels)
             .flat_map(|morsel| morsel.into_stream())
-            .map_err(Error::from)
+            .map(move |batch| moved.restore(batch?, &columns))
             .boxed())
     }
 }

@@ -55,13 +55,20 @@ pub(super) fn by_bounds(
     {
         return;
     }
-    let predicate = PruningPredicate::try_new(predicate, Arc::clone(table));
-    if let Ok(passing) =
-        predicate.and_then(|predicate| predicate.prune(&FileBounds { files, table }))
-    {
-        let mut passing = passing.into_iter();
-        files.retain(|_| passing.next() != Some(false));
-    }
+    let parts = Parts {
+        schema: table,
+        rows: files.iter().map(|file| file.rows).collect(),
+        bounds: &|file, column| files[file].bounds_of(column),
+    };
+    let mut passing = may_match(&predicate, &parts).into_iter();
+    files.retain(|_| passing.next() != Some(false));
+}
+
+/// For each part, false if its bounds show that no row passes.
+pub(super) fn may_match(predicate: &Arc<dyn PhysicalExpr>, parts: &Parts<'_>) -> Vec<bool> {
+    PruningPredicate::try_new(Arc::clone(predicate), Arc::clone(parts.schema))
+        .and_then(|predicate| predicate.prune(parts))
+        .unwrap_or_else(|_| vec![true; parts.rows.len()])
 }
 
 fn array_of(
@@ -79,30 +86,42 @@ fn array_of(
     )?)
 }
 
-struct FileBounds<'a> {
-    files: &'a [Arc<DataFile>],
-    table: &'a Schema,
+/// Files, or parts of one, that can be skipped.
+pub(super) struct Parts<'a> {
+    pub(super) schema: &'a SchemaRef,
+    /// How many rows each has.
+    pub(super) rows: Vec<Option<u64>>,
+    /// Takes the positions of a part and of a column.
+    pub(super) bounds: &'a dyn Fn(usize, usize) -> ColumnBounds,
 }
 
-impl FileBounds<'_> {
+impl Parts<'_> {
+    /// DataFusion asks by name, which a file may give to two columns.
+    fn bounds_of(
+        &self,
+        column: &Column,
+    ) -> Option<(&DataType, impl Iterator<Item = ColumnBounds>)> {
+        let fields = self.schema.fields().iter().enumerate();
+        let mut named = fields.filter(|(_, field)| *field.name() == column.name);
+        let (index, field) = named.next().filter(|_| named.next().is_none())?;
+        let bounds = (0..self.rows.len()).map(move |part| (self.bounds)(part, index));
+        Some((field.data_type(), bounds))
+    }
+
     fn limits(
         &self,
         column: &Column,
         limit: fn(ColumnBounds) -> Option<ScalarValue>,
     ) -> Option<ArrayRef> {
-        let (index, field) = self.table.column_with_name(&column.name)?;
-        if field.data_type().is_floating() {
+        let (data_type, bounds) = self.bounds_of(column)?;
+        if data_type.is_floating() {
             return None;
         }
-        array_of(
-            field.data_type(),
-            self.files.iter().map(|file| limit(file.bounds_of(index))),
-        )
-        .ok()
+        array_of(data_type, bounds.map(limit)).ok()
     }
 }
 
-impl PruningStatistics for FileBounds<'_> {
+impl PruningStatistics for Parts<'_> {
     fn min_values(&self, column: &Column) -> Option<ArrayRef> {
         self.limits(column, |bounds| bounds.min)
     }
@@ -112,26 +131,16 @@ impl PruningStatistics for FileBounds<'_> {
     }
 
     fn num_containers(&self) -> usize {
-        self.files.len()
+        self.rows.len()
     }
 
     fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
-        let index = self.table.index_of(&column.name).ok()?;
-        Some(Arc::new(
-            self.files
-                .iter()
-                .map(|file| file.bounds_of(index).nulls)
-                .collect::<UInt64Array>(),
-        ))
+        let nulls = self.bounds_of(column)?.1.map(|bounds| bounds.nulls);
+        Some(Arc::new(nulls.collect::<UInt64Array>()))
     }
 
     fn row_counts(&self) -> Option<ArrayRef> {
-        Some(Arc::new(
-            self.files
-                .iter()
-                .map(|file| file.rows)
-                .collect::<UInt64Array>(),
-        ))
+        Some(Arc::new(UInt64Array::from(self.rows.clone())))
     }
 
     fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {

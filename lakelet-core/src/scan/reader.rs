@@ -15,8 +15,8 @@ use roaring::RoaringTreemap;
 
 use super::parquet::ParquetReader;
 use super::{ColumnBounds, DataFile};
+use crate::Result;
 use crate::storage::Storage;
-use crate::{Error, Result};
 
 /// Rows, a batch at a time.
 pub type BatchStream = BoxStream<'static, Result<RecordBatch>>;
@@ -38,10 +38,24 @@ impl FileType {
     pub fn reader(self) -> Result<Arc<dyn FileReader>> {
         match self {
             Self::Parquet => Ok(Arc::new(ParquetReader)),
-            Self::Orc => Err(Error::unsupported("ORC files are not supported")),
-            Self::Avro => Err(Error::unsupported("Avro files are not supported")),
+            #[cfg(feature = "orc")]
+            Self::Orc => Ok(Arc::new(super::orc::OrcReader)),
+            #[cfg(not(feature = "orc"))]
+            Self::Orc => Err(left_out("ORC", "orc")),
+            #[cfg(feature = "avro")]
+            Self::Avro => Ok(Arc::new(super::avro::AvroReader)),
+            #[cfg(not(feature = "avro"))]
+            Self::Avro => Err(left_out("Avro", "avro")),
         }
     }
+}
+
+#[cfg(not(all(feature = "avro", feature = "orc")))]
+pub(super) fn left_out(file_type: &str, feature: &str) -> crate::Error {
+    crate::Error::unsupported(format!(
+        "it has {file_type} files, and this build has no `{feature}` feature"
+    ))
+    .with_help(format!("use a build with the `{feature}` feature"))
 }
 
 /// Decodes one type of file. It knows nothing of tables, and its errors need not name the file.
@@ -131,6 +145,33 @@ impl ReadRequest {
             })
             .filter(|run| !run.is_empty())
             .collect()
+    }
+
+    /// A batch of the `rows` rows from position `first` on, less those that are deleted.
+    #[cfg(any(feature = "avro", feature = "orc"))]
+    pub(super) fn live_batch(
+        &self,
+        schema: &SchemaRef,
+        columns: Vec<datafusion::arrow::array::ArrayRef>,
+        first: u64,
+        rows: usize,
+    ) -> Result<RecordBatch> {
+        use datafusion::arrow::array::{BooleanBufferBuilder, RecordBatchOptions};
+        use datafusion::arrow::compute::filter_record_batch;
+
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?;
+        let runs = self.live_runs(first..first + rows as u64);
+        if runs.first() == Some(&(0..rows)) {
+            return Ok(batch);
+        }
+        let mut live = BooleanBufferBuilder::new(rows);
+        for run in runs {
+            live.append_n(run.start - live.len(), false);
+            live.append_n(run.len(), true);
+        }
+        live.resize(rows);
+        Ok(filter_record_batch(&batch, &live.finish().into())?)
     }
 }
 

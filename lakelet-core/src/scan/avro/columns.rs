@@ -1,0 +1,143 @@
+//! The columns of a table that is declared by an Avro schema, and how to find them in older files.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, ListArray, MapArray, StructArray, new_empty_array};
+use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::common::ScalarValue;
+use serde_json::Value;
+
+use super::decoder::decimals;
+use super::schema::{self, Member, Type};
+use crate::scan::conversion::checked_cast;
+use crate::scan::{ColumnMapping, ColumnSource, MatchBy};
+use crate::types::children;
+use crate::{Context, Error, Result};
+
+pub(in crate::scan) fn columns(text: &str) -> Result<(Fields, ColumnMapping)> {
+    let members = schema::parse(text)?;
+    let sources = members.iter().map(source).collect::<Result<_>>()?;
+    Ok((
+        schema::fields(&members),
+        ColumnMapping::new(MatchBy::Name, sources),
+    ))
+}
+
+fn source(member: &Member) -> Result<ColumnSource> {
+    let default = (member.default.as_ref().filter(|default| !default.is_null()))
+        .map(|default| value(default, &member.of))
+        .transpose()
+        .context(|| format!("the default of `{}` is not valid", member.name))?;
+    Ok(ColumnSource {
+        field_id: None,
+        names: [&member.name]
+            .into_iter()
+            .chain(&member.aliases)
+            .cloned()
+            .collect(),
+        default,
+        children: member
+            .of
+            .members()
+            .iter()
+            .map(source)
+            .collect::<Result<_>>()?,
+    })
+}
+
+/// A default, from its JSON.
+fn value(json: &Value, of: &Type) -> Result<ScalarValue> {
+    let data_type = of.data_type();
+    let mismatch = || Error::invalid(format!("{json} is not a value of type {data_type}"));
+    let lengths = |length| OffsetBuffer::from_lengths([length]);
+    let array: ArrayRef = match (of.without_null(), json, &data_type) {
+        (_, Value::Null, _) | (Type::Union(_), ..) => {
+            return Ok(ScalarValue::try_new_null(&data_type)?);
+        }
+        (Type::Primitive("boolean", _), Value::Bool(flag), _) => return Ok((*flag).into()),
+        (Type::Primitive("string", _) | Type::Enum(_), Value::String(text), _) => {
+            return Ok(text.as_str().into());
+        }
+        (Type::Primitive(name @ ("int" | "long"), stored), Value::Number(number), _) => {
+            let number = ScalarValue::from(number.as_i64().ok_or_else(mismatch)?);
+            let plain = if *name == "int" {
+                DataType::Int32
+            } else {
+                DataType::Int64
+            };
+            number.cast_to(&plain)?.cast_to(stored)?.to_array()?
+        }
+        (Type::Primitive("float" | "double", _), Value::Number(number), _) => {
+            ScalarValue::from(number.as_f64()).to_array()?
+        }
+        // `NaN` and the infinities.
+        (Type::Primitive("float" | "double", _), Value::String(text), _) => {
+            ScalarValue::from(text.as_str()).to_array()?
+        }
+        // Each character stands for a byte.
+        (Type::Primitive("bytes", _) | Type::Fixed(..), Value::String(text), _) => {
+            let bytes = text
+                .chars()
+                .map(|letter| u8::try_from(letter).map_err(|_| mismatch()));
+            let bytes = ScalarValue::Binary(Some(bytes.collect::<Result<_>>()?)).to_array()?;
+            match data_type {
+                DataType::Decimal128(..) => {
+                    Arc::new(decimals(&bytes)?.with_data_type(data_type.clone()))
+                }
+                _ => bytes,
+            }
+        }
+        (Type::Record(members), Value::Object(given), DataType::Struct(fields)) => {
+            let columns = members.iter().map(|member| {
+                let json = given.get(&member.name).or(member.default.as_ref());
+                values(json.ok_or_else(mismatch).map(|json| [json])?, member)
+            });
+            let columns = columns.collect::<Result<_>>()?;
+            Arc::new(StructArray::try_new_with_length(
+                fields.clone(),
+                columns,
+                None,
+                1,
+            )?)
+        }
+        (Type::Array(element), Value::Array(items), _) => {
+            let values = values(items, element)?;
+            Arc::new(ListArray::try_new(
+                element.field(),
+                lengths(items.len()),
+                values,
+                None,
+            )?)
+        }
+        (Type::Map(entry), Value::Object(given), DataType::Map(field, _)) => {
+            let keys: Vec<_> = given.keys().map(|key| Value::from(key.as_str())).collect();
+            let columns = vec![
+                values(&keys, &entry[0])?,
+                values(given.values(), &entry[1])?,
+            ];
+            let entries = StructArray::try_new(children(&data_type).into(), columns, None)?;
+            Arc::new(MapArray::try_new(
+                Arc::clone(field),
+                lengths(keys.len()),
+                entries,
+                None,
+                false,
+            )?)
+        }
+        _ => return Err(mismatch()),
+    };
+    Ok(ScalarValue::try_from_array(
+        &checked_cast(&array, &data_type)?,
+        0,
+    )?)
+}
+
+fn values<'a>(items: impl IntoIterator<Item = &'a Value>, member: &Member) -> Result<ArrayRef> {
+    let values = items.into_iter().map(|item| value(item, &member.of));
+    let values = values.collect::<Result<Vec<_>>>()?;
+    match values.is_empty() {
+        true => Ok(new_empty_array(&member.of.data_type())),
+        false => Ok(ScalarValue::iter_to_array(values)?),
+    }
+}

@@ -1,0 +1,240 @@
+//! Turns blocks of rows into Arrow arrays.
+//!
+//! `arrow-avro` decodes the values, under a schema with the same encoding as the file's but no names
+//! or logical types for it to object to. Its reader of whole files spins on a block whose count is too
+//! low, and ends quietly at one that is cut short. So each block goes to its decoder of messages, as
+//! one array of rows, and must be used up exactly.
+
+use std::sync::Arc;
+
+use arrow_avro::reader::ReaderBuilder;
+use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm, SchemaStore};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, ListArray, MapArray, StructArray, new_null_array,
+};
+use datafusion::arrow::datatypes::DataType;
+use serde_json::{Value, json};
+
+use super::container::damaged;
+use super::schema::{Member, Type};
+use crate::scan::conversion::checked_cast;
+use crate::scan::legacy_time::WriterMarks;
+use crate::types::children;
+use crate::{Error, Result};
+
+/// What starts a message whose schema has the id 0.
+const MESSAGE_PREFIX: [u8; 5] = [0; 5];
+
+pub(super) struct Decoder {
+    decoder: arrow_avro::reader::Decoder,
+    /// The wanted columns.
+    columns: Vec<Member>,
+    marks: WriterMarks,
+    message: Vec<u8>,
+    rows: usize,
+}
+
+impl Decoder {
+    /// It takes up to `blocks` blocks between flushes.
+    pub(super) fn new(
+        members: &[Member],
+        wanted: &[usize],
+        marks: WriterMarks,
+        blocks: usize,
+    ) -> Result<Self> {
+        let fields = plain_fields(members, &mut 0);
+        let schema = |fields: Vec<&Value>| {
+            let row = json!({"type": "record", "name": "row", "fields": fields});
+            let rows = json!({"name": "rows", "type": {"type": "array", "items": row}});
+            AvroSchema::new(
+                json!({"type": "record", "name": "block", "fields": [rows]}).to_string(),
+            )
+        };
+        let mut schemas = SchemaStore::new_with_type(FingerprintAlgorithm::Id);
+        schemas.set(Fingerprint::Id(0), schema(fields.iter().collect()))?;
+        let mut builder = ReaderBuilder::new().with_writer_schema_store(schemas);
+        if wanted.len() < members.len() {
+            builder =
+                builder.with_reader_schema(schema(wanted.iter().map(|at| &fields[*at]).collect()));
+        }
+        Ok(Self {
+            decoder: builder.with_batch_size(blocks).build_decoder()?,
+            columns: wanted.iter().map(|at| members[*at].clone()).collect(),
+            marks,
+            message: Vec::new(),
+            rows: 0,
+        })
+    }
+
+    pub(super) fn push(&mut self, rows: u64, encoded: &[u8]) -> Result<()> {
+        if rows == 0 {
+            return if encoded.is_empty() {
+                Ok(())
+            } else {
+                Err(damaged())
+            };
+        }
+        self.message.clear();
+        self.message.extend(MESSAGE_PREFIX);
+        let mut count = rows << 1;
+        while count >= 0x80 {
+            self.message.push(count as u8 | 0x80);
+            count >>= 7;
+        }
+        self.message.push(count as u8);
+        self.message.extend_from_slice(encoded);
+        self.message.push(0);
+
+        let room = self.decoder.capacity();
+        let used = self.decoder.decode(&self.message).map_err(undecodable)?;
+        self.rows += rows as usize;
+        match used == self.message.len() && self.decoder.capacity() + 1 == room {
+            true => Ok(()),
+            false => Err(damaged()),
+        }
+    }
+
+    /// The wanted columns of the rows pushed since the last flush. There must be some.
+    pub(super) fn flush(&mut self) -> Result<Vec<ArrayRef>> {
+        let blocks = self
+            .decoder
+            .flush()
+            .map_err(undecodable)?
+            .ok_or_else(damaged)?;
+        let rows = blocks.column(0).as_list::<i32>().values();
+        if rows.len() != std::mem::take(&mut self.rows) {
+            return Err(damaged());
+        }
+        self.columns_of(rows.as_struct(), &self.columns)
+    }
+
+    fn columns_of(&self, plain: &StructArray, members: &[Member]) -> Result<Vec<ArrayRef>> {
+        (plain.columns().iter().zip(members))
+            .map(|(plain, member)| self.typed(plain, &member.of))
+            .collect()
+    }
+
+    /// Gives plainly decoded values their logical type.
+    fn typed(&self, plain: &ArrayRef, of: &Type) -> Result<ArrayRef> {
+        let (data_type, nulls) = (of.data_type(), plain.nulls().cloned());
+        let record = |plain: &StructArray| {
+            let (fields, columns) = (children(&data_type), self.columns_of(plain, of.members())?);
+            let (nulls, length) = (plain.nulls().cloned(), plain.len());
+            Ok::<_, Error>(StructArray::try_new_with_length(
+                fields.into(),
+                columns,
+                nulls,
+                length,
+            )?)
+        };
+        Ok(match (&data_type, of.without_null()) {
+            // No table can have a union, so one is only ever an unwanted field of a record.
+            (DataType::Null | DataType::Union(..), _) => new_null_array(&data_type, plain.len()),
+            (DataType::Struct(_), _) => Arc::new(record(plain.as_struct())?),
+            (DataType::List(field), Type::Array(element)) => {
+                let list = plain.as_list::<i32>();
+                let values = self.typed(list.values(), &element.of)?;
+                Arc::new(ListArray::try_new(
+                    Arc::clone(field),
+                    list.offsets().clone(),
+                    values,
+                    nulls,
+                )?)
+            }
+            (DataType::Map(field, _), _) => {
+                let list = plain.as_list::<i32>();
+                let (offsets, entries) =
+                    (list.offsets().clone(), record(list.values().as_struct())?);
+                Arc::new(MapArray::try_new(
+                    Arc::clone(field),
+                    offsets,
+                    entries,
+                    nulls,
+                    false,
+                )?)
+            }
+            (DataType::Decimal128(precision, _), _) => {
+                let values = decimals(plain)?.with_data_type(data_type.clone());
+                values.validate_decimal_precision(*precision)?;
+                Arc::new(values)
+            }
+            (DataType::Date32, _) => self
+                .marks
+                .dates
+                .restore(&checked_cast(plain, &data_type)?)?,
+            (DataType::Timestamp(_, zone), Type::Primitive(_, stored)) => {
+                let values = checked_cast(&checked_cast(plain, stored)?, &data_type)?;
+                match zone {
+                    Some(_) => self.marks.instants.restore(&values)?,
+                    None => values,
+                }
+            }
+            _ => checked_cast(plain, &data_type)?,
+        })
+    }
+}
+
+/// Big-endian, in two's complement, of any length.
+pub(super) fn decimals(plain: &ArrayRef) -> Result<Decimal128Array> {
+    let number = |bytes: &[u8]| {
+        let sign = bytes
+            .first()
+            .map_or(0, |first| i128::from(*first as i8 >> 7));
+        (bytes.iter())
+            .try_fold(sign, |high, byte| {
+                Some(high.checked_mul(256)? | i128::from(*byte))
+            })
+            .ok_or_else(|| Error::corrupt("a decimal has more than 38 digits"))
+    };
+    let bytes = checked_cast(plain, &DataType::Binary)?;
+    let values = bytes.as_binary::<i32>().iter();
+    values.map(|bytes| bytes.map(number).transpose()).collect()
+}
+
+/// `names` counts the named types so far.
+fn plain_fields(members: &[Member], names: &mut usize) -> Vec<Value> {
+    (members.iter().enumerate())
+        .map(
+            |(at, member)| json!({"name": format!("f{at}"), "type": plain_type(&member.of, names)}),
+        )
+        .collect()
+}
+
+fn plain_type(of: &Type, names: &mut usize) -> Value {
+    *names += 1;
+    let name = format!("t{names}");
+    match of {
+        Type::Primitive(name, _) => json!(name),
+        Type::Fixed(size, _) => json!({"type": "fixed", "name": name, "size": size}),
+        Type::Enum(symbols) => json!({"type": "enum", "name": name, "symbols": symbols}),
+        Type::Record(members) => {
+            json!({"type": "record", "name": name, "fields": plain_fields(members, names)})
+        }
+        Type::Array(element) => json!({"type": "array", "items": plain_type(&element.of, names)}),
+        Type::Map(entry) => {
+            let entry =
+                json!({"type": "record", "name": name, "fields": plain_fields(entry, names)});
+            json!({"type": "array", "items": entry})
+        }
+        Type::Union(branches) => match branches.as_slice() {
+            [Type::Primitive("null", _)] => json!(["null", "boolean"]),
+            [only] => json!([plain_type(only, names), "null"]),
+            _ if matches!(of.without_null(), Type::Union(_)) => {
+                // A union cannot have two arrays, which its array and its map would now be.
+                let alone = |(at, branch)| {
+                    let field = json!({"name": "value", "type": plain_type(branch, names)});
+                    json!({"type": "record", "name": format!("{name}_{at}"), "fields": [field]})
+                };
+                branches.iter().enumerate().map(alone).collect()
+            }
+            _ => branches
+                .iter()
+                .map(|branch| plain_type(branch, names))
+                .collect(),
+        },
+    }
+}
+
+fn undecodable(cause: impl std::fmt::Display) -> Error {
+    Error::corrupt(cause).context(damaged())
+}

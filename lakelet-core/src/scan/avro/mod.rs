@@ -1,0 +1,191 @@
+//! Avro container files, a few blocks at a time.
+
+mod columns;
+mod container;
+mod decoder;
+mod schema;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use futures::{StreamExt, TryStreamExt, stream};
+
+pub(super) use self::columns::columns;
+use self::container::{Cursor, Header};
+use self::decoder::Decoder;
+use self::schema::Member;
+use super::file_bytes::FileBytes;
+use super::legacy_time::WriterMarks;
+use super::{BatchStream, DataFile, FileReader, OpenFile, ReadRequest};
+use crate::storage::Storage;
+use crate::{Error, Result};
+
+/// A batch of wide rows ends early, once it holds this many encoded bytes.
+const BATCH_BYTES: usize = 32 * 1024 * 1024;
+
+#[derive(Debug)]
+pub(super) struct AvroReader;
+
+#[async_trait]
+impl FileReader for AvroReader {
+    async fn open(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<Box<dyn OpenFile>> {
+        let bytes = FileBytes::new(file, storage)?;
+        let head = bytes.cached(0, Head::load(&bytes)).await?;
+        Ok(Box::new(AvroFile { bytes, head }))
+    }
+}
+
+/// The header, and the schema in it.
+struct Head {
+    header: Header,
+    members: Vec<Member>,
+    schema: SchemaRef,
+}
+
+impl Head {
+    async fn load(bytes: &FileBytes) -> Result<(Self, usize)> {
+        let header = Header::load(bytes).await?;
+        let text = header.metadata.get("avro.schema");
+        let members = schema::parse(text.ok_or_else(|| Error::corrupt("it has no schema"))?)?;
+        if members.iter().all(|member| member.of.is_empty()) {
+            return Err(Error::unsupported("its rows can hold nothing"));
+        }
+        let schema = Arc::new(Schema::new(schema::fields(&members)));
+        let memory = header.length as usize + 3 * schema.fields().size();
+        Ok((
+            Self {
+                header,
+                members,
+                schema,
+            },
+            memory,
+        ))
+    }
+}
+
+/// Where each block starts, and the position of its first row.
+struct BlockIndex(Vec<(u64, u64)>);
+
+struct AvroFile {
+    bytes: FileBytes,
+    head: Arc<Head>,
+}
+
+#[async_trait]
+impl OpenFile for AvroFile {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.head.schema)
+    }
+
+    async fn read(mut self: Box<Self>, request: ReadRequest) -> Result<BatchStream> {
+        self.bytes.report_to(&request);
+        let (head, range) = (&self.head, &request.range);
+        let cursor = Cursor::at_block(&self.bytes, &head.header, range.start, range.end).await?;
+        let is_first = cursor.position() == head.header.length;
+        let has_deletes = (request.deleted.as_ref()).is_some_and(|deleted| !deleted.is_empty());
+        let next_row = match has_deletes && !is_first && !cursor.is_done() {
+            true => self.first_row_at(cursor.position()).await?,
+            false => 0,
+        };
+        let marks = match self.bytes.file.heeds_writer_marks {
+            true => WriterMarks::of_avro(&|key| head.header.metadata.get(key).map(String::as_str)),
+            false => WriterMarks::NONE,
+        };
+        let is_whole = range.start <= head.header.length && range.end >= self.bytes.file.size;
+        let blocks = request.batch_size.max(1) + 1;
+        let read = Read {
+            decoder: (!request.columns.is_empty())
+                .then(|| Decoder::new(&head.members, &request.columns, marks, blocks))
+                .transpose()?,
+            schema: Arc::new(head.schema.project(&request.columns)?),
+            head: Arc::clone(head),
+            expected_rows: self.bytes.file.rows.filter(|_| is_whole),
+            cursor,
+            next_row,
+            request,
+        };
+        let batches = stream::try_unfold(read, |mut read| async move {
+            Ok::<_, Error>(read.next().await?.map(|batch| (read.slices(batch), read)))
+        });
+        Ok(batches.try_flatten().boxed())
+    }
+}
+
+impl AvroFile {
+    /// Nothing records where a block's rows start, so all ranges share one pass over the file.
+    async fn first_row_at(&self, offset: u64) -> Result<u64> {
+        let header = &self.head.header;
+        let load = async {
+            let mut cursor = Cursor::new(&self.bytes, header.length, u64::MAX);
+            let (mut blocks, mut rows) = (vec![(header.length, 0)], 0);
+            while let Some(block) = cursor.block(header).await? {
+                rows += block.rows;
+                blocks.push((cursor.position(), rows));
+            }
+            let memory = size_of_val(blocks.as_slice());
+            Ok((BlockIndex(blocks), memory))
+        };
+        let index = self.bytes.cached(0, load).await?;
+        let found = index.0.binary_search_by_key(&offset, |(start, _)| *start);
+        Ok(index.0[found.map_err(|_| container::damaged())?].1)
+    }
+}
+
+struct Read {
+    head: Arc<Head>,
+    request: ReadRequest,
+    schema: SchemaRef,
+    cursor: Cursor,
+    /// `None` if no column is wanted.
+    decoder: Option<Decoder>,
+    /// Counted from the start of the file wherever that matters, which is if any row is deleted.
+    next_row: u64,
+    /// The only sign that a file was cut between two blocks.
+    expected_rows: Option<u64>,
+}
+
+impl Read {
+    /// The live rows of enough blocks to fill a batch.
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let (mut rows, mut bytes) = (0, 0);
+        while rows < self.request.batch_size.max(1) && bytes < BATCH_BYTES {
+            let Some(block) = self.cursor.block(&self.head.header).await? else {
+                break;
+            };
+            rows += block.rows as usize;
+            if let Some(decoder) = &mut self.decoder {
+                let encoded = self.head.header.decompress(&block)?;
+                decoder.push(block.rows, &encoded)?;
+                bytes += encoded.len();
+            }
+        }
+        let first = self.next_row;
+        self.next_row += rows as u64;
+        if rows == 0 {
+            return match self.expected_rows.filter(|expected| *expected != first) {
+                Some(expected) => Err(Error::corrupt(format!(
+                    "it has {first} rows, where its table lists {expected}"
+                ))),
+                None => Ok(None),
+            };
+        }
+        let columns: Option<Vec<ArrayRef>> =
+            self.decoder.as_mut().map(Decoder::flush).transpose()?;
+        let batch =
+            (self.request).live_batch(&self.schema, columns.unwrap_or_default(), first, rows);
+        batch.map(Some)
+    }
+
+    /// Cuts a batch into equal ones that are not too long.
+    fn slices(&self, batch: RecordBatch) -> BatchStream {
+        let rows = batch.num_rows();
+        let count = rows.div_ceil(self.request.batch_size.max(1)).max(1);
+        let size = rows.div_ceil(count).max(1);
+        let slices = (0..rows)
+            .step_by(size)
+            .map(move |at| Ok(batch.slice(at, size.min(rows - at))));
+        stream::iter(slices).boxed()
+    }
+}
