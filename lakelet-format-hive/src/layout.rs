@@ -5,11 +5,14 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use lakelet_core::format::Notices;
 use lakelet_core::metastore::{Column, StorageDescriptor, TableRecord};
-use lakelet_core::scan::{ColumnMapping, FileReader, FileType, MatchBy, unreadable_column};
-use lakelet_core::storage::Location;
+use lakelet_core::scan::{
+    ColumnMapping, ColumnSource, FileReader, FileType, MatchBy, unreadable_column,
+};
+use lakelet_core::storage::{Location, Storage};
 use lakelet_core::types::parse_hive_type;
 use lakelet_core::{Error, Result};
 
+use crate::avro_schema::AvroSchema;
 use crate::file_format::FileFormat;
 use crate::text::TextReader;
 use crate::{foreign, spark};
@@ -25,6 +28,8 @@ pub(crate) struct Layout {
     pub(crate) discovers_partitions: bool,
     /// The format of every file, if the record's SerDe does not count.
     spark_format: Option<FileFormat>,
+    /// How to find the data columns in Avro files; empty if it declares no Avro schema.
+    avro_sources: Vec<ColumnSource>,
 }
 
 /// How the files of one folder become rows.
@@ -43,7 +48,7 @@ pub(crate) fn location(record: &TableRecord) -> Option<&str> {
 }
 
 impl Layout {
-    pub(crate) fn of(record: TableRecord) -> Result<Self> {
+    pub(crate) async fn of(mut record: TableRecord, storage: &Storage) -> Result<Self> {
         foreign::refusal(&record).map_or(Ok(()), Err)?;
         // Were the Iceberg plugin linked, it would have claimed the record.
         if record.parameter("metadata_location").is_some() {
@@ -57,8 +62,12 @@ impl Layout {
             ));
         }
         let spark_format = spark::provider(&record).map(spark_format).transpose()?;
-        if spark_format.is_none() {
-            FileFormat::of(&record.storage)?;
+        let mut avro_sources = Vec::new();
+        if spark_format.is_none()
+            && FileFormat::of(&record.storage)? == FileFormat::Avro
+            && let Some(declared) = AvroSchema::of(&record, storage).await?
+        {
+            (record.storage.columns, avro_sources) = (declared.columns, declared.sources);
         }
 
         let (columns, keys) = columns(&record)?;
@@ -71,6 +80,7 @@ impl Layout {
             schema: Arc::new(Schema::new(fields)),
             discovers_partitions: spark_format.is_some() && !spark::registers_partitions(&record),
             spark_format,
+            avro_sources,
             record,
         })
     }
@@ -85,23 +95,16 @@ impl Layout {
         storage: &StorageDescriptor,
         notices: &Notices,
     ) -> Result<Decoding> {
-        let (reader, match_by) = match self
+        let format = self
             .spark_format
-            .map_or_else(|| FileFormat::of(storage), Ok)?
-        {
-            FileFormat::Parquet => {
-                let by_position = self
-                    .setting(storage, "parquet.column.index.access")
-                    .is_some_and(|on| on.eq_ignore_ascii_case("true"));
-                (
-                    FileType::Parquet.reader()?,
-                    if by_position {
-                        MatchBy::Position
-                    } else {
-                        MatchBy::Name
-                    },
-                )
+            .map_or_else(|| FileFormat::of(storage), Ok)?;
+        let is_on =
+            |key| (self.setting(storage, key)).is_some_and(|on| on.eq_ignore_ascii_case("true"));
+        let (reader, match_by) = match format {
+            FileFormat::Parquet if is_on("parquet.column.index.access") => {
+                (FileType::Parquet.reader()?, MatchBy::Position)
             }
+            FileFormat::Parquet => (FileType::Parquet.reader()?, MatchBy::Name),
             FileFormat::Text => {
                 // A partition keeps the columns that it was written with.
                 let columns = if storage.columns.is_empty() {
@@ -116,12 +119,14 @@ impl Layout {
                 )?;
                 (Arc::new(reader) as _, MatchBy::Position)
             }
-            FileFormat::Orc => {
-                return Err(Error::unsupported("Hive tables in ORC are not supported"));
+            // Hive's setting, and Athena's.
+            FileFormat::Orc
+                if is_on("orc.force.positional.evolution") || is_on("orc.column.index.access") =>
+            {
+                (FileType::Orc.reader()?, MatchBy::Position)
             }
-            FileFormat::Avro => {
-                return Err(Error::unsupported("Hive tables in Avro are not supported"));
-            }
+            FileFormat::Orc => (FileType::Orc.reader()?, MatchBy::NameUnlessNumbered),
+            FileFormat::Avro => (FileType::Avro.reader()?, MatchBy::Name),
             FileFormat::Csv => {
                 return Err(Error::unsupported(
                     "CSV tables (OpenCSVSerde) are not supported",
@@ -133,9 +138,13 @@ impl Layout {
                 ));
             }
         };
+        let mut mapping = ColumnMapping::of_fields(match_by, self.schema.fields());
+        if format == FileFormat::Avro {
+            mapping.columns[..self.avro_sources.len()].clone_from_slice(&self.avro_sources);
+        }
         Ok(Decoding {
             reader,
-            mapping: Arc::new(ColumnMapping::of_fields(match_by, self.schema.fields())),
+            mapping: Arc::new(mapping),
         })
     }
 
@@ -151,8 +160,12 @@ impl Layout {
 
 fn spark_format(provider: &str) -> Result<FileFormat> {
     // Spark's text, CSV and JSON are not Hive's.
-    let format = FileFormat::named(provider)
-        .filter(|format| matches!(format, FileFormat::Parquet | FileFormat::Orc));
+    let format = FileFormat::named(provider).filter(|format| {
+        matches!(
+            format,
+            FileFormat::Parquet | FileFormat::Orc | FileFormat::Avro
+        )
+    });
     format.ok_or_else(|| {
         Error::unsupported(format!(
             "it is a Spark table made with USING {provider}, which is not supported"

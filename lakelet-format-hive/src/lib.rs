@@ -7,6 +7,7 @@
 //! This is no catch-all. Hudi and ACID tables look like plain Hive but would give deleted and
 //! repeated rows if read so, and any record that is not understood is refused by name.
 
+mod avro_schema;
 mod file_format;
 mod folders;
 mod foreign;
@@ -42,7 +43,7 @@ impl TableFormat for HiveFormat {
     }
 
     async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>> {
-        Ok(Arc::new(table::HiveTable::open(record, context)?))
+        Ok(Arc::new(table::HiveTable::open(record, context).await?))
     }
 
     fn location(&self, record: &TableRecord) -> Option<String> {
@@ -62,7 +63,7 @@ impl TableFormat for HiveFormat {
         definition: TableDefinition,
         context: TableContext,
     ) -> Result<TableRecord> {
-        register::record(definition, &context)
+        register::record(definition, &context).await
     }
 }
 

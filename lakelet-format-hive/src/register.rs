@@ -15,7 +15,7 @@ pub(crate) fn is_hive(definition: &TableDefinition) -> bool {
             .is_none_or(|name| FileFormat::named(name).is_some())
 }
 
-pub(crate) fn record(
+pub(crate) async fn record(
     mut definition: TableDefinition,
     context: &TableContext,
 ) -> Result<TableRecord> {
@@ -45,6 +45,6 @@ pub(crate) fn record(
         .get_or_insert_with(|| classes.output.into());
     let record = definition.into_record();
     // Better refused now than at the first query.
-    HiveTable::open(record.clone(), context.clone())?;
+    HiveTable::open(record.clone(), context.clone()).await?;
     Ok(record)
 }

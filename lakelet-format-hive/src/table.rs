@@ -42,8 +42,8 @@ enum IfMissing {
 }
 
 impl HiveTable {
-    pub(crate) fn open(record: TableRecord, context: TableContext) -> Result<Self> {
-        let layout = Layout::of(record)?;
+    pub(crate) async fn open(record: TableRecord, context: TableContext) -> Result<Self> {
+        let layout = Layout::of(record, context.storage()).await?;
         layout.decoding(&layout.record.storage, context.notices())?;
         partition_values::typed(&layout.partition_keys, &[], |_, _| {})?;
         context.storage().store(&layout.location)?;
@@ -233,6 +233,7 @@ impl FilePlanner for HiveTable {
                     Arc::clone(&decoding.mapping),
                 );
                 file.modified = Some(listed.last_modified);
+                file.heeds_writer_marks = true;
                 file.constants.clone_from(&constants);
                 file
             }));
