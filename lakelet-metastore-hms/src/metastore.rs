@@ -19,7 +19,7 @@ use crate::client::{Client, Failure};
 use crate::lock::HmsLock;
 use crate::options::HmsOptions;
 use crate::records;
-use crate::thrift::calls::{self, Thrown};
+use crate::thrift::calls::{self, Call, Thrown};
 
 /// Hive's own clients fetch and add this many at a time.
 const PARTITIONS_PER_CALL: usize = 300;
@@ -77,6 +77,19 @@ impl HmsMetastore {
         let TableRecord { database, name, .. } = table;
         let stored = self.fetch_table(database, name).await?;
         stored.ok_or_else(|| Error::not_found(format!("table `{database}.{name}` does not exist")))
+    }
+
+    /// Makes a write that needs a database. Hive has several ways of saying that it is missing,
+    /// among them a `NullPointerException`.
+    async fn write_in<C: Call>(&self, database: &str, call: &C) -> Result<C::Reply> {
+        let outcome = self.client.write(call).await;
+        if matches!(outcome, Err(Failure::Exception(_)))
+            && matches!(self.get_database(database).await, Ok(None))
+        {
+            let message = format!("schema `{database}` does not exist");
+            return Err(Error::not_found(message));
+        }
+        Ok(outcome?)
     }
 
     /// Each partition's name, as the server spells it, with the values in it.
@@ -175,21 +188,13 @@ impl Metastore for HmsMetastore {
             delete_data: false,
             cascade: false,
         };
-        Ok(self.client.write(&call).await?)
+        self.write_in(name, &call).await
     }
 
     async fn create_table(&self, table: &TableRecord) -> Result<()> {
         let tbl = records::write_table(table, hms::Table::default());
-        let database = &table.database;
-        match self.client.write(&calls::CreateTable { tbl }).await {
-            Err(failure)
-                if failure.is(Thrown::Invalid) && self.get_database(database).await?.is_none() =>
-            {
-                let message = format!("schema `{database}` does not exist");
-                Err(Error::not_found(message))
-            }
-            outcome => Ok(outcome?),
-        }
+        let call = calls::CreateTable { tbl };
+        self.write_in(&table.database, &call).await
     }
 
     async fn drop_table(&self, database: &str, name: &str) -> Result<()> {
