@@ -36,14 +36,17 @@ class Metastore:
 
 
 @contextmanager
-def start_metastore(folder: Path) -> Iterator[Metastore]:
-    """Runs an empty metastore, with its database and its warehouse in `folder`."""
+def start_metastore(folder: Path, *, framed: bool = False) -> Iterator[Metastore]:
+    """Runs an empty metastore, with its database and its warehouse in `folder`.
+
+    The other peers, and `Metastore.client`, cannot talk to a framed one.
+    """
     metastore = Metastore(process.free_port(), folder / "warehouse")
     metastore.warehouse.mkdir(parents=True)
 
     # Hive finds its settings on the class path, so they share a folder with our two classes.
     classes = folder / "classes"
-    _write_settings(classes, folder / "derby", metastore.warehouse)
+    _write_settings(classes, folder / "derby", metastore.warehouse, framed)
     jars = installed.spark_jars()
     sources = sorted((Path(__file__).parent / "java").glob("*.java"))
     process.run(["javac", "-proc:none", "-cp", jars, "-d", classes, *sources], folder)
@@ -61,7 +64,7 @@ def start_metastore(folder: Path) -> Iterator[Metastore]:
         yield metastore
 
 
-def _write_settings(folder: Path, database: Path, warehouse: Path) -> None:
+def _write_settings(folder: Path, database: Path, warehouse: Path, framed: bool) -> None:
     logging = {
         "rootLogger.level": "warn",
         "rootLogger.appenderRef.console.ref": "console",
@@ -77,6 +80,7 @@ def _write_settings(folder: Path, database: Path, warehouse: Path) -> None:
         "datanucleus.connectionPoolingType": "HikariCP",
         "hive.metastore.schema.verification": "false",
         "hive.metastore.server.min.threads": "4",
+        "hive.metastore.thrift.framed.transport.enabled": str(framed).lower(),
         "hive.metastore.warehouse.dir": f"file://{warehouse}",
         # Iceberg and Paimon drop and reorder columns, which Hive takes for a change of type.
         "hive.metastore.disallow.incompatible.col.type.changes": "false",
