@@ -1,0 +1,182 @@
+//! Finds the delete files that apply to a data file, and loads them when that file is read.
+
+mod equality;
+mod positions;
+mod vector;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakelet_core::scan::{Deleted, DeletedKeys, Deletes};
+use lakelet_core::{Context, Error, Result};
+use roaring::RoaringTreemap;
+
+use crate::literal::Literal;
+use crate::manifest::{self, Content, ListedFile, ManifestFile};
+use crate::table::IcebergTable;
+
+/// How many delete files are fetched at a time for one data file.
+const CONCURRENT_DELETE_FILES: usize = 8;
+
+type Partition = Box<[Option<Literal>]>;
+
+/// A snapshot's delete files, by what they can apply to. Each list has the newest first.
+pub(crate) struct DeleteIndex {
+    table: IcebergTable,
+    /// Equality deletes that were written while the table had no partitions.
+    everywhere: Vec<ListedFile>,
+    /// By spec id, then by partition.
+    by_partition: HashMap<i32, HashMap<Partition, Vec<ListedFile>>>,
+    /// Deletion vectors, and position deletes that name a single data file, by its path.
+    by_data_file: HashMap<Box<[u8]>, Vec<ListedFile>>,
+}
+
+impl DeleteIndex {
+    pub(crate) async fn load(
+        table: &IcebergTable,
+        manifests: Vec<&ManifestFile>,
+    ) -> Result<Arc<Self>> {
+        let manifests: Vec<_> = manifest::load_all(table, manifests).try_collect().await?;
+        let mut files = Vec::from_iter(manifests.iter().flat_map(|manifest| manifest.files()));
+        files.sort_by_key(|file| std::cmp::Reverse(file.sequence_number));
+
+        let mut index = Self {
+            table: table.clone(),
+            everywhere: Vec::new(),
+            by_partition: HashMap::new(),
+            by_data_file: HashMap::new(),
+        };
+        for file in files {
+            let spec = table.metadata.spec(file.manifest.spec_id)?;
+            let is_equality = matches!(file.content, Content::EqualityDeletes { .. });
+            let list = match only_data_file(&file) {
+                Some(path) => index.by_data_file.entry(path.into()).or_default(),
+                None if is_equality && spec.is_unpartitioned() => &mut index.everywhere,
+                None => {
+                    let partitions = index.by_partition.entry(spec.spec_id).or_default();
+                    partitions.entry(file.partition.clone()).or_default()
+                }
+            };
+            list.push(file);
+        }
+        Ok(Arc::new(index))
+    }
+
+    /// `None` if no delete file applies, so that the file's row count is exact.
+    pub(crate) fn of(self: &Arc<Self>, data: ListedFile) -> Option<Arc<dyn Deletes>> {
+        self.applying_to(&data).next()?;
+        let index = Arc::clone(self);
+        Some(Arc::new(FileDeletes { index, data }))
+    }
+
+    fn applying_to<'a>(&'a self, data: &'a ListedFile) -> impl Iterator<Item = &'a ListedFile> {
+        let partitions = self.by_partition.get(&data.manifest.spec_id);
+        let lists = [
+            self.by_data_file.get(data.path.as_bytes()),
+            partitions.and_then(|partitions| partitions.get(&data.partition)),
+            Some(&self.everywhere),
+        ];
+        let is_recent = |delete: &&ListedFile| delete.sequence_number >= data.sequence_number;
+        (lists.into_iter().flatten())
+            .flat_map(move |list| list.iter().take_while(is_recent))
+            .filter(|delete| match delete.content {
+                // It spares the rows of its own commit, which is what makes an upsert.
+                Content::EqualityDeletes { .. } => delete.sequence_number > data.sequence_number,
+                Content::PositionDeletes { data_file: None } => {
+                    let (paths, path) = (delete.statistics(positions::PATH), data.path.as_bytes());
+                    paths.lower.is_none_or(|lower| lower <= path)
+                        && paths.upper.is_none_or(|upper| path <= upper)
+                }
+                _ => true,
+            })
+    }
+}
+
+fn only_data_file(delete: &ListedFile) -> Option<&[u8]> {
+    match &delete.content {
+        Content::DeletionVector { data_file, .. }
+        | Content::PositionDeletes {
+            data_file: Some(data_file),
+        } => Some(data_file.as_bytes()),
+        Content::PositionDeletes { data_file: None } => {
+            let paths = delete.statistics(positions::PATH);
+            paths.lower.filter(|_| paths.lower == paths.upper)
+        }
+        _ => None,
+    }
+}
+
+struct FileDeletes {
+    index: Arc<DeleteIndex>,
+    data: ListedFile,
+}
+
+/// What one delete file takes from one data file.
+enum Loaded {
+    Positions(Option<Arc<RoaringTreemap>>),
+    Keys(Arc<DeletedKeys>),
+}
+
+impl FileDeletes {
+    fn delete_files(&self) -> Result<Vec<&ListedFile>> {
+        let mut files = Vec::from_iter(self.index.applying_to(&self.data));
+        let is_vector = |it: &&&ListedFile| matches!(it.content, Content::DeletionVector { .. });
+        match Vec::from_iter(files.iter().filter(is_vector)).as_slice() {
+            [] => {}
+            // A vector includes all the positions that were deleted before it.
+            [_] => files.retain(|it| !matches!(it.content, Content::PositionDeletes { .. })),
+            [one, other, ..] => {
+                return Err(Error::corrupt(format!(
+                    "it has two deletion vectors, in {} and {}",
+                    one.path, other.path
+                )));
+            }
+        }
+        Ok(files)
+    }
+
+    async fn load_one(&self, delete: &ListedFile) -> Result<Loaded> {
+        let table = &self.index.table;
+        let location = table.paths.resolve(&delete.path)?;
+        let loaded = match &delete.content {
+            Content::EqualityDeletes { field_ids } => {
+                (equality::load(table, delete, field_ids).await).map(Loaded::Keys)
+            }
+            Content::DeletionVector { bytes, .. } => (vector::load(table, &location, bytes).await)
+                .map(|positions| Loaded::Positions(Some(positions))),
+            Content::PositionDeletes { .. } => (positions::load(table, delete).await)
+                .map(|by_path| Loaded::Positions(by_path.get(&*self.data.path).cloned())),
+            Content::Data => Err(Error::internal("it is a data file")),
+        };
+        loaded.context(|| format!("cannot apply the deletes in {location}"))
+    }
+}
+
+#[async_trait]
+impl Deletes for FileDeletes {
+    async fn load(&self) -> Result<Deleted> {
+        let loads = Vec::from_iter(self.delete_files()?.into_iter().map(|it| self.load_one(it)));
+        let mut loads = stream::iter(loads).buffer_unordered(CONCURRENT_DELETE_FILES);
+        let mut deleted = Deleted::default();
+        while let Some(loaded) = loads.try_next().await? {
+            match (loaded, &mut deleted.positions) {
+                (Loaded::Keys(keys), _) => deleted.keys.push(keys),
+                (Loaded::Positions(first), none @ None) => *none = first,
+                (Loaded::Positions(Some(more)), Some(all)) => *Arc::make_mut(all) |= &*more,
+                (Loaded::Positions(None), Some(_)) => {}
+            }
+        }
+        Ok(deleted)
+    }
+}
+
+impl fmt::Debug for FileDeletes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list()
+            .entries(self.index.applying_to(&self.data))
+            .finish()
+    }
+}

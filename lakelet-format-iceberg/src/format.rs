@@ -1,0 +1,56 @@
+//! Recognises the records of Iceberg tables.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
+use lakelet_core::metastore::TableRecord;
+use lakelet_core::storage::Location;
+use lakelet_core::{Error, Result};
+
+use crate::registration::{self, METADATA_LOCATION, MOVED};
+use crate::table::IcebergTable;
+
+const CLASS_PREFIX: &str = "org.apache.iceberg.";
+
+#[derive(Debug)]
+pub(crate) struct IcebergFormat;
+
+#[async_trait]
+impl TableFormat for IcebergFormat {
+    fn claim(&self, record: &TableRecord) -> Option<Claim> {
+        if record.parameter_is("table_type", "iceberg") || record.uses_class(CLASS_PREFIX) {
+            return Some(Claim::Marker(10));
+        }
+        record.parameter(METADATA_LOCATION).map(|_| Claim::Hint)
+    }
+
+    async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>> {
+        let metadata_file = record.parameter(METADATA_LOCATION).ok_or_else(|| {
+            Error::invalid("it is an Iceberg table, but its record has no `metadata_location`")
+                .with_help(registration::HOW_TO_REGISTER)
+        })?;
+        let moved_to = (record.storage.location.as_deref())
+            .filter(|_| record.parameter_is(MOVED, "true"))
+            .map(Location::parse)
+            .transpose()?;
+        let table = IcebergTable::open(context, Location::parse(metadata_file)?, moved_to).await?;
+        Ok(Arc::new(table))
+    }
+
+    fn defines(&self, definition: &TableDefinition) -> bool {
+        let is_ours = |handler: &str| {
+            handler.starts_with(CLASS_PREFIX) || handler.eq_ignore_ascii_case("iceberg")
+        };
+        definition.format_is("iceberg")
+            || definition.storage_handler.as_deref().is_some_and(is_ours)
+    }
+
+    async fn register(
+        &self,
+        definition: TableDefinition,
+        context: TableContext,
+    ) -> Result<TableRecord> {
+        registration::record_for(definition, context.storage()).await
+    }
+}

@@ -1,0 +1,116 @@
+//! Reads a table wholly through `iceberg-datafusion`, under `lakelet.scan.reader = 'library'`.
+
+mod storage;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use iceberg::io::FileIOBuilder;
+use iceberg::spec::TableMetadata;
+use iceberg::table::Table;
+use iceberg::{Runtime, TableIdent};
+use iceberg_datafusion::IcebergStaticTableProvider;
+use lakelet_core::{Context, Error, Result};
+
+use self::storage::LibraryStorage;
+use crate::metadata;
+use crate::table::IcebergTable;
+
+/// The rows of a past snapshot, or the latest.
+pub(crate) async fn provider(
+    table: &IcebergTable,
+    snapshot_id: Option<i64>,
+) -> Result<Arc<dyn TableProvider>> {
+    let metadata = load_metadata(table).await?;
+    let open = async {
+        let opened = Table::builder()
+            .identifier(TableIdent::from_strs(["lakelet", table.context.name()])?)
+            .metadata(metadata)
+            .file_io(FileIOBuilder::new(Arc::new(LibraryStorage::new(table))).build())
+            .runtime(Runtime::try_current()?)
+            .readonly(true)
+            .build()?;
+        match snapshot_id {
+            Some(id) => IcebergStaticTableProvider::try_new_from_table_snapshot(opened, id).await,
+            None => IcebergStaticTableProvider::try_new_from_table(opened).await,
+        }
+    };
+    Ok(Arc::new(LibraryScan {
+        inner: open.await.map_err(refusal)?,
+        pruning: table.context.pruning(),
+    }))
+}
+
+async fn load_metadata(table: &IcebergTable) -> Result<Arc<TableMetadata>> {
+    let (storage, file) = (table.storage(), &table.metadata_file);
+    let load = async {
+        let json = metadata::read_json(storage, file).await?;
+        let parsed = serde_json::from_slice(&json).map_err(refusal);
+        Ok((
+            parsed.context(|| metadata::cannot_read(file))?,
+            4 * json.len(),
+        ))
+    };
+    let identity = metadata::identity(storage, file).await?;
+    storage.cached(file, identity, load).await
+}
+
+fn refusal(cause: impl std::fmt::Display) -> Error {
+    Error::unsupported(cause)
+        .context("the `iceberg` library cannot read it")
+        .with_help("SET lakelet.scan.reader = 'shared'")
+}
+
+/// The library's table, kept from the filters that it must not skip by.
+#[derive(Debug)]
+struct LibraryScan {
+    inner: IcebergStaticTableProvider,
+    pruning: bool,
+}
+
+#[async_trait]
+impl TableProvider for LibraryScan {
+    fn schema(&self) -> SchemaRef {
+        self.inner.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
+        // The library ignores casts, and its comparisons differ from SQL's on NaN.
+        let is_unsafe = |expr: &Expr| {
+            Ok(match expr {
+                Expr::Cast(_) | Expr::TryCast(_) => true,
+                Expr::Literal(value, _) => value.data_type().is_floating(),
+                _ => false,
+            })
+        };
+        let support = |filter: &&Expr| {
+            Ok(match self.pruning && !filter.exists(is_unsafe)? {
+                true => TableProviderFilterPushDown::Inexact,
+                false => TableProviderFilterPushDown::Unsupported,
+            })
+        };
+        filters.iter().map(support).collect()
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        self.inner.scan(session, projection, filters, limit).await
+    }
+}

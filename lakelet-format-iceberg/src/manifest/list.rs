@@ -1,0 +1,183 @@
+//! The manifests of a snapshot.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use lakelet_core::{Context, Error, Result};
+
+use crate::avro::{AvroFile, Value, required};
+use crate::metadata::{Snapshot, encrypted};
+use crate::table::IcebergTable;
+
+/// What a snapshot says of one manifest. Only version 1 leaves the optional fields out.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ManifestFile {
+    pub(crate) path: String,
+    pub(crate) length: Option<u64>,
+    pub(crate) spec_id: Option<i32>,
+    pub(crate) holds_deletes: bool,
+    pub(crate) sequence_number: i64,
+    pub(crate) added_snapshot_id: Option<i64>,
+    pub(crate) counts: Option<FileCounts>,
+    /// One for each field of the partition spec, or none.
+    pub(crate) partitions: Vec<FieldSummary>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct FileCounts {
+    pub(crate) added: u64,
+    pub(crate) existing: u64,
+    pub(crate) deleted: u64,
+}
+
+/// The values that one partition field takes in a manifest.
+#[derive(Clone, Debug)]
+pub(crate) struct FieldSummary {
+    pub(crate) contains_null: bool,
+    pub(crate) lower: Option<Box<[u8]>>,
+    pub(crate) upper: Option<Box<[u8]>>,
+}
+
+pub(crate) async fn manifests_of(
+    table: &IcebergTable,
+    snapshot: &Snapshot,
+) -> Result<Arc<Vec<ManifestFile>>> {
+    let id = snapshot.snapshot_id;
+    if snapshot.key_id.is_some() {
+        return Err(encrypted().context(format!("cannot read snapshot {id}")));
+    }
+    match (&snapshot.manifest_list, &snapshot.manifests) {
+        (Some(path), _) => {
+            let location = table.paths.resolve(path)?;
+            let cannot_read = || format!("cannot read manifest list {location}");
+            let load = async {
+                let bytes = table.storage().read(&location).await?;
+                let mut files = parse(&bytes).context(cannot_read)?;
+                fill_in_counts(table, &mut files).await?;
+                check_totals(&files, snapshot).context(cannot_read)?;
+                let size = files.iter().map(ManifestFile::memory_size).sum();
+                Ok((files, size))
+            };
+            table.cached(&location, id, load).await
+        }
+        (None, Some(paths)) => {
+            let mut files = Vec::from_iter(paths.iter().map(|path| ManifestFile {
+                path: path.clone(),
+                ..ManifestFile::default()
+            }));
+            fill_in_counts(table, &mut files).await?;
+            check_totals(&files, snapshot)
+                .context(|| format!("cannot read manifests {}", paths.join(", ")))?;
+            Ok(Arc::new(files))
+        }
+        (None, None) => Err(Error::corrupt(format!(
+            "snapshot {id} in {} has no manifest list",
+            table.metadata_file
+        ))),
+    }
+}
+
+fn parse(bytes: &[u8]) -> Result<Vec<ManifestFile>> {
+    let mut files = Vec::new();
+    AvroFile::open(bytes)?.records(|record| ManifestFile::read(record).map(|it| files.push(it)))?;
+    Ok(files)
+}
+
+async fn fill_in_counts(table: &IcebergTable, files: &mut [ManifestFile]) -> Result<()> {
+    let is_uncounted = |file: &ManifestFile| file.counts.is_none();
+    let manifests = super::load_all(table, files.iter().filter(|file| is_uncounted(file)));
+    let manifests: Vec<_> = manifests.try_collect().await?;
+    for (file, manifest) in (files.iter_mut().filter(|file| is_uncounted(file))).zip(manifests) {
+        file.length = Some(manifest.length);
+        file.spec_id = Some(manifest.spec_id);
+        file.counts = Some(manifest.counts);
+    }
+    Ok(())
+}
+
+/// Nothing records the length of a manifest list, so only the snapshot's totals can show that it
+/// was cut between two blocks.
+fn check_totals(files: &[ManifestFile], snapshot: &Snapshot) -> Result<()> {
+    for (key, deletes) in [("total-data-files", false), ("total-delete-files", true)] {
+        let listed = (files.iter().filter(|file| file.holds_deletes == deletes))
+            .filter_map(|file| file.counts)
+            .fold(0u64, |sum, counts| sum.saturating_add(counts.live()));
+        let total = snapshot.summary_text(key).and_then(|it| it.parse().ok());
+        if let Some(total) = total.filter(|total: &u64| listed < *total) {
+            return Err(Error::corrupt(format!(
+                "it is cut short: the snapshot has `{key}` {total}, but only {listed} are listed"
+            )));
+        }
+    }
+    Ok(())
+}
+
+impl ManifestFile {
+    fn read(record: &mut Value<'_, '_>) -> Result<Self> {
+        let (mut file, mut path) = (Self::default(), None);
+        let (mut added, mut existing, mut deleted) = (None, None, None);
+        record.fields(|name, value| {
+            match name {
+                "manifest_path" => path = Some(value.text()?),
+                "manifest_length" => file.length = value.count()?,
+                "partition_spec_id" => file.spec_id = Some(value.number()?),
+                "content" => file.holds_deletes = value.number::<i64>()? != 0,
+                "sequence_number" => file.sequence_number = value.number()?,
+                "added_snapshot_id" => file.added_snapshot_id = Some(value.number()?),
+                // Java used the longer names until its release 1.5.
+                "added_files_count" | "added_data_files_count" => added = value.count()?,
+                "existing_files_count" | "existing_data_files_count" => existing = value.count()?,
+                "deleted_files_count" | "deleted_data_files_count" => deleted = value.count()?,
+                "partitions" => {
+                    value.items(|it| FieldSummary::read(it).map(|it| file.partitions.push(it)))?;
+                }
+                "key_metadata" if !value.bytes()?.is_empty() => return Err(encrypted()),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        file.path = required(path, "manifest_path")?.to_owned();
+        if let (Some(added), Some(existing), Some(deleted)) = (added, existing, deleted) {
+            file.counts = Some(FileCounts {
+                added,
+                existing,
+                deleted,
+            });
+        }
+        Ok(file)
+    }
+
+    fn memory_size(&self) -> usize {
+        size_of::<Self>() + self.path.len() + 2 * size_of_val(self.partitions.as_slice())
+    }
+}
+
+impl FileCounts {
+    fn live(self) -> u64 {
+        self.added.saturating_add(self.existing)
+    }
+
+    pub(super) fn total(self) -> u64 {
+        self.live().saturating_add(self.deleted)
+    }
+}
+
+impl FieldSummary {
+    fn read(record: &mut Value<'_, '_>) -> Result<Self> {
+        let mut summary = Self {
+            contains_null: true,
+            lower: None,
+            upper: None,
+        };
+        record.fields(|name, value| {
+            match name {
+                "contains_null" => summary.contains_null = value.boolean()?,
+                "lower_bound" => summary.lower = Some(value.bytes()?.into()),
+                "upper_bound" => summary.upper = Some(value.bytes()?.into()),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(summary)
+    }
+}

@@ -1,0 +1,238 @@
+//! The metadata file: a table's schemas, partition specs and snapshots.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+use lakelet_core::format::TableVersion;
+use lakelet_core::storage::{Location, Storage};
+use lakelet_core::{Context, Error, Result};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::partition::{PartitionField, PartitionSpec};
+use crate::schema::Schema;
+
+const NEWEST_VERSION: u64 = 3;
+
+/// What reading needs of a metadata file, in any format version.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Metadata {
+    pub(crate) table_uuid: Option<String>,
+    pub(crate) location: String,
+    /// The oldest first.
+    #[serde(default)]
+    pub(crate) schemas: Vec<Schema>,
+    current_schema_id: Option<i32>,
+    #[serde(default)]
+    pub(crate) partition_specs: Vec<PartitionSpec>,
+    #[serde(default, deserialize_with = "null_as_empty")]
+    properties: Map<String, Value>,
+    current_snapshot_id: Option<i64>,
+    #[serde(default, deserialize_with = "null_as_empty")]
+    pub(crate) snapshots: Vec<Snapshot>,
+    #[serde(default, deserialize_with = "null_as_empty")]
+    pub(crate) snapshot_log: Vec<LogEntry>,
+    #[serde(default, deserialize_with = "null_as_empty")]
+    refs: HashMap<String, Reference>,
+    /// Version 1 may have only these, in place of the lists.
+    schema: Option<Schema>,
+    partition_spec: Option<Vec<PartitionField>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Snapshot {
+    pub(crate) snapshot_id: i64,
+    pub(crate) parent_snapshot_id: Option<i64>,
+    #[serde(default)]
+    pub(crate) sequence_number: i64,
+    pub(crate) timestamp_ms: i64,
+    pub(crate) manifest_list: Option<String>,
+    /// Version 1 may have these, in place of a manifest list.
+    pub(crate) manifests: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "null_as_empty")]
+    pub(crate) summary: Map<String, Value>,
+    pub(crate) schema_id: Option<i32>,
+    pub(crate) key_id: Option<String>,
+}
+
+/// When a snapshot became the current one.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct LogEntry {
+    pub(crate) snapshot_id: i64,
+    pub(crate) timestamp_ms: i64,
+}
+
+/// A tag or a branch.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Reference {
+    snapshot_id: i64,
+}
+
+impl Metadata {
+    pub(crate) async fn load(storage: &Storage, file: &Location) -> Result<Arc<Self>> {
+        let load = async {
+            let json = read_json(storage, file).await?;
+            let metadata = Self::parse(&json).context(|| cannot_read(file))?;
+            Ok((metadata, 2 * json.len()))
+        };
+        let identity = identity(storage, file).await?;
+        storage.cached(file, identity, load).await
+    }
+
+    fn parse(json: &[u8]) -> Result<Self> {
+        // The version first, since a later one may have changed anything else.
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Versioned {
+            format_version: u64,
+        }
+        let Versioned { format_version } = serde_json::from_slice(json).map_err(Error::corrupt)?;
+        if !(1..=NEWEST_VERSION).contains(&format_version) {
+            return Err(Error::unsupported(format!(
+                "Iceberg format version {format_version} is not supported, only 1 to {NEWEST_VERSION}"
+            )));
+        }
+
+        let mut metadata: Self = serde_json::from_slice(json).map_err(Error::corrupt)?;
+        if metadata.property("encryption.key-id").is_some() {
+            return Err(encrypted());
+        }
+        if let Some(only) = metadata.schema.take()
+            && (metadata.schemas.is_empty() || metadata.current_schema_id.is_none())
+        {
+            metadata.current_schema_id = Some(only.schema_id);
+            metadata.schemas = vec![only];
+        }
+        metadata.schemas.sort_by_key(|schema| schema.schema_id);
+        if metadata.partition_specs.is_empty() {
+            let fields = metadata.partition_spec.take().unwrap_or_default();
+            metadata.partition_specs = vec![PartitionSpec { spec_id: 0, fields }];
+        }
+        metadata.current_schema()?;
+        metadata.current_snapshot()?;
+        Ok(metadata)
+    }
+
+    fn property(&self, key: &str) -> Option<&str> {
+        self.properties.get(key)?.as_str()
+    }
+
+    /// As JSON.
+    pub(crate) fn name_mapping(&self) -> Option<&str> {
+        self.property("schema.name-mapping.default")
+    }
+
+    pub(crate) fn current_schema(&self) -> Result<&Schema> {
+        let id = self.current_schema_id;
+        self.schema(id.ok_or_else(|| Error::corrupt("it has no current schema"))?)
+    }
+
+    /// The schema that was current when a snapshot was made, where the writer recorded that.
+    pub(crate) fn schema_of(&self, snapshot: &Snapshot) -> Result<&Schema> {
+        (snapshot.schema_id).map_or_else(|| self.current_schema(), |id| self.schema(id))
+    }
+
+    fn schema(&self, id: i32) -> Result<&Schema> {
+        let found = self.schemas.iter().find(|schema| schema.schema_id == id);
+        found.ok_or_else(|| Error::corrupt(format!("the table's metadata lacks schema {id}")))
+    }
+
+    pub(crate) fn spec(&self, id: i32) -> Result<&PartitionSpec> {
+        let found = self.partition_specs.iter().find(|spec| spec.spec_id == id);
+        found.ok_or_else(|| {
+            Error::corrupt(format!("the table's metadata lacks partition spec {id}"))
+        })
+    }
+
+    /// `None` until the first write.
+    pub(crate) fn current_snapshot(&self) -> Result<Option<&Snapshot>> {
+        let id = self.current_snapshot_id.filter(|id| *id != -1);
+        id.map(|id| self.snapshot(id)).transpose()
+    }
+
+    /// The snapshot that an `AS OF` clause names.
+    pub(crate) fn snapshot_at(&self, version: &TableVersion) -> Result<&Snapshot> {
+        self.snapshot(match version {
+            TableVersion::Number(id) => *id,
+            TableVersion::Name(name) => (self.refs.get(name).map(|found| found.snapshot_id))
+                .or(self.current_snapshot_id.filter(|_| name == "main"))
+                .or(name.parse().ok())
+                .ok_or_else(|| {
+                    Error::not_found(format!("it has no tag or branch '{name}'"))
+                        .suggesting(name, self.refs.keys())
+                })?,
+            TableVersion::Time(time) => {
+                let is_past = |entry: &&LogEntry| entry.timestamp_ms <= time.timestamp_millis();
+                let entry = self.snapshot_log.iter().rfind(is_past).ok_or_else(|| {
+                    Error::not_found(format!("it has no snapshot as old as {time}"))
+                        .with_help("its `$history` table lists those that have not expired")
+                })?;
+                entry.snapshot_id
+            }
+        })
+    }
+
+    fn snapshot(&self, id: i64) -> Result<&Snapshot> {
+        let found = self.snapshots.iter().rfind(|it| it.snapshot_id == id);
+        found.ok_or_else(|| {
+            Error::not_found(format!("snapshot {id} does not exist, or has expired"))
+        })
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn summary_text(&self, key: &str) -> Option<&str> {
+        self.summary.get(key)?.as_str()
+    }
+}
+
+/// The text of a metadata file. Its name does not always tell whether it is compressed.
+pub(crate) async fn read_json(storage: &Storage, file: &Location) -> Result<Bytes> {
+    let bytes = storage.read(file).await?;
+    if !bytes.starts_with(&[0x1f, 0x8b]) {
+        return Ok(bytes);
+    }
+    let mut json = Vec::new();
+    (MultiGzDecoder::new(&*bytes).read_to_end(&mut json))
+        .map_err(Error::corrupt)
+        .context(|| cannot_read(file))?;
+    Ok(json.into())
+}
+
+/// Tells a metadata file from an earlier one of the same name, such as `v1.metadata.json` of a table
+/// that was dropped and made anew. A name with a UUID is never used again, and so needs no request.
+pub(crate) async fn identity(storage: &Storage, file: &Location) -> Result<String> {
+    let mut pieces = file
+        .file_name()
+        .as_bytes()
+        .windows(uuid::fmt::Hyphenated::LENGTH);
+    if pieces.any(|piece| uuid::Uuid::try_parse_ascii(piece).is_ok()) {
+        return Ok(String::new());
+    }
+    let found = storage.head(file).await?;
+    Ok(format!(
+        "{} {} {:?}",
+        found.size, found.last_modified, found.e_tag
+    ))
+}
+
+pub(crate) fn cannot_read(file: &Location) -> String {
+    format!("cannot read metadata file {file}")
+}
+
+pub(crate) fn encrypted() -> Error {
+    Error::unsupported("it uses Iceberg's encryption, which is not supported")
+}
+
+fn null_as_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
+    input: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or_default())
+}

@@ -1,0 +1,175 @@
+//! The tables that describe a table, such as `t$snapshots`.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    ArrayRef, BooleanArray, Int32Array, Int64Array, MapBuilder, StringArray, StringBuilder,
+    TimestampMicrosecondArray,
+};
+use datafusion::catalog::TableProvider;
+use futures::TryStreamExt;
+use lakelet_core::format::metadata_tables as shared;
+use lakelet_core::{Error, Result};
+
+use crate::manifest::{self, FileCounts, ListedFile, ManifestFile};
+use crate::metadata::{Metadata, Snapshot};
+use crate::partition::PartitionNamer;
+use crate::table::IcebergTable;
+
+pub(crate) const NAMES: &[&str] = &[
+    "data_files",
+    "history",
+    "manifests",
+    "partitions",
+    "snapshots",
+];
+
+pub(crate) async fn build(table: &IcebergTable, name: &str) -> Result<Arc<dyn TableProvider>> {
+    match name {
+        "data_files" => data_files(table).await,
+        "history" => history(&table.metadata),
+        "manifests" => manifests(table).await,
+        "partitions" => partitions(table).await,
+        "snapshots" => snapshots(&table.metadata.snapshots),
+        _ => Err(Error::not_found(format!(
+            "it has no metadata table `${name}`"
+        ))),
+    }
+}
+
+async fn data_files(table: &IcebergTable) -> Result<Arc<dyn TableProvider>> {
+    let (files, partitions): (Vec<_>, Vec<_>) = current_files(table).await?.into_iter().unzip();
+    let sized = |file: &ListedFile| Ok((table.paths.resolve(&file.path)?.to_string(), file.size));
+    let partitions = partitions
+        .iter()
+        .map(|it| Some(it).filter(|it| !it.is_empty()));
+    let own_columns = vec![
+        ("file_format", texts(&files, |it| Some(&it.format))),
+        ("record_count", counts(&files, |it| it.rows)),
+        ("partition", Arc::new(StringArray::from_iter(partitions))),
+        ("spec_id", ints(&files, |it| Some(it.manifest.spec_id))),
+        (
+            "sequence_number",
+            longs(&files, |it| Some(it.sequence_number)),
+        ),
+    ];
+    let files = files.iter().map(sized).collect::<Result<Vec<_>>>()?;
+    shared::data_files(files, own_columns)
+}
+
+async fn partitions(table: &IcebergTable) -> Result<Arc<dyn TableProvider>> {
+    let mut files = current_files(table).await?;
+    if files.iter().all(|(_, partition)| partition.is_empty()) {
+        files.clear();
+    }
+    shared::partitions(files.into_iter().map(|(file, name)| (name, [file.size])))
+}
+
+fn history(metadata: &Metadata) -> Result<Arc<dyn TableProvider>> {
+    let by_id: HashMap<_, _> = (metadata.snapshots.iter())
+        .map(|snapshot| (snapshot.snapshot_id, snapshot))
+        .collect();
+    let parent_of = |id: &i64| by_id.get(id)?.parent_snapshot_id;
+    let current = metadata.current_snapshot()?.map(|it| it.snapshot_id);
+    let ancestors: HashSet<_> = std::iter::successors(current, parent_of)
+        .take(by_id.len())
+        .collect();
+
+    let log = &metadata.snapshot_log;
+    let commits = log.iter().map(|entry| {
+        let snapshot = by_id.get(&entry.snapshot_id);
+        let operation = snapshot.and_then(|it| it.summary_text("operation"));
+        let time = Some(entry.timestamp_ms);
+        (entry.snapshot_id, time, operation.map(str::to_owned))
+    });
+    let is_ancestor = log.iter().map(|it| ancestors.contains(&it.snapshot_id));
+    let is_ancestor = BooleanArray::from(Vec::from_iter(is_ancestor));
+    let own_columns = vec![
+        ("parent_id", longs(log, |it| parent_of(&it.snapshot_id))),
+        ("is_current_ancestor", Arc::new(is_ancestor)),
+    ];
+    shared::history(commits.collect(), own_columns)
+}
+
+fn snapshots(all: &[Snapshot]) -> Result<Arc<dyn TableProvider>> {
+    let mut summaries = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());
+    for snapshot in all {
+        for (key, value) in snapshot.summary.iter().filter(|it| it.0 != "operation") {
+            let text = value.as_str().map_or(value.to_string(), str::to_owned);
+            summaries.keys().append_value(key);
+            summaries.values().append_value(text);
+        }
+        summaries.append(true)?;
+    }
+    let times = all.iter().map(|it| it.timestamp_ms.checked_mul(1000));
+    let times = TimestampMicrosecondArray::from_iter(times).with_timezone("UTC");
+    shared::from_columns([
+        ("committed_at", Arc::new(times) as ArrayRef),
+        ("snapshot_id", longs(all, |it| Some(it.snapshot_id))),
+        ("parent_id", longs(all, |it| it.parent_snapshot_id)),
+        ("operation", texts(all, |it| it.summary_text("operation"))),
+        (
+            "manifest_list",
+            texts(all, |it| it.manifest_list.as_deref()),
+        ),
+        ("summary", Arc::new(summaries.finish())),
+        ("sequence_number", longs(all, |it| Some(it.sequence_number))),
+        ("schema_id", ints(all, |it| it.schema_id)),
+    ])
+}
+
+async fn manifests(table: &IcebergTable) -> Result<Arc<dyn TableProvider>> {
+    let all = current_manifests(table).await?;
+    let files = |count: fn(FileCounts) -> u64| counts(&all, |it| it.counts.map(count));
+    shared::from_columns([
+        ("content", ints(&all, |it| Some(it.holds_deletes.into()))),
+        ("path", texts(&all, |it| Some(&it.path))),
+        ("length", counts(&all, |it| it.length)),
+        ("partition_spec_id", ints(&all, |it| it.spec_id)),
+        ("added_snapshot_id", longs(&all, |it| it.added_snapshot_id)),
+        (
+            "sequence_number",
+            longs(&all, |it| Some(it.sequence_number)),
+        ),
+        ("added_files_count", files(|it| it.added)),
+        ("existing_files_count", files(|it| it.existing)),
+        ("deleted_files_count", files(|it| it.deleted)),
+    ])
+}
+
+async fn current_manifests(table: &IcebergTable) -> Result<Arc<Vec<ManifestFile>>> {
+    match table.metadata.current_snapshot()? {
+        Some(snapshot) => manifest::manifests_of(table, snapshot).await,
+        None => Ok(Arc::default()),
+    }
+}
+
+/// Each data file, with the name of its partition.
+async fn current_files(table: &IcebergTable) -> Result<Vec<(ListedFile, String)>> {
+    let (metadata, all) = (&table.metadata, current_manifests(table).await?);
+    let mut manifests = manifest::load_all(table, all.iter().filter(|it| !it.holds_deletes));
+    let mut files = Vec::new();
+    while let Some(manifest) = manifests.try_next().await? {
+        let namer = PartitionNamer::new(metadata, metadata.spec(manifest.spec_id)?);
+        let names = manifest.entries.iter().map(|it| namer.name(&it.partition));
+        files.extend(manifest.files().zip(names));
+    }
+    Ok(files)
+}
+
+fn texts<T>(rows: &[T], value: impl Fn(&T) -> Option<&str>) -> ArrayRef {
+    Arc::new(rows.iter().map(value).collect::<StringArray>())
+}
+
+fn ints<T>(rows: &[T], value: impl Fn(&T) -> Option<i32>) -> ArrayRef {
+    Arc::new(rows.iter().map(value).collect::<Int32Array>())
+}
+
+fn longs<T>(rows: &[T], value: impl Fn(&T) -> Option<i64>) -> ArrayRef {
+    Arc::new(rows.iter().map(value).collect::<Int64Array>())
+}
+
+fn counts<T>(rows: &[T], value: impl Fn(&T) -> Option<u64>) -> ArrayRef {
+    longs(rows, |row| value(row)?.try_into().ok())
+}

@@ -1,0 +1,124 @@
+//! Makes the metastore record of a table that exists already.
+
+use lakelet_core::format::TableDefinition;
+use lakelet_core::metastore::{Column, Properties, TableRecord};
+use lakelet_core::storage::{Location, Storage};
+use lakelet_core::types::hive_type_name;
+use lakelet_core::{Error, Result};
+
+use crate::metadata::Metadata;
+use crate::schema::Columns;
+
+/// The parameter that points to the current metadata file.
+pub(crate) const METADATA_LOCATION: &str = "metadata_location";
+/// The parameter of a table whose files are under its record's location, not where they were written.
+pub(crate) const MOVED: &str = "lakelet.allow_moved_paths";
+/// The parameter that says whether Lakelet may commit to a registered table, which may have an owner.
+const WRITABLE: &str = "lakelet.writable";
+
+pub(crate) const HOW_TO_REGISTER: &str = "register it with CREATE EXTERNAL TABLE ... \
+    WITH (format = 'iceberg', metadata_location = '<its current metadata file>')";
+
+pub(crate) async fn record_for(
+    mut definition: TableDefinition,
+    storage: &Storage,
+) -> Result<TableRecord> {
+    let options = &mut definition.properties;
+    let metadata_file = take(options, METADATA_LOCATION).ok_or_else(|| {
+        Error::invalid("an Iceberg table needs `metadata_location`: its version is never guessed")
+            .with_help(HOW_TO_REGISTER)
+    })?;
+    let metadata_file = Location::from_user(&metadata_file)?;
+    let moved = take_flag(options, "allow_moved_paths")?;
+    let writable = take_flag(options, "writable")?;
+    if moved && writable {
+        return Err(Error::invalid(
+            "a table with `allow_moved_paths` cannot be `writable`",
+        ));
+    }
+    refuse_layout_clauses(&definition)?;
+
+    let metadata = Metadata::load(storage, &metadata_file).await?;
+    definition.location = Some(match (moved, definition.location.take()) {
+        (true, Some(given)) => given,
+        (true, None) => metadata_file.join("../..")?,
+        (false, given) => original_location(&metadata, given)?,
+    });
+    let columns = Columns::new(&metadata, metadata.current_schema()?)?;
+    definition.columns = (columns.arrow.fields().iter().zip(&columns.fields))
+        .map(|(arrow, field)| {
+            let mut column = Column::new(&field.name, hive_type_name(arrow.data_type()));
+            column.comment.clone_from(&field.doc);
+            column
+        })
+        .collect();
+
+    // What Java's HiveCatalog writes when Hive itself is not among the engines.
+    definition.storage_handler = None;
+    definition.input_format = Some("org.apache.hadoop.mapred.FileInputFormat".into());
+    definition.output_format = Some("org.apache.hadoop.mapred.FileOutputFormat".into());
+    definition.serde = Some("org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe".into());
+    let markers = [
+        ("table_type", Some("ICEBERG".into())),
+        (METADATA_LOCATION, Some(metadata_file.to_string())),
+        ("uuid", metadata.table_uuid.clone()),
+        (MOVED, moved.then(|| "true".into())),
+        (WRITABLE, Some(writable.to_string())),
+    ];
+    for (key, value) in markers {
+        take(&mut definition.properties, key);
+        let marker = value.map(|value| (key.to_owned(), value));
+        definition.properties.extend(marker);
+    }
+    Ok(definition.into_record())
+}
+
+fn refuse_layout_clauses(definition: &TableDefinition) -> Result<()> {
+    let other_format = definition.format.is_some() && !definition.format_is("iceberg");
+    let clauses = [
+        ("column list", !definition.columns.is_empty()),
+        ("PARTITIONED BY", !definition.partition_columns.is_empty()),
+        (
+            "STORED AS",
+            other_format || definition.input_format.is_some(),
+        ),
+        (
+            "ROW FORMAT",
+            definition.serde.is_some() || !definition.serde_properties.is_empty(),
+        ),
+    ];
+    match clauses.into_iter().find(|(_, given)| *given) {
+        Some((clause, _)) => Err(Error::invalid(format!(
+            "a registered Iceberg table takes no {clause}: its metadata file describes it"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn original_location(metadata: &Metadata, given: Option<Location>) -> Result<Location> {
+    let moved = |problem: String| {
+        Error::invalid(format!(
+            "its metadata places it at '{}', {problem}",
+            metadata.location
+        ))
+        .with_help("if the table was copied, add `allow_moved_paths = true`")
+    };
+    let original = Location::parse(&metadata.location)
+        .map_err(|_| moved("which is not an absolute path".into()))?;
+    match given {
+        Some(given) if given != original => Err(moved(format!("not at '{given}'"))),
+        _ => Ok(original),
+    }
+}
+
+fn take(options: &mut Properties, key: &str) -> Option<String> {
+    let stored = options.keys().find(|it| it.eq_ignore_ascii_case(key))?;
+    options.remove(&stored.clone())
+}
+
+fn take_flag(options: &mut Properties, key: &str) -> Result<bool> {
+    take(options, key).map_or(Ok(false), |value| {
+        (value.to_lowercase().parse())
+            .map_err(|_| Error::invalid(format!("`{key}` takes true or false, not '{value}'")))
+    })
+}
