@@ -99,6 +99,9 @@ impl Engine {
         let options = defaults.options_mut();
         options.execution.time_zone = Some(self.0.config.time_zone.clone());
         options.sql_parser.parse_float_as_decimal = true;
+        // Each thread of a sort sets this much aside for merging, which must leave room to sort in.
+        let reserved = &mut options.execution.sort_spill_reservation_bytes;
+        *reserved = (*reserved).min(self.0.config.memory_limit / self.0.config.threads / 4);
         defaults
     }
 

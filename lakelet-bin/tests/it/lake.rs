@@ -1,0 +1,173 @@
+//! An engine with an embedded catalog and a scratch folder of its own.
+
+use std::path::{Path, PathBuf};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use lakelet_core::storage::{RequestKind, RequestLog};
+use lakelet_core::{Config, Engine, Result, Session, split_statements};
+use tempfile::TempDir;
+
+pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
+pub struct Lake {
+    pub engine: Engine,
+    pub session: Session,
+    scratch: TempDir,
+}
+
+impl Lake {
+    pub fn new() -> Self {
+        Self::with_config("")
+    }
+
+    /// In the TOML, `${SCRATCH}` is the scratch folder.
+    pub fn with_config(toml: &str) -> Self {
+        let scratch = TempDir::with_prefix("lakelet-test-").unwrap();
+        let toml = toml.replace("${SCRATCH}", scratch.path().to_str().unwrap());
+        let config = Config::builder()
+            .data_dir(scratch.path().join("home"))
+            .toml(&toml, "the test")
+            .build();
+        let engine = Engine::new(config.unwrap()).unwrap();
+        Self {
+            session: engine.session().unwrap(),
+            engine,
+            scratch,
+        }
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.scratch.path().join(relative)
+    }
+
+    /// Writes a file in the scratch folder.
+    pub fn write(&self, relative: &str, contents: impl AsRef<[u8]>) {
+        let path = self.path(relative);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, contents).unwrap();
+    }
+
+    /// Copies a fixture such as `hive/text_types` to a path in the scratch folder, to be changed there.
+    pub fn copy_fixture(&self, fixture: &str, relative: &str) {
+        let source = Path::new(FIXTURES).join(fixture);
+        for file in files_under(&source) {
+            let below = file.strip_prefix(&source).unwrap().display();
+            self.write(
+                &format!("{relative}/{below}"),
+                std::fs::read(&file).unwrap(),
+            );
+        }
+    }
+
+    /// Runs a script, in which `${SCRATCH}` and `${FIXTURES}` are those folders. Returns the rows of its
+    /// last statement, if that is a query.
+    pub async fn run(&self, script: &str) -> Result<Option<Vec<Vec<String>>>> {
+        let scratch = self.scratch.path().to_str().unwrap();
+        let script = format!("{script}\n;")
+            .replace("${SCRATCH}", scratch)
+            .replace("${FIXTURES}", FIXTURES);
+        let statements = split_statements(&script);
+        let mut last = None;
+        for sql in statements
+            .complete
+            .into_iter()
+            .chain(Some(statements.rest).filter(|rest| !rest.is_empty()))
+        {
+            last = match self.session.execute(sql).await? {
+                Some(rows) => Some(
+                    rows.collect()
+                        .await?
+                        .iter()
+                        .flat_map(cells)
+                        .collect::<Vec<_>>(),
+                ),
+                None => None,
+            };
+        }
+        last.iter_mut()
+            .flatten()
+            .flatten()
+            .for_each(|cell| *cell = self.without_folders(cell));
+        Ok(last)
+    }
+
+    /// The rows of a script that must succeed, each with its values joined by spaces.
+    pub async fn rows(&self, script: &str) -> Vec<String> {
+        let rows = self
+            .run(script)
+            .await
+            .unwrap_or_else(|error| panic!("{script}\n{error}"));
+        rows.unwrap_or_default()
+            .iter()
+            .map(|row| row.join(" "))
+            .collect()
+    }
+
+    /// The message of a script that must fail.
+    pub async fn error(&self, script: &str) -> String {
+        self.without_folders(&self.run(script).await.expect_err(script).to_string())
+    }
+
+    pub fn without_folders(&self, text: &str) -> String {
+        text.replace(self.scratch.path().to_str().unwrap(), "${SCRATCH}")
+            .replace(FIXTURES, "${FIXTURES}")
+    }
+}
+
+/// The paths that requests of one kind have gone to since the log was last read, in order.
+pub fn requested(log: &RequestLog, kind: RequestKind) -> Vec<String> {
+    let mut paths: Vec<_> = log
+        .take()
+        .into_iter()
+        .filter(|request| request.kind == kind)
+        .map(|request| request.path)
+        .collect();
+    paths.sort();
+    paths
+}
+
+/// Every file in a folder and its subfolders, in order.
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let mut entries: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    entries.sort();
+    entries
+        .into_iter()
+        .flat_map(|entry| {
+            if entry.is_dir() {
+                files_under(&entry)
+            } else {
+                vec![entry]
+            }
+        })
+        .collect()
+}
+
+/// NULL is `NULL`, and the empty string is `(empty)`.
+fn cells(batch: &RecordBatch) -> Vec<Vec<String>> {
+    let options = FormatOptions::new().with_null("NULL");
+    let columns: Vec<_> = batch
+        .columns()
+        .iter()
+        .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
+        .collect();
+    let cell = |text: String| {
+        if text.is_empty() {
+            "(empty)".into()
+        } else {
+            text
+        }
+    };
+    (0..batch.num_rows())
+        .map(|row| {
+            columns
+                .iter()
+                .map(|column| cell(column.value(row).to_string()))
+                .collect()
+        })
+        .collect()
+}

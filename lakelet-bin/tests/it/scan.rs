@@ -1,0 +1,166 @@
+//! What the shared scan saves, shown by counting requests, bytes and spills.
+
+use lakelet_core::storage::RequestKind;
+
+use crate::lake::{Lake, requested};
+
+/// Ids 0 to 9,999 in order, in ten partitions of one file, with row groups of 250 and pages of 50.
+async fn ten_partitions() -> Lake {
+    let lake = Lake::new();
+    for part in 0..10 {
+        lake.rows(&format!(
+            "COPY (SELECT value AS id, md5(CAST(value AS STRING)) AS padding FROM range({part}000, {part}000 + 1000) ORDER BY 1)
+             TO '${{SCRATCH}}/t/p={part}/f.parquet'
+             OPTIONS (max_row_group_size 250, data_page_row_count_limit 50, write_batch_size 50, dictionary_enabled false)"
+        ))
+        .await;
+    }
+    lake.rows(
+        "CREATE EXTERNAL TABLE t (id BIGINT, padding STRING) PARTITIONED BY (p INT) LOCATION '${SCRATCH}/t';
+         MSCK REPAIR TABLE t",
+    )
+    .await;
+    lake
+}
+
+/// The sum of a metric over the whole plan of a query.
+async fn metric(lake: &Lake, query: &str, name: &str) -> usize {
+    let frame = lake
+        .session
+        .execute(query)
+        .await
+        .unwrap()
+        .unwrap()
+        .into_dataframe();
+    let context = frame.task_ctx().into();
+    let plan = frame.create_physical_plan().await.unwrap();
+    datafusion::physical_plan::collect(plan.clone(), context)
+        .await
+        .unwrap();
+    let (mut nodes, mut sum) = (vec![plan], 0);
+    while let Some(node) = nodes.pop() {
+        let metrics = node.metrics().unwrap_or_default();
+        sum += metrics
+            .iter()
+            .filter(|metric| metric.value().name() == name)
+            .map(|metric| metric.value().as_usize())
+            .sum::<usize>();
+        nodes.extend(node.children().into_iter().cloned());
+    }
+    sum
+}
+
+#[tokio::test]
+async fn a_filter_on_the_partition_lists_one_folder() {
+    let lake = ten_partitions().await;
+    let log = lake.engine.storage().record_requests();
+    assert_eq!(
+        lake.rows("SELECT min(id) FROM t WHERE p + 1 = 4").await,
+        ["3000"]
+    );
+    let listed = requested(&log, RequestKind::List);
+    assert!(
+        matches!(listed.as_slice(), [folder] if folder.ends_with("/t/p=3")),
+        "{listed:?}"
+    );
+}
+
+#[tokio::test]
+async fn footers_answer_a_count_and_are_read_once() {
+    let lake = ten_partitions().await;
+    let log = lake.engine.storage().record_requests();
+    for footers in [10, 0] {
+        assert_eq!(lake.rows("SELECT count(*) FROM t").await, ["10000"]);
+        assert_eq!(requested(&log, RequestKind::Get).len(), footers);
+    }
+}
+
+#[tokio::test]
+async fn a_replaced_file_is_seen_at_once() {
+    let lake = ten_partitions().await;
+    assert_eq!(
+        lake.rows("SELECT count(*) FROM t WHERE p = 0").await,
+        ["1000"]
+    );
+    lake.rows("COPY (SELECT 7 AS id) TO '${SCRATCH}/t/p=0/f.parquet'")
+        .await;
+    assert_eq!(lake.rows("SELECT * FROM t WHERE p = 0").await, ["7 NULL 0"]);
+}
+
+#[tokio::test]
+async fn columns_row_groups_and_pages_are_skipped() {
+    let lake = ten_partitions().await;
+    let bytes = async |query| metric(&lake, query, "bytes_scanned").await;
+    let whole_file = bytes("SELECT * FROM t WHERE p = 2").await;
+    assert!(bytes("SELECT id FROM t WHERE p = 2").await < whole_file / 4);
+    // One page of twenty, and the page index.
+    assert!(bytes("SELECT * FROM t WHERE p = 2 AND id = 2345").await < whole_file / 5);
+}
+
+#[tokio::test]
+async fn a_join_skips_the_partitions_that_its_other_side_lacks() {
+    let lake = ten_partitions().await;
+    lake.rows(
+        "COPY (SELECT 4 AS p) TO '${SCRATCH}/wanted/f.parquet';
+         CREATE EXTERNAL TABLE wanted (p INT) LOCATION '${SCRATCH}/wanted';
+         SELECT count(*) FROM t",
+    )
+    .await;
+    let log = lake.engine.storage().record_requests();
+    assert_eq!(
+        lake.rows("SELECT min(id) FROM t JOIN wanted USING (p)")
+            .await,
+        ["4000"]
+    );
+    let mut read = requested(&log, RequestKind::Get);
+    read.retain(|path| path.contains("/t/"));
+    assert!(
+        !read.is_empty() && read.iter().all(|path| path.contains("/p=4/")),
+        "{read:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_large_file_is_read_in_pieces() {
+    let lake = ten_partitions().await;
+    lake.write("text/f", "12345678\n".repeat(1000));
+    lake.rows(
+        "CREATE EXTERNAL TABLE text (n INT) STORED AS TEXTFILE LOCATION '${SCRATCH}/text';
+         SET datafusion.execution.target_partitions = 2;
+         SET datafusion.optimizer.repartition_file_min_size = 1000",
+    )
+    .await;
+    for query in ["SELECT * FROM t WHERE p = 1", "SELECT * FROM text"] {
+        assert_eq!(metric(&lake, query, "files_opened").await, 8, "{query}");
+        assert_eq!(lake.rows(query).await.len(), 1000, "{query}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sort_larger_than_memory_spills() {
+    let lake = Lake::with_config(
+        "[engine]\nmemory_limit = '8MiB'\nthreads = 1\nspill_dir = '${SCRATCH}/spill'",
+    );
+    let query = "SELECT value FROM range(1500000) ORDER BY value % 1000, value";
+    assert!(metric(&lake, query, "spill_count").await > 0);
+}
+
+#[tokio::test]
+async fn what_cannot_spill_names_the_limit() {
+    let lake = Lake::with_config("[engine]\nmemory_limit = '1MiB'");
+    let error = lake
+        .error("SELECT count(*) FROM range(1000000) a JOIN range(1000000) b USING (value)")
+        .await;
+    assert!(error.contains("engine.memory_limit"), "{error}");
+}
+
+#[tokio::test]
+async fn a_line_past_the_limit_is_refused() {
+    let lake = Lake::new();
+    lake.write("t/f", vec![b'x'; 66 << 20]);
+    let error = lake.error("CREATE EXTERNAL TABLE t (s STRING) STORED AS TEXTFILE LOCATION '${SCRATCH}/t'; SELECT * FROM t").await;
+    assert!(
+        error.contains("${SCRATCH}/t/f") && error.contains("longer than 64 MiB"),
+        "{error}"
+    );
+}

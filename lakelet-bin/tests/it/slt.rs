@@ -1,0 +1,122 @@
+//! Runs `tests/slt/**/*.slt`, each in a fresh catalog, under settings that must not change any answer.
+//!
+//! `SLT=hive/text` picks files by a part of their path. In SQL and in results, `${FIXTURES}` and
+//! `${SCRATCH}` stand for those folders. Beside SQL, a record may be:
+//!
+//! - `WRITE path`, then lines: writes them to a file in the scratch folder. Line breaks are dropped,
+//!   and `<LF>`, `<CR>`, `<TAB>`, `<BOM>` and `<1>` to `<8>` are those characters.
+//! - `NOTICES`: a query for the notices of the record before it.
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
+
+use crate::lake::{Lake, files_under};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn with_default_settings() {
+    run_files("").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn without_pruning() {
+    run_files("SET lakelet.scan.pruning = false; SET datafusion.execution.target_partitions = 1")
+        .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn in_tiny_pieces() {
+    run_files(
+        "SET datafusion.execution.target_partitions = 7;
+         SET datafusion.execution.batch_size = 3;
+         SET datafusion.optimizer.repartition_file_min_size = 1;
+         SET datafusion.execution.parquet.pushdown_filters = true",
+    )
+    .await;
+}
+
+async fn run_files(settings: &'static str) {
+    let wanted = std::env::var("SLT").unwrap_or_default();
+    let mut files = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/slt"));
+    files.retain(|file| {
+        file.extension().is_some_and(|kind| kind == "slt")
+            && file.to_str().unwrap().contains(&wanted)
+    });
+    assert!(!files.is_empty(), "no file matches SLT={wanted}");
+
+    let mut failures = Vec::new();
+    for file in files {
+        let mut runner = Runner::new(async || {
+            let lake = Lake::new();
+            lake.rows(settings).await;
+            Ok(Database(lake))
+        });
+        for record in sqllogictest::parse_file(&file).unwrap() {
+            failures.extend(
+                runner
+                    .run_async(record)
+                    .await
+                    .err()
+                    .map(|error| error.display(false).to_string()),
+            );
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+struct Database(Lake);
+
+#[async_trait]
+impl AsyncDB for Database {
+    type Error = std::io::Error;
+    type ColumnType = DefaultColumnType;
+
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Self::Error> {
+        let lake = &self.0;
+        let notices = lake.session.take_notices();
+        let rows = if let Some(file) = sql.strip_prefix("WRITE ") {
+            let (path, contents) = file.split_once('\n').unwrap_or((file, ""));
+            lake.write(path, with_control_characters(contents));
+            None
+        } else if sql == "NOTICES" {
+            Some(
+                notices
+                    .iter()
+                    .map(|notice| vec![lake.without_folders(notice)])
+                    .collect(),
+            )
+        } else {
+            // On one line, so that one pattern can match an error, its causes and its help.
+            let flatten = |error: lakelet_core::Error| {
+                lake.without_folders(&error.to_string()).replace("\n ", "")
+            };
+            lake.run(sql)
+                .await
+                .map_err(|error| std::io::Error::other(flatten(error)))?
+        };
+        Ok(match rows {
+            Some(rows) => DBOutput::Rows {
+                types: vec![DefaultColumnType::Any; rows.first().map_or(0, Vec::len)],
+                rows,
+            },
+            None => DBOutput::StatementComplete(0),
+        })
+    }
+
+    async fn shutdown(&mut self) {}
+}
+
+fn with_control_characters(text: &str) -> String {
+    let named = [
+        ("LF", '\n'),
+        ("CR", '\r'),
+        ("TAB", '\t'),
+        ("BOM", '\u{feff}'),
+    ]
+    .map(|(name, character)| (name.to_owned(), character));
+    let numbered = (1..=8u8).map(|code| (code.to_string(), char::from(code)));
+    (named.into_iter().chain(numbered)).fold(text.replace('\n', ""), |text, (name, character)| {
+        text.replace(&format!("<{name}>"), &character.to_string())
+    })
+}
