@@ -1,6 +1,7 @@
 //! Queries: DataFusion plans them, after Lakelet has fetched their tables.
 
 mod clauses;
+mod final_order;
 mod mixed_numbers;
 mod names;
 mod struct_fields;
@@ -97,6 +98,11 @@ pub(crate) fn add_dialect_rules(mut builder: SessionStateBuilder) -> SessionStat
         .expr_planners()
         .get_or_insert_default()
         .insert(0, Arc::new(struct_fields::AnyCaseFields));
+    builder
+        .physical_optimizers()
+        .get_or_insert_default()
+        .rules
+        .insert(0, Arc::new(final_order::KeepFinalOrder));
     let mut rules = Analyzer::new().rules;
     rules.insert(0, Arc::new(mixed_numbers::FloatsBeforeDecimals));
     builder.with_analyzer_rules(rules)
