@@ -5,7 +5,11 @@
 // Links the plugins.
 use lakelet as _;
 
+#[cfg(feature = "hms")]
+mod hms;
 mod lake;
 mod pruning;
+#[cfg(feature = "hms")]
+mod real_hms;
 mod scan;
 mod slt;
