@@ -28,9 +28,7 @@ class Lakelet:
         done = self.run(*statements)
         if done.returncode != 0:
             raise AssertionError(f"lakelet exited with status {done.returncode}:\n{done.stderr}")
-        # Not `splitlines`, which also splits at characters that JSON leaves unescaped.
-        lines = filter(None, done.stdout.split("\n"))
-        return [tuple(json.loads(line, parse_float=Decimal).values()) for line in lines]
+        return parse_rows(done.stdout)
 
     def error(self, *statements: str) -> str:
         """Runs statements of which one must fail cleanly, and returns the message."""
@@ -41,12 +39,21 @@ class Lakelet:
         return done.stderr
 
     def run(self, *statements: str) -> subprocess.CompletedProcess[str]:
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("LAKELET_")}
         return subprocess.run(
             [self.binary, *self.arguments, "--format", "jsonl", "-c", ";\n".join(statements)],
-            env=inherited | {"LAKELET_HOME": str(self.home)},
+            env=self.environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
             timeout=process.TIMEOUT_SECONDS,
         )
+
+    def environment(self) -> dict[str, str]:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("LAKELET_")}
+        return inherited | {"LAKELET_HOME": str(self.home)}
+
+
+def parse_rows(jsonl: str) -> list[Row]:
+    # Not `splitlines`, which also splits at characters that JSON leaves unescaped.
+    lines = filter(None, jsonl.split("\n"))
+    return [tuple(json.loads(line, parse_float=Decimal).values()) for line in lines]

@@ -23,7 +23,7 @@ def assert_same_rows(
     wanted = [tuple(row.values() if isinstance(row, Mapping) else row) for row in expected]
     if ordered:
         if not _same_items(actual, wanted):
-            raise AssertionError(f"rows differ\n{_list('lakelet', actual)}{_list('peer', wanted)}")
+            raise AssertionError(f"rows differ\n{_list('got', actual)}{_list('expected', wanted)}")
         return
 
     # Sorting only brings likely matches to the front, which keeps the search short.
@@ -36,7 +36,7 @@ def assert_same_rows(
         else:
             del missing[match]
     if extra or missing:
-        difference = _list("only in lakelet", extra) + _list("only in the peer", missing)
+        difference = _list("unexpected", extra) + _list("missing", missing)
         raise AssertionError(f"rows differ\n{difference}")
 
 
@@ -49,7 +49,7 @@ def _same(actual: Any, expected: Any) -> bool:
             return _same_float(float(actual), expected)
         case int() | Decimal(), int() | Decimal():
             return bool(actual == expected)
-        case str(), str():
+        case (str(), str()) | (date(), date()):
             return bool(actual == expected)
         case bytes() | bytearray(), str():
             return bool(actual == expected.hex())

@@ -3,6 +3,7 @@
 //! This crate installs the peers and builds the binaries. Starting services and comparing answers
 //! is Python's work, in `interop/`. Keep the dependencies light, so that a task starts at once.
 
+mod bench;
 mod command;
 mod peers;
 mod workspace;
@@ -12,6 +13,7 @@ use std::ffi::OsString;
 use anyhow::Result;
 use clap::Parser;
 
+use crate::bench::Bench;
 use crate::command::Run;
 use crate::peers::{Peer, Peers};
 
@@ -39,6 +41,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         script_args: Vec<OsString>,
     },
+    /// Time TPC-H on Hive Parquet tables, beside DuckDB and DataFusion's plain scan
+    Bench(Bench),
     /// Check the Python code with ruff and mypy
     LintPython {
         /// Format the code, and apply ruff's safe fixes
@@ -58,6 +62,7 @@ fn main() -> Result<()> {
             .python(&format!("fixtures.{format}"))
             .args(script_args)
             .hand_over(),
+        Task::Bench(bench) => bench.run(),
         Task::LintPython { fix } => lint_python(fix),
     }
 }
