@@ -75,6 +75,8 @@ impl Binding {
 #[derive(Debug)]
 pub(super) enum Conversion {
     Cast(DataType),
+    /// By way of the first type, which gives integers their meaning.
+    CastTwice(DataType, DataType),
     Struct(Fields, Vec<Binding>),
     List(FieldRef, Box<Conversion>),
     Map {
@@ -135,6 +137,12 @@ impl Conversion {
                     entries: Box::new(entries),
                 })
             }
+            _ if let Some(meant) = &source.integers_as
+                && from.is_integer()
+                && keeps_meaning(meant, to) =>
+            {
+                Ok(Self::CastTwice(meant.clone(), to.clone()))
+            }
             _ if keeps_meaning(from, to) => Ok(Self::Cast(to.clone())),
             _ => Err(Error::unsupported(format!(
                 "the file stores {from}, which cannot be read as {to}"
@@ -151,6 +159,7 @@ impl Conversion {
         };
         Ok(match self {
             Self::Cast(to) => checked_cast(array, to)?,
+            Self::CastTwice(meant, to) => checked_cast(&checked_cast(array, meant)?, to)?,
             Self::Struct(fields, bindings) => {
                 let stored = array.as_struct_opt().ok_or_else(mismatch)?;
                 let values =

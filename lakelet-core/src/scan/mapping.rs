@@ -1,6 +1,6 @@
 //! Finds a table's columns in a file that may have been written under another schema.
 
-use datafusion::arrow::datatypes::{FieldRef, Fields};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
 use datafusion::common::ScalarValue;
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
@@ -67,6 +67,8 @@ pub struct ColumnSource {
     pub names: Vec<String>,
     /// Its value where a file lacks it, if that is not NULL.
     pub default: Option<ScalarValue>,
+    /// What a bare integer in a file counts, if the table says: days, or a timestamp's unit.
+    pub integers_as: Option<DataType>,
     /// One for each field of a struct, for the element of a list, or for a map's key and value.
     pub children: Vec<ColumnSource>,
 }
@@ -78,6 +80,7 @@ impl ColumnSource {
             field_id: field_id(field),
             names: vec![field.name().clone()],
             default: None,
+            integers_as: None,
             children: children(field.data_type())
                 .iter()
                 .map(Self::of_field)

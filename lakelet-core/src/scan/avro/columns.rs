@@ -37,6 +37,11 @@ fn source(member: &Member) -> Result<ColumnSource> {
             .cloned()
             .collect(),
         default,
+        // Schemas are matched by their underlying types, and the reader's logical type then applies.
+        integers_as: match member.of.without_null() {
+            Type::Primitive(_, logical) if logical.is_temporal() => Some(logical.clone()),
+            _ => None,
+        },
         children: member
             .of
             .members()

@@ -1,7 +1,7 @@
 //! Turns blocks of rows into Arrow arrays.
 //!
-//! `arrow-avro` decodes the values, under a schema with the same encoding as the file's but no names
-//! or logical types for it to object to. Its reader of whole files spins on a block whose count is too
+//! `arrow-avro` decodes the values, under a plain schema that has nothing for it to object to.
+//! Its reader of whole files spins on a block whose count is too
 //! low, and ends quietly at one that is cut short. So each block goes to its decoder of messages, as
 //! one array of rows, and must be used up exactly.
 
@@ -13,9 +13,10 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, Decimal128Array, ListArray, MapArray, StructArray, new_null_array,
 };
 use datafusion::arrow::datatypes::DataType;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::container::damaged;
+use super::plain::{Side, is_decoded};
 use super::schema::{Member, Type};
 use crate::scan::conversion::checked_cast;
 use crate::scan::legacy_time::WriterMarks;
@@ -42,21 +43,20 @@ impl Decoder {
         marks: WriterMarks,
         blocks: usize,
     ) -> Result<Self> {
-        let fields = plain_fields(members, &mut 0);
-        let schema = |fields: Vec<&Value>| {
-            let row = json!({"type": "record", "name": "row", "fields": fields});
-            let rows = json!({"name": "rows", "type": {"type": "array", "items": row}});
+        let schema = |side: Side, columns: &[usize]| {
+            let columns = columns.iter().map(|at| (*at, &members[*at]));
+            let rows = json!({"type": "array", "items": side.record("row", columns)});
+            let fields = [json!({"name": "rows", "type": rows})];
             AvroSchema::new(
-                json!({"type": "record", "name": "block", "fields": [rows]}).to_string(),
+                json!({"type": "record", "name": "block", "fields": fields}).to_string(),
             )
         };
+        let all: Vec<_> = (0..members.len()).collect();
         let mut schemas = SchemaStore::new_with_type(FingerprintAlgorithm::Id);
-        schemas.set(Fingerprint::Id(0), schema(fields.iter().collect()))?;
-        let mut builder = ReaderBuilder::new().with_writer_schema_store(schemas);
-        if wanted.len() < members.len() {
-            builder =
-                builder.with_reader_schema(schema(wanted.iter().map(|at| &fields[*at]).collect()));
-        }
+        schemas.set(Fingerprint::Id(0), schema(Side::Writer, &all))?;
+        let builder = ReaderBuilder::new()
+            .with_writer_schema_store(schemas)
+            .with_reader_schema(schema(Side::Reader, wanted));
         Ok(Self {
             decoder: builder.with_batch_size(blocks).build_decoder()?,
             columns: wanted.iter().map(|at| members[*at].clone()).collect(),
@@ -109,9 +109,12 @@ impl Decoder {
     }
 
     fn columns_of(&self, plain: &StructArray, members: &[Member]) -> Result<Vec<ArrayRef>> {
-        (plain.columns().iter().zip(members))
-            .map(|(plain, member)| self.typed(plain, &member.of))
-            .collect()
+        let mut decoded = plain.columns().iter();
+        let column = |member: &Member| match is_decoded(&member.of) {
+            true => self.typed(decoded.next().ok_or_else(damaged)?, &member.of),
+            false => Ok(new_null_array(&member.of.data_type(), plain.len())),
+        };
+        members.iter().map(column).collect()
     }
 
     /// Gives plainly decoded values their logical type.
@@ -128,8 +131,7 @@ impl Decoder {
             )?)
         };
         Ok(match (&data_type, of.without_null()) {
-            // No table can have a union, so one is only ever an unwanted field of a record.
-            (DataType::Null | DataType::Union(..), _) => new_null_array(&data_type, plain.len()),
+            _ if !is_decoded(of) => new_null_array(&data_type, plain.len()),
             (DataType::Struct(_), _) => Arc::new(record(plain.as_struct())?),
             (DataType::List(field), Type::Array(element)) => {
                 let list = plain.as_list::<i32>();
@@ -189,50 +191,6 @@ pub(super) fn decimals(plain: &ArrayRef) -> Result<Decimal128Array> {
     let bytes = checked_cast(plain, &DataType::Binary)?;
     let values = bytes.as_binary::<i32>().iter();
     values.map(|bytes| bytes.map(number).transpose()).collect()
-}
-
-/// `names` counts the named types so far.
-fn plain_fields(members: &[Member], names: &mut usize) -> Vec<Value> {
-    (members.iter().enumerate())
-        .map(
-            |(at, member)| json!({"name": format!("f{at}"), "type": plain_type(&member.of, names)}),
-        )
-        .collect()
-}
-
-fn plain_type(of: &Type, names: &mut usize) -> Value {
-    *names += 1;
-    let name = format!("t{names}");
-    match of {
-        Type::Primitive(name, _) => json!(name),
-        Type::Fixed(size, _) => json!({"type": "fixed", "name": name, "size": size}),
-        Type::Enum(symbols) => json!({"type": "enum", "name": name, "symbols": symbols}),
-        Type::Record(members) => {
-            json!({"type": "record", "name": name, "fields": plain_fields(members, names)})
-        }
-        Type::Array(element) => json!({"type": "array", "items": plain_type(&element.of, names)}),
-        Type::Map(entry) => {
-            let entry =
-                json!({"type": "record", "name": name, "fields": plain_fields(entry, names)});
-            json!({"type": "array", "items": entry})
-        }
-        Type::Union(branches) => match branches.as_slice() {
-            [Type::Primitive("null", _)] => json!(["null", "boolean"]),
-            [only] => json!([plain_type(only, names), "null"]),
-            _ if matches!(of.without_null(), Type::Union(_)) => {
-                // A union cannot have two arrays, which its array and its map would now be.
-                let alone = |(at, branch)| {
-                    let field = json!({"name": "value", "type": plain_type(branch, names)});
-                    json!({"type": "record", "name": format!("{name}_{at}"), "fields": [field]})
-                };
-                branches.iter().enumerate().map(alone).collect()
-            }
-            _ => branches
-                .iter()
-                .map(|branch| plain_type(branch, names))
-                .collect(),
-        },
-    }
 }
 
 fn undecodable(cause: impl std::fmt::Display) -> Error {

@@ -3,6 +3,7 @@
 mod columns;
 mod container;
 mod decoder;
+mod plain;
 mod schema;
 
 use std::sync::Arc;

@@ -1,0 +1,72 @@
+//! A schema with the same encoding as a file's, but none of its names, maps or logical types.
+
+use serde_json::{Value, json};
+
+use super::schema::{Member, Type};
+
+/// `null` has no values. No table can have a union, so one is only ever an unwanted field.
+pub(super) fn is_decoded(of: &Type) -> bool {
+    !matches!(
+        of.without_null(),
+        Type::Primitive("null", _) | Type::Union(_)
+    )
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    Writer,
+    /// Leaves out the fields that are not decoded.
+    Reader,
+}
+
+impl Side {
+    /// Fields are named by position, and types by their path, so that the two sides match.
+    pub(super) fn record<'a>(
+        self,
+        name: &str,
+        members: impl Iterator<Item = (usize, &'a Member)>,
+    ) -> Value {
+        let mut fields: Vec<_> = members
+            .filter(|(_, member)| self == Self::Writer || is_decoded(&member.of))
+            .map(|(at, member)| {
+                let plain = self.plain(&format!("{name}_{at}"), &member.of);
+                json!({"name": format!("f{at}"), "type": plain})
+            })
+            .collect();
+        // The decoder takes a record's length from its fields.
+        if fields.is_empty() && self == Self::Reader {
+            fields.push(json!({"name": "filler", "type": "boolean", "default": false}));
+        }
+        json!({"type": "record", "name": name, "fields": fields})
+    }
+
+    fn plain(self, name: &str, of: &Type) -> Value {
+        let array = |items| json!({"type": "array", "items": items});
+        match of {
+            Type::Primitive(name, _) => json!(name),
+            Type::Fixed(size, _) => json!({"type": "fixed", "name": name, "size": size}),
+            Type::Enum(symbols) => json!({"type": "enum", "name": name, "symbols": symbols}),
+            Type::Record(members) => self.record(name, members.iter().enumerate()),
+            Type::Array(element) => array(self.plain(name, &element.of)),
+            Type::Map(entry) => array(self.record(name, entry.iter().enumerate())),
+            Type::Union(branches) => match branches.as_slice() {
+                [Type::Primitive("null", _)] => json!(["null", "boolean"]),
+                [only] => json!([self.plain(name, only), "null"]),
+                _ if is_decoded(of) => (branches.iter())
+                    .map(|branch| self.plain(name, branch))
+                    .collect(),
+                // A union cannot have two arrays, which its array and its map would now be.
+                _ => (branches.iter().enumerate())
+                    .map(|(at, branch)| match branch {
+                        Type::Primitive(name, _) => json!(name),
+                        _ => {
+                            let inner = self.plain(&format!("{name}_{at}_0"), branch);
+                            let fields = [json!({"name": "value", "type": inner})];
+                            json!({"type": "record", "name": format!("{name}_{at}"), "fields": fields})
+                        }
+                    })
+                    .collect(),
+            },
+        }
+    }
+}
