@@ -7,6 +7,7 @@ use lakelet as _;
 
 #[cfg(feature = "hms")]
 mod hms;
+mod file_readers;
 mod lake;
 mod pruning;
 #[cfg(feature = "hms")]
