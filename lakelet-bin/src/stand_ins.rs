@@ -21,10 +21,14 @@ pub(crate) static HIVE: StandIn = StandIn {
     feature: "hive",
     description: "a Hive table",
     claim: |record| {
+        let is_foreign = |name: &str| !PLAIN_TABLE_TYPES.contains(&name.to_lowercase().as_str());
         let is_refused = record.parameter_is(SPARK_PROVIDER, "hudi")
             || record.uses_class("org.apache.hudi.")
+            || record.uses_class("com.uber.hoodie.")
             || record.parameter_is("transactional", "true")
-            || record.parameter("storage_handler").is_some();
+            || record.parameter("storage_handler").is_some()
+            || record.parameter("flink.connector").is_some()
+            || record.parameter("table_type").is_some_and(is_foreign);
         Some(if is_refused {
             Claim::Marker(0)
         } else {
@@ -46,7 +50,11 @@ pub(crate) static ICEBERG: StandIn = StandIn {
         }
         record.parameter("metadata_location").map(|_| Claim::Hint)
     },
-    defines: |definition| definition.format_is("iceberg") || stored_by(definition, ICEBERG_CLASSES),
+    defines: |definition| {
+        definition.format_is("iceberg")
+            || stored_by(definition, ICEBERG_CLASSES)
+            || stored_by(definition, "iceberg")
+    },
 };
 
 pub(crate) static DELTA: StandIn = StandIn {
@@ -75,24 +83,35 @@ pub(crate) static PAIMON: StandIn = StandIn {
 
 const SPARK_PROVIDER: &str = "spark.sql.sources.provider";
 const ICEBERG_CLASSES: &str = "org.apache.iceberg.";
-const DELTA_CLASSES: &str = "io.delta.";
+const DELTA_CLASSES: &str = "io.delta.hive.";
 const PAIMON_CLASSES: &str = "org.apache.paimon.";
-const HIVE_FORMATS: [&str; 10] = [
+const PLAIN_TABLE_TYPES: [&str; 8] = [
+    "hive",
+    "external_table",
+    "managed_table",
     "parquet",
+    "orc",
+    "csv",
+    "json",
+    "text",
+];
+const HIVE_FORMATS: [&str; 11] = [
+    "parquet",
+    "parquetfile",
     "text",
     "textfile",
     "csv",
     "json",
     "jsonfile",
     "avro",
+    "avrofile",
     "orc",
-    "sequencefile",
-    "rcfile",
+    "orcfile",
 ];
 
-fn stored_by(definition: &TableDefinition, package: &str) -> bool {
+fn stored_by(definition: &TableDefinition, prefix: &str) -> bool {
     let handler = definition.storage_handler.as_deref().unwrap_or_default();
-    handler.to_lowercase().starts_with(package)
+    handler.to_lowercase().starts_with(prefix)
 }
 
 #[derive(Debug)]

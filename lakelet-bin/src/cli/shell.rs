@@ -1,11 +1,16 @@
 //! The interactive shell.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use lakelet_core::{Error, ErrorKind, split_statements};
+use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
+use rustyline::highlight::Highlighter;
+use rustyline::hint::Hinter;
 use rustyline::history::{FileHistory, History};
-use rustyline::{Behavior, Config, Editor};
+use rustyline::validate::{ValidationContext, ValidationResult, Validator};
+use rustyline::{Behavior, Config, Editor, Helper};
 
 use super::output::Output;
 use super::runner::Runner;
@@ -22,21 +27,49 @@ pub(super) fn run(data_dir: Option<&Path>, runner: &Runner, mut output: Output) 
     runner.signals.survive_ctrl_c();
     let mut terminal = Terminal::new(data_dir).map_err(terminal_error)?;
     while let Some(entry) = terminal.read(&prompt(runner)).map_err(terminal_error)? {
-        terminal.remember(&entry);
-        runner.signals.survive_ctrl_c();
-        let statements = split_statements(&entry).complete;
-        let outcome = statements
-            .into_iter()
-            .try_for_each(|statement| runner.run(statement, &mut output));
-        match outcome {
-            Ok(()) => {}
-            Err(Stop::ClosedPipe) => break,
-            // On a line of its own, after the terminal's `^C`.
-            Err(Stop::Interrupted(_)) => say("\nCancelled."),
-            Err(stop) => drop(stop.report()),
+        match ShellCommand::parse(&entry) {
+            Some(ShellCommand::Quit) => break,
+            Some(ShellCommand::Help) => say(HELP),
+            Some(ShellCommand::Unknown) => {
+                say("error: the shell's only commands are .help and .quit");
+            }
+            None => {
+                terminal.remember(&entry);
+                run_entry(&entry, runner, &mut output)?;
+            }
         }
     }
     Ok(())
+}
+
+/// Reports a failure, and fails only if the shell cannot go on.
+fn run_entry(entry: &str, runner: &Runner, output: &mut Output) -> Outcome {
+    runner.signals.survive_ctrl_c();
+    let mut statements = split_statements(entry).complete.into_iter();
+    match statements.try_for_each(|statement| runner.run(statement, output)) {
+        // On a line of its own, after the terminal's `^C`.
+        Err(Stop::Interrupted(_)) => say("\nCancelled."),
+        Err(Stop::Failed(error)) => say(format_args!("error: {error}")),
+        outcome => return outcome,
+    }
+    Ok(())
+}
+
+/// An entry that is not SQL.
+enum ShellCommand {
+    Quit,
+    Help,
+    Unknown,
+}
+
+impl ShellCommand {
+    fn parse(entry: &str) -> Option<Self> {
+        match entry.trim().trim_end_matches(';').to_lowercase().as_str() {
+            ".quit" | ".exit" | "quit" | "exit" | "\\q" => Some(Self::Quit),
+            ".help" | "help" => Some(Self::Help),
+            other => other.starts_with(['.', '\\']).then_some(Self::Unknown),
+        }
+    }
 }
 
 fn prompt(runner: &Runner) -> String {
@@ -75,14 +108,24 @@ impl Terminal {
         })
     }
 
-    /// Reads lines up to the end of a statement. `None` when the user leaves.
+    /// Reads up to the end of a statement. `None` at the end of the input.
     fn read(&mut self, prompt: &str) -> rustyline::Result<Option<String>> {
         // An editor takes SIGINT for as long as it lives, so none may outlive the reading.
         let history = std::mem::take(&mut self.history);
         let mut editor = Editor::with_history(self.config.clone(), history)?;
-        let entry = read_entry(&mut editor, prompt);
+        editor.set_helper(Some(UntilSemicolon));
+        let entry = loop {
+            match editor.readline(prompt) {
+                Err(ReadlineError::Interrupted) => {}
+                Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                    say("error: the input is not valid UTF-8");
+                }
+                Err(ReadlineError::Eof) => break None,
+                entry => break Some(entry?),
+            }
+        };
         self.history = std::mem::take(editor.history_mut());
-        entry
+        Ok(entry)
     }
 
     fn remember(&mut self, entry: &str) {
@@ -104,44 +147,34 @@ impl Terminal {
     }
 }
 
-fn read_entry(
-    editor: &mut Editor<(), FileHistory>,
-    prompt: &str,
-) -> rustyline::Result<Option<String>> {
-    let continuation = format!("{:>1$}", "...> ", prompt.chars().count());
-    let mut entry = String::new();
-    loop {
-        let is_first = entry.is_empty();
-        let line = match editor.readline(if is_first { prompt } else { &continuation }) {
-            Ok(line) => line,
-            Err(ReadlineError::Eof) => return Ok(None),
-            Err(ReadlineError::Interrupted) => {
-                entry.clear();
-                continue;
-            }
-            Err(ReadlineError::Io(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
-                say("error: the input is not valid UTF-8");
-                entry.clear();
-                continue;
-            }
-            Err(error) => return Err(error),
-        };
-        match line.trim().trim_end_matches(';').to_lowercase().as_str() {
-            ".quit" | ".exit" | "quit" | "exit" | "\\q" if is_first => return Ok(None),
-            ".help" | "help" if is_first => say(HELP),
-            word if is_first && word.starts_with(['.', '\\']) => {
-                say("error: the shell's only commands are .help and .quit");
-            }
-            _ => {
-                entry.push_str(&line);
-                if split_statements(&entry).rest.is_empty() {
-                    return Ok(Some(entry));
-                }
-                entry.push('\n');
-            }
-        }
+/// Makes Enter start a new line until the statement has ended. Reading each line apart would lose
+/// those that a paste has already sent.
+struct UntilSemicolon;
+
+impl Validator for UntilSemicolon {
+    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
+        let entry = context.input();
+        let is_whole =
+            ShellCommand::parse(entry).is_some() || split_statements(entry).rest.is_empty();
+        Ok(if is_whole {
+            ValidationResult::Valid(None)
+        } else {
+            ValidationResult::Incomplete
+        })
     }
 }
+
+impl Completer for UntilSemicolon {
+    type Candidate = String;
+}
+
+impl Hinter for UntilSemicolon {
+    type Hint = String;
+}
+
+impl Highlighter for UntilSemicolon {}
+
+impl Helper for UntilSemicolon {}
 
 /// Goes by words and not by the grammar, since a mistyped CREATE SECRET holds a secret too.
 fn may_hold_secret(entry: &str) -> bool {
