@@ -5,9 +5,14 @@
 // Links the plugins.
 use lakelet as _;
 
+mod cli;
+mod cli_bad_input;
+mod cli_formats;
+mod cli_output;
+mod detection;
+mod file_readers;
 #[cfg(feature = "hms")]
 mod hms;
-mod file_readers;
 mod lake;
 mod pruning;
 #[cfg(feature = "hms")]
