@@ -35,7 +35,12 @@ pub(super) fn in_lower_case(table: Arc<dyn TableProvider>) -> Result<Arc<dyn Tab
         provider_as_source(table),
         None,
     )?;
-    let plan = scan.project(names().map(|name| ident(name).alias(name.to_lowercase())))?;
+    // An alias for a name that stays the same would clash with the column, once the optimizer moves
+    // a struct's field access into this projection.
+    let plan = scan.project(names().map(|name| match seen.contains(name) {
+        true => ident(name),
+        false => ident(name).alias(name.to_lowercase()),
+    }))?;
     Ok(Arc::new(ViewTable::new(plan.build()?, None)))
 }
 
