@@ -9,6 +9,7 @@ mod cli;
 mod cli_bad_input;
 mod cli_formats;
 mod cli_output;
+mod delta;
 mod detection;
 mod file_readers;
 #[cfg(feature = "hms")]

@@ -53,6 +53,13 @@ async fn hive_text() {
     check(&Lake::new(), create).await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn delta() {
+    let create =
+        "CREATE EXTERNAL TABLE t WITH (format = 'delta', location = '${FIXTURES}/delta/pruning')";
+    check(&Lake::new(), create).await;
+}
+
 /// `create` registers a table named `t`.
 async fn check(lake: &Lake, create: &str) {
     lake.rows(create).await;
