@@ -42,6 +42,8 @@ impl FileReader for AvroReader {
 struct Head {
     header: Header,
     members: Vec<Member>,
+    /// How many of the first members the schema leaves out.
+    hidden: usize,
     schema: SchemaRef,
 }
 
@@ -49,16 +51,18 @@ impl Head {
     async fn load(bytes: &FileBytes) -> Result<(Self, usize)> {
         let header = Header::load(bytes).await?;
         let text = header.metadata.get("avro.schema");
-        let members = schema::parse(text.ok_or_else(|| Error::corrupt("it has no schema"))?)?;
+        let text = text.ok_or_else(|| Error::corrupt("it has no schema"))?;
+        let (members, hidden) = schema::parse_encoded(text)?;
         if members.iter().all(|member| member.of.is_empty()) {
             return Err(Error::unsupported("its rows can hold nothing"));
         }
-        let schema = Arc::new(Schema::new(schema::fields(&members)));
+        let schema = Arc::new(Schema::new(schema::fields(&members[hidden..])));
         let memory = header.length as usize + 3 * schema.fields().size();
         Ok((
             Self {
                 header,
                 members,
+                hidden,
                 schema,
             },
             memory,
@@ -96,9 +100,10 @@ impl OpenFile for AvroFile {
         };
         let is_whole = range.start <= head.header.length && range.end >= self.bytes.file.size;
         let blocks = request.batch_size.max(1) + 1;
+        let wanted = Vec::from_iter(request.columns.iter().map(|at| at + head.hidden));
         let read = Read {
             decoder: (!request.columns.is_empty())
-                .then(|| Decoder::new(&head.members, &request.columns, marks, blocks))
+                .then(|| Decoder::new(&head.members, &wanted, marks, blocks))
                 .transpose()?,
             schema: Arc::new(head.schema.project(&request.columns)?),
             head: Arc::clone(head),

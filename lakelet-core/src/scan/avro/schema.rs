@@ -41,13 +41,29 @@ pub(super) struct Member {
 
 /// The fields of the record that a schema describes.
 pub(super) fn parse(text: &str) -> Result<Vec<Member>> {
+    let (mut members, hidden) = parse_encoded(text)?;
+    Ok(members.split_off(hidden))
+}
+
+/// The values that encode a row, and how many at their start are no fields.
+///
+/// Some writers declare their rows as `["null", record]`, so that each starts with its branch.
+pub(super) fn parse_encoded(text: &str) -> Result<(Vec<Member>, usize)> {
     let json = serde_json::from_str(text).map_err(invalid)?;
-    match Parser::default().parse(&json, "", 0)? {
-        Type::Record(members) => Ok(members),
-        _ => Err(Error::unsupported(
+    let row = Parser::default().parse(&json, "", 0)?;
+    let Type::Record(fields) = row.without_null() else {
+        return Err(Error::unsupported(
             "the Avro schema is not that of a record",
-        )),
+        ));
+    };
+    let mut members = Vec::new();
+    if matches!(row, Type::Union(_)) {
+        let branch = Type::Primitive("int", DataType::Int32);
+        members.push(Member::new("branch", &Value::Null, branch));
     }
+    let hidden = members.len();
+    members.extend_from_slice(fields);
+    Ok((members, hidden))
 }
 
 pub(super) fn fields(members: &[Member]) -> Fields {
