@@ -54,6 +54,12 @@ impl Settings {
         Ok(())
     }
 
+    pub(crate) fn without_those_of_formats(&self) -> Self {
+        let mut own = self.0.clone();
+        own.retain(|key, _| choices(key).is_some());
+        Self(own)
+    }
+
     pub(crate) fn pruning(&self) -> bool {
         self.get(PRUNING) == Some("true")
     }

@@ -215,7 +215,7 @@ impl Listing {
             Subject::Views | Subject::Schemata => Vec::new(),
             Subject::Columns => {
                 let schema = table
-                    .open_record(record, &self.scope)
+                    .open_record(record, &self.scope.for_describing())
                     .await?
                     .provider(None)
                     .await?

@@ -77,6 +77,15 @@ impl Scope {
         }
     }
 
+    /// For statements that describe tables. A format's settings steer its scans, and one that
+    /// chooses an old version must not change what a table is said to be.
+    pub(crate) fn for_describing(&self) -> Self {
+        Self {
+            settings: Arc::new(self.settings.without_those_of_formats()),
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn enter(&mut self, schema: &SchemaName) {
         self.current_catalog = Some(schema.catalog.name.clone());
         self.current_schema.clone_from(&schema.name);

@@ -47,6 +47,7 @@ impl Describe {
     }
 
     pub(super) async fn run(self, scope: Scope) -> Result<Rows> {
+        let scope = scope.for_describing();
         let columns = match self {
             Self::Columns(query) => basics(query.plan(&scope).await?.schema().fields()),
             Self::Extended(name) => {

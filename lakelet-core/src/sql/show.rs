@@ -264,6 +264,7 @@ async fn inspect(table: TableName, scope: &Scope) -> Result<Inspection> {
     } else {
         plugin.map(|plugin| plugin.name())
     };
+    let scope = &scope.for_describing();
     let opened = async { table.open_record(record, scope).await?.provider(None).await };
     Ok(Inspection {
         format,
