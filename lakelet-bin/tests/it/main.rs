@@ -15,6 +15,7 @@ mod file_readers;
 #[cfg(feature = "hms")]
 mod hms;
 mod lake;
+mod paimon;
 mod pruning;
 #[cfg(feature = "hms")]
 mod real_hms;

@@ -60,6 +60,25 @@ async fn delta() {
     check(&Lake::new(), create).await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn paimon_append() {
+    let create = "CREATE EXTERNAL TABLE t WITH (format = 'paimon', location = '${FIXTURES}/paimon/pruning')";
+    check(&Lake::new(), create).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn paimon_primary_keys() {
+    let create = "CREATE EXTERNAL TABLE t WITH (format = 'paimon', location = '${FIXTURES}/paimon/pruning_keys')";
+    check(&Lake::new(), create).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn paimon_library_reader() {
+    let create = "CREATE EXTERNAL TABLE t WITH (format = 'paimon', location = '${FIXTURES}/paimon/pruning');
+                  SET lakelet.scan.reader = 'library'";
+    check(&Lake::new(), create).await;
+}
+
 /// `create` registers a table named `t`.
 async fn check(lake: &Lake, create: &str) {
     lake.rows(create).await;

@@ -5,6 +5,7 @@
 
 pub(crate) mod deletion_vectors;
 mod manifests;
+mod old_avro;
 mod service;
 mod transcode;
 
@@ -133,6 +134,10 @@ impl LibraryFiles {
         let storage = &self.branch.storage;
         let size = self.data_size(file).await?;
         let range = start..length.map_or(size, |length| start.saturating_add(length));
+        if file_type(file) == Some(FileType::Avro) && start == 0 {
+            let whole = fetch(storage, file, range).await?;
+            return old_avro::with_plain_rows(whole).context(|| cannot_read(file));
+        }
         let is_footer = matches!(file_type(file), Some(FileType::Parquet | FileType::Orc))
             && range.end.saturating_add(FOOTER_END_SLACK) >= size
             && range.end.saturating_sub(start) <= LARGEST_CACHED_FOOTER;
