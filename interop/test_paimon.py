@@ -8,10 +8,11 @@ from fixtures import paimon, paimon_steps
 from fixtures.paimon_steps import Steps
 from peers.rows import assert_same_rows
 
+FILE_FORMATS = ["parquet", "orc", "avro"]
 REFUSED = {paimon.ignored_deletes, paimon.default_value}
 
 TABLES = {f"java_{write.__name__}": write for write in paimon.JAVA_TABLES if write not in REFUSED}
-for file_format in ("parquet", "orc", "avro"):
+for file_format in FILE_FORMATS:
     in_format = {"file.format": file_format}
     TABLES[f"types_{file_format}"] = partial(paimon.types, file_format=file_format)
     TABLES[f"key_types_{file_format}"] = partial(paimon.types, file_format=file_format, key=["id"])
@@ -112,6 +113,16 @@ def test_rows_are_those_that_java_reads(java_rows, lakelet_hms, name, reader):
     rows = lakelet_hms.query(f"SET lakelet.scan.reader = '{reader}'", f"SELECT * FROM {name}")
     assert rows
     assert_same_rows(rows, java_rows[name])
+
+
+@pytest.mark.parametrize("file_format", FILE_FORMATS)
+def test_each_type_alone(java_rows, lakelet_hms, file_format):
+    """One column that only the library reads would send all the others to it too."""
+    name = f"types_{file_format}"
+    rows = java_rows[name]
+    queries = [f"SELECT '{column}' AS name, id AS n, {column} FROM {name}" for column in rows[0]]
+    expected = [(column, row["id"], value) for row in rows for column, value in row.items()]
+    assert_same_rows(lakelet_hms.query(*queries), expected)
 
 
 @pytest.mark.parametrize("clause", VERSIONS)

@@ -196,7 +196,7 @@ async fn a_time_picks_the_last_commit_by_then() {
 }
 
 /// What can become of a file. `None` is its loss.
-fn damaged_forms(file: &[u8]) -> Vec<Option<Vec<u8>>> {
+fn damaged_forms(name: &str, file: &[u8]) -> Vec<Option<Vec<u8>>> {
     let cut = |length: usize| Some(file[..length].to_vec());
     let mut forms = vec![
         None,
@@ -204,7 +204,8 @@ fn damaged_forms(file: &[u8]) -> Vec<Option<Vec<u8>>> {
         cut(file.len() / 2),
         Some(vec![0xAB; file.len()]),
     ];
-    if file.starts_with(b"Obj") {
+    // An index manifest may be empty, and no other file gives its size.
+    if file.starts_with(b"Obj") && !name.contains("index-manifest") {
         // Cut at the end of its header, which ends as each block does, it is still valid Avro.
         let marker = &file[file.len() - 16..];
         let header = file.windows(16).position(|bytes| bytes == marker).unwrap() + 16;
@@ -236,7 +237,7 @@ async fn every_damaged_file_is_named(fixture: &str, kinds: &[&str]) {
 
         for (number, file) in files.iter().enumerate() {
             let intact = fs::read(lake.path(&format!("intact/{file}"))).unwrap();
-            for (form, damaged) in damaged_forms(&intact).into_iter().enumerate() {
+            for (form, damaged) in damaged_forms(file, &intact).into_iter().enumerate() {
                 let table = format!("t_{number}_{form}");
                 register(&lake, &table, fixture).await;
                 let path = format!("{table}/{file}");

@@ -79,7 +79,9 @@ impl<'a> DirectFiles<'a> {
         let fields = self.version.schema.table.fields();
         let is_plain = layout.used.iter().all(|(column, stored)| {
             casts::is_widening(stored.data_type(), fields[*column].data_type())
-                && !schema::contains(stored.data_type(), &|part| layout.encodes(part, file_type))
+                && !schema::contains(stored.data_type(), &|part| {
+                    layout.needs_library(part, file_type)
+                })
         });
         let (true, Ok(reader)) = (is_plain, file_type.reader()) else {
             return Ok(None);
@@ -114,11 +116,13 @@ pub(super) fn needs_merging(version: &Version, split: &DataSplit) -> bool {
 }
 
 impl Layout<'_> {
-    /// Whether Paimon stores a type in a way of its own, which the file does not explain.
-    fn encodes(&self, data_type: &DataType, file_type: FileType) -> bool {
+    /// Whether Paimon stores a type in a way of its own, or more finely than the shared scan reads.
+    fn needs_library(&self, data_type: &DataType, file_type: FileType) -> bool {
         let mut options = self.schema.table.options().keys();
         match data_type {
             DataType::Variant(_) | DataType::Vector(_) | DataType::Multiset(_) => true,
+            DataType::Timestamp(time) => time.precision() > 6,
+            DataType::LocalZonedTimestamp(time) => time.precision() > 6,
             DataType::Time(_) => file_type != FileType::Parquet,
             DataType::Map(_) => {
                 file_type == FileType::Avro || options.any(|key| key.contains(".map."))
@@ -140,11 +144,8 @@ impl Layout<'_> {
         let nulls = known.null_count.filter(|_| has_values);
 
         let is_sound = match field.data_type() {
-            // ORC's are cut to milliseconds, and Parquet has none for the finest precisions.
-            DataType::Timestamp(time) => file_type != FileType::Orc && time.precision() <= 6,
-            DataType::LocalZonedTimestamp(time) => {
-                file_type != FileType::Orc && time.precision() <= 6
-            }
+            // ORC's are cut to milliseconds.
+            DataType::Timestamp(_) | DataType::LocalZonedTimestamp(_) => file_type != FileType::Orc,
             // Writers disagree on the order of bytes, and on the padding of CHAR.
             DataType::Binary(_) | DataType::VarBinary(_) | DataType::Char(_) => false,
             _ => true,
