@@ -131,9 +131,15 @@ fn column_statistics(
             .and_then(|value| value.cast_to(data_type).ok())
             .map_or(Precision::Absent, Precision::Inexact)
     };
+    let (min, mut max) = (inexact(all.min), inexact(all.max));
+    // DataFusion counts the values in a range in 64 bits, which the widest range overflows.
+    let range = min.get_value().zip(max.get_value());
+    if range.and_then(|(min, max)| max.distance(min)) == Some(usize::MAX) {
+        max = Precision::Absent;
+    }
     ColumnStatistics::new_unknown()
-        .with_min_value(inexact(all.min))
-        .with_max_value(inexact(all.max))
+        .with_min_value(min)
+        .with_max_value(max)
         .with_null_count(all.nulls.map_or(Precision::Absent, |nulls| {
             Precision::Inexact(nulls as usize)
         }))

@@ -2,10 +2,13 @@
 //!
 //! DataFusion would turn the float into a decimal with 15 places. Since literals are decimals here,
 //! `x > 0.0` would then be false for `1e-20`, and fail for `1e20` or NaN.
+//!
+//! Decimals whose common type needs more than 38 digits are compared in 256 bits. DataFusion would
+//! cut that type to 38, and fail on a value that no longer fits.
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::config::ConfigOptions;
@@ -87,13 +90,13 @@ fn rewrite_expr(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> 
         Expr::BinaryExpr(binary)
             if !binary.op.is_logic_operator() && !binary.op.is_numerical_operators() =>
         {
-            unify(vec![&mut binary.left, &mut binary.right], schema)
+            compare(vec![&mut binary.left, &mut binary.right], schema)
         }
-        Expr::Between(between) => unify(
+        Expr::Between(between) => compare(
             vec![&mut between.expr, &mut between.low, &mut between.high],
             schema,
         ),
-        Expr::InList(within) => unify(
+        Expr::InList(within) => compare(
             within
                 .list
                 .iter_mut()
@@ -137,11 +140,26 @@ fn rewrite_expr(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> 
 
 /// Casts the decimals among some expressions, if there is a float among them too.
 fn unify(exprs: Vec<&mut Expr>, schema: &DFSchema) -> bool {
+    cast_decimal_exprs(exprs, schema, |types| float_among(types.iter().cloned()))
+}
+
+/// Like [`unify`], for operands whose common type never shows in the result.
+fn compare(exprs: Vec<&mut Expr>, schema: &DFSchema) -> bool {
+    cast_decimal_exprs(exprs, schema, |types| {
+        float_among(types.iter().cloned()).or_else(|| wide_decimal_for(types))
+    })
+}
+
+fn cast_decimal_exprs(
+    exprs: Vec<&mut Expr>,
+    schema: &DFSchema,
+    choose: impl Fn(&[DataType]) -> Option<DataType>,
+) -> bool {
     let types: Vec<_> = exprs
         .iter()
         .map(|expr| expr.get_type(schema).unwrap_or(DataType::Null))
         .collect();
-    let Some(float) = float_among(types.iter().cloned()) else {
+    let Some(common) = choose(&types) else {
         return false;
     };
     for (expr, _) in exprs
@@ -149,9 +167,24 @@ fn unify(exprs: Vec<&mut Expr>, schema: &DFSchema) -> bool {
         .zip(types)
         .filter(|(_, data_type)| data_type.is_decimal())
     {
-        *expr = cast(std::mem::take(expr), float.clone());
+        *expr = cast(std::mem::take(expr), common.clone());
     }
     true
+}
+
+/// The common type of 128-bit decimals, if that is too wide to be one itself.
+fn wide_decimal_for(types: &[DataType]) -> Option<DataType> {
+    let (mut whole_digits, mut scale) = (0, 0);
+    for data_type in types {
+        let DataType::Decimal128(precision, places) = *data_type else {
+            return None;
+        };
+        let places = u8::try_from(places).ok()?;
+        whole_digits = whole_digits.max(precision.saturating_sub(places));
+        scale = scale.max(places);
+    }
+    let precision = whole_digits + scale;
+    (precision > DECIMAL128_MAX_PRECISION).then_some(DataType::Decimal256(precision, scale as i8))
 }
 
 /// The widest float among types that also hold a decimal.
