@@ -11,6 +11,7 @@ mod cli_formats;
 mod cli_output;
 mod delta;
 mod detection;
+#[cfg(all(feature = "avro", feature = "orc"))]
 mod file_readers;
 #[cfg(feature = "hms")]
 mod hms;
