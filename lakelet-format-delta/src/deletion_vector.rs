@@ -223,7 +223,7 @@ mod tests {
         fn stray_text_is_no_vector(text in "[#0a%é]{0,19}") {
             let (vector, _) = framed(&RoaringTreemap::new());
             prop_assert!(vector.decode_inline(&text).is_err());
-            prop_assert!(relative_path(&format!("{text}é")).is_err());
+            prop_assert!(relative_path(&(text + "é")).is_err());
         }
     }
 }

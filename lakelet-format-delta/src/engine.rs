@@ -66,7 +66,7 @@ pub(crate) async fn run<T: Send + 'static>(
             folder, version, ..
         } = segment;
         Error::find_in(&error).unwrap_or_else(|| {
-            Error::corrupt(error).context(format!("cannot read version {version} of {folder}"))
+            from_kernel(error).context(format!("cannot read version {version} of {folder}"))
         })
     })
 }
@@ -138,12 +138,20 @@ impl LogReader {
 fn naming<T>(file: &Location, decode: impl FnOnce() -> DeltaResult<T>) -> DeltaResult<T> {
     let cause = match catch_unwind(AssertUnwindSafe(decode)) {
         Ok(Ok(decoded)) => return Ok(decoded),
-        Ok(Err(error)) => Error::corrupt(error),
+        Ok(Err(error)) => from_kernel(error),
         Err(panic) => Error::from_panic(&*panic),
     };
     Err(to_kernel(
         cause.context(format!("log file {file} is damaged")),
     ))
+}
+
+/// Under `RUST_BACKTRACE`, the kernel puts a backtrace in its messages.
+fn from_kernel(error: delta_kernel::Error) -> Error {
+    match error {
+        delta_kernel::Error::Backtraced { source, .. } => from_kernel(*source),
+        other => Error::corrupt(other),
+    }
 }
 
 /// Wraps an error so that [`run`] gives it back unchanged.
