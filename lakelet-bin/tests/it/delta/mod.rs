@@ -3,6 +3,7 @@
 
 mod damage;
 mod protocol;
+mod records;
 mod requests;
 
 use std::path::PathBuf;
