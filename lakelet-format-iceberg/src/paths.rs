@@ -44,7 +44,7 @@ impl Paths {
 /// scheme and host, or with `./` in front.
 fn below<'a>(root: &str, path: &'a str) -> Option<&'a str> {
     let ((root_host, root), (host, mut rest)) = (split_host(root), split_host(path));
-    if !root_host.is_empty() && !host.is_empty() && root_host != host {
+    if !hosts_agree(root_host, host) {
         return None;
     }
     let is_blank = |part: &str| matches!(part, "" | ".");
@@ -60,6 +60,21 @@ fn below<'a>(root: &str, path: &'a str) -> Option<&'a str> {
         }
     }
     Some(rest)
+}
+
+/// A path without its scheme and host, which is the same in every spelling.
+pub(crate) fn within_store(path: &str) -> &str {
+    split_host(path).1.trim_start_matches('/')
+}
+
+/// A delete file should spell a data file's path as the manifest does, but tools that rewrite
+/// manifests leave delete files as they were.
+pub(crate) fn is_same_file(one: &str, other: &str) -> bool {
+    within_store(one) == within_store(other) && hosts_agree(split_host(one).0, split_host(other).0)
+}
+
+fn hosts_agree(one: &str, other: &str) -> bool {
+    one.is_empty() || other.is_empty() || one == other
 }
 
 fn split_host(path: &str) -> (&str, &str) {
@@ -102,6 +117,13 @@ mod tests {
         for path in ["s3://b/t2/f", "s3://c/t/f", "s3://b/t/../f", "/etc/f"] {
             assert_eq!(moved("s3://b/t", path), None, "{path}");
         }
+    }
+
+    #[test]
+    fn a_file_is_the_same_in_every_spelling_but_not_in_another_bucket() {
+        assert!(is_same_file("hdfs://host:8020/t/f", "/t/f"));
+        assert!(is_same_file("file:/t/f", "file:///t/f"));
+        assert!(!is_same_file("s3://b/t/f", "s3://c/t/f"));
     }
 
     #[test]

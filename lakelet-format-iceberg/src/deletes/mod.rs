@@ -16,6 +16,7 @@ use roaring::RoaringTreemap;
 
 use crate::literal::Literal;
 use crate::manifest::{self, Content, ListedFile, ManifestFile};
+use crate::paths::{is_same_file, within_store};
 use crate::table::IcebergTable;
 
 /// How many delete files are fetched at a time for one data file.
@@ -30,8 +31,9 @@ pub(crate) struct DeleteIndex {
     everywhere: Vec<ListedFile>,
     /// By spec id, then by partition.
     by_partition: HashMap<i32, HashMap<Partition, Vec<ListedFile>>>,
-    /// Deletion vectors, and position deletes that name a single data file, by its path.
-    by_data_file: HashMap<Box<[u8]>, Vec<ListedFile>>,
+    /// Deletion vectors, and position deletes that name a single data file, by its path
+    /// [`within_store`].
+    by_data_file: HashMap<Box<str>, Vec<ListedFile>>,
 }
 
 impl DeleteIndex {
@@ -53,7 +55,10 @@ impl DeleteIndex {
             let spec = table.metadata.spec(file.manifest.spec_id)?;
             let is_equality = matches!(file.content, Content::EqualityDeletes { .. });
             let list = match only_data_file(&file) {
-                Some(path) => index.by_data_file.entry(path.into()).or_default(),
+                Some(path) => index
+                    .by_data_file
+                    .entry(within_store(path).into())
+                    .or_default(),
                 None if is_equality && spec.is_unpartitioned() => &mut index.everywhere,
                 None => {
                     let partitions = index.by_partition.entry(spec.spec_id).or_default();
@@ -75,7 +80,7 @@ impl DeleteIndex {
     fn applying_to<'a>(&'a self, data: &'a ListedFile) -> impl Iterator<Item = &'a ListedFile> {
         let partitions = self.by_partition.get(&data.manifest.spec_id);
         let lists = [
-            self.by_data_file.get(data.path.as_bytes()),
+            self.by_data_file.get(within_store(&data.path)),
             partitions.and_then(|partitions| partitions.get(&data.partition)),
             Some(&self.everywhere),
         ];
@@ -85,28 +90,42 @@ impl DeleteIndex {
             .filter(|delete| match delete.content {
                 // It spares the rows of its own commit, which is what makes an upsert.
                 Content::EqualityDeletes { .. } => delete.sequence_number > data.sequence_number,
-                Content::PositionDeletes { data_file: None } => {
-                    let (paths, path) = (delete.statistics(positions::PATH), data.path.as_bytes());
-                    paths.lower.is_none_or(|lower| lower <= path)
-                        && paths.upper.is_none_or(|upper| path <= upper)
-                }
-                _ => true,
+                _ => match only_data_file(delete) {
+                    Some(path) => is_same_file(path, &data.path),
+                    None => may_name(delete, &data.path),
+                },
             })
     }
 }
 
-fn only_data_file(delete: &ListedFile) -> Option<&[u8]> {
+fn only_data_file(delete: &ListedFile) -> Option<&str> {
     match &delete.content {
         Content::DeletionVector { data_file, .. }
         | Content::PositionDeletes {
             data_file: Some(data_file),
-        } => Some(data_file.as_bytes()),
+        } => Some(data_file),
         Content::PositionDeletes { data_file: None } => {
-            let paths = delete.statistics(positions::PATH);
-            paths.lower.filter(|_| paths.lower == paths.upper)
+            path_bounds(delete).and_then(|(lower, upper)| (lower == upper).then_some(lower))
         }
         _ => None,
     }
+}
+
+/// Bounds rule a path out only if they spell its scheme and host as it does.
+fn may_name(delete: &ListedFile, path: &str) -> bool {
+    fn store(path: &str) -> &str {
+        &path[..path.len() - within_store(path).len()]
+    }
+    path_bounds(delete)
+        .filter(|(lower, upper)| store(lower) == store(path) && store(upper) == store(path))
+        .is_none_or(|(lower, upper)| (lower..=upper).contains(&path))
+}
+
+/// The least and the greatest path in a position delete file.
+fn path_bounds(delete: &ListedFile) -> Option<(&str, &str)> {
+    let paths = delete.statistics(positions::PATH);
+    let (lower, upper) = (str::from_utf8(paths.lower?), str::from_utf8(paths.upper?));
+    lower.ok().zip(upper.ok())
 }
 
 struct FileDeletes {
@@ -116,7 +135,7 @@ struct FileDeletes {
 
 /// What one delete file takes from one data file.
 enum Loaded {
-    Positions(Option<Arc<RoaringTreemap>>),
+    Positions(Vec<Arc<RoaringTreemap>>),
     Keys(Arc<DeletedKeys>),
 }
 
@@ -146,9 +165,9 @@ impl FileDeletes {
                 (equality::load(table, delete, field_ids).await).map(Loaded::Keys)
             }
             Content::DeletionVector { bytes, .. } => (vector::load(table, &location, bytes).await)
-                .map(|positions| Loaded::Positions(Some(positions))),
+                .map(|positions| Loaded::Positions(vec![positions])),
             Content::PositionDeletes { .. } => (positions::load(table, delete).await)
-                .map(|by_path| Loaded::Positions(by_path.get(&*self.data.path).cloned())),
+                .map(|all| Loaded::Positions(all.of(&self.data.path))),
             Content::Data => Err(Error::internal("it is a data file")),
         };
         loaded.context(|| format!("cannot apply the deletes in {location}"))
@@ -162,11 +181,15 @@ impl Deletes for FileDeletes {
         let mut loads = stream::iter(loads).buffer_unordered(CONCURRENT_DELETE_FILES);
         let mut deleted = Deleted::default();
         while let Some(loaded) = loads.try_next().await? {
-            match (loaded, &mut deleted.positions) {
-                (Loaded::Keys(keys), _) => deleted.keys.push(keys),
-                (Loaded::Positions(first), none @ None) => *none = first,
-                (Loaded::Positions(Some(more)), Some(all)) => *Arc::make_mut(all) |= &*more,
-                (Loaded::Positions(None), Some(_)) => {}
+            match loaded {
+                Loaded::Keys(keys) => deleted.keys.push(keys),
+                Loaded::Positions(sets) => {
+                    let sets = deleted.positions.take().into_iter().chain(sets);
+                    deleted.positions = sets.reduce(|mut all, more| {
+                        *Arc::make_mut(&mut all) |= &*more;
+                        all
+                    });
+                }
             }
         }
         Ok(deleted)

@@ -14,9 +14,24 @@ use roaring::RoaringTreemap;
 
 use crate::file_size;
 use crate::manifest::Entry;
+use crate::paths::{is_same_file, within_store};
 use crate::table::IcebergTable;
 
-type PositionsByPath = HashMap<String, Arc<RoaringTreemap>>;
+/// Each path in a delete file with its positions, sorted by the path [`within_store`].
+pub(super) struct PositionsByPath(Vec<(String, Arc<RoaringTreemap>)>);
+
+impl PositionsByPath {
+    /// One set for each spelling of the data file's path.
+    pub(super) fn of(&self, data_file: &str) -> Vec<Arc<RoaringTreemap>> {
+        let wanted = within_store(data_file);
+        let first = self.0.partition_point(|it| within_store(&it.0) < wanted);
+        (self.0[first..].iter())
+            .take_while(|(path, _)| within_store(path) == wanted)
+            .filter(|(path, _)| is_same_file(path, data_file))
+            .map(|(_, positions)| Arc::clone(positions))
+            .collect()
+    }
+}
 
 pub(super) async fn load(table: &IcebergTable, delete: &Entry) -> Result<Arc<PositionsByPath>> {
     let load = async {
@@ -31,7 +46,7 @@ pub(super) async fn load(table: &IcebergTable, delete: &Entry) -> Result<Arc<Pos
         let mapping = Arc::new(ColumnMapping::of_fields(MatchBy::FieldId, schema.fields()));
         let file = file_size::data_file(table, delete, &mapping)?;
         let by_path = group(&read_file(table.storage(), file, schema).await?)?;
-        let sizes = (by_path.iter()).map(|(path, it)| path.len() + it.serialized_size() + 128);
+        let sizes = (by_path.0.iter()).map(|(path, it)| path.len() + it.serialized_size() + 128);
         let size = sizes.sum();
         Ok((by_path, size))
     };
@@ -55,5 +70,7 @@ fn group(batches: &[RecordBatch]) -> Result<PositionsByPath> {
         }
     }
     let owned = |(path, deleted): (&str, _)| (path.to_owned(), Arc::new(deleted));
-    Ok(by_path.into_iter().map(owned).collect())
+    let mut sorted = Vec::from_iter(by_path.into_iter().map(owned));
+    sorted.sort_by(|a, b| within_store(&a.0).cmp(within_store(&b.0)));
+    Ok(PositionsByPath(sorted))
 }

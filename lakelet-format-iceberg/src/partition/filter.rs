@@ -98,11 +98,11 @@ struct Projector<'a> {
 impl Projector<'_> {
     fn project(&self, filter: &Expr) -> PartitionFilter {
         match filter {
-            Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.is_logic_operator() => {
-                let sides = vec![self.project(left), self.project(right)];
+            Expr::BinaryExpr(BinaryExpr { op, .. }) if op.is_logic_operator() => {
+                let parts = operands(filter, *op).map(|part| self.project(part));
                 match op {
-                    Operator::And => PartitionFilter::All(sides),
-                    _ => PartitionFilter::Any(sides),
+                    Operator::And => PartitionFilter::All(parts.collect()),
+                    _ => PartitionFilter::Any(parts.collect()),
                 }
             }
             _ => match self.test_on_column(filter) {
@@ -168,6 +168,21 @@ impl Projector<'_> {
     fn literal(&self, expr: &Expr, column: usize) -> Option<Literal> {
         Literal::from_scalar(expr.as_literal()?, self.columns.data_type(column))
     }
+}
+
+/// The operands of a chain of one operator. Generated SQL has chains too long for recursion.
+fn operands(chain: &Expr, joined_by: Operator) -> impl Iterator<Item = &Expr> {
+    let mut pending = vec![chain];
+    std::iter::from_fn(move || {
+        loop {
+            match pending.pop()? {
+                Expr::BinaryExpr(BinaryExpr { left, op, right }) if *op == joined_by => {
+                    pending.extend([&**right, &**left]);
+                }
+                operand => return Some(operand),
+            }
+        }
+    })
 }
 
 fn compared(op: Operator, value: Literal) -> Option<Vec<Span>> {

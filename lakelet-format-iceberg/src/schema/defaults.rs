@@ -7,7 +7,8 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::concat;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::compute::kernels::cast_utils::parse_decimal;
+use datafusion::arrow::datatypes::{DataType, Decimal128Type};
 use datafusion::common::ScalarValue;
 use lakelet_core::{Context, Error, Result};
 use serde_json::Value;
@@ -75,6 +76,11 @@ fn primitive(json: &Value, data_type: &DataType) -> Result<ScalarValue> {
             let bytes = hex::decode(text.replace('-', "")).map_err(Error::corrupt)?;
             ScalarValue::Binary(Some(bytes))
         }
+        // Java gives a small decimal an exponent, which a cast does not take.
+        (Value::String(text), &DataType::Decimal128(precision, scale)) => {
+            let digits = parse_decimal::<Decimal128Type>(text, precision, scale)?;
+            ScalarValue::Decimal128(Some(digits), precision, scale)
+        }
         (Value::String(text), _) => text.as_str().into(),
         (Value::Number(days), DataType::Date32) => ScalarValue::Int64(days.as_i64()),
         (Value::Bool(_) | Value::Number(_), _) => json.to_string().into(),
@@ -111,6 +117,8 @@ mod tests {
             (json!("double"), json!("NaN"), "NaN"),
             (json!("decimal(4, 2)"), json!("14.20"), "14.20"),
             (json!("decimal(9, 8)"), json!("2E-8"), "0.00000002"),
+            (json!("decimal(9, 8)"), json!("0E-8"), "0.00000000"),
+            (json!("decimal(4, 2)"), json!("-0.05"), "-0.05"),
             (json!("date"), json!("1969-12-31"), "1969-12-31"),
             (json!("time"), json!("22:31:08.123456"), "22:31:08.123456"),
             (
