@@ -15,6 +15,7 @@ mod detection;
 mod file_readers;
 #[cfg(feature = "hms")]
 mod hms;
+mod iceberg;
 mod lake;
 mod paimon;
 mod pruning;

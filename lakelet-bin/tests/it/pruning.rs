@@ -79,6 +79,13 @@ async fn paimon_library_reader() {
     check(&Lake::new(), create).await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn iceberg() {
+    let create = "CREATE EXTERNAL TABLE t WITH (format = 'iceberg', allow_moved_paths = true,
+                  metadata_location = '${FIXTURES}/iceberg/pruning/metadata/latest.metadata.json')";
+    check(&Lake::new(), create).await;
+}
+
 /// `create` registers a table named `t`.
 async fn check(lake: &Lake, create: &str) {
     lake.rows(create).await;
