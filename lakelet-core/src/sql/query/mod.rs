@@ -92,17 +92,15 @@ fn not_a_query(statement: &impl ToString) -> Error {
     )
 }
 
-/// Adds the rules in which Lakelet's SQL differs from DataFusion's. They run before DataFusion's own.
+/// Adds the rules in which Lakelet's SQL differs from DataFusion's.
 pub(crate) fn add_dialect_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     builder
         .expr_planners()
         .get_or_insert_default()
         .insert(0, Arc::new(struct_fields::AnyCaseFields));
-    builder
-        .physical_optimizers()
-        .get_or_insert_default()
-        .rules
-        .insert(0, Arc::new(final_order::KeepFinalOrder));
+    let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    physical.insert(0, Arc::new(final_order::KeepFinalOrder));
+    physical.push(Arc::new(final_order::KeepSortedTogether));
     let mut rules = Analyzer::new().rules;
     rules.insert(0, Arc::new(mixed_numbers::FloatsBeforeDecimals));
     builder.with_analyzer_rules(rules)
