@@ -62,7 +62,8 @@ async fn delta() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn paimon_append() {
-    let create = "CREATE EXTERNAL TABLE t WITH (format = 'paimon', location = '${FIXTURES}/paimon/pruning')";
+    let create =
+        "CREATE EXTERNAL TABLE t WITH (format = 'paimon', location = '${FIXTURES}/paimon/pruning')";
     check(&Lake::new(), create).await;
 }
 
@@ -74,7 +75,8 @@ async fn paimon_primary_keys() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn paimon_library_reader() {
-    let create = "CREATE EXTERNAL TABLE t WITH (format = 'paimon', location = '${FIXTURES}/paimon/pruning');
+    let create =
+        "CREATE EXTERNAL TABLE t WITH (format = 'paimon', location = '${FIXTURES}/paimon/pruning');
                   SET lakelet.scan.reader = 'library'";
     check(&Lake::new(), create).await;
 }

@@ -27,6 +27,10 @@ pub(crate) async fn provider(
     snapshot_id: Option<i64>,
 ) -> Result<Arc<dyn TableProvider>> {
     let metadata = load_metadata(table).await?;
+    // The library filters as if a column that a file lacks were NULL, whatever its default.
+    let has_defaults = (metadata.schemas_iter())
+        .flat_map(|schema| schema.as_struct().fields())
+        .any(|field| field.initial_default.is_some());
     let open = async {
         let opened = Table::builder()
             .identifier(TableIdent::from_strs(["lakelet", table.context.name()])?)
@@ -42,7 +46,7 @@ pub(crate) async fn provider(
     };
     Ok(Arc::new(LibraryScan {
         inner: open.await.map_err(refusal)?,
-        pruning: table.context.pruning(),
+        pruning: table.context.pruning() && !has_defaults,
     }))
 }
 
