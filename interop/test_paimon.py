@@ -86,9 +86,9 @@ def changed_types(steps):
 
 
 VERSIONS = {
-    "VERSION AS OF 2": {"scan.snapshot-id": "2"},
-    "VERSION AS OF 'first'": {"scan.tag-name": "first"},
-    "VERSION AS OF 'side'": {"branch": "side"},
+    "VERSION AS OF 2": ("java_history", {"scan.snapshot-id": "2"}),
+    "VERSION AS OF 'first'": ("java_history", {"scan.tag-name": "first"}),
+    "VERSION AS OF 'side'": ("java_history$branch_side", {}),
 }
 
 
@@ -99,11 +99,11 @@ def java_rows(metastore, schema):
     for steps in tables:
         TABLES[steps.table](steps)
         steps.read()
-    history = Steps("java_history")
-    for options in VERSIONS.values():
-        history.read(options)
+    for name, options in VERSIONS.values():
+        tables.append(Steps(name))
+        tables[-1].read(options)
     catalog = {"metastore": "hive", "uri": metastore.uri, "warehouse": metastore.warehouse.as_uri()}
-    answers = paimon_steps.run(catalog, schema, [*tables, history])
+    answers = paimon_steps.run(catalog, schema, tables)
     return dict(zip([*TABLES, *VERSIONS], answers, strict=True))
 
 

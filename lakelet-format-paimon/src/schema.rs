@@ -107,6 +107,14 @@ pub(crate) fn parts(data_type: &DataType) -> Vec<&DataType> {
     }
 }
 
+pub(crate) fn timestamp_precision(data_type: &DataType) -> Option<u32> {
+    match data_type {
+        DataType::Timestamp(time) => Some(time.precision()),
+        DataType::LocalZonedTimestamp(time) => Some(time.precision()),
+        _ => None,
+    }
+}
+
 /// A type as Paimon spells it, for messages.
 pub(crate) fn type_name(data_type: &DataType) -> String {
     match json!(data_type) {

@@ -4,6 +4,7 @@
 //! So files are checked here, on their way in.
 
 pub(crate) mod deletion_vectors;
+pub(crate) mod far_timestamps;
 mod manifests;
 mod old_avro;
 mod service;
@@ -48,12 +49,19 @@ impl Expected {
     }
 }
 
+/// What the library is served from memory.
+#[derive(Debug, Default)]
+pub(crate) struct Substitutes {
+    /// In place of the branch's schemas with the same ids.
+    pub(crate) schemas: Vec<TableSchema>,
+    pub(crate) data_files: HashMap<Location, Bytes>,
+}
+
 /// The files of one branch, for one statement. To the library, every branch is the main one.
 #[derive(Clone, Debug)]
 pub(crate) struct LibraryFiles {
     branch: Arc<Branch>,
-    /// Served in place of the branch's schemas with the same ids.
-    substitutes: Arc<Vec<TableSchema>>,
+    substitutes: Arc<Substitutes>,
     expected: Arc<Mutex<HashMap<Location, Expected>>>,
     recent: Arc<Mutex<VecDeque<Location>>>,
 }
@@ -68,7 +76,7 @@ impl LibraryFiles {
         }
     }
 
-    pub(crate) fn with_schemas(&self, substitutes: Vec<TableSchema>) -> Self {
+    pub(crate) fn with(&self, substitutes: Substitutes) -> Self {
         Self {
             substitutes: Arc::new(substitutes),
             ..self.clone()
@@ -96,12 +104,14 @@ impl LibraryFiles {
         self.expected.lock().get(file).copied().unwrap_or_default()
     }
 
-    /// The whole of a schema, a manifest or an index file. `None` for a data file.
-    async fn metadata(&self, file: &Location) -> Result<Option<Bytes>> {
+    /// The whole of any file but a stored data file, which is read in parts.
+    async fn whole(&self, file: &Location) -> Result<Option<Bytes>> {
         let storage = &self.branch.storage;
         let path = file.relative_to(&self.branch.root).unwrap_or_default();
         let name = file.file_name();
-        if let Some(Ok(id)) = path.strip_prefix("schema/schema-").map(str::parse) {
+        if let Some(substitute) = self.substitutes.data_files.get(file) {
+            Ok(Some(substitute.clone()))
+        } else if let Some(Ok(id)) = path.strip_prefix("schema/schema-").map(str::parse) {
             self.schema(id).await.map(Some)
         } else if path.strip_prefix("manifest/") == Some(name) {
             (manifests::read(storage, file, self.expected(file)).await).map(Some)
@@ -113,7 +123,12 @@ impl LibraryFiles {
     }
 
     async fn schema(&self, id: i64) -> Result<Bytes> {
-        let json = match self.substitutes.iter().find(|schema| schema.id() == id) {
+        let json = match self
+            .substitutes
+            .schemas
+            .iter()
+            .find(|schema| schema.id() == id)
+        {
             Some(substitute) => serde_json::to_vec(substitute),
             None => serde_json::to_vec(&self.branch.schema(id).await?.table),
         };
@@ -166,14 +181,14 @@ struct Footer(Bytes);
 #[async_trait]
 impl Source for LibraryFiles {
     async fn size(&self, file: &Location) -> Result<u64> {
-        match self.metadata(file).await? {
+        match self.whole(file).await? {
             Some(whole) => Ok(whole.len() as u64),
             None => self.data_size(file).await,
         }
     }
 
     async fn read(&self, file: &Location, start: u64, length: Option<u64>) -> Result<Bytes> {
-        match self.metadata(file).await? {
+        match self.whole(file).await? {
             Some(whole) => whole.read(file, start, length).await,
             None => self.data(file, start, length).await,
         }

@@ -15,7 +15,7 @@ use paimon::arrow::paimon_type_to_arrow;
 use paimon::spec::{DataField, DataType};
 
 use crate::error::from_library;
-use crate::schema::parts;
+use crate::schema::{parts, timestamp_precision};
 
 /// Whether every old value is also a value of the new type, so that any reader's cast is right.
 pub(super) fn is_widening(from: &DataType, to: &DataType) -> bool {
@@ -135,11 +135,7 @@ fn strict(values: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
 }
 
 fn precision(timestamp: &DataType) -> u32 {
-    match timestamp {
-        DataType::Timestamp(time) => time.precision(),
-        DataType::LocalZonedTimestamp(time) => time.precision(),
-        _ => 0,
-    }
+    timestamp_precision(timestamp).unwrap_or_default()
 }
 
 /// Rounds timestamps of one precision down to another, and keeps their Arrow type.

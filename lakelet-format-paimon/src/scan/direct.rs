@@ -121,13 +121,11 @@ impl Layout<'_> {
         let mut options = self.schema.table.options().keys();
         match data_type {
             DataType::Variant(_) | DataType::Vector(_) | DataType::Multiset(_) => true,
-            DataType::Timestamp(time) => time.precision() > 6,
-            DataType::LocalZonedTimestamp(time) => time.precision() > 6,
             DataType::Time(_) => file_type != FileType::Parquet,
             DataType::Map(_) => {
                 file_type == FileType::Avro || options.any(|key| key.contains(".map."))
             }
-            _ => false,
+            _ => schema::timestamp_precision(data_type) > Some(6),
         }
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::datatypes::{DataType as ArrowType, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Statistics;
 use datafusion::error::{DataFusionError, Result as PlanResult};
@@ -15,10 +15,11 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{StreamExt, TryStreamExt};
 use lakelet_core::format::TableContext;
 use lakelet_core::{Context, Error, Result};
-use paimon::spec::DataField;
+use paimon::spec::{DataField, DataType};
 use paimon_datafusion::PaimonTableProvider;
 
 use super::{blame, casts};
+use crate::schema::{Schema, contains, timestamp_precision};
 use crate::version::Version;
 use crate::{error, options};
 
@@ -45,7 +46,13 @@ impl LibraryScan {
         // Tables from before Paimon 0.8 do not say which of their files hold deletes.
         let may_hide_deletes = old_schemas.iter().any(|old| old.table.version() < 3)
             && !schema.table.primary_keys().is_empty();
+        let is_orc = |old: &Arc<Schema>| old.table.core_options().file_format() == "orc";
+        let is_timestamp = |part: &DataType| timestamp_precision(part).is_some();
+        let has_timestamps = |field: &DataField| contains(field.data_type(), &is_timestamp);
+        let may_overflow =
+            old_schemas.iter().any(is_orc) && schema.table.fields().iter().any(has_timestamps);
         Ok(version.snapshot.is_some()
+            && !may_overflow
             && !may_hide_deletes
             && !options::skips_stored_deletes(&schema.table)
             && schema.table.fields().iter().all(is_plain))
@@ -71,7 +78,7 @@ impl LibraryScan {
         let is_safe = |name: &str| {
             self.schema.field_with_name(name).is_ok_and(|field| {
                 let data_type = field.data_type();
-                data_type.is_integer() || data_type.is_string() || data_type == &DataType::Date32
+                data_type.is_integer() || data_type.is_string() || data_type == &ArrowType::Date32
             })
         };
         self.context.pruning() && filter.column_refs().iter().all(|used| is_safe(&used.name))

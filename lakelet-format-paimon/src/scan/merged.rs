@@ -1,24 +1,27 @@
 //! Presents a split to the shared scan as one file, whose reader is the library's.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use datafusion::arrow::datatypes::SchemaRef;
 use futures::StreamExt;
 use lakelet_core::scan::{
     BatchStream, ColumnMapping, DataFile, FileReader, FileType, MatchBy, OpenFile, ReadRequest,
 };
 use lakelet_core::storage::{Location, Storage};
-use lakelet_core::{Error, Result};
+use lakelet_core::{Context, Error, Result};
 use paimon::DataSplit;
-use paimon::spec::Predicate;
+use paimon::spec::{DataFileMeta, DataType, Predicate};
 
 use super::direct::needs_merging;
 use super::retyped::Retyping;
 use super::{FileSchemas, blame};
-use crate::error::from_library;
-use crate::io::{self, Expected};
+use crate::error::{cannot_read, from_library};
+use crate::io::{self, Expected, Substitutes, far_timestamps};
 use crate::options;
+use crate::schema::{contains, timestamp_precision};
 use crate::version::Version;
 
 /// What the splits of one scan share.
@@ -65,10 +68,7 @@ impl MergedFiles {
         };
         let reader = SplitReader {
             scan: self.clone(),
-            split: match needs_merging(&self.version, split) {
-                true => forced_to_merge(split)?,
-                false => split.clone(),
-            },
+            split: split.clone(),
             files,
         };
         let mapping = Arc::clone(&self.mapping);
@@ -81,19 +81,15 @@ impl MergedFiles {
     }
 }
 
-/// The library would read a lone file as it is, even one that may hold deletes.
-fn forced_to_merge(split: &DataSplit) -> Result<DataSplit> {
-    if !split.raw_convertible() {
-        return Ok(split.clone());
-    }
+fn rebuilt(split: &DataSplit, files: Vec<DataFileMeta>, merges: bool) -> Result<DataSplit> {
     let mut builder = DataSplit::builder()
         .with_snapshot(split.snapshot_id())
         .with_partition(split.partition().clone())
         .with_bucket(split.bucket())
         .with_bucket_path(split.bucket_path().to_owned())
         .with_total_buckets(split.total_buckets())
-        .with_data_files(split.data_files().to_vec())
-        .with_raw_convertible(false);
+        .with_data_files(files)
+        .with_raw_convertible(!merges);
     if let Some(vectors) = split.data_deletion_files() {
         builder = builder.with_data_deletion_files(vectors.to_vec());
     }
@@ -123,6 +119,41 @@ impl SplitReader {
         }
         Ok(())
     }
+
+    /// The split as the library must see it, and the files in it that exist only in memory.
+    async fn for_library(
+        &self,
+        columns: &[usize],
+    ) -> Result<(DataSplit, HashMap<Location, Bytes>)> {
+        let version = &self.scan.version;
+        let fields = version.schema.table.fields();
+        let reads = |test: &dyn Fn(&DataType) -> bool| {
+            (columns.iter()).any(|column| contains(fields[*column].data_type(), test))
+        };
+        let may_rewrite = reads(&|part| timestamp_precision(part).is_some())
+            && !reads(&|part| timestamp_precision(part) > Some(6));
+
+        let mut metas = self.split.data_files().to_vec();
+        let mut in_memory = HashMap::new();
+        for (meta, file) in metas.iter_mut().zip(&self.files) {
+            let size = meta.file_size.try_into().unwrap_or_default();
+            if may_rewrite
+                && let Some(parquet) =
+                    far_timestamps::rewritten(&version.branch.storage, file, size)
+                        .await
+                        .context(|| cannot_read(file))?
+            {
+                let path = format!("{file}.parquet");
+                meta.file_name.push_str(".parquet");
+                meta.file_size = parquet.len() as i64;
+                in_memory.insert(Location::parse(&path)?, parquet);
+                meta.external_path = Some(path);
+            }
+        }
+        // Left to itself, the library reads a lone file as it is, even one that may hold deletes.
+        let merges = needs_merging(version, &self.split);
+        Ok((rebuilt(&self.split, metas, merges)?, in_memory))
+    }
 }
 
 #[async_trait]
@@ -144,15 +175,19 @@ impl OpenFile for SplitReader {
 
     async fn read(self: Box<Self>, request: ReadRequest) -> Result<BatchStream> {
         self.check_deletes()?;
-        let Self { scan, split, files } = *self;
+        let (split, data_files) = self.for_library(&request.columns).await?;
+        let Self { scan, files, .. } = *self;
         let version = &scan.version;
         let retyping = Retyping::new(&version.schema, &request.columns, &split, &scan.schemas)?;
 
-        let (schema, old_schemas) = retyping.schemas(&version.schema.table)?;
+        let (schema, schemas) = retyping.schemas(&version.schema.table)?;
         let batch_size = request.batch_size.to_string();
         let table = version.library_table(
             &schema,
-            &version.files.with_schemas(old_schemas),
+            &version.files.with(Substitutes {
+                schemas,
+                data_files,
+            }),
             &[("read.batch-size", &batch_size)],
         )?;
         let mut builder = table.new_read_builder();
