@@ -101,7 +101,7 @@ impl Version {
             return Ok(Vec::new());
         };
         let commit = &snapshot.commit;
-        let adds_rows = commit.delta_record_count() > Some(0);
+        let changes_rows = commit.delta_record_count().is_some_and(|delta| delta != 0);
         let had_rows = (commit.total_record_count().zip(commit.delta_record_count()))
             .is_some_and(|(total, delta)| total > delta);
         let size = |key| snapshot.json[key].as_u64();
@@ -114,7 +114,7 @@ impl Version {
             self.manifest_list(
                 commit.delta_manifest_list(),
                 size("deltaManifestListSize"),
-                adds_rows
+                changes_rows
             ),
         )?;
         base.extend(delta);
@@ -145,7 +145,9 @@ impl Version {
         .await;
         // A file cut off after its header is valid Avro, and older snapshots do not give its size.
         list.and_then(|list| match list.is_empty() && has_rows && size.is_none() {
-            true => Err(Error::corrupt("it is empty, but its snapshot has rows")),
+            true => Err(Error::corrupt(
+                "it is empty, but its snapshot counts rows in it",
+            )),
             false => Ok(list),
         })
         .context(|| cannot_read(&file))
