@@ -1,6 +1,9 @@
 """One query joins tables of all four formats, each from a real writer, in one metastore."""
 
 from decimal import Decimal
+from urllib.parse import urlparse
+
+from deltalake import DeltaTable
 
 from fixtures import paimon_steps
 from fixtures.paimon_steps import Delete, Steps
@@ -18,8 +21,12 @@ def test_one_query_joins_all_four_formats(trino, metastore, schema, lakelet_hms)
         f"DELETE FROM iceberg.{schema}.orders WHERE id = 5",
         f"""CREATE TABLE delta.{schema}.products
             AS SELECT * FROM (VALUES (100, 1.50), (200, 9.99)) AS t (id, price)""",
-        f"UPDATE delta.{schema}.products SET price = 4.25 WHERE id = 200",
     )
+    # Trino creates Delta tables on local disk, but does not change them there.
+    with metastore.client() as client:
+        products = urlparse(client.get_table(schema, "products").sd.location).path
+    DeltaTable(products).update({"price": "CAST(4.25 AS DECIMAL(3, 2))"}, predicate="id = 200")
+
     customers = Steps("customers")
     customers.create({"id": "INT", "region": "INT"}, ["id"])
     customers.write((10, 1), (20, 1), (30, 2))

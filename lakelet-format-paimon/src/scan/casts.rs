@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{
     DataType as ArrowType, Float32Type, Float64Type, Int64Type, TimeUnit,
@@ -38,7 +38,6 @@ pub(super) fn is_widening(from: &DataType, to: &DataType) -> bool {
             old.scale() <= new.scale()
                 && old.precision() + new.scale() <= new.precision() + old.scale()
         }
-        (Char(old), VarChar(new)) => old.length() <= new.length() as usize,
         (VarChar(old), VarChar(new)) => old.length() <= new.length(),
         (Binary(old), VarBinary(new)) => old.length() <= new.length() as usize,
         (VarBinary(old), VarBinary(new)) => old.length() <= new.length(),
@@ -198,6 +197,23 @@ fn fit_length(values: &ArrayRef, to: &DataType) -> ArrayRef {
             .chain(std::iter::repeat_n(' ', padding))
             .collect()
     })
+}
+
+/// ORC pads a CHAR with spaces, which Paimon takes off again.
+pub(super) fn without_padding(batch: RecordBatch, fields: &[DataField]) -> Result<RecordBatch> {
+    let unpadded = |(values, field): (&ArrayRef, &DataField)| match field.data_type() {
+        DataType::Char(_) => texts(values.as_string::<i32>().iter(), |text| {
+            text.trim_end_matches(' ').to_owned()
+        }),
+        _ => Arc::clone(values),
+    };
+    let columns = batch.columns().iter().zip(fields).map(unpadded).collect();
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(
+        batch.schema(),
+        columns,
+        &options,
+    )?)
 }
 
 fn texts<T>(values: impl Iterator<Item = Option<T>>, text: impl Fn(T) -> String) -> ArrayRef {

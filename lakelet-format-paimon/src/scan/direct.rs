@@ -121,6 +121,7 @@ impl Layout<'_> {
         let mut options = self.schema.table.options().keys();
         match data_type {
             DataType::Variant(_) | DataType::Vector(_) | DataType::Multiset(_) => true,
+            DataType::Char(_) => file_type == FileType::Orc,
             DataType::Time(_) => file_type != FileType::Parquet,
             DataType::Map(_) => {
                 file_type == FileType::Avro || options.any(|key| key.contains(".map."))

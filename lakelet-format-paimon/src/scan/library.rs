@@ -46,13 +46,16 @@ impl LibraryScan {
         // Tables from before Paimon 0.8 do not say which of their files hold deletes.
         let may_hide_deletes = old_schemas.iter().any(|old| old.table.version() < 3)
             && !schema.table.primary_keys().is_empty();
+        // From ORC it takes no timestamp of the far future, and leaves a CHAR padded.
         let is_orc = |old: &Arc<Schema>| old.table.core_options().file_format() == "orc";
-        let is_timestamp = |part: &DataType| timestamp_precision(part).is_some();
-        let has_timestamps = |field: &DataField| contains(field.data_type(), &is_timestamp);
-        let may_overflow =
-            old_schemas.iter().any(is_orc) && schema.table.fields().iter().any(has_timestamps);
+        let is_delicate = |part: &DataType| {
+            timestamp_precision(part).is_some() || matches!(part, DataType::Char(_))
+        };
+        let has_delicate_part = |field: &DataField| contains(field.data_type(), &is_delicate);
+        let may_misread_orc =
+            old_schemas.iter().any(is_orc) && schema.table.fields().iter().any(has_delicate_part);
         Ok(version.snapshot.is_some()
-            && !may_overflow
+            && !may_misread_orc
             && !may_hide_deletes
             && !options::skips_stored_deletes(&schema.table)
             && schema.table.fields().iter().all(is_plain))

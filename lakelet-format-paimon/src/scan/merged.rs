@@ -17,7 +17,7 @@ use paimon::spec::{DataFileMeta, DataType, Predicate};
 
 use super::direct::needs_merging;
 use super::retyped::Retyping;
-use super::{FileSchemas, blame};
+use super::{FileSchemas, blame, casts};
 use crate::error::{cannot_read, from_library};
 use crate::io::{self, Expected, Substitutes, far_timestamps};
 use crate::options;
@@ -191,16 +191,21 @@ impl OpenFile for SplitReader {
             &[("read.batch-size", &batch_size)],
         )?;
         let mut builder = table.new_read_builder();
-        builder.with_read_type(retyping.read_type());
+        let read_type = retyping.read_type();
+        builder.with_read_type(read_type.clone());
         // Only in Parquet does the library skip by statistics that are sure to be sound.
         let is_parquet = |file| io::file_type(file) == Some(FileType::Parquet);
         if let Some(on_keys) = scan.on_keys.filter(|_| files.iter().all(is_parquet)) {
             builder.with_filter(Predicate::clone(&on_keys));
         }
         let batches = builder.new_read().and_then(|read| read.to_arrow(&[split]));
+        let is_padded = (files.iter()).any(|file| io::file_type(file) == Some(FileType::Orc));
         let batches = batches
             .map_err(from_library)?
-            .map(|batch| batch.map_err(from_library));
+            .map(move |batch| match batch {
+                Ok(batch) if is_padded => casts::without_padding(batch, &read_type),
+                other => other.map_err(from_library),
+            });
 
         let storage = version.branch.storage.clone();
         let batches = blame::naming_file(batches, storage, move || files.clone());
