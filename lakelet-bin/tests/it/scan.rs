@@ -1,5 +1,7 @@
 //! What the shared scan saves, shown by counting requests, bytes and spills.
 
+use datafusion::parquet::file::metadata::{ParquetMetaDataReader, ParquetMetaDataWriter};
+use datafusion::parquet::file::statistics::Statistics;
 use lakelet_core::storage::RequestKind;
 
 use crate::lake::{Lake, requested};
@@ -162,5 +164,49 @@ async fn a_line_past_the_limit_is_refused() {
     assert!(
         error.contains("${SCRATCH}/t/f") && error.contains("longer than 64 MiB"),
         "{error}"
+    );
+}
+
+#[tokio::test]
+async fn statistics_that_old_writers_got_wrong_skip_nothing() {
+    let lake = Lake::new();
+    lake.rows(
+        "COPY (SELECT * FROM (VALUES ('a', 1), ('é', NULL)) AS v (s, n)) TO '${SCRATCH}/t/f.parquet'
+         OPTIONS (statistics_enabled chunk);
+         CREATE EXTERNAL TABLE t (s STRING, n BIGINT) LOCATION '${SCRATCH}/t'",
+    )
+    .await;
+
+    // The last footer counts. This one has bounds by signed bytes, and no count of NULLs.
+    let file = std::fs::File::options()
+        .read(true)
+        .append(true)
+        .open(lake.path("t/f.parquet"))
+        .unwrap();
+    let mut footer = ParquetMetaDataReader::new()
+        .parse_and_finish(&file)
+        .unwrap()
+        .into_builder();
+    let mut groups = footer.take_row_groups();
+    let statistics = [
+        Statistics::byte_array(Some("é".into()), Some("a".into()), None, Some(0), true),
+        Statistics::int64(Some(1), Some(1), None, None, false),
+    ];
+    for (chunk, statistics) in groups[0].columns_mut().iter_mut().zip(statistics) {
+        *chunk = chunk
+            .clone()
+            .into_builder()
+            .set_statistics(statistics)
+            .build()
+            .unwrap();
+    }
+    ParquetMetaDataWriter::new(&file, &footer.set_row_groups(groups).build())
+        .finish()
+        .unwrap();
+
+    assert_eq!(lake.rows("SELECT * FROM t WHERE s = 'a'").await, ["a 1"]);
+    assert_eq!(
+        lake.rows("SELECT * FROM t WHERE n IS NULL").await,
+        ["é NULL"]
     );
 }

@@ -1,5 +1,6 @@
 //! Reads the values of settings, all of which arrive as text.
 
+use std::path::Path;
 use std::time::Duration;
 
 use crate::{Error, Result};
@@ -77,10 +78,29 @@ fn quantity(text: &str) -> Option<(f64, String)> {
 fn machine_memory() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
-    let total = system.total_memory();
-    system
-        .cgroup_limits()
-        .map_or(total, |limits| limits.total_memory.min(total))
+    // sysinfo sees a container's limit, but not that of a service within a machine.
+    let container = system.cgroup_limits().map(|limits| limits.total_memory);
+    let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let service = cgroup_limit(Path::new("/sys/fs/cgroup"), &membership);
+    [container, service]
+        .into_iter()
+        .flatten()
+        .fold(system.total_memory(), u64::min)
+}
+
+/// The lowest limit of a version 2 cgroup and of those above it.
+fn cgroup_limit(root: &Path, membership: &str) -> Option<u64> {
+    let own = membership
+        .lines()
+        .find_map(|line| line.strip_prefix("0::/"))?;
+    let limit = |group: &Path| {
+        std::fs::read_to_string(root.join(group).join("memory.max"))
+            .ok()?
+            .trim()
+            .parse()
+            .ok()
+    };
+    Path::new(own).ancestors().filter_map(limit).min()
 }
 
 #[cfg(test)]
@@ -95,5 +115,15 @@ mod tests {
         for bad in ["", "8", "lots", "8 GiBs", "-1GiB", "101%", "1é"] {
             assert!(memory(bad).is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn a_limit_on_an_outer_cgroup_counts() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(root.path().join("slice/service")).unwrap();
+        std::fs::write(root.path().join("slice/memory.max"), "4096\n").unwrap();
+        std::fs::write(root.path().join("slice/service/memory.max"), "max\n").unwrap();
+        assert_eq!(cgroup_limit(root.path(), "0::/slice/service\n"), Some(4096));
+        assert_eq!(cgroup_limit(root.path(), "0::/\n"), None);
     }
 }

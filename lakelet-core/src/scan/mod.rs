@@ -19,6 +19,7 @@ mod mapping;
 #[cfg(feature = "orc")]
 mod orc;
 mod parquet;
+mod parquet_statistics;
 mod provider;
 mod pruning;
 mod reader;

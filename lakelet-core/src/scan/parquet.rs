@@ -18,7 +18,6 @@ use datafusion::datasource::physical_plan::{
     FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource,
 };
 use datafusion::execution::object_store::ObjectStoreUrl;
-
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use datafusion::parquet::arrow::arrow_reader::{ArrowReaderOptions, RowSelection};
 use datafusion::parquet::arrow::async_reader::{AsyncFileReader, ParquetObjectReader};
@@ -32,6 +31,7 @@ use futures::{FutureExt, StreamExt};
 use object_store::ObjectStore;
 
 use super::legacy_time::MovedColumns;
+use super::parquet_statistics::without_misleading;
 use super::statistics::{greater, lesser};
 use super::{BatchStream, ColumnBounds, DataFile, FileReader, OpenFile, ReadRequest};
 use crate::storage::Storage;
@@ -80,7 +80,7 @@ struct Footer {
 impl Footer {
     async fn load(mut bytes: ParquetObjectReader, size: u64) -> Result<(Self, usize)> {
         let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_PREFETCH));
-        let metadata = reader.load_and_finish(&mut bytes, size).await?;
+        let metadata = without_misleading(reader.load_and_finish(&mut bytes, size).await?)?;
         let descriptor = metadata.file_metadata().schema_descr();
         let stored =
             parquet_to_arrow_schema(descriptor, metadata.file_metadata().key_value_metadata())?;
