@@ -23,3 +23,4 @@ mod pruning;
 mod real_hms;
 mod scan;
 mod slt;
+mod statements;

@@ -161,14 +161,17 @@ impl<'a> Cursor<'a> {
     }
 
     /// The rest of the statement as it was typed, without comments at its ends.
-    pub(super) fn take_rest(&mut self) -> &'a str {
-        let rest = &self.tokens[self.next..];
-        let span = rest
-            .first()
-            .zip(rest.last())
-            .map_or(0..0, |(first, last)| first.span.start..last.span.end);
+    pub(super) fn take_rest(&mut self) -> String {
+        let (mut text, mut end) = (String::new(), None);
+        for Token { span, .. } in &self.tokens[self.next..] {
+            // To sqlparser, a comment would run on past a line that ends in CR alone.
+            let blanks = &self.sql[end.unwrap_or(span.start)..span.start];
+            text.push_str(&blanks.replace("\r\n", "\n").replace('\r', "\n"));
+            text.push_str(&self.sql[span.clone()]);
+            end = Some(span.end);
+        }
         self.next = self.tokens.len();
-        &self.sql[span]
+        text
     }
 
     /// Never quotes a string, which may be a secret.

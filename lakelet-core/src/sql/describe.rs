@@ -40,7 +40,7 @@ impl Describe {
             || cursor.kind_at(0) == Some(Kind::Sign('('));
         let rest = cursor.take_rest();
         Ok(Self::Columns(if is_query {
-            Query::parse(rest)?
+            Query::parse(&rest)?
         } else {
             Query::parse(&format!("SELECT * FROM {rest}"))?
         }))

@@ -124,7 +124,7 @@ impl<'a> Lexer<'a> {
             self.position = self.sql.len() - rest.len();
             self.token_start = self.position;
             self.position += match rest.as_bytes() {
-                [b'-', b'-', ..] => rest.find('\n').unwrap_or(rest.len()),
+                [b'-', b'-', ..] => rest.find(['\n', '\r']).unwrap_or(rest.len()),
                 [b'/', b'*', ..] => {
                     block_comment_length(rest).ok_or_else(|| unclosed("a comment"))?
                 }

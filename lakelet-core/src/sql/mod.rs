@@ -107,8 +107,8 @@ impl Statement {
                 return Err(refusal(&format!("{first} {second}").to_uppercase()));
             }
             (first, _) if REFUSED.contains(&first) => return Err(refusal(&first.to_uppercase())),
-            ("copy", _) => Self::Copy(copy::CopyTo::parse(cursor.take_rest())?),
-            _ => Self::Query(query::Query::parse(cursor.take_rest())?),
+            ("copy", _) => Self::Copy(copy::CopyTo::parse(&cursor.take_rest())?),
+            _ => Self::Query(query::Query::parse(&cursor.take_rest())?),
         };
         cursor.expect_end()?;
         Ok(Some(statement))

@@ -47,7 +47,7 @@ impl Set {
             (None, _) => return Err(cursor.expected("a value")),
             (Some(Kind::Text | Kind::QuotedName), _) => Some(cursor.option_word()?),
             (_, None) if cursor.take_any(&["null", "default"]) => None,
-            _ => Some(cursor.take_rest().to_owned()),
+            _ => Some(cursor.take_rest()),
         };
         Ok(Self { key, value })
     }
