@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use lakelet_core::format::Notices;
 use lakelet_core::metastore::{Column, StorageDescriptor, TableRecord};
 use lakelet_core::scan::{
-    ColumnMapping, ColumnSource, FileReader, FileType, MatchBy, unreadable_column,
+    ColumnMapping, ColumnSource, FileReader, FileType, MatchBy, padded_column, unreadable_column,
 };
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::types::parse_hive_type;
@@ -199,6 +199,9 @@ fn columns(record: &TableRecord) -> Result<(Vec<Column>, Vec<Column>)> {
 
 fn field(column: &Column) -> Field {
     match parse_hive_type(&column.hive_type) {
+        Ok(data_type) if column.hive_type.to_lowercase().starts_with("char") => {
+            padded_column(Field::new(&column.name, data_type, true))
+        }
         Ok(data_type) => Field::new(&column.name, data_type, true),
         Err(error) => unreadable_column(&column.name, error.summary()),
     }

@@ -69,10 +69,14 @@ fn numbered<'a>(record: &'a TableRecord, count: &str, item: &str) -> Result<Vec<
 
 fn fields(of_struct: &Value) -> Option<Vec<Column>> {
     let field = |field: &Value| {
-        Some(Column::new(
-            field["name"].as_str()?,
-            hive_type(&field["type"])?,
-        ))
+        // Spark calls CHAR(n) a string, and notes the declared type beside it.
+        let declared = field["metadata"]["__CHAR_VARCHAR_TYPE_STRING"]
+            .as_str()
+            .filter(|_| field["type"] == "string");
+        let hive_type = declared
+            .map(str::to_owned)
+            .or_else(|| hive_type(&field["type"]))?;
+        Some(Column::new(field["name"].as_str()?, hive_type))
     };
     of_struct["fields"].as_array()?.iter().map(field).collect()
 }

@@ -8,7 +8,10 @@ use crate::lake::Lake;
 async fn a_comment_ends_with_any_kind_of_line() {
     for end in ["\n", "\r\n", "\r"] {
         let script = format!("-- one{end}SELECT 0; SELECT 1 -- two{end}+ length('{end}')");
-        assert_eq!(Lake::new().rows(&script).await, [(1 + end.len()).to_string()]);
+        assert_eq!(
+            Lake::new().rows(&script).await,
+            [(1 + end.len()).to_string()]
+        );
     }
 }
 
@@ -34,11 +37,18 @@ async fn show_create_table_registers_the_same_table_again() {
     let hive = r"(id INT, `s ``é` STRING COMMENT 'it''s\') ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' ESCAPED BY '\\'
         NULL DEFINED AS 'nil' LOCATION '${FIXTURES}/hive/text_delimited' TBLPROPERTIES ('note' = '\'\t\001')";
     for definition in [hive] {
-        let rows = lake.rows(&format!("CREATE EXTERNAL TABLE t {definition}; SELECT * FROM t ORDER BY 1")).await;
+        let rows = lake
+            .rows(&format!(
+                "CREATE EXTERNAL TABLE t {definition}; SELECT * FROM t ORDER BY 1"
+            ))
+            .await;
         let statement = lake.rows("SHOW CREATE TABLE t").await;
         lake.rows(&format!("DROP TABLE t; {}", statement[0])).await;
         assert_eq!(lake.rows("SHOW CREATE TABLE t").await, statement);
-        assert!(!rows.is_empty() && lake.rows("SELECT * FROM t ORDER BY 1").await == rows, "{definition}");
+        assert!(
+            !rows.is_empty() && lake.rows("SELECT * FROM t ORDER BY 1").await == rows,
+            "{definition}"
+        );
         lake.rows("DROP TABLE t").await;
     }
 }

@@ -50,7 +50,7 @@ use crate::Result;
 #[async_trait]
 pub trait FilePlanner: Debug + Send + Sync {
     /// All of the table's columns, with the types that users see. Field metadata is ignored, except
-    /// that of an [`unreadable_column`].
+    /// that of an [`unreadable_column`] or a [`padded_column`].
     fn schema(&self) -> SchemaRef;
 
     /// The columns that are among the [`DataFile::constants`] of every file, by position. Filters on
@@ -77,6 +77,14 @@ pub struct ScanRequest<'a> {
 }
 
 const UNREADABLE: &str = "lakelet.unreadable";
+const PADDED: &str = "lakelet.padded";
+
+/// A CHAR(n) column, whose trailing spaces do not count when it is compared.
+pub fn padded_column(column: Field) -> Field {
+    let mut metadata = column.metadata().clone();
+    metadata.insert(PADDED.into(), String::new());
+    column.with_metadata(metadata)
+}
 
 /// A column that is listed, but fails the queries that use it, with this reason.
 pub fn unreadable_column(name: &str, reason: impl Display) -> Field {

@@ -18,7 +18,9 @@ use datafusion::physical_plan::empty::EmptyExec;
 use super::file_rows::cannot_read_column;
 use super::source::SharedSource;
 use super::value_filter::is_repeatable;
-use super::{FilePlanner, ScanRequest, UNREADABLE, ValueFilter, pruning, splits, statistics};
+use super::{
+    FilePlanner, PADDED, ScanRequest, UNREADABLE, ValueFilter, pruning, splits, statistics,
+};
 use crate::format::TableContext;
 use crate::{Context, Error, Result, types};
 
@@ -54,6 +56,11 @@ impl SharedScan {
             planner,
             schema,
         })
+    }
+
+    pub(crate) fn is_padded(&self, column: &str) -> bool {
+        (self.planner.schema().field_with_name(column))
+            .is_ok_and(|field| field.metadata().contains_key(PADDED))
     }
 
     async fn plan(

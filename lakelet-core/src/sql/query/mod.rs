@@ -2,8 +2,10 @@
 
 mod clauses;
 mod final_order;
+mod lineage;
 mod mixed_numbers;
 mod names;
+mod padding;
 mod struct_fields;
 mod tables;
 mod tokens;
@@ -103,5 +105,6 @@ pub(crate) fn add_dialect_rules(mut builder: SessionStateBuilder) -> SessionStat
     physical.push(Arc::new(final_order::KeepSortedTogether));
     let mut rules = Analyzer::new().rules;
     rules.insert(0, Arc::new(mixed_numbers::FloatsBeforeDecimals));
+    rules.insert(0, Arc::new(padding::IgnorePadding));
     builder.with_analyzer_rules(rules)
 }

@@ -4,13 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::Column;
+use datafusion::common::{Column, TableReference};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{
-    Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Projection, cast, ident,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, cast, ident};
 
+use super::lineage::{Step, expression, lineage};
 use super::tokens::Names;
 use crate::{Error, Result, types};
 
@@ -31,7 +30,7 @@ pub(super) fn in_lower_case(table: Arc<dyn TableProvider>) -> Result<Arc<dyn Tab
         return Ok(table);
     }
     let scan = LogicalPlanBuilder::scan(
-        datafusion::common::TableReference::bare(STORED),
+        TableReference::bare(STORED),
         provider_as_source(table),
         None,
     )?;
@@ -51,7 +50,7 @@ pub(super) fn present(
     state: &SessionState,
 ) -> Result<LogicalPlan> {
     let spellings: Vec<_> = (0..plan.schema().fields().len())
-        .map(|index| spelling(&plan, index, names).cloned())
+        .map(|index| spelling((&plan, index), names).cloned())
         .collect();
     // The types are final only after analysis.
     let plan = state
@@ -85,47 +84,20 @@ pub(super) fn present(
     })
 }
 
-/// Follows a column of the result down to the table or the alias that named it.
-fn spelling<'a>(
-    mut plan: &'a LogicalPlan,
-    mut index: usize,
-    names: &'a Names,
-) -> Option<&'a String> {
-    loop {
-        let (qualifier, field) = plan.schema().qualified_field(index);
-        let passed_on = Column::from((qualifier, field));
-        let computed = match plan {
-            LogicalPlan::Projection(projection) => projection.expr.get(index),
-            LogicalPlan::Distinct(Distinct::On(distinct)) => distinct.select_expr.get(index),
-            LogicalPlan::SubqueryAlias(_)
-            | LogicalPlan::Union(_)
-            | LogicalPlan::RecursiveQuery(_) => {
-                plan = plan.inputs().first()?;
-                continue;
-            }
-            _ => None,
-        };
-        let column = match computed {
-            Some(Expr::Alias(alias)) => {
-                return match alias.expr.as_ref() {
-                    Expr::Column(stored)
-                        if stored
-                            .relation
-                            .as_ref()
-                            .is_some_and(|table| table.table() == STORED) =>
-                    {
-                        Some(&stored.name)
-                    }
-                    _ => names.spellings.get(&alias.name),
-                };
-            }
-            Some(Expr::Column(column)) => column,
-            Some(_) => return None,
-            None => &passed_on,
-        };
-        (plan, index) = plan
-            .inputs()
-            .into_iter()
-            .find_map(|input| Some((input, input.schema().maybe_index_of_column(column)?)))?;
+/// As the nearest alias was typed, or as its table stores the name.
+fn spelling<'a>(column: Step<'a>, names: &'a Names) -> Option<&'a String> {
+    let alias = lineage(column).find_map(|step| match expression(step)? {
+        Expr::Alias(alias) => Some(alias),
+        _ => None,
+    })?;
+    let is_stored = |column: &&Column| {
+        column
+            .relation
+            .as_ref()
+            .is_some_and(|table| table.table() == STORED)
+    };
+    match alias.expr.try_as_col().filter(is_stored) {
+        Some(stored) => Some(&stored.name),
+        None => names.spellings.get(&alias.name),
     }
 }
