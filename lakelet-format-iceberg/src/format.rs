@@ -38,6 +38,10 @@ impl TableFormat for IcebergFormat {
         Ok(Arc::new(table))
     }
 
+    fn registration_options(&self, record: &TableRecord) -> Vec<(&'static str, String)> {
+        registration::options_of(record)
+    }
+
     fn defines(&self, definition: &TableDefinition) -> bool {
         let is_ours = |handler: &str| {
             handler.starts_with(CLASS_PREFIX) || handler.eq_ignore_ascii_case("iceberg")

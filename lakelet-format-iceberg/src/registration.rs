@@ -73,6 +73,21 @@ pub(crate) async fn record_for(
     Ok(definition.into_record())
 }
 
+/// The reverse of [`record_for`].
+pub(crate) fn options_of(record: &TableRecord) -> Vec<(&'static str, String)> {
+    let flag = |parameter| record.parameter_is(parameter, "true").then_some("true");
+    let options = [
+        (METADATA_LOCATION, record.parameter(METADATA_LOCATION)),
+        ("location", record.storage.location.as_deref()),
+        ("allow_moved_paths", flag(MOVED)),
+        ("writable", flag(WRITABLE)),
+    ];
+    options
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, value?.to_owned())))
+        .collect()
+}
+
 fn refuse_layout_clauses(definition: &TableDefinition) -> Result<()> {
     let other_format = definition.format.is_some() && !definition.format_is("iceberg");
     let clauses = [

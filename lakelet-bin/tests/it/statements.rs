@@ -36,17 +36,23 @@ async fn show_create_table_registers_the_same_table_again() {
     let lake = Lake::new();
     let hive = r"(id INT, `s ``é` STRING COMMENT 'it''s\') ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' ESCAPED BY '\\'
         NULL DEFINED AS 'nil' LOCATION '${FIXTURES}/hive/text_delimited' TBLPROPERTIES ('note' = '\'\t\001')";
-    for definition in [hive] {
+    for definition in [
+        hive,
+        "WITH (format = 'iceberg', allow_moved_paths = true,
+               metadata_location = '${FIXTURES}/iceberg/pruning/metadata/latest.metadata.json')",
+        "WITH (format = 'delta', location = '${FIXTURES}/delta/pruning')",
+        "WITH (format = 'paimon', location = '${FIXTURES}/paimon/pruning')",
+    ] {
         let rows = lake
             .rows(&format!(
-                "CREATE EXTERNAL TABLE t {definition}; SELECT * FROM t ORDER BY 1"
+                "CREATE EXTERNAL TABLE t {definition}; SELECT * FROM t ORDER BY 1, 2"
             ))
             .await;
         let statement = lake.rows("SHOW CREATE TABLE t").await;
         lake.rows(&format!("DROP TABLE t; {}", statement[0])).await;
         assert_eq!(lake.rows("SHOW CREATE TABLE t").await, statement);
         assert!(
-            !rows.is_empty() && lake.rows("SELECT * FROM t ORDER BY 1").await == rows,
+            !rows.is_empty() && lake.rows("SELECT * FROM t ORDER BY 1, 2").await == rows,
             "{definition}"
         );
         lake.rows("DROP TABLE t").await;
