@@ -100,6 +100,17 @@ async fn columns_row_groups_and_pages_are_skipped() {
 }
 
 #[tokio::test]
+async fn like_skips_by_its_prefix_and_hinders_no_other_filter() {
+    let lake = ten_partitions().await;
+    let bytes = async |query| metric(&lake, query, "bytes_scanned").await;
+    assert_eq!(bytes("SELECT * FROM t WHERE padding LIKE 'x_y%'").await, 0);
+    assert_eq!(
+        bytes("SELECT * FROM t WHERE id < 0 AND padding NOT LIKE 'a%'").await,
+        0
+    );
+}
+
+#[tokio::test]
 async fn a_join_skips_the_partitions_that_its_other_side_lacks() {
     let lake = ten_partitions().await;
     lake.rows(

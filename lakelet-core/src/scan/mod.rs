@@ -15,6 +15,7 @@ mod deletes;
 mod file_bytes;
 mod file_rows;
 mod legacy_time;
+mod like;
 mod mapping;
 #[cfg(feature = "orc")]
 mod orc;

@@ -12,6 +12,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_expr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 
@@ -19,7 +20,7 @@ use super::file_rows::cannot_read_column;
 use super::source::SharedSource;
 use super::value_filter::is_repeatable;
 use super::{
-    FilePlanner, PADDED, ScanRequest, UNREADABLE, ValueFilter, pruning, splits, statistics,
+    FilePlanner, PADDED, ScanRequest, UNREADABLE, ValueFilter, like, pruning, splits, statistics,
 };
 use crate::format::TableContext;
 use crate::{Context, Error, Result, types};
@@ -109,6 +110,7 @@ impl SharedScan {
         if let Some(filter) = conjunction(filters.iter().cloned()) {
             let predicate =
                 session.create_physical_expr(filter, &DFSchema::try_from(self.schema())?)?;
+            let predicate = physical_expr::conjunction(like::implied_by(&predicate));
             pruning::by_bounds(&mut files, &self.schema, predicate);
         }
         if files.is_empty() {

@@ -22,7 +22,7 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricB
 use futures::{FutureExt, StreamExt, future, stream};
 use object_store::ObjectStore;
 
-use super::{DataFile, ReadRequest, file_rows, pruning};
+use super::{DataFile, ReadRequest, file_rows, like, pruning};
 use crate::Context;
 use crate::format::TableContext;
 
@@ -142,7 +142,10 @@ impl FileSource for SharedSource {
         if filters.is_empty() || !self.context.pruning() {
             return Ok(not_applied);
         }
-        let repeatable = filters.into_iter().filter(|filter| !is_volatile(filter));
+        let repeatable = filters
+            .iter()
+            .filter(|filter| !is_volatile(filter))
+            .flat_map(like::implied_by);
         let predicate = conjunction_opt(self.predicate.iter().cloned().chain(repeatable));
         Ok(not_applied.with_updated_node(Arc::new(Self {
             predicate,

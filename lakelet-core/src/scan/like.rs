@@ -1,0 +1,56 @@
+//! Lets `s LIKE 'ab%'` skip by bounds.
+//!
+//! DataFusion tries to, but compares the prefix with string views as another type. That fails, and
+//! then the rest of the predicate skips nothing either.
+
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions::{BinaryExpr, LikeExpr, Literal, lit};
+use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
+
+/// Conditions without LIKE that every row meets if it meets the predicate.
+pub(super) fn implied_by(predicate: &Arc<dyn PhysicalExpr>) -> Vec<Arc<dyn PhysicalExpr>> {
+    let implied = |part: &Arc<dyn PhysicalExpr>| match part.downcast_ref::<LikeExpr>() {
+        Some(like) => range_of(like).unwrap_or_default(),
+        None if part
+            .exists(|expr| Ok(expr.is::<LikeExpr>()))
+            .unwrap_or(true) =>
+        {
+            Vec::new()
+        }
+        None => vec![Arc::clone(part)],
+    };
+    split_conjunction(predicate)
+        .into_iter()
+        .flat_map(implied)
+        .collect()
+}
+
+fn range_of(like: &LikeExpr) -> Option<Vec<Arc<dyn PhysicalExpr>>> {
+    let pattern = like
+        .pattern()
+        .downcast_ref::<Literal>()
+        .filter(|_| !like.negated() && !like.case_insensitive())?;
+    let ScalarValue::Utf8View(Some(pattern)) = pattern.value() else {
+        return None;
+    };
+    let prefix = pattern.split(['%', '_', '\\']).next()?;
+    let mut beyond = prefix.to_owned();
+    let last = beyond.pop()?;
+    beyond.push((last..=char::MAX).nth(1)?);
+
+    let compare = |operator, text: String| {
+        Arc::new(BinaryExpr::new(
+            Arc::clone(like.expr()),
+            operator,
+            lit(ScalarValue::Utf8View(Some(text))),
+        )) as _
+    };
+    Some(vec![
+        compare(Operator::GtEq, prefix.to_owned()),
+        compare(Operator::Lt, beyond),
+    ])
+}
