@@ -16,9 +16,9 @@
 //! # }
 //! ```
 //!
-//! The Cargo features `hms`, `local`, `hive`, `iceberg`, `delta` and `paimon` each link one plugin.
-//! A catalog or table whose feature is off is refused with an error that names the feature. To
-//! write a plugin of your own, see the crate `lakelet-core`.
+//! The Cargo features `hms`, `glue`, `local`, `hive`, `iceberg`, `delta` and `paimon` each link one
+//! plugin. A catalog or table whose feature is off is refused with an error that names the feature.
+//! To write a plugin of your own, see the crate `lakelet-core`.
 
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -44,6 +44,7 @@ macro_rules! link {
 }
 
 link!("hms", lakelet_metastore_hms, stand_ins::HMS);
+link!("glue", lakelet_metastore_glue, stand_ins::GLUE);
 link!("local", lakelet_metastore_local, stand_ins::LOCAL);
 link!("hive", lakelet_format_hive, stand_ins::HIVE.plugin());
 link!(

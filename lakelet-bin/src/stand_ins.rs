@@ -15,6 +15,8 @@ pub(crate) const HMS: MetastorePlugin = MetastorePlugin::left_out("hms")
     .with_aliases(&["hive_metastore"])
     .with_uri_scheme("thrift");
 
+pub(crate) const GLUE: MetastorePlugin = MetastorePlugin::left_out("glue").with_uri_scheme("glue");
+
 pub(crate) const LOCAL: MetastorePlugin = MetastorePlugin::left_out("local");
 
 pub(crate) static HIVE: StandIn = StandIn {

@@ -191,7 +191,8 @@ impl FilePlanner for HiveTable {
             columns
                 .and_then(|columns| conditions.matches(partitions.len(), &columns))
                 .unwrap_or_default()
-        });
+        })
+        .implying(&self.layout.partition_keys, request.filters);
         let mut folders = self.folders(&filter, IfMissing::Fail).await?;
         folders.retain(|folder| !folder.files.is_empty());
 

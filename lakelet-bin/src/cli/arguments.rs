@@ -19,6 +19,7 @@ Examples:
   lakelet demo
   lakelet thrift://localhost:9083
   lakelet thrift://localhost:9083 -c 'SELECT count(*) FROM sales.orders'
+  lakelet glue://eu-west-1 -c 'SHOW SCHEMAS'
   lakelet --config prod.toml -f report.sql -o report.parquet
   echo 'SHOW TABLES' | lakelet --format csv
 
@@ -27,7 +28,7 @@ Exit status: 0 on success, 1 if a statement failed, 2 for bad usage or configura
 #[derive(Parser)]
 #[command(name = "lakelet", version, about = ABOUT, after_help = EXAMPLES)]
 pub(super) struct Arguments {
-    /// A metastore to attach as the default catalog, such as thrift://host:9083
+    /// A metastore to attach as the default catalog, such as thrift://host:9083 or glue://[region]
     #[arg(value_name = "METASTORE")]
     metastore: Option<String>,
 

@@ -243,6 +243,7 @@ fn read_only_refuses_writes() {
 fn plugins_lists_all_that_is_linked() {
     let listed = User::new().run(&["plugins", "--format", "csv"]).succeeded();
     let expected = "kind,name,aliases\n\
+                    metastore,glue,\"\"\n\
                     metastore,hms,hive_metastore\n\
                     metastore,local,\"\"\n\
                     format,delta,\"\"\n\

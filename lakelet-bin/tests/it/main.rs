@@ -13,6 +13,8 @@ mod delta;
 mod detection;
 #[cfg(all(feature = "avro", feature = "orc"))]
 mod file_readers;
+#[cfg(feature = "glue")]
+mod glue;
 #[cfg(feature = "hms")]
 mod hms;
 mod iceberg;

@@ -18,6 +18,13 @@ use crate::{ErrorKind, Result};
 /// It works in databases with new names, and drops them. Their files go under `warehouse`, a folder
 /// on this machine that the metastore can reach.
 pub async fn run(metastore: &dyn Metastore, warehouse: &Path) -> Result<()> {
+    run_without_races(metastore, warehouse).await?;
+    let scratch = Scratch::create(metastore, warehouse).await?;
+    scratch.check(racing_swaps_have_one_winner).await
+}
+
+/// As [`run`], for an emulator that cannot referee writers who race.
+pub async fn run_without_races(metastore: &dyn Metastore, warehouse: &Path) -> Result<()> {
     let scratch = || Scratch::create(metastore, warehouse);
     scratch().await?.check(databases_round_trip).await?;
     scratch().await?.check(tables_round_trip).await?;
@@ -37,7 +44,6 @@ pub async fn run(metastore: &dyn Metastore, warehouse: &Path) -> Result<()> {
     scratch().await?.check(many_partitions_are_filtered).await?;
     scratch().await?.check(drops_leave_the_data).await?;
     scratch().await?.check(swaps_compare_first).await?;
-    scratch().await?.check(racing_swaps_have_one_winner).await?;
     scratch().await?.check(locks_exclude).await?;
     Ok(())
 }

@@ -2,14 +2,15 @@
 
 #[doc(hidden)]
 pub mod contract;
+mod filter;
 mod partition_name;
 mod records;
 
 use std::fmt::Debug;
-use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use self::filter::{Comparison, KeyCondition, KeyValue, PartitionFilter};
 pub use self::partition_name::{NULL_PARTITION, parse_partition_name, partition_name};
 pub use self::records::{
     Column, DatabaseRecord, PartitionRecord, Properties, StorageDescriptor, TableKind, TableRecord,
@@ -141,30 +142,4 @@ pub trait TableLock: Debug + Send + Sync {
 
     /// Gives the lock up.
     async fn release(self: Box<Self>) -> Result<()>;
-}
-
-type Verdicts = dyn Fn(&[&[String]]) -> Vec<bool> + Send + Sync;
-
-/// Chooses partitions by their values, as the metastore stores them.
-#[derive(Clone)]
-pub struct PartitionFilter(Option<Arc<Verdicts>>);
-
-impl PartitionFilter {
-    /// Keeps every partition.
-    pub fn all() -> Self {
-        Self(None)
-    }
-
-    /// Keeps the partitions for which `keep` answers true. It is given many at once.
-    pub fn new(keep: impl Fn(&[&[String]]) -> Vec<bool> + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(keep)))
-    }
-
-    /// Removes the items whose partition values do not pass.
-    pub fn retain<T>(&self, items: &mut Vec<T>, values: impl Fn(&T) -> &[String]) {
-        if let Some(keep) = &self.0 {
-            let mut verdicts = keep(&items.iter().map(values).collect::<Vec<_>>()).into_iter();
-            items.retain(|_| verdicts.next().unwrap_or(true));
-        }
-    }
 }
