@@ -1,1 +1,1 @@
-"""Times TPC-H on Hive Parquet tables beside other engines. This is `cargo xtask bench`."""
+"""Times Lakelet beside other engines: `cargo xtask bench` and `bench-text`."""

@@ -44,12 +44,12 @@ def lakelet(binary: Path, tables: Sequence[Path], scratch: Path) -> Engine:
     lakelet.query(*map(_create_table, tables))
     script = scratch / "lakelet.sql"
     command: Command = [binary, "--timing", "--format", "jsonl", "--file", script]
-    return partial(_run_script, command, lakelet.environment(), script)
+    return partial(run_script, command, lakelet.environment(), script)
 
 
 def plain_scan(binary: Path, tables: Sequence[Path], scratch: Path) -> Engine:
     script = scratch / "plain_scan.sql"
-    return partial(_run_script, [binary, script, *tables], None, script)
+    return partial(run_script, [binary, script, *tables], None, script)
 
 
 def _create_table(folder: Path) -> str:
@@ -63,7 +63,7 @@ def _create_table(folder: Path) -> str:
     )
 
 
-def _run_script(
+def run_script(
     command: Command, environment: Mapping[str, str] | None, script: Path, queries: Sequence[str]
 ) -> list[Result]:
     """Runs a program that prints rows as JSON lines, and a time after each statement."""

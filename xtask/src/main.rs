@@ -4,6 +4,7 @@
 //! is Python's work, in `interop/`. Keep the dependencies light, so that a task starts at once.
 
 mod bench;
+mod bench_text;
 mod command;
 mod peers;
 mod workspace;
@@ -14,6 +15,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::bench::Bench;
+use crate::bench_text::BenchText;
 use crate::command::Run;
 use crate::peers::{Peer, Peers};
 
@@ -43,6 +45,8 @@ enum Task {
     },
     /// Time TPC-H on Hive Parquet tables, beside DuckDB and DataFusion's plain scan
     Bench(Bench),
+    /// Time scans of a delimited text table, beside DuckDB's CSV reader
+    BenchText(BenchText),
     /// Check the Python code with ruff and mypy
     LintPython {
         /// Format the code, and apply ruff's safe fixes
@@ -63,6 +67,7 @@ fn main() -> Result<()> {
             .args(script_args)
             .hand_over(),
         Task::Bench(bench) => bench.run(),
+        Task::BenchText(bench) => bench.run(),
         Task::LintPython { fix } => lint_python(fix),
     }
 }
