@@ -3,6 +3,8 @@
 use lakelet_core::metastore::StorageDescriptor;
 use lakelet_core::{Error, Result};
 
+use crate::symlinks;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FileFormat {
     Parquet,
@@ -52,7 +54,7 @@ impl FileFormat {
             .ok_or_else(|| missing("input format"))?;
         let formats = Self::ALL
             .into_iter()
-            .filter(|format| format.reads_input(input));
+            .filter(|format| format.reads_input(input) || symlinks::are_used(storage));
         if formats.clone().next().is_none() {
             let name = simple_name(input).trim_end_matches("InputFormat");
             return Err(Error::unsupported(format!(

@@ -14,7 +14,8 @@ use lakelet_core::{Error, Result};
 
 use crate::avro_schema::AvroSchema;
 use crate::file_format::FileFormat;
-use crate::text::TextReader;
+use crate::projection::Projection;
+use crate::text::{Settings, TextKind, TextReader, check_spark_options};
 use crate::{foreign, spark};
 
 #[derive(Debug)]
@@ -26,6 +27,8 @@ pub(crate) struct Layout {
     pub(crate) partition_keys: Fields,
     /// Whether partitions are found by listing folders, rather than in the metastore.
     pub(crate) discovers_partitions: bool,
+    /// Set if its partitions are worked out from its properties.
+    pub(crate) projection: Option<Projection>,
     /// The format of every file, if the record's SerDe does not count.
     spark_format: Option<FileFormat>,
     /// How to find the data columns in Avro files; empty if it declares no Avro schema.
@@ -56,12 +59,7 @@ impl Layout {
                 "it has a metadata_location, so its files are not a Hive table's",
             ));
         }
-        if record.parameter_is("projection.enabled", "true") {
-            return Err(Error::unsupported(
-                "it uses partition projection, which is not supported",
-            ));
-        }
-        let spark_format = spark::provider(&record).map(spark_format).transpose()?;
+        let spark_format = spark::file_format(&record)?;
         let mut avro_sources = Vec::new();
         if spark_format.is_none()
             && FileFormat::of(&record.storage)? == FileFormat::Avro
@@ -72,11 +70,13 @@ impl Layout {
 
         let (columns, keys) = columns(&record)?;
         let fields: Vec<_> = columns.iter().chain(&keys).map(field).collect();
+        let partition_keys = fields[columns.len()..].to_vec().into();
         Ok(Self {
             location: Location::parse(
                 location(&record).ok_or_else(|| Error::corrupt("its record has no location"))?,
             )?,
-            partition_keys: fields[columns.len()..].to_vec().into(),
+            projection: Projection::of(&record, &partition_keys)?,
+            partition_keys,
             schema: Arc::new(Schema::new(fields)),
             discovers_partitions: spark_format.is_some() && !spark::registers_partitions(&record),
             spark_format,
@@ -105,20 +105,6 @@ impl Layout {
                 (FileType::Parquet.reader()?, MatchBy::Position)
             }
             FileFormat::Parquet => (FileType::Parquet.reader()?, MatchBy::Name),
-            FileFormat::Text => {
-                // A partition keeps the columns that it was written with.
-                let columns = if storage.columns.is_empty() {
-                    &self.record.storage.columns
-                } else {
-                    &storage.columns
-                };
-                let reader = TextReader::new(
-                    columns.iter().map(field).collect(),
-                    &|key| self.setting(storage, key),
-                    notices,
-                )?;
-                (Arc::new(reader) as _, MatchBy::Position)
-            }
             // Hive's setting, and Athena's.
             FileFormat::Orc
                 if is_on("orc.force.positional.evolution") || is_on("orc.column.index.access") =>
@@ -127,15 +113,9 @@ impl Layout {
             }
             FileFormat::Orc => (FileType::Orc.reader()?, MatchBy::NameUnlessNumbered),
             FileFormat::Avro => (FileType::Avro.reader()?, MatchBy::Name),
-            FileFormat::Csv => {
-                return Err(Error::unsupported(
-                    "CSV tables (OpenCSVSerde) are not supported",
-                ));
-            }
-            FileFormat::Json => {
-                return Err(Error::unsupported(
-                    "JSON tables (JsonSerDe) are not supported",
-                ));
+            FileFormat::Text | FileFormat::Csv | FileFormat::Json => {
+                let reader = self.text_reader(format, storage, notices)?;
+                (Arc::new(reader) as _, MatchBy::Position)
             }
         };
         let mut mapping = ColumnMapping::of_fields(match_by, self.schema.fields());
@@ -148,6 +128,42 @@ impl Layout {
         })
     }
 
+    fn text_reader(
+        &self,
+        format: FileFormat,
+        storage: &StorageDescriptor,
+        notices: &Notices,
+    ) -> Result<TextReader> {
+        let data_fields = Fields::from(&self.schema.fields()[..self.data_column_count()]);
+        if self.spark_format.is_some() {
+            let kind = match format {
+                FileFormat::Csv => TextKind::SparkCsv,
+                FileFormat::Json => TextKind::SparkJson,
+                _ => TextKind::SparkText,
+            };
+            let options = &self.record.storage;
+            let has_zoneless = spark::has_zoneless_timestamps(&self.record);
+            check_spark_options(kind, options, &data_fields, has_zoneless)?;
+            let option = |key: &str| options.serde_parameter(key);
+            return TextReader::new(kind, data_fields, Settings(&option), notices);
+        }
+
+        let kind = match (format, storage.serde.as_deref().unwrap_or_default()) {
+            (FileFormat::Csv, _) => TextKind::OpenCsv,
+            (FileFormat::Json, serde) if serde.starts_with("org.openx.") => TextKind::OpenXJson,
+            (FileFormat::Json, serde) if serde.contains(".hcatalog.") => TextKind::HCatalogJson,
+            (FileFormat::Json, _) => TextKind::HiveJson,
+            _ => TextKind::Delimited,
+        };
+        // Where fields go by position, a partition keeps the columns that it was written with.
+        let fields = match format == FileFormat::Json || storage.columns.is_empty() {
+            true => data_fields,
+            false => storage.columns.iter().map(field).collect(),
+        };
+        let setting = |key: &str| self.setting(storage, key);
+        TextReader::new(kind, fields, Settings(&setting), notices)
+    }
+
     /// A SerDe's setting. As in Hive, the table's parameters win over the SerDe's own.
     fn setting<'a>(&'a self, storage: &'a StorageDescriptor, key: &str) -> Option<&'a str> {
         let crawled = || storage.parameters.get(key).map(String::as_str);
@@ -156,21 +172,6 @@ impl Layout {
             .or_else(|| storage.serde_parameter(key))
             .or_else(crawled)
     }
-}
-
-fn spark_format(provider: &str) -> Result<FileFormat> {
-    // Spark's text, CSV and JSON are not Hive's.
-    let format = FileFormat::named(provider).filter(|format| {
-        matches!(
-            format,
-            FileFormat::Parquet | FileFormat::Orc | FileFormat::Avro
-        )
-    });
-    format.ok_or_else(|| {
-        Error::unsupported(format!(
-            "it is a Spark table made with USING {provider}, which is not supported"
-        ))
-    })
 }
 
 /// The data columns and the partition columns.

@@ -13,10 +13,13 @@ mod folders;
 mod foreign;
 mod layout;
 mod partition_values;
+mod projection;
 mod register;
 mod spark;
+mod symlinks;
 mod table;
 mod text;
+mod time_pattern;
 
 use std::sync::Arc;
 
@@ -25,6 +28,9 @@ use lakelet_core::Result;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::FormatPlugin;
+
+#[doc(hidden)]
+pub use self::text::in_memory;
 
 lakelet_core::register!(FormatPlugin::new("hive", &HiveFormat));
 

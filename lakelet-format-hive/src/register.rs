@@ -35,6 +35,13 @@ pub(crate) async fn record(
         ));
     }
 
+    // A bare key of WITH is in lower case, in which other engines would not find it.
+    for key in ["separatorChar", "quoteChar", "escapeChar"] {
+        if let Some(value) = definition.properties.remove(&key.to_lowercase()) {
+            definition.properties.insert(key.into(), value);
+        }
+    }
+
     let classes = format.classes();
     definition.serde.get_or_insert_with(|| classes.serde.into());
     definition

@@ -7,6 +7,8 @@ use lakelet_core::metastore::{Column, TableRecord};
 use lakelet_core::{Error, Result};
 use serde_json::Value;
 
+use crate::file_format::FileFormat;
+
 pub(crate) const PROVIDER: &str = "spark.sql.sources.provider";
 const SCHEMA: &str = "spark.sql.sources.schema";
 
@@ -17,6 +19,43 @@ pub(crate) fn provider(record: &TableRecord) -> Option<&str> {
         .filter(|provider| !provider.eq_ignore_ascii_case("hive"))
 }
 
+/// The format of the files of a table made with `USING`.
+pub(crate) fn file_format(record: &TableRecord) -> Result<Option<FileFormat>> {
+    let Some(provider) = provider(record) else {
+        return Ok(None);
+    };
+    let chooses_files = ["pathGlobFilter", "modifiedBefore", "modifiedAfter"]
+        .into_iter()
+        .find(|option| record.storage.serde_parameter(option).is_some());
+    if let Some(option) = chooses_files {
+        return Err(Error::unsupported(format!(
+            "Spark's option {option} is not supported"
+        )));
+    }
+    // A source may also go by the name of its package or its class.
+    let name = provider.to_lowercase();
+    let packages = [
+        "org.apache.spark.sql.execution.datasources.",
+        "org.apache.spark.sql.",
+        "com.databricks.spark.",
+    ];
+    let within = packages
+        .iter()
+        .find_map(|package| name.strip_prefix(package));
+    let short_name = within.and_then(|rest| rest.split('.').next());
+    let format = FileFormat::named(short_name.unwrap_or(&name)).ok_or_else(|| {
+        Error::unsupported(format!(
+            "it is a Spark table made with USING {provider}, which is not supported"
+        ))
+    });
+    format.map(Some)
+}
+
+/// Whether any column or field is a TIMESTAMP_NTZ.
+pub(crate) fn has_zoneless_timestamps(record: &TableRecord) -> bool {
+    schema_json(record).is_ok_and(|json| json.contains("\"timestamp_ntz\""))
+}
+
 /// Whether the metastore has a data source table's partitions. If not, its folders do.
 pub(crate) fn registers_partitions(record: &TableRecord) -> bool {
     record.parameter_is("spark.sql.partitionProvider", "catalog")
@@ -24,10 +63,7 @@ pub(crate) fn registers_partitions(record: &TableRecord) -> bool {
 
 /// The data columns and the partition columns, if Spark recorded them.
 pub(crate) fn columns(record: &TableRecord) -> Result<Option<(Vec<Column>, Vec<Column>)>> {
-    let json = match record.parameter(SCHEMA) {
-        Some(whole) => whole.to_owned(),
-        None => numbered(record, "numParts", "part")?.concat(),
-    };
+    let json = schema_json(record)?;
     if json.is_empty() {
         return Ok(None);
     }
@@ -47,6 +83,13 @@ pub(crate) fn columns(record: &TableRecord) -> Result<Option<(Vec<Column>, Vec<C
         });
     let keys = keys.collect::<Result<_>>()?;
     Ok(Some((columns, keys)))
+}
+
+fn schema_json(record: &TableRecord) -> Result<String> {
+    Ok(match record.parameter(SCHEMA) {
+        Some(whole) => whole.to_owned(),
+        None => numbered(record, "numParts", "part")?.concat(),
+    })
 }
 
 /// A list that Spark stores as a count and numbered parameters.

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use lakelet_core::format::{Table, TableContext, TableVersion, metadata_tables};
 use lakelet_core::metastore::{
     NULL_PARTITION, PartitionFilter, PartitionRecord, TableRecord, partition_name,
@@ -18,7 +18,8 @@ use lakelet_core::{Context, Error, ErrorKind, Result};
 use object_store::ObjectMeta;
 
 use crate::layout::Layout;
-use crate::{folders, partition_values};
+use crate::projection::Projection;
+use crate::{folders, partition_values, symlinks};
 
 #[derive(Clone, Debug)]
 pub(crate) struct HiveTable {
@@ -30,14 +31,14 @@ pub(crate) struct HiveTable {
 struct Folder {
     record: PartitionRecord,
     location: Location,
-    files: Vec<ObjectMeta>,
+    files: Vec<(Location, ObjectMeta)>,
 }
 
 /// What to make of a partition whose folder is gone.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum IfMissing {
     Fail,
-    /// For the metadata tables, which is where a user looks for what is wrong.
+    /// For projected partitions; and for the metadata tables, where a user looks for what is wrong.
     Empty,
 }
 
@@ -124,6 +125,23 @@ impl HiveTable {
             .await
     }
 
+    /// The projected partitions that have files.
+    async fn projected_folders(
+        &self,
+        projection: &Projection,
+        request: Option<&ScanRequest<'_>>,
+    ) -> Result<Vec<Folder>> {
+        let list = |(values, folder)| {
+            (self.list(self.partition_at(values, &folder), IfMissing::Empty)).boxed()
+        };
+        stream::iter(projection.partitions(&self.layout.location, request)?)
+            .map(list)
+            .buffered(folders::CONCURRENCY)
+            .try_filter(|folder| future::ready(!folder.files.is_empty()))
+            .try_collect()
+            .await
+    }
+
     async fn list(&self, record: PartitionRecord, if_missing: IfMissing) -> Result<Folder> {
         let location = match record
             .storage
@@ -143,6 +161,16 @@ impl HiveTable {
                 Vec::new()
             }
             listed => self.in_partition(&record, listed)?,
+        };
+        let files = (files.into_iter())
+            .map(|file| (location.with_path(file.location.clone()), file))
+            .collect();
+        let files = match symlinks::are_used(&record.storage) {
+            true => self.in_partition(
+                &record,
+                symlinks::targets(self.context.storage(), files).await,
+            )?,
+            false => files,
         };
         Ok(Folder {
             record,
@@ -164,6 +192,9 @@ impl HiveTable {
             (false, _) => Err(Error::invalid("it is not partitioned")),
             (true, true) => Err(Error::unsupported(
                 "its partitions are found from its folders, not registered",
+            )),
+            (true, false) if self.layout.projection.is_some() => Err(Error::unsupported(
+                "its partitions are projected, not registered",
             )),
             (true, false) => Ok(()),
         }
@@ -193,7 +224,10 @@ impl FilePlanner for HiveTable {
                 .unwrap_or_default()
         })
         .implying(&self.layout.partition_keys, request.filters);
-        let mut folders = self.folders(&filter, IfMissing::Fail).await?;
+        let mut folders = match &self.layout.projection {
+            Some(projection) => self.projected_folders(projection, Some(request)).await?,
+            None => self.folders(&filter, IfMissing::Fail).await?,
+        };
         folders.retain(|folder| !folder.files.is_empty());
 
         let notices = self.context.notices();
@@ -225,10 +259,9 @@ impl FilePlanner for HiveTable {
                 .into_iter()
                 .zip(constants.collect::<Result<Vec<_>, _>>()?)
                 .collect();
-            files.extend(folder.files.iter().map(|listed| {
-                let location = folder.location.with_path(listed.location.clone());
+            files.extend(folder.files.iter().map(|(location, listed)| {
                 let mut file = DataFile::new(
-                    location,
+                    location.clone(),
                     listed.size,
                     Arc::clone(&decoding.reader),
                     Arc::clone(&decoding.mapping),
@@ -262,9 +295,10 @@ impl Table for HiveTable {
     }
 
     async fn metadata_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
-        let folders = match name == "partitions" && !self.is_partitioned() {
-            true => Vec::new(),
-            false => {
+        let folders = match &self.layout.projection {
+            _ if name == "partitions" && !self.is_partitioned() => Vec::new(),
+            Some(projection) => self.projected_folders(projection, None).await?,
+            None => {
                 self.folders(&PartitionFilter::all(), IfMissing::Empty)
                     .await?
             }
@@ -273,19 +307,13 @@ impl Table for HiveTable {
             let sizes = folders.iter().map(|folder| {
                 (
                     self.name_of(&folder.record.values),
-                    folder.files.iter().map(|file| file.size),
+                    folder.files.iter().map(|(_, file)| file.size),
                 )
             });
             return metadata_tables::partitions(sizes);
         }
-        let files = folders.iter().flat_map(|folder| {
-            folder.files.iter().map(|file| {
-                (
-                    folder.location.with_path(file.location.clone()).to_string(),
-                    file.size,
-                )
-            })
-        });
+        let files = (folders.iter().flat_map(|folder| &folder.files))
+            .map(|(location, file)| (location.to_string(), file.size));
         metadata_tables::data_files(files, Vec::new())
     }
 

@@ -15,6 +15,7 @@ mod detection;
 mod file_readers;
 #[cfg(feature = "glue")]
 mod glue;
+mod hive;
 #[cfg(feature = "hms")]
 mod hms;
 mod iceberg;

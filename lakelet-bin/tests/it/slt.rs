@@ -4,7 +4,8 @@
 //! `${SCRATCH}` stand for those folders. Beside SQL, a record may be:
 //!
 //! - `WRITE path`, then lines: writes them to a file in the scratch folder. Line breaks are dropped,
-//!   and `<LF>`, `<CR>`, `<TAB>`, `<BOM>` and `<1>` to `<8>` are those characters.
+//!   and `<LF>`, `<CR>`, `<TAB>`, `<BOM>` and `<1>` to `<8>` are those characters. `${SCRATCH}/`
+//!   is the folder there too.
 //! - `NOTICES`: a query for the notices of the record before it.
 
 use std::path::Path;
@@ -77,7 +78,8 @@ impl AsyncDB for Database {
         let notices = lake.session.take_notices();
         let rows = if let Some(file) = sql.strip_prefix("WRITE ") {
             let (path, contents) = file.split_once('\n').unwrap_or((file, ""));
-            lake.write(path, with_control_characters(contents));
+            let contents = contents.replace("${SCRATCH}/", lake.path("").to_str().unwrap());
+            lake.write(path, with_control_characters(&contents));
             None
         } else if sql == "NOTICES" {
             Some(

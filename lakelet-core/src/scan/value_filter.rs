@@ -9,6 +9,7 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::collect_columns;
 
 use super::conversion::checked_cast;
 use crate::Result;
@@ -45,6 +46,16 @@ impl ValueFilter {
     /// Whether there is no condition, so that everything passes.
     pub fn is_empty(&self) -> bool {
         self.conditions.is_empty()
+    }
+
+    /// The conditions that use no column but this one, to narrow its values apart from the others'.
+    #[must_use]
+    pub fn only_on(&self, column: usize) -> Self {
+        let mut narrowed = self.clone();
+        (narrowed.conditions).retain(|condition| {
+            (collect_columns(condition).iter()).all(|used| used.index() == column)
+        });
+        narrowed
     }
 
     /// Which of `rows` rows pass, given one array for each column.

@@ -1,5 +1,7 @@
 //! Builds an Arrow array from the text of one column.
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -13,8 +15,7 @@ use datafusion::arrow::datatypes::{
 };
 use lakelet_core::{Error, Result};
 
-use super::dialect::Dialect;
-use super::nested::{Nested, Shape};
+use super::times::Times;
 use super::values;
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -24,20 +25,65 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
         .with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
+/// Where a table spells values otherwise than Hive does by default.
+#[derive(Debug, Default)]
+pub(super) struct Spelling {
+    /// In a string, it makes the next byte an ordinary one.
+    pub(super) escape: Option<u8>,
+    /// Whether `t`, `1`, `f` and `0` are booleans.
+    pub(super) short_booleans: bool,
+    pub(super) binary_is_base64: bool,
+    /// Whether an integer must have no fraction, and a decimal may have commas.
+    pub(super) spark_numbers: bool,
+    /// More words for NaN and the infinities.
+    pub(super) float_words: Vec<(String, f32)>,
+    pub(super) dates: Times,
+    pub(super) timestamps: Times,
+}
+
+/// The values of one column in a block of lines.
+pub(crate) struct Cells<'a> {
+    pub(super) text: &'a [u8],
+    /// The same text, if it is known to be UTF-8 and to have no escapes.
+    pub(super) plain_text: Option<&'a str>,
+    pub(super) spans: &'a [Span],
+}
+
+/// Where a value is in its block.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub(super) start: u32,
+    pub(super) end: u32,
+}
+
+impl Span {
+    /// No text has this range.
+    pub(super) const NULL: Self = Self { start: 1, end: 0 };
+
+    #[inline]
+    pub(super) fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
 pub(crate) trait TextColumn: Send {
     /// Adds a value, or NULL. False if the text, or a part of it, did not parse and so became NULL.
     fn append(&mut self, text: Option<&[u8]>) -> bool;
+
+    /// Adds many values in one dynamic call, and counts the faulty ones.
+    fn append_cells(&mut self, cells: &Cells<'_>) -> u64 {
+        let mut faulty = 0;
+        for span in cells.spans {
+            faulty += u64::from(!self.append(cells.text.get(span.range())));
+        }
+        faulty
+    }
 
     /// Takes the values so far.
     fn finish(&mut self) -> Result<ArrayRef>;
 }
 
-/// For a column of a text file.
-pub(super) fn column(data_type: &DataType, dialect: &Arc<Dialect>) -> Result<Box<dyn TextColumn>> {
-    at_level(data_type, dialect, 1)
-}
-
-/// For values that stand alone, with no escapes and no word for NULL, as those of partitions do.
+/// For values in Hive's default spelling, as those of partitions are.
 pub(crate) fn plain_column(field: &Field) -> Result<Box<dyn TextColumn>> {
     if field.data_type().is_nested() || field.data_type().is_null() {
         return Err(Error::unsupported(format!(
@@ -45,51 +91,70 @@ pub(crate) fn plain_column(field: &Field) -> Result<Box<dyn TextColumn>> {
             field.name()
         )));
     }
-    column(field.data_type(), &Arc::default())
+    Ok(scalar_column(field.data_type(), &Arc::default()))
 }
 
-/// `level` is that of the separator between the value's items, if it has any.
-pub(super) fn at_level(
-    data_type: &DataType,
-    dialect: &Arc<Dialect>,
-    level: usize,
-) -> Result<Box<dyn TextColumn>> {
-    let nested = |shape, fields: &[Arc<Field>]| Nested::column(shape, fields, dialect, level);
-    Ok(match *data_type {
-        DataType::Boolean => Box::new(Booleans(BooleanBuilder::new(), dialect.short_booleans)),
-        DataType::Int8 => primitive::<Int8Type>(data_type, values::integer),
-        DataType::Int16 => primitive::<Int16Type>(data_type, values::integer),
-        DataType::Int32 => primitive::<Int32Type>(data_type, values::integer),
-        DataType::Int64 => primitive::<Int64Type>(data_type, values::integer),
-        DataType::Float32 => primitive::<Float32Type>(data_type, values::float),
-        DataType::Float64 => primitive::<Float64Type>(data_type, values::float),
+pub(super) fn scalar_column(data_type: &DataType, spelling: &Arc<Spelling>) -> Box<dyn TextColumn> {
+    let spelling = Arc::clone(spelling);
+    match *data_type {
+        DataType::Boolean => Box::new(Booleans(BooleanBuilder::new(), spelling.short_booleans)),
+        DataType::Int8 => integers::<Int8Type>(&spelling),
+        DataType::Int16 => integers::<Int16Type>(&spelling),
+        DataType::Int32 => integers::<Int32Type>(&spelling),
+        DataType::Int64 => integers::<Int64Type>(&spelling),
+        DataType::Float32 => floats::<Float32Type>(spelling),
+        DataType::Float64 => floats::<Float64Type>(spelling),
         DataType::Decimal128(precision, scale) => {
-            primitive::<Decimal128Type>(data_type, move |text| {
-                values::decimal(text, precision, scale)
+            primitives::<Decimal128Type>(data_type, move |text| {
+                values::decimal(text, precision, scale).or_else(|| {
+                    let ungrouped = text.iter().copied().filter(|byte| *byte != b',');
+                    let digits = spelling.spark_numbers.then(|| Vec::from_iter(ungrouped))?;
+                    values::decimal(&digits, precision, scale)
+                })
             })
         }
-        DataType::Date32 => primitive::<Date32Type>(data_type, values::date),
-        DataType::Timestamp(..) if dialect.timestamp_formats.is_some() => {
-            return Err(Error::unsupported("timestamp.formats is not supported"));
+        DataType::Date32 => {
+            primitives::<Date32Type>(data_type, move |text| spelling.dates.date(text))
         }
         DataType::Timestamp(_, None) => {
-            primitive::<TimestampMicrosecondType>(data_type, values::timestamp)
+            primitives::<TimestampMicrosecondType>(data_type, move |text| {
+                spelling.timestamps.timestamp(text)
+            })
         }
         DataType::Timestamp(_, Some(_)) => {
-            primitive::<TimestampMicrosecondType>(data_type, values::instant)
+            let timestamps = spelling.timestamps.clone().with_zones();
+            primitives::<TimestampMicrosecondType>(data_type, move |text| {
+                timestamps.timestamp(text)
+            })
         }
-        DataType::Utf8 => Box::new(Strings(StringViewBuilder::new(), Arc::clone(dialect))),
-        DataType::Binary => Box::new(Binaries(BinaryBuilder::new(), dialect.binary_is_base64)),
-        DataType::List(ref element) => nested(Shape::List, std::slice::from_ref(element))?,
-        DataType::Struct(ref fields) => nested(Shape::Struct, fields)?,
-        DataType::Map(ref entry, _) if let DataType::Struct(fields) = entry.data_type() => {
-            nested(Shape::Map, fields)?
-        }
+        DataType::Utf8 => Box::new(Strings(StringViewBuilder::new(), spelling.escape)),
+        DataType::Binary => Box::new(Binaries(BinaryBuilder::new(), spelling.binary_is_base64)),
         _ => Box::new(Unreadable(0)),
+    }
+}
+
+fn integers<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(
+    spelling: &Spelling,
+) -> Box<dyn TextColumn> {
+    match spelling.spark_numbers {
+        true => primitives::<T>(&T::DATA_TYPE, |text| {
+            values::integer(text).filter(|_| !text.contains(&b'.'))
+        }),
+        false => primitives::<T>(&T::DATA_TYPE, values::integer),
+    }
+}
+
+fn floats<T: ArrowPrimitiveType<Native: std::str::FromStr + From<f32>>>(
+    spelling: Arc<Spelling>,
+) -> Box<dyn TextColumn> {
+    primitives::<T>(&T::DATA_TYPE, move |text| {
+        let word = (spelling.float_words.iter()).find(|(word, _)| word.as_bytes() == text);
+        word.map(|(_, value)| T::Native::from(*value))
+            .or_else(|| values::float(text))
     })
 }
 
-fn primitive<T: ArrowPrimitiveType>(
+fn primitives<T: ArrowPrimitiveType>(
     data_type: &DataType,
     parse: impl Fn(&[u8]) -> Option<T::Native> + Send + 'static,
 ) -> Box<dyn TextColumn> {
@@ -100,6 +165,7 @@ fn primitive<T: ArrowPrimitiveType>(
 }
 
 /// An empty field is the usual way to leave a number out, so it is not counted as a fault.
+#[inline]
 fn parsed_or_blank<T>(value: &Option<T>, text: Option<&[u8]>) -> bool {
     value.is_some() || text.is_none_or(<[u8]>::is_empty)
 }
@@ -109,6 +175,7 @@ struct Primitives<T: ArrowPrimitiveType, Parse>(PrimitiveBuilder<T>, Parse);
 impl<T: ArrowPrimitiveType, Parse: Fn(&[u8]) -> Option<T::Native> + Send> TextColumn
     for Primitives<T, Parse>
 {
+    #[inline]
     fn append(&mut self, text: Option<&[u8]>) -> bool {
         let value = text.and_then(&self.1);
         self.0.append_option(value);
@@ -120,7 +187,7 @@ impl<T: ArrowPrimitiveType, Parse: Fn(&[u8]) -> Option<T::Native> + Send> TextCo
     }
 }
 
-/// With whether `t`, `1`, `f` and `0` count.
+/// With whether the short forms count.
 struct Booleans(BooleanBuilder, bool);
 
 impl TextColumn for Booleans {
@@ -135,20 +202,37 @@ impl TextColumn for Booleans {
     }
 }
 
-struct Strings(StringViewBuilder, Arc<Dialect>);
+/// With the escape.
+struct Strings(StringViewBuilder, Option<u8>);
 
-impl TextColumn for Strings {
-    fn append(&mut self, text: Option<&[u8]>) -> bool {
-        let Some(text) = text.map(|text| self.1.unescape(text)) else {
+impl Strings {
+    /// False if some bytes are not UTF-8. They become U+FFFD, as in Java.
+    fn append_checked(&mut self, text: Option<&[u8]>) -> bool {
+        let Some(text) = text.map(|text| values::unescaped(text, self.1)) else {
             self.0.append_null();
             return true;
         };
-        match str::from_utf8(&text) {
-            Ok(valid) => self.0.append_value(valid),
-            // Java shows such bytes as U+FFFD too.
-            Err(_) => self.0.append_value(String::from_utf8_lossy(&text)),
-        }
+        let text = str::from_utf8(&text).map_or_else(|_| String::from_utf8_lossy(&text), Cow::from);
+        self.0.append_value(&text);
+        matches!(text, Cow::Borrowed(_))
+    }
+}
+
+impl TextColumn for Strings {
+    fn append(&mut self, text: Option<&[u8]>) -> bool {
+        self.append_checked(text);
         true
+    }
+
+    fn append_cells(&mut self, cells: &Cells<'_>) -> u64 {
+        let mut faulty = 0;
+        for span in cells.spans {
+            match cells.plain_text.and_then(|text| text.get(span.range())) {
+                Some(value) => self.0.append_value(value),
+                None => faulty += u64::from(!self.append_checked(cells.text.get(span.range()))),
+            }
+        }
+        faulty
     }
 
     fn finish(&mut self) -> Result<ArrayRef> {

@@ -1,33 +1,98 @@
-//! Hive's text files, as LazySimpleSerDe reads them.
+//! Files with a row on each line: Hive's delimited text, CSV and JSON.
 //!
-//! They are not CSV: nothing is quoted, NULL is `\N`, an empty field is an empty string, a blank line
-//! is a row, and a value that does not parse is NULL.
+//! `chunks` fetches and decompresses a file, and `lines` cuts that into blocks of whole lines. Each
+//! [`TextKind`] has a [`RowDecoder`], which finds the values in a block and hands them to `columns`.
+//! A value that does not parse is NULL, as in Hive, and `faults` tells the user so.
 
+mod chunks;
 mod columns;
-mod dialect;
+mod csv;
+mod delimited;
+mod encoding;
+mod faults;
+mod framing;
+pub mod in_memory;
+mod json;
 mod lines;
-mod nested;
+mod nesting;
+mod settings;
+mod spark_options;
+mod times;
 mod values;
 
-use std::collections::VecDeque;
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use lakelet_core::Result;
 use lakelet_core::format::Notices;
 use lakelet_core::scan::{BatchStream, DataFile, FileReader, OpenFile, ReadRequest};
 use lakelet_core::storage::Storage;
 
-use self::columns::TextColumn;
+use self::chunks::Chunks;
 pub(crate) use self::columns::plain_column;
-use self::dialect::{Dialect, Settings};
-use self::lines::Lines;
+use self::faults::Faults;
+use self::framing::Framing;
+use self::lines::{Block, Lines};
+pub(crate) use self::settings::Settings;
+pub(crate) use self::spark_options::check as check_spark_options;
 
 /// A batch ends early at this many bytes of text, so that long lines do not make it huge.
 const MAX_BATCH_BYTES: usize = 16 << 20;
+
+/// Whose rules turn lines into rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TextKind {
+    /// LazySimpleSerDe.
+    Delimited,
+    /// OpenCSVSerde.
+    OpenCsv,
+    /// HCatalog's JsonSerDe.
+    HCatalogJson,
+    /// The JsonSerDe of Hive 3 and later, which differs in keeping binary values in base64.
+    HiveJson,
+    /// The OpenX JsonSerDe.
+    OpenXJson,
+    /// Spark's `csv` source.
+    SparkCsv,
+    /// Spark's `json` source.
+    SparkJson,
+    /// Spark's `text` source, where each line is one string.
+    SparkText,
+}
+
+/// A [`TextKind`] with a table's settings.
+trait Syntax: Debug + Send + Sync {
+    /// For the `wanted` positions among `fields`, in a range that may be the first of its file.
+    fn decoder(
+        self: Arc<Self>,
+        fields: &Fields,
+        wanted: &[usize],
+        starts_file: bool,
+    ) -> Result<Box<dyn RowDecoder>>;
+
+    /// Whether a file of this size can be decoded from any line on.
+    fn can_split(&self, _size: u64) -> bool {
+        true
+    }
+}
+
+trait RowDecoder: Send {
+    /// Adds the rows of some lines to its columns, and counts them.
+    fn decode(&mut self, block: Block<'_>, faults: &mut Faults) -> Result<usize>;
+
+    /// As `decode`, for any rows that only the end of the text completes.
+    fn end(&mut self, _faults: &mut Faults) -> Result<usize> {
+        Ok(0)
+    }
+
+    /// Takes the rows so far.
+    fn take_columns(&mut self) -> Result<Vec<ArrayRef>>;
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct TextReader {
@@ -35,38 +100,78 @@ pub(crate) struct TextReader {
     fields: Fields,
     /// As decoded, which is with string views.
     schema: SchemaRef,
-    dialect: Arc<Dialect>,
+    framing: Framing,
+    syntax: Arc<dyn Syntax>,
+    /// Whether a fault is an error rather than a notice.
+    fails_fast: bool,
     notices: Notices,
 }
 
 impl TextReader {
     pub(crate) fn new(
+        kind: TextKind,
         fields: Fields,
         settings: Settings<'_, '_>,
         notices: &Notices,
     ) -> Result<Self> {
-        let dialect = Arc::new(Dialect::new(settings)?);
-        let decoded = fields.iter().map(|field| {
-            let empty = columns::column(field.data_type(), &dialect)?.finish()?;
-            Ok(Field::new(field.name(), empty.data_type().clone(), true))
-        });
-        let schema = Arc::new(Schema::new(decoded.collect::<Result<Vec<_>>>()?));
+        use TextKind::*;
+        let syntax: Arc<dyn Syntax> = match kind {
+            Delimited => Arc::new(delimited::Dialect::new(settings)?),
+            SparkText => Arc::new(delimited::Dialect::whole_lines()),
+            OpenCsv => Arc::new(csv::OpenCsv::new(settings)?),
+            SparkCsv => Arc::new(csv::SparkCsv::new(settings)?),
+            HCatalogJson | HiveJson | OpenXJson | SparkJson => {
+                Arc::new(json::Rules::new(kind, &fields, settings)?)
+            }
+        };
+        let (framing, fails_fast) = match kind {
+            SparkCsv | SparkJson | SparkText => (
+                Framing::of_spark(settings)?,
+                settings.is("mode", "failfast"),
+            ),
+            _ => (Framing::of_hive(settings)?, false),
+        };
+
+        let all = Vec::from_iter(0..fields.len());
+        let mut decoder = Arc::clone(&syntax).decoder(&fields, &all, true)?;
+        let decoded = (fields.iter().zip(decoder.take_columns()?))
+            .map(|(field, empty)| Field::new(field.name(), empty.data_type().clone(), true));
         Ok(Self {
+            schema: Arc::new(Schema::new(Fields::from_iter(decoded))),
             fields,
-            schema,
-            dialect,
+            framing,
+            syntax,
+            fails_fast,
             notices: notices.clone(),
         })
+    }
+
+    /// The rows in the chunks of a range of the file that notices call `name`.
+    fn rows(&self, chunks: Chunks, request: &ReadRequest, name: String) -> Result<BatchStream> {
+        let starts_file = request.range.start == 0;
+        let batches = Batches {
+            lines: Lines::new(chunks, &request.range, self.framing),
+            decoder: Arc::clone(&self.syntax).decoder(
+                &self.fields,
+                &request.columns,
+                starts_file,
+            )?,
+            faults: Faults::new(self, &request.columns, name),
+            schema: Arc::new(self.schema.project(&request.columns)?),
+            batch_size: request.batch_size.max(1),
+        };
+        let next = async |mut batches: Batches| {
+            let next = batches.next().await?;
+            Result::<_>::Ok(next.map(|next| (stream::iter(next).map(Ok), batches)))
+        };
+        Ok(stream::try_unfold(batches, next).try_flatten().boxed())
     }
 }
 
 #[async_trait]
 impl FileReader for TextReader {
-    /// A range cannot tell which lines are the last, or the second, of its file.
     fn can_split(&self, file: &DataFile) -> bool {
-        self.dialect.header_lines <= 1
-            && self.dialect.footer_lines == 0
-            && !lines::is_compressed(file)
+        self.framing.can_split() && self.syntax.can_split(file.size) && !chunks::is_compressed(file)
     }
 
     async fn open(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<Box<dyn OpenFile>> {
@@ -91,135 +196,45 @@ impl OpenFile for TextFile {
     }
 
     async fn read(self: Box<Self>, request: ReadRequest) -> Result<BatchStream> {
-        let TextReader {
-            fields,
-            schema,
-            dialect,
-            ..
-        } = &self.reader;
-        let wanted = |&position: &usize| {
-            Ok(Wanted {
-                position,
-                values: columns::column(fields[position].data_type(), dialect)?,
-                invalid: 0,
-            })
-        };
-        let decoder = Decoder {
-            lines: Lines::open(&self.storage, &self.file, request.range.clone())?,
-            header_lines: if request.range.start == 0 {
-                dialect.header_lines
-            } else {
-                0
-            },
-            held_back: VecDeque::new(),
-            columns: request.columns.iter().map(wanted).collect::<Result<_>>()?,
-            schema: Arc::new(schema.project(&request.columns)?),
-            batch_size: request.batch_size,
-            file: *self,
-        };
-        let next = async |mut decoder: Decoder| {
-            Ok(decoder.next_batch().await?.map(|batch| (batch, decoder)))
-        };
-        Ok(stream::try_unfold(decoder, next).boxed())
+        let chunks = chunks::of_range(&self.storage, &self.file, &request.range)?;
+        (self.reader).rows(chunks, &request, self.file.location.to_string())
     }
 }
 
-struct Wanted {
-    /// Among the fields of a line.
-    position: usize,
-    values: Box<dyn TextColumn>,
-    /// How many values of this batch did not parse.
-    invalid: u64,
-}
-
-struct Decoder {
-    file: TextFile,
+struct Batches {
     lines: Lines,
-    /// How many are still to be skipped.
-    header_lines: usize,
-    /// The latest lines, which are the footer if the file ends here.
-    held_back: VecDeque<Vec<u8>>,
-    columns: Vec<Wanted>,
+    decoder: Box<dyn RowDecoder>,
+    faults: Faults,
     schema: SchemaRef,
     batch_size: usize,
 }
 
-impl Decoder {
-    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let TextReader {
-            fields,
-            dialect,
-            notices,
-            ..
-        } = &self.file.reader;
+impl Batches {
+    /// Usually one batch; more where one line of JSON holds many rows.
+    async fn next(&mut self) -> Result<Option<Vec<RecordBatch>>> {
         let (mut rows, mut bytes) = (0, 0);
-        while rows < self.batch_size && bytes < MAX_BATCH_BYTES {
-            let Some(mut line) = self.lines.next() else {
-                if self.lines.read_more().await? {
-                    continue;
-                } else {
-                    break;
-                }
-            };
-            if self.header_lines > 0 {
-                self.header_lines -= 1;
-                continue;
+        while rows < self.batch_size && (bytes < MAX_BATCH_BYTES || rows == 0) {
+            if let Some(block) = self.lines.take(self.batch_size - rows) {
+                bytes += block.text.len();
+                rows += self.decoder.decode(block, &mut self.faults)?;
+            } else if !self.lines.read_more().await? {
+                rows += self.decoder.end(&mut self.faults)?;
+                break;
             }
-            let released;
-            if dialect.footer_lines > 0 {
-                self.held_back.push_back(line.to_vec());
-                if self.held_back.len() <= dialect.footer_lines {
-                    continue;
-                }
-                released = self.held_back.pop_front().unwrap_or_default();
-                line = &released;
-            }
-            decode_line(line, fields.len(), dialect, &mut self.columns);
-            (rows, bytes) = (rows + 1, bytes + line.len());
         }
+        self.faults.report()?;
         if rows == 0 {
             return Ok(None);
         }
-
-        for column in self.columns.iter_mut().filter(|column| column.invalid > 0) {
-            let field = &fields[column.position];
-            let topic = format!(
-                "values of `{}` read as NULL for not being {}",
-                field.name(),
-                field.data_type()
-            );
-            notices.tally(
-                topic,
-                std::mem::take(&mut column.invalid),
-                &self.file.file.location.to_string(),
-            );
-        }
-        let arrays = self
-            .columns
-            .iter_mut()
-            .map(|column| column.values.finish())
-            .collect::<Result<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(Some(RecordBatch::try_new_with_options(
+        let all = RecordBatch::try_new_with_options(
             Arc::clone(&self.schema),
-            arrays,
-            &options,
-        )?))
-    }
-}
-
-/// Fields that a short line lacks are NULL, and those beyond the last column are dropped.
-fn decode_line(line: &[u8], field_count: usize, dialect: &Dialect, columns: &mut [Wanted]) {
-    let (mut fields, mut next) = (dialect.split(line, 0), 0);
-    for column in columns {
-        fields.by_ref().take(column.position - next).for_each(drop);
-        next = column.position + 1;
-        let text = if dialect.last_column_takes_rest && next == field_count {
-            fields.rest()
-        } else {
-            fields.next()
-        };
-        column.invalid += u64::from(!column.values.append(dialect.unless_null(text)));
+            self.decoder.take_columns()?,
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        )?;
+        let batch = |first: usize| all.slice(first, self.batch_size.min(rows - first));
+        Ok(Some(
+            (0..rows).step_by(self.batch_size).map(batch).collect(),
+        ))
     }
 }
 
@@ -227,7 +242,6 @@ fn decode_line(line: &[u8], field_count: usize, dialect: &Dialect, columns: &mut
 mod tests {
     use datafusion::arrow::array::AsArray;
     use datafusion::arrow::datatypes::DataType;
-    use futures::TryStreamExt;
     use lakelet_core::scan::{ColumnMapping, MatchBy};
     use lakelet_core::storage::Location;
     use proptest::prelude::*;
@@ -239,16 +253,13 @@ mod tests {
         let scratch = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(scratch.path(), text).unwrap();
         let fields = Fields::from(vec![Field::new("s", DataType::Utf8, true)]);
-        let reader =
-            Arc::new(TextReader::new(fields.clone(), &|_| None, &Notices::default()).unwrap());
+        let (settings, notices) = (Settings(&|_| None), Notices::default());
+        let reader = TextReader::new(TextKind::Delimited, fields.clone(), settings, &notices);
+        let reader = Arc::new(reader.unwrap());
         let location = Location::parse(scratch.path().to_str().unwrap()).unwrap();
         let mapping = Arc::new(ColumnMapping::of_fields(MatchBy::Position, &fields));
-        let file = Arc::new(DataFile::new(
-            location,
-            text.len() as u64,
-            reader.clone(),
-            mapping,
-        ));
+        let file = DataFile::new(location, text.len() as u64, reader.clone(), mapping);
+        let file = Arc::new(file);
 
         cuts.retain(|cut| *cut < file.size);
         cuts.extend([0, u64::MAX]);
@@ -258,21 +269,11 @@ mod tests {
         for range in cuts.windows(2) {
             let mut request = ReadRequest::new(vec![0]);
             (request.range, request.batch_size) = (range[0]..range[1], 2);
-            let batches = reader
-                .open(&file, &storage)
-                .await
-                .unwrap()
-                .read(request)
-                .await
-                .unwrap();
+            let opened = reader.open(&file, &storage).await.unwrap();
+            let batches = opened.read(request).await.unwrap();
             for batch in batches.try_collect::<Vec<_>>().await.unwrap() {
-                rows.extend(
-                    batch
-                        .column(0)
-                        .as_string_view()
-                        .iter()
-                        .map(|value| value.unwrap().to_owned()),
-                );
+                let values = batch.column(0).as_string_view();
+                rows.extend(values.iter().map(|value| value.unwrap().to_owned()));
             }
         }
         rows

@@ -1,9 +1,39 @@
 //! Parses values as Hive does. Each function gives `None` where Hive gives NULL.
+//!
+//! The usual spelling of a number or a date has a quick path, and any other goes the general way.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, TimeZone};
-use datafusion::arrow::array::timezone::Tz;
+use chrono::{Datelike, NaiveDate, NaiveDateTime};
+
+/// So many digits always fit in an `i64`.
+const SAFE_DIGITS: usize = 18;
+const DAYS_FROM_YEAR_1_TO_1970: i32 = 719_163;
+const POWERS_OF_TEN: [i128; 39] = {
+    let (mut powers, mut exponent) = ([1; 39], 1);
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+/// The escape makes the next byte an ordinary one, except in `\n` and `\r`.
+pub(super) fn unescaped(text: &[u8], escape: Option<u8>) -> Cow<'_, [u8]> {
+    let Some(escape) = escape.filter(|escape| text.contains(escape)) else {
+        return text.into();
+    };
+    let (mut plain, mut bytes) = (Vec::with_capacity(text.len()), text.iter().copied());
+    while let Some(byte) = bytes.next() {
+        plain.push(match (byte == escape).then(|| bytes.next()).flatten() {
+            Some(b'n') => b'\n',
+            Some(b'r') => b'\r',
+            escaped => escaped.unwrap_or(byte),
+        });
+    }
+    plain.into()
+}
 
 pub(super) fn boolean(text: &[u8], short_forms: bool) -> Option<bool> {
     match text {
@@ -15,7 +45,22 @@ pub(super) fn boolean(text: &[u8], short_forms: bool) -> Option<bool> {
 }
 
 /// A fraction is cut off. Blanks are not allowed.
+#[inline]
 pub(super) fn integer<T: TryFrom<i64>>(text: &[u8]) -> Option<T> {
+    T::try_from(short_integer(text).or_else(|| any_integer(text))?).ok()
+}
+
+#[inline]
+fn short_integer(text: &[u8]) -> Option<i64> {
+    let (is_negative, digits) = sign(text);
+    if !(1..=SAFE_DIGITS).contains(&digits.len()) {
+        return None;
+    }
+    let magnitude = only_digits(digits)?;
+    Some(if is_negative { -magnitude } else { magnitude })
+}
+
+fn any_integer(text: &[u8]) -> Option<i64> {
     let (is_negative, mut rest) = sign(text);
     let whole = digits(&mut rest);
     if skip(&mut rest, b'.') {
@@ -28,12 +73,11 @@ pub(super) fn integer<T: TryFrom<i64>>(text: &[u8]) -> Option<T> {
     let negated = whole.iter().try_fold(0i64, |sum, digit| {
         sum.checked_mul(10)?.checked_sub(i64::from(digit - b'0'))
     })?;
-    T::try_from(if is_negative {
-        negated
+    if is_negative {
+        Some(negated)
     } else {
-        negated.checked_neg()?
-    })
-    .ok()
+        negated.checked_neg()
+    }
 }
 
 /// Java's syntax, which spells `NaN` and `Infinity` just so, and allows a type suffix.
@@ -48,7 +92,33 @@ pub(super) fn float<T: FromStr>(text: &[u8]) -> Option<T> {
 }
 
 /// The value times ten to the `scale`, rounded half away from zero.
+#[inline]
 pub(super) fn decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
+    short_decimal(text, precision, scale).or_else(|| any_decimal(text, precision, scale))
+}
+
+/// One with no exponent, that needs no rounding.
+#[inline]
+fn short_decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
+    let (is_negative, text) = sign(text);
+    if text.len() > SAFE_DIGITS || !text.first()?.is_ascii_digit() {
+        return None;
+    }
+    let (mut unscaled, mut places) = (0i64, None);
+    for (position, byte) in text.iter().enumerate() {
+        match byte.wrapping_sub(b'0') {
+            digit @ ..10 => unscaled = unscaled * 10 + i64::from(digit),
+            _ if *byte == b'.' && places.is_none() => places = Some(text.len() - position - 1),
+            _ => return None,
+        }
+    }
+    let padding = (usize::try_from(scale).ok()?).checked_sub(places.unwrap_or(0))?;
+    let limit = POWERS_OF_TEN.get(usize::from(precision).checked_sub(padding)?)?;
+    let signed = if is_negative { -unscaled } else { unscaled };
+    (i128::from(unscaled) < *limit).then(|| i128::from(signed) * POWERS_OF_TEN[padding])
+}
+
+fn any_decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
     let (is_negative, mut rest) = sign(text.trim_ascii());
     let whole = digits(&mut rest);
     let fraction = if skip(&mut rest, b'.') {
@@ -87,36 +157,31 @@ pub(super) fn decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
 }
 
 /// Days since 1970. A time of day after the date is dropped.
+#[inline]
 pub(super) fn date(text: &[u8]) -> Option<i32> {
-    let (time, rest) = date_time(text)?;
-    let days = (time.date() - DateTime::UNIX_EPOCH.date_naive()).num_days();
-    rest.is_empty().then_some(days as i32)
-}
-
-/// Microseconds since 1970, on the wall clock.
-pub(super) fn timestamp(text: &[u8]) -> Option<i64> {
-    let (time, rest) = date_time(text)?;
-    rest.is_empty().then(|| time.and_utc().timestamp_micros())
-}
-
-/// Microseconds since 1970, from a time and its zone. With no zone it is in UTC.
-pub(super) fn instant(text: &[u8]) -> Option<i64> {
-    let (time, rest) = date_time(text)?;
-    let zone = match rest.trim_ascii() {
-        b"" | b"Z" => "UTC",
-        zone => str::from_utf8(zone).ok()?,
+    let day = match text {
+        [_, _, _, _, b'-', _, _, b'-', _, _] if let Some(day) = padded_date(text) => day,
+        _ => date_time(text)
+            .filter(|(_, rest)| rest.is_empty())?
+            .0
+            .date(),
     };
-    Some(
-        zone.parse::<Tz>()
-            .ok()?
-            .from_local_datetime(&time)
-            .earliest()?
-            .timestamp_micros(),
-    )
+    Some(days_since_1970(day))
+}
+
+#[inline]
+fn padded_date(text: &[u8]) -> Option<NaiveDate> {
+    let (month, day) = (only_digits(&text[5..7])?, only_digits(&text[8..10])?);
+    NaiveDate::from_ymd_opt(only_digits(&text[..4])? as i32, month as u32, day as u32)
+}
+
+#[inline]
+pub(super) fn days_since_1970(day: NaiveDate) -> i32 {
+    day.num_days_from_ce() - DAYS_FROM_YEAR_1_TO_1970
 }
 
 /// `yyyy-m-d`, perhaps with `h:m`, seconds and up to nine more digits; and the text after that.
-fn date_time(text: &[u8]) -> Option<(NaiveDateTime, &[u8])> {
+pub(super) fn date_time(text: &[u8]) -> Option<(NaiveDateTime, &[u8])> {
     let mut rest = text.trim_ascii();
     let year = Some(digits(&mut rest))
         .filter(|year| year.len() == 4)
@@ -157,6 +222,16 @@ fn number(digits: &[u8]) -> u32 {
         .fold(0, |sum, digit| sum * 10 + u32::from(digit - b'0'))
 }
 
+/// The value of at most [`SAFE_DIGITS`] bytes, if all are digits.
+#[inline]
+fn only_digits(text: &[u8]) -> Option<i64> {
+    text.iter().try_fold(0, |sum, byte| {
+        let digit = byte.wrapping_sub(b'0');
+        (digit < 10).then(|| sum * 10 + i64::from(digit))
+    })
+}
+
+#[inline]
 fn sign(text: &[u8]) -> (bool, &[u8]) {
     match text {
         [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),
@@ -197,11 +272,16 @@ mod tests {
         }
 
         #[test]
-        fn timestamps_round_trip(micros in -62_135_596_800_000_000..253_402_300_800_000_000i64) {
-            let text = DateTime::from_timestamp_micros(micros).unwrap().naive_utc().to_string();
-            prop_assert_eq!(timestamp(text.as_bytes()), Some(micros));
-            prop_assert_eq!(instant(format!("{text} +01:00").as_bytes()), Some(micros - 3_600_000_000));
-            prop_assert_eq!(date(text.as_bytes()).map(i64::from), Some(micros.div_euclid(86_400_000_000)));
+        fn quick_paths_agree_with_the_general_ones(
+            number in "[+-]?[0-9]{0,20}(\\.[0-9.]{0,4})?",
+            precision in 4..=38u8,
+            scale in 0..=4i8,
+            day in "[0-9]{4}-[01][0-9]-[0-3][0-9 ]",
+        ) {
+            let (number, day) = (number.as_bytes(), day.as_bytes());
+            prop_assert_eq!(integer(number), any_integer(number));
+            prop_assert_eq!(decimal(number, precision, scale), any_decimal(number, precision, scale));
+            prop_assert_eq!(date(day), date_time(day).map(|(time, _)| days_since_1970(time.date())));
         }
 
         #[test]
@@ -209,7 +289,7 @@ mod tests {
             let text = text.as_bytes();
             prop_assert!(decimal(text, 38, 10).is_none_or(|value| value.abs() < 10i128.pow(38)));
             prop_assert!(integer::<i8>(text).is_none() || float::<f64>(text).is_some());
-            prop_assert_eq!(date(text).is_some(), timestamp(text).is_some());
+            prop_assert!(date(text).is_none() || date_time(text).is_some());
         }
     }
 }
