@@ -7,8 +7,12 @@ import pytest
 from hive_metastore.ttypes import Database
 
 from peers import process
+from peers.azurite import start_azurite
+from peers.hdfs import start_hdfs
 from peers.lakelet import Lakelet
 from peers.metastore import start_metastore
+from peers.minio import start_minio
+from peers.moto import start_moto
 from peers.paimon import JavaPaimon
 from peers.sail import Sail
 from peers.spark import start_spark
@@ -53,9 +57,33 @@ def spark(tmp_path_factory, metastore):
 
 
 @pytest.fixture(scope="session")
-def trino(tmp_path_factory, metastore):
-    with start_trino(tmp_path_factory.mktemp("trino"), metastore) as trino:
+def trino(tmp_path_factory, metastore, minio, moto):
+    with start_trino(tmp_path_factory.mktemp("trino"), metastore, (minio, moto)) as trino:
         yield trino
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with start_minio(tmp_path_factory.mktemp("minio")) as minio:
+        yield minio
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    with start_moto(tmp_path_factory.mktemp("moto")) as moto:
+        yield moto
+
+
+@pytest.fixture(scope="session")
+def hdfs(tmp_path_factory):
+    with start_hdfs(tmp_path_factory.mktemp("hdfs")) as hdfs:
+        yield hdfs
+
+
+@pytest.fixture(scope="session")
+def azurite(tmp_path_factory):
+    with start_azurite(tmp_path_factory.mktemp("azurite")) as azurite:
+        yield azurite
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,8 @@
 import json
 import os
 import subprocess
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -18,10 +19,15 @@ class Lakelet:
     binary: Path
     home: Path
     arguments: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     def on(self, uri: str, schema: str = "default") -> "Lakelet":
         """The same binary, with a schema of that metastore as its default."""
         return replace(self, arguments=(uri, "--default-schema", schema))
+
+    def with_variables(self, **variables: str) -> "Lakelet":
+        """The same binary, with more in its environment."""
+        return replace(self, variables={**self.variables, **variables})
 
     def query(self, *statements: str) -> list[Row]:
         """Runs the statements, and returns all the rows printed, with exact numbers."""
@@ -49,8 +55,9 @@ class Lakelet:
         )
 
     def environment(self) -> dict[str, str]:
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("LAKELET_")}
-        return inherited | {"LAKELET_HOME": str(self.home)}
+        settings = ("LAKELET_", "HADOOP_")
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(settings)}
+        return inherited | {"LAKELET_HOME": str(self.home), **self.variables}
 
 
 def parse_rows(jsonl: str) -> list[Row]:

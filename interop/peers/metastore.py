@@ -1,12 +1,11 @@
 """The Hive Metastore 2.3 that ships among Spark's jars, on an embedded Derby database."""
 
-import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
 
 from hive_metastore import ThriftHiveMetastore
 from thrift.protocol.TBinaryProtocol import TBinaryProtocolAccelerated
@@ -44,22 +43,19 @@ def start_metastore(folder: Path, *, framed: bool = False) -> Iterator[Metastore
     metastore = Metastore(process.free_port(), folder / "warehouse")
     metastore.warehouse.mkdir(parents=True)
 
-    # Hive finds its settings on the class path, so they share a folder with our two classes.
+    # Hive finds its settings on the class path, so they share a folder with our classes.
     classes = folder / "classes"
     _write_settings(classes, folder / "derby", metastore.warehouse, framed)
     jars = installed.spark_jars()
     sources = sorted((Path(__file__).parent / "java").glob("*.java"))
     process.run(["javac", "-proc:none", "-cp", jars, "-d", classes, *sources], folder)
 
-    def is_ready() -> bool:
-        socket.create_connection(("127.0.0.1", metastore.port)).close()
-        return True
-
     java = ["java", *process.JVM_OPTIONS, "-Xmx1g", "-XX:+UseSerialGC"]
     # Unless it is given this, Hive sets up a logger whose jar Spark leaves out.
     java += [f"-Dlog4j.configurationFile={classes}/log4j2.properties"]
     java += ["-Dderby.system.durability=test", "-cp", f"{classes}:{jars}"]
     command = [*java, "Metastore", "-p", str(metastore.port)]
+    is_ready = partial(process.is_listening, metastore.port)
     with process.serve("the Hive Metastore", command, folder, is_ready):
         yield metastore
 
@@ -85,8 +81,6 @@ def _write_settings(folder: Path, database: Path, warehouse: Path, framed: bool)
         # Iceberg and Paimon drop and reorder columns, which Hive takes for a change of type.
         "hive.metastore.disallow.incompatible.col.type.changes": "false",
     }
-    properties = "".join(
-        f"<property><name>{name}</name><value>{escape(value)}</value></property>\n"
-        for name, value in settings.items()
-    )
-    (folder / "hive-site.xml").write_text(f"<configuration>\n{properties}</configuration>\n")
+    # It has no client for these, and needs none to keep their records.
+    settings |= {f"fs.{scheme}.impl": "EmptyFileSystem" for scheme in ["s3", "s3a"]}
+    process.write_hadoop_settings(folder / "hive-site.xml", settings)

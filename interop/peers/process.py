@@ -1,12 +1,15 @@
 """Runs programs and servers, and reports their own output when they fail."""
 
+import os
 import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
+from xml.sax.saxutils import escape
 
 Command = Sequence[str | Path]
 
@@ -36,13 +39,23 @@ def run(command: Command, folder: Path, stdin: str = "") -> str:
 
 @contextmanager
 def serve(
-    name: str, command: Command, folder: Path, is_ready: Callable[[], bool]
+    name: str,
+    command: Command,
+    folder: Path,
+    is_ready: Callable[[], bool],
+    variables: Mapping[str, str] | None = None,
 ) -> Iterator[None]:
     """Keeps a server running in `folder`. `is_ready` may raise OSError to say "not yet"."""
-    log = folder / "server.log"
+    folder.mkdir(parents=True, exist_ok=True)
+    log, environment = folder / "server.log", {**os.environ, **(variables or {})}
     with log.open("wb") as output:
         server = subprocess.Popen(
-            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
         )
     try:
         deadline = time.monotonic() + TIMEOUT_SECONDS
@@ -63,6 +76,25 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+@contextmanager
+def closed_port() -> Iterator[int]:
+    """A port that refuses connections, and that nothing else can take meanwhile."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def http_status(port: int, path: str) -> int:
+    with closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().status
+
+
 def unwind_on_termination() -> None:
     """Treats SIGTERM and SIGHUP like Ctrl-C, so that servers are stopped on the way out."""
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -72,6 +104,15 @@ def unwind_on_termination() -> None:
 def write_properties(path: Path, properties: Mapping[str, object]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+
+
+def write_hadoop_settings(path: Path, settings: Mapping[str, str]) -> None:
+    properties = "".join(
+        f"<property><name>{name}</name><value>{escape(value)}</value></property>\n"
+        for name, value in settings.items()
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"<configuration>\n{properties}</configuration>\n")
 
 
 def _answers(is_ready: Callable[[], bool]) -> bool:

@@ -1,4 +1,7 @@
-"""A one-node Trino, with the catalogs `hive`, `iceberg` and `delta` on one metastore."""
+"""A one-node Trino, with the catalogs `hive`, `iceberg` and `delta` on one metastore.
+
+Given MinIO and moto, it also reaches `s3://`, and has `glue_iceberg` and `glue_delta`.
+"""
 
 import json
 from collections.abc import Iterator
@@ -11,6 +14,8 @@ from trino.dbapi import connect
 
 from peers import installed, process
 from peers.metastore import Metastore
+from peers.minio import KEY_ID, SECRET, Minio
+from peers.moto import Moto
 from peers.rows import Row
 
 PLUGINS = ["hive", "iceberg", "delta-lake"]
@@ -48,7 +53,9 @@ class Trino:
 
 
 @contextmanager
-def start_trino(folder: Path, metastore: Metastore) -> Iterator[Trino]:
+def start_trino(
+    folder: Path, metastore: Metastore, aws: tuple[Minio, Moto] | None = None
+) -> Iterator[Trino]:
     trino = Trino(process.free_port())
     home = installed.peer("trino/opt/trino-server")
 
@@ -56,7 +63,9 @@ def start_trino(folder: Path, metastore: Metastore) -> Iterator[Trino]:
     (folder / "plugin").mkdir(parents=True)
     for plugin in PLUGINS:
         (folder / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
-    _write_settings(folder / "etc", trino, metastore)
+    _write_settings(folder / "etc", trino)
+    for name, catalog in _catalogs(metastore, aws).items():
+        process.write_properties(folder / "etc" / "catalog" / f"{name}.properties", catalog)
 
     def is_ready() -> bool:
         with closing(HTTPConnection("127.0.0.1", trino.port, timeout=10)) as connection:
@@ -71,7 +80,7 @@ def start_trino(folder: Path, metastore: Metastore) -> Iterator[Trino]:
         yield trino
 
 
-def _write_settings(folder: Path, trino: Trino, metastore: Metastore) -> None:
+def _write_settings(folder: Path, trino: Trino) -> None:
     server = {
         "coordinator": "true",
         "node-scheduler.include-coordinator": "true",
@@ -86,6 +95,25 @@ def _write_settings(folder: Path, trino: Trino, metastore: Metastore) -> None:
     }
     process.write_properties(folder / "config.properties", server)
 
-    shared = {"hive.metastore.uri": metastore.uri, "hive.metastore-timeout": "120s"}
-    for name, catalog in CATALOGS.items():
-        process.write_properties(folder / "catalog" / f"{name}.properties", catalog | shared)
+
+def _catalogs(metastore: Metastore, aws: tuple[Minio, Moto] | None) -> dict[str, dict[str, str]]:
+    hms = {"hive.metastore.uri": metastore.uri, "hive.metastore-timeout": "120s"}
+    if aws is None:
+        return {name: catalog | hms for name, catalog in CATALOGS.items()}
+
+    minio, moto = aws
+    s3 = {
+        "hive.s3.endpoint": minio.endpoint,
+        "hive.s3.region": "us-east-1",
+        "hive.s3.path-style-access": "true",
+        "hive.s3.aws-access-key": KEY_ID,
+        "hive.s3.aws-secret-key": SECRET,
+    }
+    glue = {
+        "hive.metastore.glue.endpoint-url": moto.endpoint,
+        "hive.metastore.glue.region": "us-east-1",
+    }
+    return {name: catalog | s3 | hms for name, catalog in CATALOGS.items()} | {
+        "glue_iceberg": CATALOGS["iceberg"] | s3 | glue | {"iceberg.catalog.type": "glue"},
+        "glue_delta": CATALOGS["delta"] | s3 | glue | {"hive.metastore": "glue"},
+    }

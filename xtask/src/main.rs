@@ -10,6 +10,7 @@ mod peers;
 mod workspace;
 
 use std::ffi::OsString;
+use std::path::{PathBuf, absolute};
 
 use anyhow::Result;
 use clap::Parser;
@@ -47,6 +48,12 @@ enum Task {
     Bench(Bench),
     /// Time scans of a delimited text table, beside DuckDB's CSV reader
     BenchText(BenchText),
+    /// Time a scan of 1,000 small files on MinIO, with 30 ms added to each request
+    BenchLatency {
+        /// Time this lakelet binary instead of a release build
+        #[arg(long, value_name = "PATH")]
+        binary: Option<PathBuf>,
+    },
     /// Check the Python code with ruff and mypy
     LintPython {
         /// Format the code, and apply ruff's safe fixes
@@ -68,6 +75,7 @@ fn main() -> Result<()> {
             .hand_over(),
         Task::Bench(bench) => bench.run(),
         Task::BenchText(bench) => bench.run(),
+        Task::BenchLatency { binary } => bench_latency(binary),
         Task::LintPython { fix } => lint_python(fix),
     }
 }
@@ -75,7 +83,7 @@ fn main() -> Result<()> {
 fn interop(pytest_args: &[OsString]) -> Result<()> {
     let peers = Peers::install(Peer::ALL)?;
     let binary = match std::env::var_os("LAKELET_BINARY") {
-        Some(path) => std::path::absolute(path)?,
+        Some(path) => absolute(path)?,
         None => workspace::build(&[])?.executable("lakelet")?,
     };
     peers
@@ -95,6 +103,15 @@ fn services(trino: bool) -> Result<()> {
         .python("peers")
         .args(trino.then_some("--trino"))
         .hand_over()
+}
+
+fn bench_latency(binary: Option<PathBuf>) -> Result<()> {
+    let peers = Peers::install(&[Peer::Python, Peer::Minio])?;
+    let binary = match binary {
+        Some(path) => absolute(path)?,
+        None => workspace::build(&["--release"])?.executable("lakelet")?,
+    };
+    peers.python("bench.latency").arg(binary).hand_over()
 }
 
 fn lint_python(fix: bool) -> Result<()> {

@@ -12,6 +12,11 @@ use crate::workspace;
 /// The last Trino that runs on Java 17.
 const TRINO: &str = "trino-server=434";
 
+const MINIO: &str = "minio-server=2025.01.20.14.49.07";
+
+/// Later releases need Node.js 22.
+const AZURITE: &str = "azurite@3.35.0";
+
 /// This old release of Apache's Python package carries the jar of Java Paimon 0.9.
 const PYPAIMON_WITH_JAR: &str = "0.2.0";
 
@@ -22,15 +27,26 @@ pub enum Peer {
     Python,
     /// A Python environment for Sail, whose client cannot be installed beside Spark.
     Sail,
-    /// The Trino server.
+    /// The Trino server, whose jars also hold HDFS.
     Trino,
     /// Java Paimon. It is fetched with the pip of [`Peer::Python`].
     Paimon,
+    /// The MinIO server, for S3.
+    Minio,
+    /// Microsoft's emulator of Azure Storage.
+    Azurite,
 }
 
 impl Peer {
     /// Every peer, in an order in which they can be installed.
-    pub const ALL: &[Peer] = &[Peer::Python, Peer::Sail, Peer::Trino, Peer::Paimon];
+    pub const ALL: &[Peer] = &[
+        Peer::Python,
+        Peer::Sail,
+        Peer::Trino,
+        Peer::Paimon,
+        Peer::Minio,
+        Peer::Azurite,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -38,6 +54,8 @@ impl Peer {
             Peer::Sail => "sail",
             Peer::Trino => "trino",
             Peer::Paimon => "paimon",
+            Peer::Minio => "minio",
+            Peer::Azurite => "azurite",
         }
     }
 
@@ -51,6 +69,8 @@ impl Peer {
             Peer::Python | Peer::Sail => fs::read_to_string(self.requirements())?,
             Peer::Trino => TRINO.to_owned(),
             Peer::Paimon => PYPAIMON_WITH_JAR.to_owned(),
+            Peer::Minio => MINIO.to_owned(),
+            Peer::Azurite => AZURITE.to_owned(),
         })
     }
 }
@@ -107,8 +127,10 @@ impl Peers {
         }
         match peer {
             Peer::Python | Peer::Sail => install_environment(&home, &peer.requirements())?,
-            Peer::Trino => install_trino(&home)?,
+            Peer::Trino => install_from_conda(&home, TRINO)?,
             Peer::Paimon => self.install_paimon(&home)?,
+            Peer::Minio => install_from_conda(&home, MINIO)?,
+            Peer::Azurite => install_from_npm(&home, AZURITE)?,
         }
         Ok(fs::write(stamp, versions)?)
     }
@@ -142,11 +164,19 @@ fn install_environment(home: &Path, requirements: &Path) -> Result<()> {
         .run()
 }
 
-fn install_trino(home: &Path) -> Result<()> {
-    // Without its dependencies it runs on the system's Java, as the other peers do.
+fn install_from_npm(home: &Path, package: &str) -> Result<()> {
+    command("npm")
+        .args(["install", "--loglevel=error", "--no-audit", "--no-fund"])
+        .args(["--ignore-scripts", package, "--prefix"])
+        .arg(home)
+        .run()
+}
+
+fn install_from_conda(home: &Path, package: &str) -> Result<()> {
+    // Without its dependencies Trino runs on the system's Java, as the other peers do.
     command("micromamba")
         .args(["create", "--quiet", "--yes", "--no-deps"])
-        .args(["--channel", "conda-forge", TRINO, "--prefix"])
+        .args(["--channel", "conda-forge", package, "--prefix"])
         .arg(home)
         .run()
 }

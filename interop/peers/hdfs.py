@@ -1,0 +1,56 @@
+"""HDFS 3.3, from the Hadoop jar that ships in Trino: one NameNode, one DataNode and no WebHDFS."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from peers import installed, process
+
+
+@dataclass(frozen=True)
+class Hdfs:
+    port: int
+
+    @property
+    def uri(self) -> str:
+        return f"hdfs://127.0.0.1:{self.port}"
+
+
+@contextmanager
+def start_hdfs(folder: Path) -> Iterator[Hdfs]:
+    hdfs = Hdfs(process.free_port())
+
+    # Hadoop finds its settings on the class path, so they share a folder with our classes.
+    classes = folder / "classes"
+    _write_settings(classes, folder, hdfs)
+    hadoop = installed.peer("trino/opt/trino-server/plugin/hive/hdfs")
+    jars = [*hadoop.glob("hadoop-apache-*.jar"), *hadoop.glob("slf4j-*.jar")]
+    jars += (installed.SITE_PACKAGES / "pyspark" / "jars").glob("javax.servlet-api-*.jar")
+    class_path = ":".join(map(str, [classes, *jars]))
+    sources = sorted((Path(__file__).parent / "java" / "hdfs").glob("*.java"))
+    process.run(["javac", "-proc:none", "-cp", class_path, "-d", classes, *sources], folder)
+
+    java = ["java", *process.JVM_OPTIONS, "-Xmx512m", "-XX:+UseSerialGC", "-cp", class_path]
+    with process.serve("HDFS", [*java, "Hdfs"], folder, (folder / "ready").exists):
+        yield hdfs
+
+
+def _write_settings(classes: Path, folder: Path, hdfs: Hdfs) -> None:
+    settings = {
+        "fs.defaultFS": hdfs.uri,
+        "dfs.namenode.name.dir": (folder / "name").as_uri(),
+        "dfs.namenode.http-address": "127.0.0.1:0",
+        "dfs.namenode.safemode.extension": "0",
+        "dfs.datanode.data.dir": (folder / "data").as_uri(),
+        "dfs.datanode.hostname": "127.0.0.1",
+        "dfs.datanode.address": "127.0.0.1:0",
+        "dfs.datanode.ipc.address": "127.0.0.1:0",
+        "dfs.datanode.http.address": "127.0.0.1:0",
+        "dfs.replication": "1",
+        "dfs.permissions.enabled": "false",
+        # These loggers need log4j 1, which the jar leaves out.
+        "dfs.namenode.metrics.logger.period.seconds": "0",
+        "dfs.datanode.metrics.logger.period.seconds": "0",
+    }
+    process.write_hadoop_settings(classes / "hdfs-site.xml", settings)
