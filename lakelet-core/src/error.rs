@@ -186,6 +186,15 @@ impl From<Error> for DataFusionError {
     }
 }
 
+impl From<Error> for object_store::Error {
+    fn from(error: Error) -> Self {
+        Self::Generic {
+            store: "Lakelet",
+            source: Box::new(error),
+        }
+    }
+}
+
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         if let Some(ours) = Self::find_in(&error) {

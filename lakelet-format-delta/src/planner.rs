@@ -56,6 +56,10 @@ impl FilePlanner for DeltaPlanner {
             .filter(|(_, file)| passing[file.partition])
             .collect();
 
+        let failing = passing.iter().filter(|passes| !**passes);
+        request.skipped.add_partitions(failing.count());
+        request.skipped.add_files(files.list.len() - wanted.len());
+
         let rows = files.statistics.rows();
         let statistics: Vec<_> = (self.bounded_columns(request, wanted.len()).into_iter())
             .map(|column| {

@@ -216,12 +216,19 @@ impl FilePlanner for HiveTable {
             self.layout.partition_keys.clone(),
             request.partition_filter.clone(),
         );
+        let skipped = request.skipped.clone();
         // On an error all stay: the shared scan applies the filter again, and reports it.
         let filter = PartitionFilter::new(move |partitions| {
             let columns = partition_values::typed(&keys, partitions, |_, _| {});
-            columns
+            let verdicts = columns
                 .and_then(|columns| conditions.matches(partitions.len(), &columns))
-                .unwrap_or_default()
+                .unwrap_or_default();
+            let failing = partitions
+                .iter()
+                .zip(&verdicts)
+                .filter(|(_, passes)| !**passes);
+            failing.for_each(|(values, _)| skipped.add_partition(values));
+            verdicts
         })
         .implying(&self.layout.partition_keys, request.filters);
         let mut folders = match &self.layout.projection {

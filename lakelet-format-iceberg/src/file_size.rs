@@ -37,8 +37,8 @@ struct RealSize(u64);
 
 impl SizeCheckingReader {
     async fn real_size(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<RealSize> {
-        // Parquet ends in a marker, so a footer that is found proves the size.
-        if self.file_type == FileType::Parquet && self.inner.open(file, storage).await.is_ok() {
+        // A footer that is found proves the size.
+        if self.file_type != FileType::Avro && self.inner.open(file, storage).await.is_ok() {
             return Ok(RealSize(file.size));
         }
         let size = storage.head(&file.location).await?.size;

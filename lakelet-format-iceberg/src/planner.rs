@@ -56,8 +56,14 @@ impl FilePlanner for SnapshotPlanner {
             filter.is_none_or(|filter| filter.passes_some_of(&manifest.partitions))
         };
         let manifests = manifest::manifests_of(table, snapshot).await?;
-        let (of_deletes, of_data): (Vec<_>, Vec<_>) =
-            (manifests.iter().filter(may_matter)).partition(|manifest| manifest.holds_deletes);
+        let (kept, skipped): (Vec<_>, Vec<_>) = manifests.iter().partition(may_matter);
+        let (of_deletes, of_data): (Vec<_>, Vec<_>) = kept
+            .into_iter()
+            .partition(|manifest| manifest.holds_deletes);
+        let skipped = skipped.iter().filter(|manifest| !manifest.holds_deletes);
+        for counts in skipped.filter_map(|manifest| manifest.counts) {
+            (request.skipped).add_files(counts.added.saturating_add(counts.existing) as usize);
+        }
 
         let deletes = DeleteIndex::load(table, of_deletes).await?;
         let mut files = Vec::new();
@@ -65,7 +71,14 @@ impl FilePlanner for SnapshotPlanner {
         while let Some(manifest) = manifests.try_next().await? {
             let constants = self.identity_columns(table.metadata.spec(manifest.spec_id)?);
             let filter = &filters[&manifest.spec_id];
-            for listed in manifest.files().filter(|it| filter.passes(&it.partition)) {
+            for listed in manifest.files() {
+                if !filter.passes(&listed.partition) {
+                    request.skipped.add_files(1);
+                    request
+                        .skipped
+                        .add_partition((manifest.spec_id, &listed.partition));
+                    continue;
+                }
                 let mut file = file_size::data_file(table, &listed, &self.columns.mapping)?;
                 file.constants = self.constants(&listed, &constants)?;
                 file.bounds = (request.columns.iter())

@@ -153,6 +153,15 @@ impl Version {
         .context(|| cannot_read(&file))
     }
 
+    /// How many data files it has beside those of some splits.
+    pub(crate) async fn files_beside(&self, splits: &[DataSplit]) -> Result<usize> {
+        let live =
+            |it: &ManifestFileMeta| it.num_added_files().saturating_sub(it.num_deleted_files());
+        let all = (self.manifests().await?.iter().map(live)).fold(0, i64::saturating_add);
+        let given = splits.iter().map(|split| split.data_files().len()).sum();
+        Ok(usize::try_from(all).unwrap_or(0).saturating_sub(given))
+    }
+
     /// The files, in the smallest groups that can be read apart.
     pub(crate) async fn splits(&self, wanted: Wanted) -> Result<Arc<Vec<DataSplit>>> {
         let Some(snapshot) = &self.snapshot else {

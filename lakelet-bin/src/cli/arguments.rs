@@ -81,6 +81,8 @@ pub(super) struct Arguments {
 pub(super) enum Command {
     /// Create example tables in the embedded catalog, and join them
     Demo,
+    /// Try each catalog, its warehouse and each scoped secret, and say what is wrong
+    Doctor,
     /// List the metastores and table formats in this build
     Plugins,
     /// Show or check the configuration

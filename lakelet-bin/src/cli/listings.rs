@@ -28,7 +28,11 @@ pub(super) fn settings(config: &Config, output: Output) -> Outcome {
     print(["key", "value", "origin"], &rows, output)
 }
 
-fn print(names: [&str; 3], rows: &[[String; 3]], mut output: Output) -> Outcome {
+pub(super) fn print<const N: usize>(
+    names: [&str; N],
+    rows: &[[String; N]],
+    mut output: Output,
+) -> Outcome {
     let columns = names.into_iter().enumerate().map(|(index, name)| {
         let values = StringArray::from_iter_values(rows.iter().map(|row| &row[index]));
         (name, Arc::new(values) as ArrayRef)

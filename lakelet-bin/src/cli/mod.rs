@@ -10,6 +10,7 @@
 
 mod arguments;
 mod demo;
+mod doctor;
 mod listings;
 mod output;
 mod runner;
@@ -57,6 +58,7 @@ fn run(arguments: &Arguments, signals: Signals) -> Outcome {
         Some(Command::Config(ConfigCommand::Check)) => {
             config().map(|_| say("The configuration is valid."))
         }
+        Some(Command::Doctor) => doctor::run(&runner()?, output()?),
         Some(Command::Demo) => demo::run(config()?.data_dir(), &runner()?, output()?),
         None if arguments.scripts.is_empty() && std::io::stdin().is_terminal() => {
             if arguments.output.is_some() {

@@ -75,7 +75,10 @@ impl Runner {
     }
 
     /// Dropping the work, as a signal makes this do, cancels it.
-    fn wait<T, E: Into<Error>>(&self, work: impl Future<Output = Result<T, E>>) -> Outcome<T> {
+    pub(super) fn wait<T, E: Into<Error>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Outcome<T> {
         self.handle.block_on(async {
             tokio::select! {
                 biased;

@@ -24,6 +24,7 @@ mod paimon;
 mod pruning;
 #[cfg(feature = "hms")]
 mod real_hms;
+mod s3;
 mod scan;
 mod slt;
 mod statements;

@@ -20,6 +20,7 @@ pub(crate) struct Catalog {
     pub(crate) name: String,
     pub(crate) default_schema: String,
     metastore: Arc<dyn Metastore>,
+    warehouse_location: Option<String>,
     read_only: bool,
 }
 
@@ -34,6 +35,7 @@ impl Catalog {
                 .unwrap_or(Self::DEFAULT_SCHEMA)
                 .to_lowercase(),
             metastore: options.build_metastore()?,
+            warehouse_location: options.text("warehouse_location").map(str::to_owned),
             read_only: all_read_only || options.flag("read_only")? == Some(true),
         })
     }
@@ -47,6 +49,14 @@ impl Catalog {
             ));
         }
         Ok(self.metastore.as_ref())
+    }
+
+    /// Where the tables of a schema usually are, if that is known.
+    pub(crate) async fn warehouse(&self, schema: &str) -> Result<Option<String>> {
+        match (self.warehouse_location.clone()).or_else(|| self.metastore.default_warehouse()) {
+            Some(folder) => Ok(Some(folder)),
+            None => Ok((self.metastore.get_database(schema).await?).and_then(|it| it.location)),
+        }
     }
 
     /// In order.

@@ -299,7 +299,7 @@ mod tests {
             ("LAKELET_BIN", "x"),
         ];
         let config = Config::builder()
-            .toml("[engine]\nthreads = 5\nmemory_limit = '1GiB'\n[secrets.S]\nkey_id = 'a'\nsecret = 'hush'", "a.toml")
+            .toml("[engine]\nthreads = 5\nmemory_limit = '1GiB'\n[secrets.S]\ntype = 's3'\nkey_id = 'a'\nsecret = 'hush'", "a.toml")
             .environment(variables.into_iter().map(|(name, value)| (name.into(), value.into())))
             .build()
             .unwrap();

@@ -4,7 +4,7 @@ mod catalog;
 mod layers;
 mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use datafusion::arrow::array::timezone::Tz;
@@ -12,7 +12,8 @@ use datafusion::arrow::array::timezone::Tz;
 pub use self::catalog::CatalogOptions;
 pub use self::layers::ConfigBuilder;
 use self::layers::Setting;
-pub(crate) use self::values::MAX_THREADS;
+pub(crate) use self::values::{MAX_THREADS, flag};
+use crate::storage::Secret;
 use crate::{Context, Error, Result, plugin};
 
 const TOP_KEYS: [&str; 6] = [
@@ -24,18 +25,6 @@ const TOP_KEYS: [&str; 6] = [
     "secrets",
 ];
 const ENGINE_KEYS: [&str; 4] = ["memory_limit", "threads", "spill_dir", "time_zone"];
-const SECRET_KEYS: [&str; 9] = [
-    "type",
-    "key_id",
-    "secret",
-    "session_token",
-    "region",
-    "url_style",
-    "use_ssl",
-    "endpoint",
-    "scope",
-];
-const SECRET_TYPES: [&str; 3] = ["s3", "gcs", "azure"];
 
 /// Checked settings, from which an engine is built.
 #[derive(Clone, Debug, Default)]
@@ -49,6 +38,7 @@ pub struct Config {
     pub(crate) time_zone: String,
     pub(crate) data_dir: Option<PathBuf>,
     pub(crate) catalogs: Vec<CatalogOptions>,
+    pub(crate) secrets: Vec<Secret>,
     entries: Vec<ConfigEntry>,
 }
 
@@ -92,16 +82,26 @@ impl Config {
             ..Self::default()
         };
         let mut catalogs = BTreeMap::<&str, Vec<&Setting>>::new();
+        let mut secrets = catalogs.clone();
         for setting in settings {
             match setting.path.as_slice() {
                 [section, name, _] if section == "catalogs" => {
                     catalogs.entry(name).or_default().push(setting)
                 }
+                [section, name, _] if section == "secrets" => {
+                    secrets.entry(name).or_default().push(setting)
+                }
                 _ => config.apply(setting).context(|| setting.describe())?,
             }
         }
         for (name, settings) in catalogs {
-            config.catalogs.push(config.catalog(name, &settings)?);
+            config.catalogs.push(section(&settings, |values| {
+                let options = CatalogOptions::new(name, values, config.data_dir.clone())?;
+                options.build_metastore().map(|_| options)
+            })?);
+        }
+        for (name, settings) in secrets {
+            (config.secrets).push(section(&settings, |values| Secret::new(name, &values))?);
         }
         if let Some(default) = settings
             .iter()
@@ -143,36 +143,27 @@ impl Config {
                 self.time_zone = value.to_owned();
             }
             ["engine", key, ..] => check_key(key, &ENGINE_KEYS).and_then(|()| Err(misplaced()))?,
-            ["secrets", _, "type"] if !SECRET_TYPES.contains(&value.to_lowercase().as_str()) => {
-                return Err(Error::config(format!("unknown secret type `{value}`"))
-                    .with_help(format!("the types are: {}", SECRET_TYPES.join(", "))));
-            }
-            ["secrets", _, key] => check_key(key, &SECRET_KEYS)?,
             [key, ..] => check_key(key, &TOP_KEYS).and_then(|()| Err(misplaced()))?,
             [] => {}
         }
         Ok(())
     }
+}
 
-    fn catalog(&self, name: &str, settings: &[&Setting]) -> Result<CatalogOptions> {
-        let mut origins: Vec<_> = settings
-            .iter()
-            .map(|setting| setting.origin.as_str())
-            .collect();
-        origins.sort_unstable();
-        origins.dedup();
-        let values = settings
-            .iter()
-            .map(|setting| (setting.path[2].clone(), setting.value.clone()));
-        let options = CatalogOptions::new(name, values.collect(), self.data_dir.clone());
-        let checked = options.and_then(|options| options.build_metastore().map(|_| options));
-        checked.context(|| {
-            format!(
-                "bad settings for `catalogs.{name}` in {}",
-                origins.join(" and ")
-            )
-        })
-    }
+/// What `build` makes of the keys of one `[catalogs.NAME]` or `[secrets.NAME]`.
+fn section<T>(
+    settings: &[&Setting],
+    build: impl FnOnce(BTreeMap<String, String>) -> Result<T>,
+) -> Result<T> {
+    let values = (settings.iter()).map(|setting| (setting.path[2].clone(), setting.value.clone()));
+    build(values.collect()).context(|| {
+        let origins = BTreeSet::from_iter(settings.iter().map(|setting| setting.origin.as_str()));
+        format!(
+            "bad settings for `{}` in {}",
+            settings[0].path[..2].join("."),
+            Vec::from_iter(origins).join(" and ")
+        )
+    })
 }
 
 /// The settings that hold unless a layer says otherwise.
@@ -197,7 +188,7 @@ fn defaults() -> Vec<(String, String)> {
     defaults
 }
 
-fn check_key(key: &str, known: &[&str]) -> Result<()> {
+pub(crate) fn check_key(key: &str, known: &[&str]) -> Result<()> {
     if known.contains(&key) {
         return Ok(());
     }

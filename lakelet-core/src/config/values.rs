@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 pub(crate) const MAX_THREADS: usize = 4096;
 
-pub(super) fn flag(text: &str) -> Result<bool> {
+pub(crate) fn flag(text: &str) -> Result<bool> {
     text.to_lowercase()
         .parse()
         .map_err(|_| Error::config(format!("'{text}' is neither true nor false")))

@@ -38,6 +38,7 @@ pub(super) fn rows(
     request: ReadRequest,
 ) -> BatchStream {
     let location = file.location.clone();
+    let storage = storage.for_file(&location, file.size);
     let batches =
         stream::once(async move { open(&storage, &file, &table, request).await }).try_flatten();
     AssertUnwindSafe(batches)

@@ -23,7 +23,9 @@ mod parquet;
 mod parquet_statistics;
 mod provider;
 mod pruning;
+mod read_ahead;
 mod reader;
+mod skips;
 mod source;
 mod splits;
 mod statistics;
@@ -44,6 +46,7 @@ pub use self::file_rows::read_file;
 pub use self::mapping::{ColumnMapping, ColumnSource, MatchBy};
 pub use self::provider::SharedScan;
 pub use self::reader::{BatchStream, FileReader, FileType, OpenFile, ReadRequest};
+pub use self::skips::Skipped;
 pub use self::value_filter::ValueFilter;
 use crate::Result;
 
@@ -75,6 +78,8 @@ pub struct ScanRequest<'a> {
     pub columns: &'a [usize],
     /// The filters on the [`FilePlanner::partition_columns`] alone, ready to evaluate.
     pub partition_filter: &'a ValueFilter,
+    /// Where to count what is left out, as far as that is known without reading more.
+    pub skipped: &'a Skipped,
 }
 
 const UNREADABLE: &str = "lakelet.unreadable";

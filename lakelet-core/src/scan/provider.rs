@@ -17,6 +17,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 
 use super::file_rows::cannot_read_column;
+use super::skips::{Extent, Skipped};
 use super::source::SharedSource;
 use super::value_filter::is_repeatable;
 use super::{
@@ -89,10 +90,12 @@ impl SharedScan {
             filters,
             session,
         )?;
+        let skipped = Skipped::default();
         let request = ScanRequest {
             filters,
             columns: &columns,
             partition_filter: &partition_filter,
+            skipped: &skipped,
         };
         let mut files: Vec<_> = self
             .planner
@@ -101,6 +104,7 @@ impl SharedScan {
             .into_iter()
             .map(Arc::new)
             .collect();
+        let planned = Extent::of(&files);
         pruning::by_partition(
             &mut files,
             &self.schema,
@@ -119,6 +123,10 @@ impl SharedScan {
             ))));
         }
 
+        let kept = Extent::of(&files);
+        skipped.add_partitions(planned.partitions - kept.partitions);
+        skipped.add_files(planned.files - kept.files);
+
         let config = session.config().options();
         if limit.is_none() && config.execution.collect_statistics {
             statistics::sample_footers(&mut files, &self.schema, &columns, self.context.storage())
@@ -129,11 +137,12 @@ impl SharedScan {
             self.schema(),
             &projection,
             Arc::clone(config),
+            skipped.metrics(kept, self.context.storage().traffic()),
         );
         // The URL is a formality: each file is read from the store that its own location names.
         let scan = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
             .with_statistics(statistics::of_files(&files, &self.schema, &columns))
-            .with_file_groups(splits::file_groups(files, config))
+            .with_file_groups(splits::file_groups(files, limit, config))
             .with_limit(limit);
         Ok(DataSourceExec::from_data_source(scan.build()))
     }

@@ -22,6 +22,8 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricB
 use futures::{FutureExt, StreamExt, future, stream};
 use object_store::ObjectStore;
 
+use super::read_ahead::{Batches, Window};
+use super::splits::{Bundle, Piece};
 use super::{DataFile, ReadRequest, file_rows, like, pruning};
 use crate::Context;
 use crate::format::TableContext;
@@ -44,6 +46,7 @@ impl SharedSource {
         schema: SchemaRef,
         projection: &[usize],
         config: Arc<ConfigOptions>,
+        metrics: ExecutionPlanMetricsSet,
     ) -> Self {
         Self {
             context,
@@ -52,7 +55,7 @@ impl SharedSource {
             predicate: None,
             batch_size: config.execution.batch_size,
             config,
-            metrics: ExecutionPlanMetricsSet::new(),
+            metrics,
         }
     }
 }
@@ -61,7 +64,7 @@ impl FileSource for SharedSource {
     fn create_file_opener(
         &self,
         _: Arc<dyn ObjectStore>,
-        _: &FileScanConfig,
+        scan: &FileScanConfig,
         partition: usize,
     ) -> Result<Arc<dyn FileOpener>> {
         let table = Arc::clone(self.schema.table_schema());
@@ -71,10 +74,10 @@ impl FileSource for SharedSource {
             .projection
             .clone()
             .try_map_exprs(|expr| reassign_expr_columns(expr, &read_schema))?;
-        Ok(Arc::new(Opener {
+        let reader = PieceReader {
             context: self.context.clone(),
             table,
-            projector: Arc::new(projection.make_projector(&read_schema)?),
+            projector: projection.make_projector(&read_schema)?,
             skipped: MetricBuilder::new(&self.metrics)
                 .counter("pieces_skipped_by_dynamic_filter", partition),
             request: ReadRequest {
@@ -87,6 +90,10 @@ impl FileSource for SharedSource {
                 metrics: self.metrics.clone(),
                 partition,
             },
+        };
+        Ok(Arc::new(Opener {
+            reader: Arc::new(reader),
+            window: Arc::new(Window::new(scan.file_groups.len(), scan.limit.is_some())),
         }))
     }
 
@@ -165,15 +172,65 @@ impl FileSource for SharedSource {
 }
 
 struct Opener {
+    reader: Arc<PieceReader>,
+    window: Arc<Window>,
+}
+
+impl FileOpener for Opener {
+    fn open(&self, entry: PartitionedFile) -> Result<FileOpenFuture> {
+        let bundle = entry
+            .extension::<Arc<Bundle>>()
+            .ok_or_else(|| internal_datafusion_err!("a scan lost its file list"))?;
+        let batches = match bundle.0.as_slice() {
+            [only] => Arc::clone(&self.reader).rows(only),
+            pieces => {
+                let when_polled = |piece: &Piece| {
+                    let (size, piece) = (piece.size(), piece.clone());
+                    let reader = Arc::clone(&self.reader);
+                    let batches = stream::once(async move { reader.rows(&piece) });
+                    (size, batches.flatten().boxed())
+                };
+                let schema = Arc::clone(self.reader.projector.output_schema());
+                Arc::clone(&self.window).read(schema, pieces.iter().map(when_polled).collect())
+            }
+        };
+        Ok(future::ok(batches).boxed())
+    }
+}
+
+struct PieceReader {
     context: TableContext,
     table: SchemaRef,
     /// For a whole file, in terms of the table.
     request: ReadRequest,
-    projector: Arc<Projector>,
+    projector: Projector,
     skipped: Count,
 }
 
-impl Opener {
+impl PieceReader {
+    fn rows(self: Arc<Self>, Piece { file, range }: &Piece) -> Batches {
+        if !self.may_match(file) {
+            self.skipped.add(1);
+            return stream::empty().boxed();
+        }
+        // The last piece has no end, so that no offset in a damaged footer can leave rows out of all.
+        let end = if range.end == file.size {
+            u64::MAX
+        } else {
+            range.end
+        };
+        let request = ReadRequest {
+            range: range.start..end,
+            ..self.request.clone()
+        };
+        let storage = self.context.storage().clone();
+        let batches = file_rows::rows(storage, Arc::clone(file), Arc::clone(&self.table), request);
+        let project = move |batch: crate::Result<_>| {
+            (self.projector).project_batch(&batch.context(|| self.context.cannot_read())?)
+        };
+        batches.map(project).boxed()
+    }
+
     /// A join or a top-k may have narrowed the predicate since planning.
     fn may_match(&self, file: &Arc<DataFile>) -> bool {
         let mut files = vec![Arc::clone(file)];
@@ -186,34 +243,5 @@ impl Opener {
             pruning::by_bounds(&mut files, &self.table, Arc::clone(predicate));
         }
         !files.is_empty()
-    }
-}
-
-impl FileOpener for Opener {
-    fn open(&self, piece: PartitionedFile) -> Result<FileOpenFuture> {
-        let file = piece
-            .extension::<Arc<DataFile>>()
-            .ok_or_else(|| internal_datafusion_err!("a scan lost its file list"))?;
-        if !self.may_match(file) {
-            self.skipped.add(1);
-            return Ok(future::ok(stream::empty().boxed()).boxed());
-        }
-        // The last piece has no end, so that no offset in a damaged footer can leave rows out of all.
-        let (start, end) = piece.range();
-        let range = start..if end == file.size { u64::MAX } else { end };
-        let request = ReadRequest {
-            range,
-            ..self.request.clone()
-        };
-
-        let (context, projector) = (self.context.clone(), Arc::clone(&self.projector));
-        let batches = file_rows::rows(
-            context.storage().clone(),
-            Arc::clone(file),
-            Arc::clone(&self.table),
-            request,
-        )
-        .map(move |batch| projector.project_batch(&batch.context(|| context.cannot_read())?));
-        Ok(future::ok(batches.boxed()).boxed())
     }
 }

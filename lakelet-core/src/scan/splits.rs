@@ -1,5 +1,6 @@
 //! Cuts files into pieces of work, and deals them out.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::config::ConfigOptions;
@@ -7,44 +8,118 @@ use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileGroup;
 
 use super::DataFile;
+use super::read_ahead::BYTES_AHEAD;
 
 /// A thread that runs out of work takes pieces from the others, so a few for each keep all busy.
 const PIECES_PER_THREAD: u64 = 4;
 
-/// One group for each thread that has work. Each piece carries its [`DataFile`] as an extension.
-pub(super) fn file_groups(files: Vec<Arc<DataFile>>, config: &ConfigOptions) -> Vec<FileGroup> {
-    let threads = config.execution.target_partitions.max(1);
-    let total = files
-        .iter()
-        .fold(0u64, |total, file| total.saturating_add(file.size));
-    let piece_size = match threads > 1 && config.optimizer.repartition_file_scans {
-        true => total
-            .div_ceil(threads as u64 * PIECES_PER_THREAD)
-            .max(config.optimizer.repartition_file_min_size as u64),
-        false => u64::MAX,
+/// Reading ahead stops at the end of a bundle, so each holds several times what is read at once.
+const BUNDLE_PIECES: usize = 128;
+const BUNDLE_BYTES: u64 = 4 * BYTES_AHEAD;
+
+/// Every thread opens a file at once, which is wasted where a few rows are all that is wanted.
+const THREADS_FOR_SMALL_LIMIT: usize = 4;
+
+/// Less work than this is not worth sharing. On one thread, the rows of a small table also come in
+/// the same order every time.
+const WORK_FOR_THREADS: u64 = 256 << 10;
+/// Opening a file takes about as long as decoding this much.
+const BYTES_PER_OPENING: u64 = 16 << 10;
+
+/// No file is cut finer than this, whatever size its table claims for it.
+const MAX_PIECES_PER_FILE: u64 = 1 << 14;
+
+/// The rows that start in some bytes of a file.
+#[derive(Clone, Debug)]
+pub(super) struct Piece {
+    pub(super) file: Arc<DataFile>,
+    pub(super) range: Range<u64>,
+}
+
+impl Piece {
+    pub(super) fn size(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+}
+
+/// What a thread takes from the queue at a time: one piece on local disk, or several to read ahead in.
+#[derive(Debug)]
+pub(super) struct Bundle(pub(super) Vec<Piece>);
+
+/// One group for each thread that has work, in the order that the format gave. Each entry carries
+/// its [`Bundle`] as an extension.
+pub(super) fn file_groups(
+    files: Vec<Arc<DataFile>>,
+    limit: Option<usize>,
+    config: &ConfigOptions,
+) -> Vec<FileGroup> {
+    let is_remote = files.iter().any(|file| file.location.is_remote());
+    let total = (files.iter()).fold(0u64, |total, file| total.saturating_add(file.size));
+    let mut threads = config.execution.target_partitions.max(1);
+    if limit.is_some_and(|rows| rows <= config.execution.batch_size) {
+        threads = threads.min(THREADS_FOR_SMALL_LIMIT);
+    }
+    let work = total.saturating_add(BYTES_PER_OPENING * files.len() as u64);
+    if work < WORK_FOR_THREADS.min(config.optimizer.repartition_file_min_size as u64) {
+        threads = 1;
+    }
+    let share = total
+        .div_ceil(threads as u64 * PIECES_PER_THREAD)
+        .max(config.optimizer.repartition_file_min_size as u64);
+    let piece_size = match config.optimizer.repartition_file_scans {
+        true if is_remote => share.min(BYTES_AHEAD / 2),
+        true if threads > 1 => share,
+        _ => u64::MAX,
     };
 
-    let mut pieces = Vec::with_capacity(files.len());
-    for file in files {
-        let count = if file.reader.can_split(&file) {
-            file.size.div_ceil(piece_size.max(1)).max(1)
-        } else {
-            1
-        };
-        let mut whole = PartitionedFile::new("", file.size);
-        whole.object_meta.location = file.location.path().clone();
-        let (step, whole) = (file.size.div_ceil(count), whole.with_extension(file));
-        if count == 1 {
-            pieces.push(whole);
-        } else {
-            let size = whole.object_meta.size;
-            let piece = |start: u64| {
-                whole
-                    .clone()
-                    .with_range(start as i64, size.min(start + step) as i64)
-            };
-            pieces.extend((0..size).step_by(step as usize).map(piece));
+    let pieces = Vec::from_iter(files.into_iter().flat_map(|file| cut(file, piece_size)));
+    let most = match is_remote {
+        true => pieces.len().div_ceil(threads).min(BUNDLE_PIECES),
+        false => 1,
+    };
+    let entries = Vec::from_iter(bundles(pieces, most).into_iter().map(entry));
+    let groups = entries.chunks(entries.len().div_ceil(threads).max(1));
+    groups.map(|group| FileGroup::new(group.to_vec())).collect()
+}
+
+fn cut(file: Arc<DataFile>, piece_size: u64) -> impl Iterator<Item = Piece> {
+    let count = match file.reader.can_split(&file) {
+        true => (file.size.div_ceil(piece_size.max(1))).clamp(1, MAX_PIECES_PER_FILE),
+        false => 1,
+    };
+    let step = file.size.div_ceil(count).max(1);
+    let starts = (0..file.size.max(1)).step_by(step as usize);
+    starts.map(move |start| Piece {
+        range: start..file.size.min(start.saturating_add(step)),
+        file: Arc::clone(&file),
+    })
+}
+
+fn bundles(pieces: Vec<Piece>, most: usize) -> Vec<Bundle> {
+    let (mut bundles, mut bytes) = (Vec::new(), 0_u64);
+    for piece in pieces {
+        let size = piece.size();
+        match bundles.last_mut() {
+            Some(Bundle(open)) if open.len() < most && bytes < BUNDLE_BYTES => {
+                open.push(piece);
+                bytes = bytes.saturating_add(size);
+            }
+            _ => {
+                bundles.push(Bundle(vec![piece]));
+                bytes = size;
+            }
         }
     }
-    FileGroup::new(pieces).split_files(threads)
+    bundles
+}
+
+/// EXPLAIN shows it under the name of its first piece.
+fn entry(bundle: Bundle) -> PartitionedFile {
+    let Piece { file, range } = &bundle.0[0];
+    let mut entry = PartitionedFile::new("", file.size);
+    entry.object_meta.location = file.location.path().clone();
+    if *range != (0..file.size) {
+        entry = entry.with_range(range.start as i64, range.end as i64);
+    }
+    entry.with_extension(Arc::new(bundle))
 }

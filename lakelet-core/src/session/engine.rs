@@ -51,8 +51,9 @@ impl Engine {
                 Arc::new(Catalog::new(options, config.read_only)?),
             ))
         });
+        let cache_bytes = (config.memory_limit / CACHE_DIVISOR).min(MAX_CACHE_BYTES);
         Ok(Self(Arc::new(Shared {
-            storage: Storage::new((config.memory_limit / CACHE_DIVISOR).min(MAX_CACHE_BYTES) as u64),
+            storage: Storage::new(cache_bytes as u64).with_secrets(config.secrets.clone()),
             runtime: runtime.build_arc()?,
             catalogs: catalogs.collect::<Result<_>>()?,
             config,
@@ -66,6 +67,7 @@ impl Engine {
         } = self.0.as_ref();
         let mut scope = Scope {
             engine: self.clone(),
+            storage: self.storage().clone(),
             catalogs: catalogs.clone(),
             current_catalog: None,
             current_schema: String::new(),
@@ -82,7 +84,7 @@ impl Engine {
         })
     }
 
-    /// The way to every file that this engine reads.
+    /// The way to every file that this engine reads, under the configured secrets.
     pub fn storage(&self) -> &Storage {
         &self.0.storage
     }

@@ -1,6 +1,7 @@
 //! An engine, its sessions, and the results of their statements.
 
 mod engine;
+mod health;
 mod rows;
 mod scope;
 
@@ -11,6 +12,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 pub use self::engine::Engine;
+pub use self::health::HealthCheck;
 pub use self::rows::Rows;
 pub(crate) use self::scope::Scope;
 use crate::sql::Statement;
@@ -48,6 +50,11 @@ impl Session {
     pub fn current_schema(&self) -> (Option<String>, String) {
         let scope = self.scope.lock();
         (scope.current_catalog.clone(), scope.current_schema.clone())
+    }
+
+    /// Connects to each catalog and its warehouse, and lists each secret's scope. It changes nothing.
+    pub async fn check_health(&self) -> Vec<HealthCheck> {
+        health::check_all(&self.scope()).await
     }
 
     /// The state as it is now, which one statement works with from start to end.

@@ -9,11 +9,14 @@ use super::Engine;
 use crate::catalog::{Catalog, SchemaName, TableName};
 use crate::format::{Notices, TableContext};
 use crate::settings::Settings;
+use crate::storage::Storage;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Scope {
     pub(crate) engine: Engine,
+    /// The engine's, under this session's secrets.
+    pub(crate) storage: Storage,
     pub(crate) catalogs: BTreeMap<String, Arc<Catalog>>,
     pub(crate) current_catalog: Option<String>,
     pub(crate) current_schema: String,
@@ -70,7 +73,7 @@ impl Scope {
     pub(crate) fn table_context(&self, table: &TableName) -> TableContext {
         TableContext {
             name: table.to_string().into(),
-            storage: self.engine.storage().clone(),
+            storage: self.storage.counting_apart(),
             metastore: Arc::clone(table.metastore()),
             settings: Arc::clone(&self.settings),
             notices: self.notices.clone(),

@@ -121,6 +121,7 @@ fn parse_attach(cursor: &mut Cursor<'_>) -> Result<Connect> {
         options.insert("uri".to_owned(), uri);
     }
     if !cursor.at_end() {
+        cursor.keep_tokens_out_of_errors();
         options.extend(cursor.list(option)?);
     }
     if !options.contains_key("type") {
@@ -136,7 +137,7 @@ fn parse_attach(cursor: &mut Cursor<'_>) -> Result<Connect> {
 }
 
 /// `KEY value`, `KEY ['a', 'b']`, or a bare `KEY` for true.
-fn option(cursor: &mut Cursor<'_>) -> Result<(String, String)> {
+pub(super) fn option(cursor: &mut Cursor<'_>) -> Result<(String, String)> {
     let key = cursor.name()?.to_lowercase();
     cursor.take_sign('=');
     let value = match cursor.kind_at(0) {

@@ -101,21 +101,21 @@ impl CopyTo {
 
     async fn write(self, scope: Scope) -> Result<u64> {
         let query = self.query.plan(&scope).await?;
-        let path = self
-            .target
-            .local_path()
-            .ok_or_else(|| Error::unsupported("it is not on local disk"))?;
-        let folder = path
-            .parent()
-            .filter(|_| !path.is_dir())
-            .ok_or_else(|| Error::invalid("it is a folder"))?;
-        tokio::fs::create_dir_all(folder).await?;
+        let storage = scope.storage.clone();
+        storage.store(&self.target)?;
+        let path = self.target.local_path();
 
         // DataFusion closes its file even when the query fails, so it writes where no reader looks.
         // The folder goes when this is dropped, also if the statement is cancelled.
+        let folder = match &path {
+            Some(path) => (path.parent().filter(|_| !path.is_dir()).map(Path::to_owned))
+                .ok_or_else(|| Error::invalid("it is a folder"))?,
+            None => (scope.engine.config().spill_dir.clone()).unwrap_or_else(std::env::temp_dir),
+        };
+        tokio::fs::create_dir_all(&folder).await?;
         let staging = tempfile::Builder::new()
             .prefix(".lakelet-")
-            .tempdir_in(folder)?;
+            .tempdir_in(std::path::absolute(folder)?)?;
         let staged = staging.path().join("file");
         let url = url::Url::from_file_path(&staged)
             .map_err(|()| Error::invalid("its path is not absolute"))?;
@@ -132,8 +132,13 @@ impl CopyTo {
         )?;
         let counts = Rows::of_plan(scope, copy.build()?).collect().await?;
 
-        tokio::fs::File::open(&staged).await?.sync_all().await?;
-        tokio::fs::rename(&staged, &path).await?;
+        match path {
+            Some(path) => {
+                tokio::fs::File::open(&staged).await?.sync_all().await?;
+                tokio::fs::rename(&staged, &path).await?;
+            }
+            None => storage.upload(&staged, &self.target).await?,
+        }
         let counts = counts
             .iter()
             .filter_map(|batch| batch.column(0).as_primitive_opt::<UInt64Type>());

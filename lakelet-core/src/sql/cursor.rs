@@ -8,6 +8,7 @@ pub(super) struct Cursor<'a> {
     sql: &'a str,
     tokens: Vec<Token<'a>>,
     next: usize,
+    quotes_tokens: bool,
 }
 
 impl<'a> Cursor<'a> {
@@ -16,7 +17,13 @@ impl<'a> Cursor<'a> {
             sql,
             tokens: Lexer::new(sql).collect::<Result<_>>()?,
             next: 0,
+            quotes_tokens: true,
         })
+    }
+
+    /// For statements that hold keys, of which a misplaced quote makes bare words.
+    pub(super) fn keep_tokens_out_of_errors(&mut self) {
+        self.quotes_tokens = false;
     }
 
     /// The bare word so many tokens ahead, in lower case; empty if something else is there.
@@ -181,10 +188,10 @@ impl<'a> Cursor<'a> {
                 "syntax error: expected {what}, found the end of the statement"
             ));
         };
-        let found = if token.kind == Kind::Text {
-            "a string".into()
-        } else {
-            format!("`{:.60}`", token.value)
+        let found = match token.kind {
+            Kind::Text => "a string".into(),
+            _ if self.quotes_tokens => format!("`{:.60}`", token.value),
+            _ => "something else".into(),
         };
         let before = &self.sql[..token.span.start];
         let (line, column) = (

@@ -10,6 +10,7 @@ mod describe;
 mod lexer;
 mod query;
 mod schema;
+mod secret;
 mod set;
 mod show;
 mod show_create;
@@ -55,6 +56,7 @@ pub(crate) enum Statement {
     Query(query::Query),
     Copy(copy::CopyTo),
     Connect(connect::Connect),
+    Secret(secret::SecretChange),
     Set(set::Set),
     Show(show::Show),
     Describe(describe::Describe),
@@ -88,6 +90,9 @@ impl Statement {
         let mut cursor = Cursor::new(text)?;
         let (first, second) = (cursor.word_at(0), cursor.word_at(1));
         let statement = match (first.as_str(), second.as_str()) {
+            _ if secret::SecretChange::starts(&cursor) => {
+                Self::Secret(secret::SecretChange::parse(&mut cursor)?)
+            }
             ("attach" | "detach" | "use", _) => {
                 Self::Connect(connect::Connect::parse(&mut cursor)?)
             }
@@ -125,6 +130,7 @@ impl Statement {
             Self::Describe(describe) => describe.run(scope).await.map(Some),
             Self::Copy(copy) => copy.run(scope).await.map(|()| None),
             Self::Connect(connect) => connect.run(session, &scope).await.map(|()| None),
+            Self::Secret(change) => session.update(|scope| change.run(scope)).map(|()| None),
             Self::Set(set) => session.update(|scope| set.run(scope)).map(|()| None),
             Self::Schema(change) => change.run(&scope).await.map(|()| None),
             Self::Table(change) => change.run(&scope).await.map(|()| None),

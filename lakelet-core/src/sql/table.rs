@@ -147,7 +147,7 @@ async fn register(table: &TableName, create: CreateTable, scope: &Scope) -> Resu
         .register(definition, scope.table_context(table))
         .await?;
     if let Some(folder) = new_folder {
-        scope.engine.storage().create_folder(&folder).await?;
+        scope.storage.create_folder(&folder).await?;
     }
     table.metastore().create_table(&record).await
 }

@@ -7,6 +7,36 @@ use object_store::path::Path;
 
 use crate::{Error, Result};
 
+/// A kind of store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Service {
+    Local,
+    S3,
+    Gcs,
+    Azure,
+    Hdfs,
+    Unknown,
+}
+
+const SCHEMES: [(&str, Service); 16] = [
+    ("file", Service::Local),
+    ("s3", Service::S3),
+    ("s3a", Service::S3),
+    ("s3n", Service::S3),
+    ("oss", Service::S3),
+    ("cos", Service::S3),
+    ("cosn", Service::S3),
+    ("gs", Service::Gcs),
+    ("gcs", Service::Gcs),
+    ("abfs", Service::Azure),
+    ("abfss", Service::Azure),
+    ("wasb", Service::Azure),
+    ("wasbs", Service::Azure),
+    ("az", Service::Azure),
+    ("hdfs", Service::Hdfs),
+    ("viewfs", Service::Hdfs),
+];
+
 /// A path as Hadoop spells it: `/p`, `file:/p`, `file:///p` or `s3://bucket/p`.
 ///
 /// It is no URL: `%`, `?`, `#` and spaces are ordinary characters. It displays with its scheme as it
@@ -37,11 +67,21 @@ impl Location {
             }
         };
         let (prefix, path) = text.split_at(path_start);
-        Self {
+        let root = Self {
             prefix: prefix.to_owned(),
             path: Path::default(),
+        };
+        // Old Hadoop allowed `s3n://KEY:SECRET@bucket`, which every message would then repeat.
+        if let (Service::S3, authority) = root.store_key()
+            && authority.contains(':')
+            && text.contains('@')
+        {
+            return Err(
+                Error::unsupported("a location holds keys before its bucket")
+                    .with_help("take them out of it, and put them in a secret"),
+            );
         }
-        .join(path)
+        root.join(path)
     }
 
     /// Reads a path that a user typed. A relative one is under the working directory, and a local
@@ -102,19 +142,39 @@ impl Location {
         (self.store_key() == folder.store_key()).then_some(rest)
     }
 
-    /// The scheme and the authority, the same for every spelling.
-    pub(crate) fn store_key(&self) -> (&str, &str) {
-        let (scheme, rest) = self.prefix.split_once(':').unwrap_or(("file", ""));
-        match (scheme, rest.trim_start_matches('/')) {
-            ("file", "localhost") => ("file", ""),
-            ("s3a" | "s3n", bucket) => ("s3", bucket),
-            key => key,
+    /// Whether each request to it crosses a network.
+    pub fn is_remote(&self) -> bool {
+        self.store_key().0 != Service::Local
+    }
+
+    /// As it was given.
+    pub(super) fn scheme(&self) -> &str {
+        self.prefix
+            .split_once(':')
+            .map_or("file", |(scheme, _)| scheme)
+    }
+
+    /// The kind of store and the bucket or host, the same for every spelling.
+    pub(crate) fn store_key(&self) -> (Service, &str) {
+        let scheme = self.scheme();
+        let authority = self.prefix.split_once("//").map_or("", |(_, rest)| rest);
+        let known = (SCHEMES.iter()).find(|(name, _)| name.eq_ignore_ascii_case(scheme));
+        match known {
+            Some((_, Service::Local)) if matches!(authority, "" | "localhost") => {
+                (Service::Local, "")
+            }
+            None | Some((_, Service::Local)) => (Service::Unknown, &self.prefix),
+            // Alibaba's Hadoop writes the endpoint after the bucket, whose name has no dots.
+            Some(("oss", _)) if authority.ends_with(".aliyuncs.com") => {
+                (Service::S3, authority.split('.').next().unwrap_or_default())
+            }
+            Some((_, service)) => (*service, authority),
         }
     }
 
     /// The path in the file system, if this is on local disk.
     pub(crate) fn local_path(&self) -> Option<std::path::PathBuf> {
-        (self.store_key() == ("file", "")).then(|| format!("/{}", self.path).into())
+        (!self.is_remote()).then(|| format!("/{}", self.path).into())
     }
 }
 
@@ -175,5 +235,9 @@ mod tests {
         );
         assert_eq!(at("s3://b/t2/x").relative_to(&at("s3://b/t")), None);
         assert_eq!(at("s3://c/t/x").relative_to(&at("s3://b/t")), None);
+        assert_eq!(
+            at("oss://b.oss-cn-beijing.aliyuncs.com/t"),
+            at("cosn://b/t")
+        );
     }
 }

@@ -1,33 +1,55 @@
 //! The way to every file. All I/O, the format libraries' too, goes through one [`Storage`].
 
+mod endpoint;
+mod folders;
 mod location;
 mod observed;
+mod remote;
+mod secret;
+mod secrets;
 
 use std::any::{Any, TypeId};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
+use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use tokio::io::AsyncWriteExt;
 
+use self::folders::{Folders, LocalFolders};
 pub use self::location::Location;
-use self::observed::ObservedStore;
+pub(crate) use self::observed::Traffic;
+use self::observed::{ObservedStore, Observer, SmallFile};
 pub use self::observed::{Request, RequestKind, RequestLog};
-use crate::{Context, Error, Result};
+pub(crate) use self::remote::MAX_REQUESTS;
+use self::remote::Network;
+pub(crate) use self::secret::Secret;
+use self::secrets::Secrets;
+use crate::{Context, Error, ErrorKind, Result};
 
-type CacheKey = (TypeId, Location, String);
+/// Fetching this much takes about as long as one more request would.
+const SMALL_FILE_BYTES: u64 = 2 << 20;
+
+/// The [`Secrets::id`], then what tells one value from another.
+type CacheKey = (u64, TypeId, Location, String);
 type CacheEntry = (Arc<dyn Any + Send + Sync>, usize);
 
-/// An engine's stores, and its cache of files that never change. Cheap to clone.
+/// An engine's stores under a session's secrets, and its cache of files that never change. Cheap
+/// to clone.
 #[derive(Clone)]
 pub struct Storage {
-    local: Arc<ObservedStore>,
+    local: Arc<dyn ObjectStore>,
+    network: Arc<Network>,
+    secrets: Arc<Secrets>,
     cache: moka::future::Cache<CacheKey, CacheEntry>,
+    observer: Observer,
+    small_file: Option<Arc<SmallFile>>,
 }
 
 impl Storage {
-    /// Storage whose cache holds about this many bytes.
+    /// Storage without secrets, whose cache holds about this many bytes.
     pub fn new(cache_bytes: u64) -> Self {
         let cache = moka::future::Cache::builder()
             .max_capacity(cache_bytes)
@@ -36,19 +58,26 @@ impl Storage {
             })
             .build();
         Self {
-            local: Arc::new(ObservedStore::new(Arc::new(LocalFileSystem::new()))),
+            local: Arc::new(LocalFileSystem::new()),
+            network: Arc::default(),
+            secrets: Arc::new(Secrets::new(Vec::new())),
             cache,
+            observer: Observer::default(),
+            small_file: None,
         }
     }
 
-    /// The store that holds a location. Address it with [`Location::path`].
+    /// The store that holds a location. Address it with [`Location::path`]. It connects on first use.
     pub fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
-        match location.store_key() {
-            ("file", "") => Ok(Arc::clone(&self.local) as _),
-            _ => Err(Error::unsupported(format!(
-                "{location} is not on local disk, the only supported storage"
-            ))),
-        }
+        Ok(Arc::new(ObservedStore {
+            inner: match location.is_remote() {
+                true => Arc::new(self.secrets.store(location, &self.network)?),
+                false => Arc::clone(&self.local),
+            },
+            is_remote: location.is_remote(),
+            observer: self.observer.clone(),
+            small_file: (self.small_file.clone()).filter(|file| file.location == *location),
+        }))
     }
 
     /// The whole of a file.
@@ -70,21 +99,16 @@ impl Storage {
     ///
     /// Where the store has real folders, a missing one is an error of kind `NotFound`.
     pub async fn list(&self, folder: &Location) -> Result<Vec<ObjectMeta>> {
+        let cannot_list = || format!("cannot list folder {folder}");
         let listing = self.store(folder)?.list(Some(folder.path())).try_collect();
-        let mut files: Vec<ObjectMeta> = listing
-            .await
-            .context(|| format!("cannot list folder {folder}"))?;
-        if files.is_empty()
-            && let Some(path) = folder.local_path()
-        {
-            match tokio::fs::metadata(path).await {
-                Ok(found) if found.is_file() => files.push(self.head(folder).await?),
-                Ok(_) => {}
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                    return Err(Error::not_found(format!("folder {folder} does not exist")));
-                }
-                Err(error) => return Err(error).context(|| format!("cannot list folder {folder}")),
+        let mut files: Vec<ObjectMeta> = listing.await.context(cannot_list)?;
+        if files.is_empty() {
+            if let Some(folders) = self.folders(folder).await?
+                && !folders.exists(folder.path()).await.context(cannot_list)?
+            {
+                return Err(Error::not_found(format!("folder {folder} does not exist")));
             }
+            files.extend(self.as_file(folder).await?);
         }
         files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         Ok(files)
@@ -92,10 +116,8 @@ impl Storage {
 
     /// Makes a folder, where the store has real ones.
     pub async fn create_folder(&self, folder: &Location) -> Result<()> {
-        self.store(folder)?;
-        match folder.local_path() {
-            Some(path) => tokio::fs::create_dir_all(path)
-                .await
+        match self.folders(folder).await? {
+            Some(folders) => (folders.create(folder.path()).await)
                 .context(|| format!("cannot create folder {folder}")),
             None => Ok(()),
         }
@@ -112,7 +134,12 @@ impl Storage {
         identity: impl Into<String>,
         load: impl Future<Output = Result<(T, usize)>>,
     ) -> Result<Arc<T>> {
-        let key = (TypeId::of::<T>(), file.clone(), identity.into());
+        let key = (
+            self.secrets.id,
+            TypeId::of::<T>(),
+            file.clone(),
+            identity.into(),
+        );
         let load = async {
             load.await
                 .map(|(value, bytes)| (Arc::new(value) as _, bytes))
@@ -129,7 +156,79 @@ impl Storage {
 
     /// Records every request from now until the log is dropped, so that tests can count them.
     pub fn record_requests(&self) -> RequestLog {
-        self.local.record()
+        self.observer.record()
+    }
+
+    /// Copies a file from local disk. It appears whole or not at all.
+    pub(crate) async fn upload(&self, source: &std::path::Path, target: &Location) -> Result<()> {
+        let mut writer = BufWriter::new(self.store(target)?, target.path().clone());
+        let mut source = tokio::fs::File::open(source).await?;
+        let written = async {
+            tokio::io::copy(&mut source, &mut writer).await?;
+            writer.shutdown().await
+        };
+        let to_error = |error: std::io::Error| match error.downcast::<object_store::Error>() {
+            Ok(of_store) => of_store.into(),
+            Err(other) => other.into(),
+        };
+        written.await.map_err(to_error)
+    }
+
+    /// The oldest first.
+    pub(crate) fn secrets(&self) -> &[Secret] {
+        &self.secrets.list
+    }
+
+    pub(crate) fn with_secrets(&self, secrets: Vec<Secret>) -> Self {
+        Self {
+            secrets: Arc::new(Secrets::new(secrets)),
+            ..self.clone()
+        }
+    }
+
+    /// The same storage, with a [`Storage::traffic`] of its own.
+    pub(crate) fn counting_apart(&self) -> Self {
+        let mut storage = self.clone();
+        storage.observer.traffic = Traffic::default();
+        storage
+    }
+
+    pub(crate) fn traffic(&self) -> &Traffic {
+        &self.observer.traffic
+    }
+
+    /// For reading several parts of one file: if it is small and far away, the first read fetches all.
+    pub(crate) fn for_file(&self, file: &Location, size: u64) -> Self {
+        let is_worth_it = file.is_remote() && size <= SMALL_FILE_BYTES;
+        Self {
+            small_file: is_worth_it.then(|| Arc::new(SmallFile::new(file.clone()))),
+            ..self.clone()
+        }
+    }
+
+    async fn folders(&self, location: &Location) -> Result<Option<Arc<dyn Folders>>> {
+        match location.is_remote() {
+            true => self.secrets.store(location, &self.network)?.folders().await,
+            false => Ok(Some(Arc::new(LocalFolders))),
+        }
+    }
+
+    /// A table's location may be that of its only file.
+    async fn as_file(&self, location: &Location) -> Result<Option<ObjectMeta>> {
+        let is_folder = match location.local_path() {
+            Some(path) => tokio::fs::metadata(path).await?.is_dir(),
+            None => location.path().is_root(),
+        };
+        if is_folder {
+            return Ok(None);
+        }
+        match self.head(location).await {
+            // A policy that opens `t/*` denies `t` itself.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) => {
+                Ok(None)
+            }
+            found => found.map(Some),
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! A store that can report its requests.
+//! A store that reports its requests, and makes as few as it can.
 
 use std::fmt;
 use std::ops::Range;
@@ -6,13 +6,19 @@ use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use datafusion::physical_plan::metrics::Count;
 use futures::stream::BoxStream;
+use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, RenameOptions, Result,
+    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, OBJECT_STORE_COALESCE_DEFAULT,
+    ObjectMeta, ObjectStore, ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload,
+    PutResult, RenameOptions, Result, coalesce_ranges,
 };
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::OnceCell;
+
+use super::Location;
 
 /// What a request does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,34 +55,90 @@ impl RequestLog {
     }
 }
 
-#[derive(Debug)]
-pub(super) struct ObservedStore {
-    inner: Arc<dyn ObjectStore>,
-    log: RwLock<Weak<Mutex<Vec<Request>>>>,
+/// Running totals, for EXPLAIN ANALYZE.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Traffic {
+    pub(crate) requests: Count,
+    pub(crate) bytes: Count,
 }
 
-impl ObservedStore {
-    pub(super) fn new(inner: Arc<dyn ObjectStore>) -> Self {
-        Self {
-            inner,
-            log: RwLock::default(),
-        }
-    }
+#[derive(Clone, Debug, Default)]
+pub(super) struct Observer {
+    log: Arc<RwLock<Weak<Mutex<Vec<Request>>>>>,
+    pub(super) traffic: Traffic,
+}
 
+impl Observer {
     pub(super) fn record(&self) -> RequestLog {
         let log = Arc::default();
         *self.log.write() = Arc::downgrade(&log);
         RequestLog(log)
     }
+}
 
+/// A file that is fetched whole when any of it is first asked for.
+#[derive(Debug)]
+pub(super) struct SmallFile {
+    pub(super) location: Location,
+    copy: OnceCell<InMemory>,
+}
+
+impl SmallFile {
+    pub(super) fn new(location: Location) -> Self {
+        Self {
+            location,
+            copy: OnceCell::new(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct ObservedStore {
+    pub(super) inner: Arc<dyn ObjectStore>,
+    pub(super) is_remote: bool,
+    pub(super) observer: Observer,
+    pub(super) small_file: Option<Arc<SmallFile>>,
+}
+
+impl ObservedStore {
     fn observe(&self, kind: RequestKind, path: Option<&Path>) -> &dyn ObjectStore {
-        if let Some(log) = self.log.read().upgrade() {
+        self.observer.traffic.requests.add(1);
+        if let Some(log) = self.observer.log.read().upgrade() {
             log.lock().push(Request {
                 kind,
                 path: path.map(Path::to_string).unwrap_or_default(),
             });
         }
         self.inner.as_ref()
+    }
+
+    async fn fetch(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        if options.head {
+            let store = self.observe(RequestKind::Head, Some(path));
+            return store.get_opts(path, options).await;
+        }
+        let store = self.observe(RequestKind::Get, Some(path));
+        let found = store.get_opts(path, options).await?;
+        let length = found.range.end - found.range.start;
+        self.observer.traffic.bytes.add(length as usize);
+        Ok(found)
+    }
+
+    async fn copy_in_memory(&self, path: &Path) -> Result<Option<&InMemory>> {
+        let Some(file) = (self.small_file.as_ref()).filter(|file| file.location.path() == path)
+        else {
+            return Ok(None);
+        };
+        let load = || async {
+            let bytes = self
+                .fetch(path, GetOptions::default())
+                .await?
+                .bytes()
+                .await?;
+            let copy = InMemory::new();
+            copy.put(path, bytes.into()).await.map(|_| copy)
+        };
+        file.copy.get_or_try_init(load).await.map(Some)
     }
 }
 
@@ -110,18 +172,26 @@ impl ObjectStore for ObservedStore {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        let kind = if options.head {
-            RequestKind::Head
-        } else {
-            RequestKind::Get
-        };
-        self.observe(kind, Some(path)).get_opts(path, options).await
+        match self.copy_in_memory(path).await? {
+            Some(copy) => copy.get_opts(path, options).await,
+            None => self.fetch(path, options).await,
+        }
     }
 
     async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.observe(RequestKind::Get, Some(path))
-            .get_ranges(path, ranges)
-            .await
+        if let Some(copy) = self.copy_in_memory(path).await? {
+            return copy.get_ranges(path, ranges).await;
+        }
+        if self.is_remote {
+            // Each run of nearby ranges is a request, and is counted as one.
+            let fetch = |range| self.get_range(path, range);
+            return coalesce_ranges(ranges, fetch, OBJECT_STORE_COALESCE_DEFAULT).await;
+        }
+        let store = self.observe(RequestKind::Get, Some(path));
+        let parts = store.get_ranges(path, ranges).await?;
+        let length = parts.iter().map(Bytes::len).sum();
+        self.observer.traffic.bytes.add(length);
+        Ok(parts)
     }
 
     fn delete_stream(

@@ -86,6 +86,9 @@ impl FilePlanner for Planner {
             let predicate = predicate::all(conditions.into_iter().flatten().collect());
 
             let planned = version.splits(Wanted::Visible(predicate)).await?;
+            request
+                .skipped
+                .add_files(version.files_beside(&planned).await?);
             let is_new = |split: &&DataSplit| !taken.contains(&partition_of(split));
             let splits: Vec<_> = planned.iter().filter(is_new).collect();
             files.extend(self.files_of(version, &splits, on_keys, request).await?);
