@@ -1,16 +1,14 @@
 //! What all sessions share: memory, storage, caches and the configured catalogs.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::{FairSpillPool, TrackConsumersPool};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 
-use super::{Scope, Session};
+use super::{Scope, Session, memory};
 use crate::catalog::Catalog;
 use crate::storage::Storage;
 use crate::{Config, Context, Result, sql};
@@ -18,9 +16,6 @@ use crate::{Config, Context, Result, sql};
 /// The cache of footers and table metadata may take this part of the memory limit, up to a cap.
 const CACHE_DIVISOR: usize = 8;
 const MAX_CACHE_BYTES: usize = 1 << 30;
-
-/// How many of the largest users of memory an out-of-memory error names.
-const REPORTED_CONSUMERS: NonZeroUsize = NonZeroUsize::new(3).expect("3 is not 0");
 
 /// A query engine. Clones share everything.
 #[derive(Clone, Debug)]
@@ -37,9 +32,8 @@ struct Shared {
 impl Engine {
     /// Builds an engine. Catalogs connect on first use, so this reaches none of them.
     pub fn new(config: Config) -> Result<Self> {
-        let pool =
-            TrackConsumersPool::new(FairSpillPool::new(config.memory_limit), REPORTED_CONSUMERS);
-        let mut runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool));
+        let pool = memory::pool(config.memory_limit);
+        let mut runtime = RuntimeEnvBuilder::new().with_memory_pool(pool);
         if let Some(folder) = &config.spill_dir {
             std::fs::create_dir_all(folder)
                 .context(|| format!("cannot use spill_dir {}", folder.display()))?;

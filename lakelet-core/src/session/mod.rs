@@ -2,6 +2,7 @@
 
 mod engine;
 mod health;
+mod memory;
 mod rows;
 mod scope;
 

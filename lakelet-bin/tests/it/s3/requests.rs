@@ -53,7 +53,7 @@ async fn a_small_limit_opens_few_files_on_any_number_of_threads() {
 async fn a_table_joins_itself_while_both_sides_read_ahead() {
     let (lake, _s3) = lake_on_s3().await;
     small_files(&lake).await;
-    let query = "SELECT count(*) FROM t JOIN (SELECT DISTINCT id FROM t) USING (id)";
+    let query = "SELECT count(*) FROM t JOIN (SELECT DISTINCT id FROM t) u USING (id)";
     assert_eq!(lake.rows(query).await, [(50 * FILES).to_string()]);
 }
 
