@@ -1,1 +1,1 @@
-"""Times Lakelet beside other engines: `cargo xtask bench` and `bench-text`."""
+"""Times Lakelet beside other engines: this is `cargo xtask bench`."""

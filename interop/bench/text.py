@@ -1,4 +1,4 @@
-"""Times scans of TPC-H's lineitem as delimited text. This is `cargo xtask bench-text`."""
+"""Times scans of TPC-H's lineitem as delimited text. This is `cargo xtask bench text`."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-//! Builds what the TPC-H benchmark times, then hands over to `interop/bench`.
+//! Builds what a benchmark times, then hands over to `interop/bench`.
 
 use std::num::NonZeroU32;
 use std::path::{PathBuf, absolute};
@@ -9,11 +9,33 @@ use crate::command::Run;
 use crate::peers::{Peer, Peers};
 use crate::workspace;
 
+/// The benchmarks read only Hive tables, and the other plugins would double the time to build. One
+/// build makes both executables, so that they get the same dependencies with the same features.
+const BUILD: [&str; 5] = [
+    "--release",
+    "--no-default-features",
+    "--features=cli,local,hive",
+    "--bins",
+    "--examples",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Subject {
+    /// TPC-H on Hive Parquet tables, beside DuckDB and DataFusion's plain scan
+    Tpch,
+    /// Scans of a delimited text table, beside DuckDB's CSV reader
+    Text,
+    /// A scan of 1,000 small files on MinIO, with 30 ms added to each request
+    Latency,
+}
+
 #[derive(clap::Args)]
 pub struct Bench {
-    /// The TPC-H scale factor: about that many gigabytes, before compression
-    #[arg(long, default_value_t = 1.0)]
-    scale: f64,
+    #[arg(default_value = "tpch")]
+    subject: Subject,
+    /// The TPC-H scale factor [default: 1; for text 1.35, which makes about 1 GB]
+    #[arg(long)]
+    scale: Option<f64>,
     /// How many turns each engine gets
     #[arg(long, default_value = "3")]
     rounds: NonZeroU32,
@@ -27,35 +49,39 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self) -> Result<()> {
-        ensure!(self.scale > 0.0, "--scale must be above 0");
-        let peers = Peers::install(&[Peer::Python])?;
-        let (binary, plain_scan) = self.executables()?;
-        peers
-            .python("bench")
-            .args(["--scale", &self.scale.to_string()])
+        ensure!(
+            self.scale.is_none_or(|scale| scale > 0.0),
+            "--scale must be above 0"
+        );
+        let binary = executable(self.binary, "lakelet")?;
+        let (module, usual_scale) = match self.subject {
+            Subject::Tpch => ("bench", 1.0),
+            Subject::Text => ("bench.text", 1.35),
+            Subject::Latency => {
+                ensure!(self.scale.is_none(), "this benchmark has no --scale");
+                let peers = Peers::install(&[Peer::Python, Peer::Minio])?;
+                return peers.python("bench.latency").arg(binary).hand_over();
+            }
+        };
+        let mut python = Peers::install(&[Peer::Python])?.python(module);
+        if self.subject == Subject::Tpch {
+            let plain_scan = executable(self.plain_scan, "plain_scan")?;
+            python.arg("--plain-scan").arg(plain_scan);
+        }
+        python
+            .args(["--scale", &self.scale.unwrap_or(usual_scale).to_string()])
             .args(["--rounds", &self.rounds.to_string()])
             .arg("--cache")
             .arg(workspace::cache()?.join("bench"))
             .arg("--binary")
-            .arg(absolute(binary)?)
-            .arg("--plain-scan")
-            .arg(absolute(plain_scan)?)
+            .arg(binary)
             .hand_over()
     }
+}
 
-    fn executables(&self) -> Result<(PathBuf, PathBuf)> {
-        if let (Some(binary), Some(plain_scan)) = (&self.binary, &self.plain_scan) {
-            return Ok((binary.clone(), plain_scan.clone()));
-        }
-        // One build, so that both get the same dependencies with the same features.
-        let built = workspace::build(&["--release", "--bins", "--examples"])?;
-        let choose = |given: &Option<PathBuf>, name| match given {
-            Some(path) => Ok(path.clone()),
-            None => built.executable(name),
-        };
-        Ok((
-            choose(&self.binary, "lakelet")?,
-            choose(&self.plain_scan, "plain_scan")?,
-        ))
+fn executable(given: Option<PathBuf>, name: &str) -> Result<PathBuf> {
+    match given {
+        Some(path) => Ok(absolute(path)?),
+        None => workspace::build(&BUILD)?.executable(name),
     }
 }

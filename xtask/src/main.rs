@@ -4,19 +4,17 @@
 //! is Python's work, in `interop/`. Keep the dependencies light, so that a task starts at once.
 
 mod bench;
-mod bench_text;
 mod command;
 mod peers;
 mod workspace;
 
 use std::ffi::OsString;
-use std::path::{PathBuf, absolute};
+use std::path::absolute;
 
 use anyhow::Result;
 use clap::Parser;
 
 use crate::bench::Bench;
-use crate::bench_text::BenchText;
 use crate::command::Run;
 use crate::peers::{Peer, Peers};
 
@@ -44,16 +42,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         script_args: Vec<OsString>,
     },
-    /// Time TPC-H on Hive Parquet tables, beside DuckDB and DataFusion's plain scan
+    /// Run a benchmark, and check its answers
     Bench(Bench),
-    /// Time scans of a delimited text table, beside DuckDB's CSV reader
-    BenchText(BenchText),
-    /// Time a scan of 1,000 small files on MinIO, with 30 ms added to each request
-    BenchLatency {
-        /// Time this lakelet binary instead of a release build
-        #[arg(long, value_name = "PATH")]
-        binary: Option<PathBuf>,
-    },
     /// Check the Python code with ruff and mypy
     LintPython {
         /// Format the code, and apply ruff's safe fixes
@@ -74,8 +64,6 @@ fn main() -> Result<()> {
             .args(script_args)
             .hand_over(),
         Task::Bench(bench) => bench.run(),
-        Task::BenchText(bench) => bench.run(),
-        Task::BenchLatency { binary } => bench_latency(binary),
         Task::LintPython { fix } => lint_python(fix),
     }
 }
@@ -103,15 +91,6 @@ fn services(trino: bool) -> Result<()> {
         .python("peers")
         .args(trino.then_some("--trino"))
         .hand_over()
-}
-
-fn bench_latency(binary: Option<PathBuf>) -> Result<()> {
-    let peers = Peers::install(&[Peer::Python, Peer::Minio])?;
-    let binary = match binary {
-        Some(path) => absolute(path)?,
-        None => workspace::build(&["--release"])?.executable("lakelet")?,
-    };
-    peers.python("bench.latency").arg(binary).hand_over()
 }
 
 fn lint_python(fix: bool) -> Result<()> {

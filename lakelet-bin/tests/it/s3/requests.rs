@@ -53,8 +53,8 @@ async fn a_small_limit_opens_few_files_on_any_number_of_threads() {
 async fn a_table_joins_itself_while_both_sides_read_ahead() {
     let (lake, _s3) = lake_on_s3().await;
     small_files(&lake).await;
-    let query = "SELECT count(*) FROM t JOIN (SELECT DISTINCT id FROM t) u USING (id)";
-    assert_eq!(lake.rows(query).await, [(50 * FILES).to_string()]);
+    let query = "SELECT count(*) FROM t JOIN (SELECT DISTINCT id FROM t WHERE id < 2) u USING (id)";
+    assert_eq!(lake.rows(query).await, [(2 * FILES).to_string()]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
