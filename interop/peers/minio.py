@@ -57,13 +57,15 @@ class Minio:
 
 
 @contextmanager
-def start_minio(folder: Path) -> Iterator[Minio]:
+def start_minio(folder: Path, *, checks_region: bool = False) -> Iterator[Minio]:
+    """Unless `checks_region`, it takes requests that are signed for any region."""
     minio = Minio(process.free_port())
     command = [str(installed.peer("minio/bin/minio")), "server", "--quiet"]
     command += ["--certs-dir", "certificates", "--address", f"127.0.0.1:{minio.port}", "data"]
     variables = {
         "MINIO_ROOT_USER": KEY_ID,
         "MINIO_ROOT_PASSWORD": SECRET,
+        "MINIO_SITE_REGION": os.environ["AWS_REGION"] if checks_region else "",
         "MINIO_BROWSER": "off",
         # It would otherwise call its makers, and refuse a folder on the root disk.
         "MINIO_UPDATE": "off",
