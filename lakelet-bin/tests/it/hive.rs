@@ -76,6 +76,7 @@ async fn files_that_are_misread_say_why() {
             ),
         ];
         if clean == CSV {
+            variants.push((format!("{clean}\n").into(), "blank lines read as rows: 1"));
             variants.push((
                 clean.replace(',', ";").into(),
                 "no delimiter between fields: 2",

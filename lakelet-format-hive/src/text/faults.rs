@@ -12,6 +12,7 @@ use super::TextReader;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum LineFault {
     NotUtf8,
+    Blank,
     OneField,
     WrongFieldCount,
     OpenQuote,
@@ -24,6 +25,7 @@ impl LineFault {
     fn topic(self) -> &'static str {
         match self {
             Self::NotUtf8 => "lines with bytes that are not UTF-8",
+            Self::Blank => "blank lines read as rows",
             Self::OneField => "lines with no delimiter between fields",
             Self::WrongFieldCount => "lines with more or fewer fields than the table has columns",
             Self::OpenQuote => "lines that end inside quotes",

@@ -131,6 +131,7 @@ impl RowDecoder for Decoder {
             let is_closed = line.is_empty() || self.csv.split(line, &mut self.value, field);
             match self.rows.end_line() {
                 _ if !is_closed => faults.add_lines(LineFault::OpenQuote, 1),
+                0 if self.rows.width > 1 => faults.add_lines(LineFault::Blank, 1),
                 1 if self.rows.width > 1 => faults.add_lines(LineFault::OneField, 1),
                 _ => {}
             }

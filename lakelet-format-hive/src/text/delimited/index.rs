@@ -72,14 +72,14 @@ impl FieldIndex {
         })
     }
 
-    /// The lines that are not blank, yet have no separator.
+    /// The lines that have no separator.
     pub(super) fn undivided_lines(&self) -> impl Iterator<Item = Span> {
         let undivided = self.lines.windows(2).filter(|line| line[1] == line[0] + 1);
         let span = |line: &[u32]| Span {
             start: self.starts[line[0] as usize],
             end: self.starts[line[1] as usize] - 1,
         };
-        undivided.map(span).filter(|span| span.start < span.end)
+        undivided.map(span)
     }
 }
 

@@ -83,8 +83,12 @@ impl RowDecoder for Decoder {
             faults.add_values(number, values.append_cells(&cells));
         }
         if self.field_count > 1 {
-            let undivided = self.index.undivided_lines().filter(is_value);
-            faults.add_lines(LineFault::OneField, undivided.count());
+            for line in self.index.undivided_lines() {
+                match line.range().is_empty() {
+                    true => faults.add_lines(LineFault::Blank, 1),
+                    false => faults.add_lines(LineFault::OneField, 1),
+                }
+            }
         }
         Ok(lines)
     }

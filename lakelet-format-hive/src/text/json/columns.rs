@@ -130,7 +130,7 @@ impl Column {
                 nesting.close(appended.count(), value.is_some());
             }
             Self::Map(nesting, keys, values) => {
-                let entries = value.map(|object| distinct_members(object, rules));
+                let entries = value.map(distinct_members);
                 for (key, member) in entries.iter().flatten() {
                     fits &= keys.append(Some(key.as_bytes())) & values.append(Some(*member), rules);
                 }
@@ -191,12 +191,8 @@ fn spark_takes(data_type: &DataType, value: Value<'_>) -> bool {
 }
 
 /// In order, with the last of equal keys.
-fn distinct_members<'a>(object: Value<'a>, rules: &Rules) -> Vec<(Cow<'a, str>, Value<'a>)> {
-    let mut members = Vec::from_iter(
-        object
-            .members()
-            .map(|(key, value)| (rules.map_key(key), value)),
-    );
+fn distinct_members(object: Value<'_>) -> Vec<(Cow<'_, str>, Value<'_>)> {
+    let mut members = Vec::from_iter(object.members());
     let mut seen = HashSet::with_capacity(members.len());
     members.reverse();
     members.retain(|(key, _)| seen.insert(key.clone()));
@@ -207,21 +203,21 @@ fn distinct_members<'a>(object: Value<'a>, rules: &Rules) -> Vec<(Cow<'a, str>, 
 /// A string column takes an array or an object as JSON: from Spark as written, and otherwise compact.
 fn text_of<'a>(value: Value<'a>, rules: &Rules) -> Cow<'a, str> {
     match value.kind() {
-        Kind::Array | Kind::Object if rules.flavor != Flavor::Spark => compact(value, rules).into(),
+        Kind::Array | Kind::Object if rules.flavor != Flavor::Spark => compact(value).into(),
         _ => value.text(),
     }
 }
 
-fn compact(value: Value<'_>, rules: &Rules) -> String {
+fn compact(value: Value<'_>) -> String {
     let quoted = |text: Cow<'_, str>| serde_json::Value::from(text).to_string();
     match value.kind() {
         Kind::Array => {
-            let items = Vec::from_iter(value.items().map(|item| compact(item, rules)));
+            let items = Vec::from_iter(value.items().map(compact));
             format!("[{}]", items.join(","))
         }
         Kind::Object => {
-            let member = |(key, value)| format!("{}:{}", quoted(key), compact(value, rules));
-            let members = Vec::from_iter(distinct_members(value, rules).into_iter().map(member));
+            let member = |(key, value)| format!("{}:{}", quoted(key), compact(value));
+            let members = Vec::from_iter(distinct_members(value).into_iter().map(member));
             format!("{{{}}}", members.join(","))
         }
         Kind::String => quoted(value.text()),

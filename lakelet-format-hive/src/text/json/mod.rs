@@ -85,14 +85,6 @@ impl Rules {
             false => key,
         }
     }
-
-    /// OpenX folds every key as it parses, so also those of maps.
-    fn map_key<'a>(&self, key: Cow<'a, str>) -> Cow<'a, str> {
-        match self.flavor {
-            Flavor::OpenX => self.folded(key),
-            _ => key,
-        }
-    }
 }
 
 fn add_mappings(found: &mut HashMap<String, String>, fields: &Fields, settings: Settings<'_, '_>) {
