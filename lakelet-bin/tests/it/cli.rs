@@ -291,6 +291,36 @@ fn config_show_gives_each_origin_and_masks_secrets() {
 }
 
 #[test]
+fn a_config_file_may_be_saved_in_any_ordinary_way() {
+    let user = User::new();
+    let show = |contents: &[u8]| {
+        user.write("saved.toml", contents);
+        user.run(&["--config", "saved.toml", "config", "show"])
+    };
+    let clean = "# Café\ndefault_schema = \"été\"\n\n[engine]\nthreads = 3\n";
+    let expected = show(clean.as_bytes()).succeeded();
+    assert!(expected.contains("été"));
+
+    let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+    for text in [&marked, &clean.replace('\n', "\r"), clean.trim_end()] {
+        let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+        for contents in [
+            text.into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ] {
+            let contents: Vec<u8> = contents;
+            assert_eq!(show(&contents).succeeded(), expected, "{contents:?}");
+        }
+    }
+    let done = show(b"[engine]\n# Caf\xe9\n");
+    assert!(
+        done.status == 2 && done.stderr.contains("not valid UTF-8 at line 2"),
+        "{done:?}"
+    );
+}
+
+#[test]
 fn config_check_connects_to_nothing() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();

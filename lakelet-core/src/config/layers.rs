@@ -83,12 +83,9 @@ impl ConfigBuilder {
     /// Adds a TOML file, which must exist.
     pub fn file(self, path: &Path) -> Self {
         let origin = path.display().to_string();
-        match std::fs::read_to_string(path) {
+        match std::fs::read(path).map_err(Error::config).and_then(decode) {
             Ok(text) => self.toml(&text, &origin),
-            Err(error) => self.add(
-                Err(Error::config(error).context(format!("cannot read {origin}"))),
-                &origin,
-            ),
+            Err(error) => self.add(Err(error.context(format!("cannot read {origin}"))), &origin),
         }
     }
 
@@ -174,6 +171,26 @@ impl ConfigBuilder {
             ..self
         }
     }
+}
+
+/// The text of a file in UTF-8, or in the UTF-16 that Windows tools write, with lines that end in LF.
+fn decode(bytes: Vec<u8>) -> Result<String> {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let (units, rest) = bytes.as_chunks();
+        let units: Vec<_> = units.iter().copied().map(unit).collect();
+        let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
+        text.ok_or_else(|| "it is not valid UTF-16".to_owned())
+    };
+    let text = match bytes.as_slice() {
+        [0xff, 0xfe, ..] | [1..=127, 0, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=127, ..] => utf16(u16::from_be_bytes),
+        _ => str::from_utf8(&bytes).map(str::to_owned).map_err(|error| {
+            let lines = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n');
+            format!("it is not valid UTF-8 at line {}", lines.count())
+        }),
+    };
+    let text = text.map_err(|cause| Error::config(cause).with_help("save it as UTF-8"))?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 struct Layer {
