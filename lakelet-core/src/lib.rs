@@ -27,7 +27,7 @@ pub use inventory::submit as register;
 pub use self::config::Config;
 pub use self::error::{Context, Error, ErrorKind, Result};
 pub use self::session::{Engine, HealthCheck, Rows, Session};
-pub use self::sql::{Statements, split_statements};
+pub use self::sql::{Statements, check_syntax, split_statements};
 
 /// Makes a property test repeatable and quick.
 #[cfg(test)]

@@ -33,3 +33,34 @@ pub(crate) fn typed(
     };
     keys.iter().enumerate().map(column).collect()
 }
+
+/// The partitions that have the given values, as their keys' types compare them: `07` is 7.
+pub(crate) fn matching(
+    keys: &Fields,
+    mut partitions: Vec<Vec<String>>,
+    given: &[(String, Option<String>)],
+) -> Result<Vec<Vec<String>>> {
+    for (name, value) in given {
+        let position = keys
+            .iter()
+            .position(|key| key.name().to_lowercase() == *name);
+        let position = position
+            .ok_or_else(|| Error::invalid(format!("`{name}` is not a partition column")))?;
+        let key = Fields::from(&keys[position..=position]);
+        let typed_value = |text: &String| -> Result<Option<ArrayRef>> {
+            let mut is_valid = true;
+            let mut columns = typed(&key, &[std::slice::from_ref(text)], |_, _| is_valid = false)?;
+            Ok(columns.pop().filter(|_| is_valid))
+        };
+        let text = value.clone().unwrap_or_else(|| NULL_PARTITION.into());
+        let wanted = typed_value(&text)?;
+        // Text that is not of the key's type reads as NULL, but matches only itself.
+        partitions.retain(|values| {
+            values.get(position).is_some_and(|stored| {
+                *stored == text
+                    || (wanted.is_some() && typed_value(stored).is_ok_and(|value| value == wanted))
+            })
+        });
+    }
+    Ok(partitions)
+}

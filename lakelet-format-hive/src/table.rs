@@ -366,6 +366,18 @@ impl Table for HiveTable {
         Ok(found.len())
     }
 
+    async fn find_partitions(
+        &self,
+        given: &[(String, Option<String>)],
+    ) -> Result<Vec<Vec<String>>> {
+        self.require_registered_partitions()?;
+        let registered = self
+            .context
+            .metastore()
+            .list_partitions(&self.layout.record);
+        partition_values::matching(&self.layout.partition_keys, registered.await?, given)
+    }
+
     async fn add_partition(
         &self,
         given: &[(String, Option<String>)],

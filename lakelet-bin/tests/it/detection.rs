@@ -1,7 +1,7 @@
 //! Which format each metastore record gets, in a full build and in one with formats left out.
 //!
 //! `fixtures/records.jsonl` has the records that Spark, Trino, PyIceberg and Java Paimon wrote into a
-//! Hive Metastore, cut down to the fields that detection reads. `format` is what the writer was asked
+//! Hive Metastore, cut down to the fields that detection and views read. `format` is what the writer was asked
 //! for.
 
 #[allow(dead_code, reason = "only the formats' stand-ins are tested")]
@@ -28,7 +28,7 @@ static STAND_INS: [(&str, &StandIn); 4] = [
 /// A record, and the format that it should get.
 type Case = (TableRecord, String);
 
-fn real_records(warehouse: &str) -> Vec<Case> {
+pub fn real_records(warehouse: &str) -> Vec<Case> {
     let case = |line| {
         let json: Value = serde_json::from_str(line).unwrap();
         let string = |value: &Value| Some(value.as_str()?.replace("$WAREHOUSE", warehouse));
@@ -44,6 +44,7 @@ fn real_records(warehouse: &str) -> Vec<Case> {
         record.name = text("name").unwrap();
         record.kind = TableKind::from_hive(&text("type").unwrap());
         record.parameters = properties("parameters");
+        record.view_original_text = text("text");
         record.storage.columns = vec![Column::new("id", "int")];
         record.storage.location = text("location");
         record.storage.input_format = text("input_format");
@@ -141,20 +142,6 @@ async fn every_record_gets_its_format_and_none_breaks_the_listing() {
         if format != "hive" || record.name.starts_with("invented") {
             assert_eq!(row["readable"], false, "{row}");
         }
-    }
-    for (table, cause) in [
-        ("spark_hive_sequencefile", "sequencefile"),
-        ("trino_hive_sequencefile", "sequencefile"),
-        ("spark_hive_rcfile", "rcfile"),
-        ("spark_hive_rctext", "rcfile"),
-        ("trino_hive_rcbinary", "rcfile"),
-        ("trino_hive_rctext", "rcfile"),
-        ("spark_view", "view"),
-        ("trino_view", "view"),
-    ] {
-        let row = listed[table];
-        let reason = row["reason"].as_str().unwrap().to_lowercase();
-        assert!(row["readable"] == false && reason.contains(cause), "{row}");
     }
 }
 

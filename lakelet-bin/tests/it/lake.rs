@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use lakelet_core::config::CatalogOptions;
+use lakelet_core::metastore::TableRecord;
 use lakelet_core::storage::{RequestKind, RequestLog};
 use lakelet_core::{Config, Engine, Result, Session, split_statements};
 use tempfile::TempDir;
@@ -46,6 +48,18 @@ impl Lake {
         let path = self.path(relative);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, contents).unwrap();
+    }
+
+    /// Puts a record in the embedded catalog, as another engine would.
+    pub async fn store(&self, record: &TableRecord) {
+        let values = [("type".into(), "local".into())].into();
+        let options = CatalogOptions::new("local", values, Some(self.path("home"))).unwrap();
+        options
+            .build_metastore()
+            .unwrap()
+            .create_table(record)
+            .await
+            .unwrap();
     }
 
     /// Copies a fixture such as `hive/text_types` to a path in the scratch folder, to be changed there.

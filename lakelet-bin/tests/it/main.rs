@@ -11,6 +11,7 @@ mod cli_formats;
 mod cli_output;
 mod delta;
 mod detection;
+mod estate;
 #[cfg(all(feature = "avro", feature = "orc"))]
 mod file_readers;
 #[cfg(feature = "glue")]
@@ -28,3 +29,4 @@ mod s3;
 mod scan;
 mod slt;
 mod statements;
+mod views;

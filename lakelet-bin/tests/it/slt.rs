@@ -6,6 +6,8 @@
 //! - `WRITE path`, then lines: writes them to a file in the scratch folder. Line breaks are dropped,
 //!   and `<LF>`, `<CR>`, `<TAB>`, `<BOM>` and `<1>` to `<8>` are those characters. `${SCRATCH}/`
 //!   is the folder there too.
+//! - `VIEW writer name (column type, ...) key=value ...`, then a query: stores a view as `hive`,
+//!   `spark` or `trino` would. See [`view_record`].
 //! - `NOTICES`: a query for the notices of the record before it.
 
 use std::path::Path;
@@ -14,6 +16,7 @@ use async_trait::async_trait;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 use crate::lake::{Lake, files_under};
+use crate::views::view_record;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_default_settings() {
@@ -80,6 +83,9 @@ impl AsyncDB for Database {
             let (path, contents) = file.split_once('\n').unwrap_or((file, ""));
             let contents = contents.replace("${SCRATCH}/", lake.path("").to_str().unwrap());
             lake.write(path, with_control_characters(&contents));
+            None
+        } else if let Some(view) = sql.strip_prefix("VIEW ") {
+            lake.store(&view_record(view)).await;
             None
         } else if sql == "NOTICES" {
             Some(

@@ -14,6 +14,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use super::{Catalog, LISTING_CONCURRENCY, TableName};
 use crate::scan::ValueFilter;
 use crate::session::Scope;
+use crate::sql::{columns_of, query_text};
 use crate::{Error, ErrorKind, Result, types};
 
 pub(super) const NAME: &str = "information_schema";
@@ -211,15 +212,10 @@ impl Listing {
             Subject::Tables => vec![vec![Some(
                 if is_view { "VIEW" } else { "BASE TABLE" }.into(),
             )]],
-            Subject::Views if is_view => vec![vec![record.view_original_text]],
+            Subject::Views if is_view => vec![vec![query_text(&record)]],
             Subject::Views | Subject::Schemata => Vec::new(),
             Subject::Columns => {
-                let schema = table
-                    .open_record(record, &self.scope.for_describing())
-                    .await?
-                    .provider(None)
-                    .await?
-                    .schema();
+                let schema = columns_of(table, record, &self.scope).await?;
                 let column = |(field, position): (&Arc<Field>, u32)| {
                     let nullable = if field.is_nullable() { "YES" } else { "NO" };
                     let data_type = types::without_views(field).data_type().to_string();

@@ -13,8 +13,7 @@ pub(crate) fn of_record(record: &TableRecord) -> Result<&'static FormatPlugin> {
 fn among<'a>(plugins: Vec<&'a FormatPlugin>, record: &TableRecord) -> Result<&'a FormatPlugin> {
     // First, because some views carry a table format's markers.
     if record.kind.is_view() {
-        return Err(Error::unsupported("it is a view, and views cannot be read")
-            .with_help("SHOW CREATE TABLE shows its query"));
+        return Err(Error::invalid("it is a view, not a table"));
     }
     let mut claims: Vec<_> = plugins
         .into_iter()

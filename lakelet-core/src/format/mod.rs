@@ -122,6 +122,17 @@ pub trait Table: Debug + Send + Sync {
             "its format keeps track of its own partitions",
         ))
     }
+
+    /// The registered partitions that have these values for some of their keys, each by all of its
+    /// values as the metastore stores them.
+    async fn find_partitions(
+        &self,
+        _values: &[(String, Option<String>)],
+    ) -> Result<Vec<Vec<String>>> {
+        Err(Error::unsupported(
+            "its format keeps track of its own partitions",
+        ))
+    }
 }
 
 /// The version that an `AS OF` clause names.

@@ -5,6 +5,7 @@ pub mod contract;
 mod filter;
 mod partition_name;
 mod records;
+mod spark_schema;
 
 use std::fmt::Debug;
 
@@ -15,6 +16,7 @@ pub use self::partition_name::{NULL_PARTITION, parse_partition_name, partition_n
 pub use self::records::{
     Column, DatabaseRecord, PartitionRecord, Properties, StorageDescriptor, TableKind, TableRecord,
 };
+pub use self::spark_schema::{spark_columns, spark_schema_json};
 use crate::{Error, Result};
 
 /// A catalog of databases, tables and partitions.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, StringArray};
 use datafusion::arrow::datatypes::{FieldRef, Fields};
 
+use super::columns_of;
 use super::cursor::Cursor;
 use super::lexer::Kind;
 use super::query::Query;
@@ -53,14 +54,8 @@ impl Describe {
             Self::Extended(name) => {
                 let table = scope.table(&name)?;
                 let record = table.record().await?;
-                let provider = async {
-                    table
-                        .open_record(record.clone(), &scope)
-                        .await?
-                        .provider(None)
-                        .await
-                };
-                let schema = provider.await.context(|| table.cannot_read())?.schema();
+                let schema = columns_of(&table, record.clone(), &scope).await;
+                let schema = schema.context(|| table.cannot_read())?;
                 let is_partition_key = schema
                     .fields()
                     .iter()

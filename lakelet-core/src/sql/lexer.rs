@@ -186,7 +186,7 @@ fn block_comment_length(text: &str) -> Option<usize> {
 }
 
 /// What the text after a backslash starts with, and how many of its bytes that takes.
-fn hive_escape(text: &str) -> (char, usize) {
+pub(super) fn hive_escape(text: &str) -> (char, usize) {
     let code = |digits: Range<usize>, radix| {
         let digits = text
             .get(digits)

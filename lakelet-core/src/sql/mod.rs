@@ -14,11 +14,15 @@ mod secret;
 mod set;
 mod show;
 mod show_create;
+mod sources;
 mod table;
+mod view;
 
 use self::cursor::Cursor;
 pub use self::lexer::{Statements, split_statements};
 pub(crate) use self::query::add_dialect_rules;
+pub(crate) use self::sources::columns_of;
+pub(crate) use self::view::query_text;
 use crate::{Error, ErrorKind, Result, Rows, Session};
 
 const MAX_STATEMENT_BYTES: usize = 16 << 20;
@@ -138,6 +142,12 @@ impl Statement {
     }
 }
 
+/// Parses one statement without running it, for the fuzzer.
+#[doc(hidden)]
+pub fn check_syntax(sql: &str) -> Result<()> {
+    Statement::parse(sql).map(drop)
+}
+
 fn refusal(what: &str) -> Error {
     Error::unsupported(format!("{what} is not supported"))
 }
@@ -148,7 +158,7 @@ mod tests {
 
     use super::*;
 
-    const SAMPLES: [&str; 8] = [
+    const SAMPLES: [&str; 9] = [
         "CREATE EXTERNAL TABLE a.b (x map<int,struct<y:decimal(3,1)>> COMMENT 'é') PARTITIONED BY (p date) ROW FORMAT \
          DELIMITED FIELDS TERMINATED BY '\\001' STORED AS TEXTFILE LOCATION '/t' TBLPROPERTIES ('k' = '\\u00e9')",
         "CREATE TABLE t (a int, p string) PARTITIONED BY (p) WITH (format = 'text', location = '/t')",
@@ -156,6 +166,7 @@ mod tests {
         "SET a.b-c = 'é' -- note",
         "SHOW TABLES EXTENDED IN a.b LIKE 'é%'",
         "ALTER TABLE t ADD IF NOT EXISTS PARTITION (p = -1.5, q = NULL) LOCATION '/p'",
+        "ALTER TABLE t DROP IF EXISTS PARTITION (p = DATE '2026-01-01'), PARTITION (q = NULL)",
         "SELECT E'\\'', $$;$$ FROM `t` FOR VERSION AS OF 3 /* é /* */ */",
         "COPY (SELECT 1) TO '/t.csv' STORED AS CSV",
     ];

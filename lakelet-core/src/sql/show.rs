@@ -10,7 +10,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::connect::schema_or_catalog;
 use super::cursor::Cursor;
-use super::{refusal, set, show_create};
+use super::{columns_of, refusal, set, show_create};
 use crate::catalog::{LISTING_CONCURRENCY, SchemaName, TableName};
 use crate::format::detect;
 use crate::session::Scope;
@@ -264,11 +264,9 @@ async fn inspect(table: TableName, scope: &Scope) -> Result<Inspection> {
     } else {
         plugin.map(|plugin| plugin.name())
     };
-    let scope = &scope.for_describing();
-    let opened = async { table.open_record(record, scope).await?.provider(None).await };
     Ok(Inspection {
         format,
         location,
-        refusal: opened.await.err(),
+        refusal: columns_of(&table, record, scope).await.err(),
     })
 }

@@ -1,5 +1,6 @@
 //! Prints a record as the statement that would register it.
 
+use super::query_text;
 use crate::catalog::TableName;
 use crate::format::{Claim, detect};
 use crate::metastore::{Column, Properties, TableRecord};
@@ -12,14 +13,8 @@ pub(super) fn statement(table: &TableName, record: &TableRecord) -> String {
         .map(|part| name(part))
         .join(".");
     if record.kind.is_view() {
-        let query = record
-            .view_original_text
-            .as_ref()
-            .or(record.view_expanded_text.as_ref());
-        return format!(
-            "CREATE VIEW {full_name} AS\n{}",
-            query.map_or("", String::as_str)
-        );
+        let query = query_text(record).unwrap_or_default();
+        return format!("CREATE VIEW {full_name} AS\n{query}");
     }
     let self_describing = detect::of_record(record).ok().filter(|plugin| {
         plugin.format.claim(record) != Some(Claim::FileLayout)

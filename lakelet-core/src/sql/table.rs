@@ -1,5 +1,7 @@
 //! The statements that change a table's record. None of them touches data files.
 
+use std::collections::BTreeSet;
+
 use super::create_table::CreateTable;
 use super::cursor::Cursor;
 use super::refusal;
@@ -28,11 +30,18 @@ enum Action {
         partitions: Vec<NewPartition>,
         if_not_exists: bool,
     },
+    DropPartitions {
+        partitions: Vec<PartitionValues>,
+        if_exists: bool,
+    },
 }
+
+/// Keys in lower case, each with a value or NULL.
+type PartitionValues = Vec<(String, Option<String>)>;
 
 #[derive(Debug)]
 struct NewPartition {
-    values: Vec<(String, Option<String>)>,
+    values: PartitionValues,
     location: Option<Location>,
 }
 
@@ -62,7 +71,7 @@ impl TableChange {
             Action::Create(_) => "create",
             Action::Drop { .. } => "drop",
             Action::Repair => "repair",
-            Action::AddPartitions { .. } => "alter",
+            Action::AddPartitions { .. } | Action::DropPartitions { .. } => "alter",
         };
         self.action
             .run(&table, scope)
@@ -110,19 +119,63 @@ impl Action {
                 let opened = table.open_record(table.record().await?, scope).await?;
                 for NewPartition { values, location } in partitions {
                     if !opened.add_partition(&values, location).await? && !if_not_exists {
-                        let pairs = values.iter().map(|(key, value)| {
-                            format!("{key}={}", value.as_deref().unwrap_or("NULL"))
-                        });
-                        let pairs = pairs.collect::<Vec<_>>().join(", ");
                         return Err(Error::already_exists(format!(
-                            "partition ({pairs}) already exists"
+                            "partition ({}) already exists",
+                            spelled(&values)
                         )));
                     }
                 }
                 Ok(())
             }
+            Self::DropPartitions {
+                partitions,
+                if_exists,
+            } => drop_partitions(table, &partitions, if_exists, scope).await,
         }
     }
+}
+
+/// Finds them all first, so that a mistyped one drops none.
+async fn drop_partitions(
+    table: &TableName,
+    partitions: &[PartitionValues],
+    if_exists: bool,
+    scope: &Scope,
+) -> Result<()> {
+    let record = table.record().await?;
+    let opened = table.open_record(record.clone(), scope).await?;
+    let mut found = BTreeSet::new();
+    for values in partitions {
+        let matches = opened.find_partitions(values).await?;
+        if matches.is_empty() && !if_exists {
+            let message = format!("partition ({}) does not exist", spelled(values));
+            return Err(Error::not_found(message));
+        }
+        found.extend(matches);
+    }
+    if record.kind != TableKind::External {
+        return Err(Error::unsupported(
+            "it is a managed table, whose partitions go only with their files",
+        )
+        .with_help("drop them with the engine that manages it"));
+    }
+    for values in &found {
+        let dropped = table.metastore().drop_partition(&record, values).await;
+        unless(if_exists, ErrorKind::NotFound, dropped)?;
+    }
+    let plural = if found.len() == 1 { "" } else { "s" };
+    (scope.notices).push(format!(
+        "{} partition{plural} dropped from {table}",
+        found.len()
+    ));
+    Ok(())
+}
+
+fn spelled(values: &PartitionValues) -> String {
+    let pair = |(key, value): &(String, Option<String>)| {
+        format!("{key}={}", value.as_deref().unwrap_or("NULL"))
+    };
+    values.iter().map(pair).collect::<Vec<_>>().join(", ")
 }
 
 async fn register(table: &TableName, create: CreateTable, scope: &Scope) -> Result<()> {
@@ -156,6 +209,18 @@ fn parse_alteration(cursor: &mut Cursor<'_>) -> Result<Action> {
     if cursor.take("recover partitions") {
         return Ok(Action::Repair);
     }
+    let if_exists = cursor.take("drop if exists partition");
+    if if_exists || cursor.take("drop partition") {
+        let mut partitions = vec![partition_values(cursor)?];
+        while cursor.take_sign(',') {
+            cursor.expect("partition")?;
+            partitions.push(partition_values(cursor)?);
+        }
+        return Ok(Action::DropPartitions {
+            partitions,
+            if_exists,
+        });
+    }
     let what = format!(
         "ALTER TABLE ... {} {}",
         cursor.word_at(0),
@@ -166,19 +231,7 @@ fn parse_alteration(cursor: &mut Cursor<'_>) -> Result<Action> {
     let mut partitions = Vec::new();
     if if_not_exists || cursor.take("add") {
         while cursor.take("partition") {
-            let values = cursor.list(|cursor| {
-                let key = cursor.name()?.to_lowercase();
-                cursor.expect_sign('=')?;
-                cursor.take_any(&["date", "timestamp"]);
-                Ok((
-                    key,
-                    if cursor.take("null") {
-                        None
-                    } else {
-                        Some(cursor.option_word()?)
-                    },
-                ))
-            })?;
+            let values = partition_values(cursor)?;
             let location = cursor
                 .text_after("location")?
                 .as_deref()
@@ -195,4 +248,14 @@ fn parse_alteration(cursor: &mut Cursor<'_>) -> Result<Action> {
             if_not_exists,
         })
     }
+}
+
+fn partition_values(cursor: &mut Cursor<'_>) -> Result<PartitionValues> {
+    cursor.list(|cursor| {
+        let key = cursor.name()?.to_lowercase();
+        cursor.expect_sign('=')?;
+        cursor.take_any(&["date", "timestamp"]);
+        let value = (!cursor.take("null")).then(|| cursor.option_word());
+        Ok((key, value.transpose()?))
+    })
 }

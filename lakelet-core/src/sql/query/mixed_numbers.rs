@@ -19,8 +19,9 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, Uni
 use datafusion::optimizer::AnalyzerRule;
 
 /// Functions whose arguments take one common type.
-const UNIFYING_FUNCTIONS: [&str; 7] = [
+const UNIFYING_FUNCTIONS: [&str; 8] = [
     "coalesce",
+    "if",
     "nvl",
     "nvl2",
     "nullif",

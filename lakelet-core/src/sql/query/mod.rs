@@ -6,6 +6,7 @@ mod lineage;
 mod mixed_numbers;
 mod names;
 mod padding;
+mod spark_functions;
 mod struct_fields;
 mod tables;
 mod tokens;
@@ -19,13 +20,17 @@ use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast;
 
 use self::clauses::Relations;
+pub(super) use self::names::{as_stored, in_lower_case};
+pub(super) use self::padding::padded_operand;
+pub(super) use self::struct_fields::AnyCaseFields;
 use self::tokens::Names;
+pub(super) use self::tokens::check_length;
 use super::refusal;
 use crate::session::Scope;
 use crate::{Error, Result};
 
 /// How deep brackets and subqueries may nest, as sqlparser counts.
-const MAX_NESTING: usize = 256;
+pub(super) const MAX_NESTING: usize = 256;
 
 /// A SELECT, VALUES or the like, or the EXPLAIN of one.
 #[derive(Debug)]
@@ -96,10 +101,11 @@ fn not_a_query(statement: &impl ToString) -> Error {
 
 /// Adds the rules in which Lakelet's SQL differs from DataFusion's.
 pub(crate) fn add_dialect_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    spark_functions::add(&mut builder);
     builder
         .expr_planners()
         .get_or_insert_default()
-        .insert(0, Arc::new(struct_fields::AnyCaseFields));
+        .insert(0, Arc::new(AnyCaseFields));
     let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
     physical.insert(0, Arc::new(final_order::KeepFinalOrder));
     physical.push(Arc::new(final_order::KeepSortedTogether));

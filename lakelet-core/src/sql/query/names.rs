@@ -13,11 +13,19 @@ use super::lineage::{Step, expression, lineage};
 use super::tokens::Names;
 use crate::{Error, Result, types};
 
-/// The qualifier of the scan under the projection that [`in_lower_case`] adds.
+/// The qualifier of columns that are spelt as their table or view stores them.
 const STORED: &str = "as stored";
 
+/// A view's plan as a table, whose names no alias inside it respells.
+pub(in crate::sql) fn as_stored(view: LogicalPlan) -> Result<Arc<dyn TableProvider>> {
+    let plan = LogicalPlanBuilder::new(view).alias(TableReference::bare(STORED))?;
+    Ok(Arc::new(ViewTable::new(plan.build()?, None)))
+}
+
 /// The table, with its column names in lower case.
-pub(super) fn in_lower_case(table: Arc<dyn TableProvider>) -> Result<Arc<dyn TableProvider>> {
+pub(in crate::sql) fn in_lower_case(
+    table: Arc<dyn TableProvider>,
+) -> Result<Arc<dyn TableProvider>> {
     let schema = table.schema();
     let names = || schema.fields().iter().map(|field| field.name());
     let mut seen = HashSet::new();
@@ -86,7 +94,9 @@ pub(super) fn present(
 
 /// As the nearest alias was typed, or as its table stores the name.
 fn spelling<'a>(column: Step<'a>, names: &'a Names) -> Option<&'a String> {
-    let alias = lineage(column).find_map(|step| match expression(step)? {
+    let is_view = |plan: &LogicalPlan| matches!(plan, LogicalPlan::SubqueryAlias(view) if view.alias.table() == STORED);
+    let mut outside_views = lineage(column).take_while(|(plan, _)| !is_view(plan));
+    let alias = outside_views.find_map(|step| match expression(step)? {
         Expr::Alias(alias) => Some(alias),
         _ => None,
     })?;

@@ -3,7 +3,7 @@
 //! Some writers store the padding and others do not, so `code = 'ab'` would miss `'ab   '`.
 
 use datafusion::common::Column;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
@@ -41,6 +41,36 @@ impl AnalyzerRule for IgnorePadding {
         });
         Ok(rewritten?.data)
     }
+}
+
+/// The name of a CHAR(n) column whose padding could show in a function's result or a match.
+pub(in crate::sql) fn padded_operand(plan: &LogicalPlan) -> Result<Option<String>> {
+    let mut found = None;
+    plan.apply_with_subqueries(|plan| {
+        let padded = padded_inputs(plan);
+        plan.apply_expressions(|expr| {
+            expr.apply(|expr| {
+                let operands = match expr {
+                    Expr::ScalarFunction(call)
+                        if !["btrim", "rtrim", "coalesce"].contains(&call.name()) =>
+                    {
+                        call.args.iter().collect()
+                    }
+                    Expr::BinaryExpr(joined) if joined.op == Operator::StringConcat => {
+                        vec![joined.left.as_ref(), joined.right.as_ref()]
+                    }
+                    Expr::Like(like) => vec![like.expr.as_ref()],
+                    _ => Vec::new(),
+                };
+                let mut columns = operands.into_iter().filter_map(Expr::try_as_col);
+                if let Some(column) = columns.find(|column| padded.contains(column)) {
+                    found = Some(column.name.clone());
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })
+    })?;
+    Ok(found)
 }
 
 fn scans_padded(plan: &LogicalPlan, index: usize) -> bool {

@@ -8,7 +8,7 @@ use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawFieldAcce
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess};
 
 #[derive(Debug)]
-pub(super) struct AnyCaseFields;
+pub(in crate::sql) struct AnyCaseFields;
 
 impl ExprPlanner for AnyCaseFields {
     fn plan_field_access(

@@ -1,6 +1,5 @@
 //! Fetches the tables that a query names, each once, and nothing else.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::DateTime;
@@ -17,20 +16,13 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::ExprWithAlias;
 use futures::future::try_join_all;
 
+use super::Query;
 use super::tokens::AsOf;
-use super::{Query, names};
 use crate::catalog::{TableName, information_schema};
-use crate::format::{Table, TableVersion};
+use crate::format::TableVersion;
 use crate::session::Scope;
+use crate::sql::sources::{Reading, Sources};
 use crate::{Context, Error, Result};
-
-/// One way in which a query reads a table.
-struct Reading {
-    /// The name that DataFusion will ask for.
-    name: String,
-    version: Option<TableVersion>,
-    metadata_table: Option<String>,
-}
 
 /// A state whose catalogs hold just what the query names.
 pub(super) async fn fetch(query: &Query, scope: &Scope) -> Result<SessionState> {
@@ -40,7 +32,7 @@ pub(super) async fn fetch(query: &Query, scope: &Scope) -> Result<SessionState> 
     defaults.default_schema.clone_from(&scope.current_schema);
 
     let catalogs = MemoryCatalogProviderList::new();
-    let mut tables = BTreeMap::<String, (TableName, Vec<Reading>)>::new();
+    let mut tables = Vec::new();
     let references = state.resolve_table_references(&query.statement)?;
     for reference in references
         .iter()
@@ -60,30 +52,15 @@ pub(super) async fn fetch(query: &Query, scope: &Scope) -> Result<SessionState> 
             continue;
         }
         let reading = split_name(&mut table, reference, query, &state)?;
-        tables
-            .entry(table.to_string())
-            .or_insert((table, Vec::new()))
-            .1
-            .push(reading);
+        tables.push((reference.table(), table, reading));
     }
 
-    let fetches = tables.values().map(|(table, readings)| async {
-        let opened = table.open(scope).await?;
-        for reading in readings.iter() {
-            let provider = reading
-                .provider(opened.as_ref())
-                .await
-                .and_then(names::in_lower_case);
-            register(
-                &catalogs,
-                table,
-                &reading.name,
-                provider.context(|| table.cannot_read())?,
-            )?;
-        }
-        Ok::<_, Error>(())
-    });
-    try_join_all(fetches.collect::<Vec<_>>()).await?;
+    let sources = Sources::new(scope);
+    let fetches = (tables.iter()).map(|(_, table, reading)| sources.provider(table, reading, &[]));
+    let providers = try_join_all(fetches.collect::<Vec<_>>()).await?;
+    for ((name, table, _), provider) in tables.iter().zip(providers) {
+        register(&catalogs, table, name, provider)?;
+    }
     state.register_catalog_list(Arc::new(catalogs));
     Ok(state)
 }
@@ -108,29 +85,9 @@ fn split_name(
         .transpose()
         .context(|| table.cannot_read())?;
     Ok(Reading {
-        name: reference.table().to_owned(),
         version,
         metadata_table,
     })
-}
-
-impl Reading {
-    async fn provider(&self, table: &dyn Table) -> Result<Arc<dyn TableProvider>> {
-        let Some(name) = &self.metadata_table else {
-            return table.provider(self.version.as_ref()).await;
-        };
-        if self.version.is_some() {
-            return Err(Error::unsupported(
-                "AS OF is not supported on a metadata table",
-            ));
-        }
-        let known = table.metadata_table_names();
-        if !known.contains(&name.as_str()) {
-            let error = Error::not_found(format!("it has no metadata table `${name}`"));
-            return Err(error.with_help(format!("it has: ${}", known.join(", $"))));
-        }
-        table.metadata_table(name).await
-    }
 }
 
 fn version(as_of: &AsOf, state: &SessionState) -> Result<TableVersion> {

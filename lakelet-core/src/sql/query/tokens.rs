@@ -135,7 +135,7 @@ pub(super) fn misplaced_as_of() -> Error {
     Error::syntax("syntax error: AS OF must follow the name of a stored table, before any alias")
 }
 
-fn check_length(tokens: &[TokenWithSpan]) -> Result<()> {
+pub(in crate::sql) fn check_length(tokens: &[TokenWithSpan]) -> Result<()> {
     // For each open bracket, the length of the chain that leads into it.
     let (mut outer, mut chain, mut relations) = (Vec::new(), 0, 0);
     for token in tokens {

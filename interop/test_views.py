@@ -1,0 +1,76 @@
+"""Views that Spark and Trino create give here the answers that they give there."""
+
+import pytest
+
+from peers.rows import assert_same_rows
+from views import queries, tables
+from views.queries import HIVE_AND_SPARK, NUMBERS, TEXT, TIMES, each_row
+
+EXPLODED = "SELECT id, e.n FROM t LATERAL VIEW explode(a) e AS n"
+UNNESTED = "SELECT id, e.n FROM t CROSS JOIN UNNEST(a) AS e (n)"
+
+SPARK_VIEWS = {
+    "ansi": each_row(NUMBERS, TEXT, TIMES, HIVE_AND_SPARK, queries.SPARK),
+    "forgiving": each_row(NUMBERS, HIVE_AND_SPARK, queries.SPARK, queries.FORGIVING),
+    "exploded": EXPLODED,
+    **queries.RELATIONS,
+}
+
+TRINO_VIEWS = {
+    "expressions": each_row(NUMBERS, TEXT, TIMES, queries.TRINO),
+    "unnested": UNNESTED,
+    **queries.RELATIONS,
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def written(spark, schema):
+    spark.query(f"USE {schema}", *tables.STATEMENTS)
+    yield
+    spark.query("USE default", "RESET spark.sql.ansi.enabled")
+
+
+@pytest.mark.parametrize("name", SPARK_VIEWS)
+def test_view_of_spark(spark, lakelet_hms, name):
+    expected = spark.query(
+        f"SET spark.sql.ansi.enabled = {name != 'forgiving'}",
+        f"CREATE VIEW spark_{name} AS {SPARK_VIEWS[name]}",
+        f"SELECT * FROM spark_{name}",
+    )
+    assert expected
+    assert_same_rows(lakelet_hms.query(f"SELECT * FROM spark_{name}"), expected)
+
+
+@pytest.mark.parametrize("name", TRINO_VIEWS)
+def test_view_of_trino(trino, schema, lakelet_hms, name):
+    expected = trino.query(
+        f"USE hive.{schema}",
+        f"CREATE VIEW trino_{name} AS {TRINO_VIEWS[name]}",
+        f"SELECT * FROM trino_{name}",
+    )
+    assert expected
+    assert_same_rows(lakelet_hms.query(f"SELECT * FROM trino_{name}"), expected)
+
+
+def test_a_view_keeps_its_schema_and_its_columns(spark, schema, metastore, lakelet):
+    expected = spark.query(
+        # Hive has no such type, so the views' columns are only in Spark's own parameters.
+        "CREATE TABLE growing USING PARQUET AS SELECT 1 AS a, TIMESTAMP_NTZ '2026-01-01' AS b",
+        "CREATE VIEW inner_view (Number, `Its Time`) AS SELECT * FROM growing",
+        "CREATE VIEW outer_view AS SELECT *, number + 1 AS Next FROM inner_view",
+        "ALTER TABLE growing ADD COLUMNS (c INT)",
+        "SELECT * FROM outer_view",
+    )
+    elsewhere = lakelet.on(metastore.uri)
+    assert_same_rows(elsewhere.query(f"SELECT * FROM {schema}.outer_view"), expected)
+    described = elsewhere.query(f"DESCRIBE {schema}.outer_view")
+    assert [row[0] for row in described] == ["Number", "Its Time", "Next"]
+
+
+def test_a_refused_view_names_the_construct_and_shows_its_text(trino, schema, lakelet_hms):
+    trino.query(
+        f"CREATE VIEW hive.{schema}.rough AS SELECT approx_distinct(i) n FROM hive.{schema}.t"
+    )
+    assert "approx_distinct(int)" in lakelet_hms.error("SELECT * FROM rough")
+    [(statement,)] = lakelet_hms.query("SHOW CREATE TABLE rough")
+    assert f"SELECT approx_distinct(i) n\nFROM\n  hive.{schema}.t" in statement

@@ -1,0 +1,96 @@
+//! The schema that Spark keeps in the parameters of its tables and views.
+
+use serde_json::Value;
+
+use super::{Column, TableRecord};
+use crate::{Error, Result};
+
+const SCHEMA: &str = "spark.sql.sources.schema";
+
+/// The data columns and the partition columns, if Spark recorded them.
+pub fn spark_columns(record: &TableRecord) -> Result<Option<(Vec<Column>, Vec<Column>)>> {
+    let json = spark_schema_json(record)?;
+    if json.is_empty() {
+        return Ok(None);
+    }
+    let damaged = || Error::corrupt(format!("its parameter {SCHEMA} is not a Spark schema"));
+    let mut columns = serde_json::from_str(&json)
+        .ok()
+        .as_ref()
+        .and_then(fields)
+        .ok_or_else(damaged)?;
+    let keys = numbered(record, "numPartCols", "partCol")?
+        .into_iter()
+        .map(|key| {
+            let position = columns
+                .iter()
+                .position(|column| column.name.eq_ignore_ascii_case(key));
+            Ok(columns.remove(position.ok_or_else(damaged)?))
+        });
+    let keys = keys.collect::<Result<_>>()?;
+    Ok(Some((columns, keys)))
+}
+
+/// The schema as Spark wrote it, which is empty if there is none.
+pub fn spark_schema_json(record: &TableRecord) -> Result<String> {
+    Ok(match record.parameter(SCHEMA) {
+        Some(whole) => whole.to_owned(),
+        None => numbered(record, "numParts", "part")?.concat(),
+    })
+}
+
+/// A list that Spark stores as a count and numbered parameters.
+fn numbered<'a>(record: &'a TableRecord, count: &str, item: &str) -> Result<Vec<&'a str>> {
+    let Some(length) = record.parameter(&format!("{SCHEMA}.{count}")) else {
+        return Ok(Vec::new());
+    };
+    let length: usize = length
+        .parse()
+        .map_err(|_| Error::corrupt(format!("its parameter {SCHEMA}.{count} is no number")))?;
+    (0..length)
+        .map(|index| format!("{SCHEMA}.{item}.{index}"))
+        .map(|key| {
+            record
+                .parameter(&key)
+                .ok_or_else(|| Error::corrupt(format!("its parameter {key} is missing")))
+        })
+        .collect()
+}
+
+fn fields(of_struct: &Value) -> Option<Vec<Column>> {
+    let field = |field: &Value| {
+        // Spark calls CHAR(n) a string, and notes the declared type beside it.
+        let declared = field["metadata"]["__CHAR_VARCHAR_TYPE_STRING"]
+            .as_str()
+            .filter(|_| field["type"] == "string");
+        let hive_type = declared
+            .map(str::to_owned)
+            .or_else(|| hive_type(&field["type"]))?;
+        Some(Column::new(field["name"].as_str()?, hive_type))
+    };
+    of_struct["fields"].as_array()?.iter().map(field).collect()
+}
+
+fn hive_type(spark_type: &Value) -> Option<String> {
+    let name = spark_type.as_str().or(spark_type["type"].as_str())?;
+    Some(match name {
+        "byte" => "tinyint".into(),
+        "short" => "smallint".into(),
+        "timestamp_ntz" => "timestamp".into(),
+        "udt" => hive_type(&spark_type["sqlType"])?,
+        "array" => format!("array<{}>", hive_type(&spark_type["elementType"])?),
+        "map" => format!(
+            "map<{},{}>",
+            hive_type(&spark_type["keyType"])?,
+            hive_type(&spark_type["valueType"])?
+        ),
+        "struct" => {
+            let fields: Vec<_> = fields(spark_type)?
+                .iter()
+                .map(|field| format!("`{}`:{}", field.name, field.hive_type))
+                .collect();
+            format!("struct<{}>", fields.join(","))
+        }
+        other => other.into(),
+    })
+}

@@ -1,0 +1,154 @@
+//! Opens the tables and views of one statement, each once, however many views lead to it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
+use futures::FutureExt;
+use futures::future::{BoxFuture, try_join_all};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::query::{as_stored, in_lower_case};
+use super::view::View;
+use crate::catalog::TableName;
+use crate::format::{Table, TableVersion};
+use crate::metastore::TableRecord;
+use crate::session::Scope;
+use crate::{Context, Error, ErrorKind, Result};
+
+const MAX_VIEW_DEPTH: usize = 32;
+
+/// A view counts once for each path that leads to it.
+const MAX_VIEWS: usize = 1_000;
+
+pub(super) struct Sources<'a> {
+    scope: &'a Scope,
+    opened: Mutex<HashMap<String, Arc<OnceCell<Source>>>>,
+    views: AtomicUsize,
+}
+
+#[derive(Clone)]
+enum Source {
+    Table(Arc<dyn Table>),
+    View(Arc<TableRecord>),
+}
+
+/// What a query wants of a table. The default is its latest rows.
+#[derive(Default)]
+pub(super) struct Reading {
+    pub(super) version: Option<TableVersion>,
+    pub(super) metadata_table: Option<String>,
+}
+
+/// The columns of a table or a view, if it can be read. The errors do not name it.
+pub(crate) async fn columns_of(
+    table: &TableName,
+    record: TableRecord,
+    scope: &Scope,
+) -> Result<SchemaRef> {
+    let scope = scope.for_describing();
+    let sources = Sources::new(&scope);
+    let source = sources.open(table, record).await?;
+    let provider = sources
+        .read(table, source, &Reading::default(), &[])
+        .await?;
+    Ok(provider.schema())
+}
+
+impl<'a> Sources<'a> {
+    pub(super) fn new(scope: &'a Scope) -> Self {
+        Self {
+            scope,
+            opened: Mutex::default(),
+            views: AtomicUsize::new(0),
+        }
+    }
+
+    /// With its column names in lower case. `within` holds the views that lead to it, outermost first.
+    pub(super) fn provider<'b>(
+        &'b self,
+        table: &'b TableName,
+        reading: &'b Reading,
+        within: &'b [String],
+    ) -> BoxFuture<'b, Result<Arc<dyn TableProvider>>> {
+        let cell = Arc::clone(self.opened.lock().entry(table.to_string()).or_default());
+        async move {
+            let open = || async {
+                let opened = self.open(table, table.record().await?).await;
+                opened.context(|| table.cannot_read())
+            };
+            let source = cell.get_or_try_init(open).await?;
+            let provider = self.read(table, source.clone(), reading, within).await;
+            provider.and_then(in_lower_case).context(|| match source {
+                Source::Table(_) => table.cannot_read(),
+                Source::View(_) => format!("cannot read view {table}"),
+            })
+        }
+        .boxed()
+    }
+
+    async fn open(&self, table: &TableName, record: TableRecord) -> Result<Source> {
+        Ok(match record.kind.is_view() {
+            true => Source::View(Arc::new(record)),
+            false => Source::Table(table.open_record(record, self.scope).await?),
+        })
+    }
+
+    async fn read(
+        &self,
+        name: &TableName,
+        source: Source,
+        reading: &Reading,
+        within: &[String],
+    ) -> Result<Arc<dyn TableProvider>> {
+        match (source, &reading.version, &reading.metadata_table) {
+            (Source::Table(table), version, None) => table.provider(version.as_ref()).await,
+            (Source::Table(table), None, Some(name)) => metadata_table(table.as_ref(), name).await,
+            (Source::Table(_), Some(_), Some(_)) => Err(Error::unsupported(
+                "AS OF is not supported on a metadata table",
+            )),
+            (Source::View(record), None, None) => self.view(name, &record, within).await,
+            (Source::View(_), ..) => Err(Error::unsupported(
+                "a view has no versions and no metadata tables",
+            )),
+        }
+    }
+
+    async fn view(
+        &self,
+        name: &TableName,
+        record: &TableRecord,
+        within: &[String],
+    ) -> Result<Arc<dyn TableProvider>> {
+        let path = [within, &[name.to_string()]].concat();
+        if let Some(start) = within.iter().position(|outer| Some(outer) == path.last()) {
+            let cycle = path[start..].join(" -> ");
+            return Err(Error::invalid(format!("it reads itself: {cycle}")));
+        }
+        let too_many = |message| Err(Error::new(ErrorKind::LimitExceeded, message));
+        if path.len() > MAX_VIEW_DEPTH {
+            return too_many(format!("views nest more than {MAX_VIEW_DEPTH} deep"));
+        }
+        if self.views.fetch_add(1, Ordering::Relaxed) >= MAX_VIEWS {
+            return too_many(format!("the statement reads more than {MAX_VIEWS} views"));
+        }
+
+        let view = View::parse(name, record, self.scope)?;
+        let latest = Reading::default();
+        let tables = (view.sources.iter()).map(|(_, table)| self.provider(table, &latest, &path));
+        let tables = try_join_all(tables.collect::<Vec<_>>()).await?;
+        as_stored(view.plan(tables)?)
+    }
+}
+
+async fn metadata_table(table: &dyn Table, name: &str) -> Result<Arc<dyn TableProvider>> {
+    let known = table.metadata_table_names();
+    if !known.contains(&name) {
+        let error = Error::not_found(format!("it has no metadata table `${name}`"));
+        return Err(error.with_help(format!("it has: ${}", known.join(", $"))));
+    }
+    table.metadata_table(name).await
+}
