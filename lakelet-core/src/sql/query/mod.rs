@@ -2,6 +2,7 @@
 
 mod clauses;
 mod final_order;
+mod in_subqueries;
 mod lineage;
 mod mixed_numbers;
 mod names;
@@ -20,6 +21,7 @@ use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast;
 
 use self::clauses::Relations;
+pub(super) use self::in_subqueries::keeps_nulls;
 pub(super) use self::names::{as_stored, in_lower_case};
 pub(super) use self::padding::padded_operand;
 pub(super) use self::struct_fields::AnyCaseFields;
@@ -112,5 +114,6 @@ pub(crate) fn add_dialect_rules(mut builder: SessionStateBuilder) -> SessionStat
     let mut rules = Analyzer::new().rules;
     rules.insert(0, Arc::new(mixed_numbers::FloatsBeforeDecimals));
     rules.insert(0, Arc::new(padding::IgnorePadding));
+    rules.insert(0, Arc::new(in_subqueries::ThreeValuedIn));
     builder.with_analyzer_rules(rules)
 }

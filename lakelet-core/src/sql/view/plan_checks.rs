@@ -1,12 +1,11 @@
 //! Refuses what only a view's finished plan shows.
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::expr::InSubquery;
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, Operator};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::{Join, LogicalPlan};
 
 use super::untranslatable;
 use super::value::{Kind, Value, no_rule};
-use crate::sql::query::padded_operand;
+use crate::sql::query::{keeps_nulls, padded_operand};
 use crate::{Error, ErrorKind, Result};
 
 /// A view that reads another twice doubles the plan, so short texts can stand for huge ones.
@@ -23,12 +22,7 @@ pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
         if let LogicalPlan::Join(join) = step {
             check_using(join)?;
         }
-        let place = match step {
-            LogicalPlan::Filter(_) => Place::Condition,
-            LogicalPlan::Join(_) => Place::Alternative,
-            _ => Place::Value,
-        };
-        step.apply_expressions(|expr| match in_is_exact(expr, place) {
+        step.apply_expressions(|expr| match keeps_nulls(expr, step) {
             true => Ok(TreeNodeRecursion::Continue),
             false => Err(untranslatable("a subquery after IN whose NULLs would be lost").into()),
         })
@@ -54,41 +48,4 @@ fn check_using(join: &Join) -> Result<()> {
         }
     }
     Ok(())
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
-    /// NULL differs from false.
-    Value,
-    /// NULL is as good as false.
-    Alternative,
-    /// It must hold for a row to pass.
-    Condition,
-}
-
-/// DataFusion makes `IN (SELECT ...)` true or false, never NULL. The exception is an uncorrelated
-/// NOT IN that is a condition by itself.
-fn in_is_exact(expr: &Expr, place: Place) -> bool {
-    let is_exact = |test: &InSubquery, negated: bool| match negated {
-        true => place == Place::Condition && test.subquery.outer_ref_columns.is_empty(),
-        false => place != Place::Value,
-    };
-    match expr {
-        Expr::BinaryExpr(both) if matches!(both.op, Operator::And | Operator::Or) => {
-            let place = if both.op == Operator::Or {
-                place.min(Place::Alternative)
-            } else {
-                place
-            };
-            in_is_exact(&both.left, place) && in_is_exact(&both.right, place)
-        }
-        Expr::InSubquery(test) => is_exact(test, test.negated),
-        Expr::Not(inner) if let Expr::InSubquery(test) = inner.as_ref() => {
-            is_exact(test, !test.negated)
-        }
-        _ => matches!(
-            expr.exists(|part| Ok(matches!(part, Expr::InSubquery(_)))),
-            Ok(false)
-        ),
-    }
 }
