@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, ExactNumberInfo, Expr, Ident, Query, Select, SetExpr, Statement,
-    TableAlias, TableFactor, Value, VisitMut, VisitorMut,
+    CastKind, DataType, ExactNumberInfo, Expr, Ident, Query, Select, SetExpr, SetOperator,
+    SetQuantifier, Statement, TableAlias, TableFactor, Value, VisitMut, VisitorMut,
 };
 
 use super::tokens::{Names, misplaced_as_of};
@@ -48,6 +48,30 @@ fn refuse_any<const N: usize>(clauses: [(bool, &str); N]) -> ControlFlow<Error> 
         })
 }
 
+/// DataFusion keeps or drops all copies of a row, where these operators must count them.
+fn counts_duplicates(body: &SetExpr) -> bool {
+    let mut pending = vec![body];
+    while let Some(part) = pending.pop() {
+        if let SetExpr::SetOperation {
+            op,
+            set_quantifier,
+            left,
+            right,
+        } = part
+        {
+            let keeps_all = matches!(
+                set_quantifier,
+                SetQuantifier::All | SetQuantifier::AllByName
+            );
+            if keeps_all && *op != SetOperator::Union {
+                return true;
+            }
+            pending.extend([left.as_ref(), right.as_ref()]);
+        }
+    }
+    false
+}
+
 impl VisitorMut for Walk<'_> {
     type Break = Error;
 
@@ -71,6 +95,10 @@ impl VisitorMut for Walk<'_> {
             (query.settings.is_some(), "SETTINGS"),
             (query.format_clause.is_some(), "FORMAT"),
             (matches!(*query.body, SetExpr::Table(_)), "TABLE as a query"),
+            (
+                counts_duplicates(&query.body),
+                "INTERSECT ALL or EXCEPT ALL",
+            ),
         ])
     }
 
