@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::tokens::{Names, misplaced_as_of};
+use super::using;
 use crate::sql::refusal;
 use crate::{Error, Result};
 
@@ -109,6 +110,11 @@ impl VisitorMut for Walk<'_> {
             (!select.connect_by.is_empty(), "CONNECT BY"),
             (select.exclude.is_some(), "EXCLUDE after a list of columns"),
         ])
+    }
+
+    /// After its tables, which may have been given aliases.
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        using::mend(select).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {

@@ -12,6 +12,7 @@ mod spark_functions;
 mod struct_fields;
 mod tables;
 mod tokens;
+mod using;
 
 use std::sync::Arc;
 
