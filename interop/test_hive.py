@@ -66,7 +66,8 @@ def test_text_partitions_that_spark_can_read_itself(spark, lakelet_hms, folder):
         "s LIKE '%日本%'",
         "NOT b",
         "i64 = 9223372036854775807",
-        "wide < 0.00000000011",
+        # Together they need 39 digits. Spark rounds the literal, so it is not near a value.
+        "wide < 0.00000000016",
         "d < DATE '1970-01-01'",
         "ts > TIMESTAMP '2024-02-29 01:02:03.456788'",
         "st.x IS NULL",
