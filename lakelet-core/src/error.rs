@@ -34,6 +34,8 @@ pub enum ErrorKind {
     Corrupt,
     /// Another writer got there first.
     Conflict,
+    /// A commit was sent, and it is not known whether it took effect.
+    UnknownOutcome,
     /// Memory, or another stated limit, ran out.
     LimitExceeded,
     /// Reading or writing failed for another reason.
@@ -85,6 +87,8 @@ impl Error {
         unsupported => Unsupported,
         unavailable => Unavailable,
         corrupt => Corrupt,
+        conflict => Conflict,
+        unknown_outcome => UnknownOutcome,
         internal => Internal,
     }
 

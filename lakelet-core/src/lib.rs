@@ -6,7 +6,7 @@
 //!
 //! A query passes through the modules in one direction: `sql` parses it, `catalog` fetches the
 //! records that it names, [`mod@format`] opens them and plans files, [`scan`] reads those, and
-//! [`storage`] fetches their bytes.
+//! [`storage`] fetches their bytes. An insert goes on through [`mod@write`].
 
 mod catalog;
 pub mod config;
@@ -20,6 +20,7 @@ mod settings;
 mod sql;
 pub mod storage;
 pub mod types;
+pub mod write;
 
 /// Registers a [`plugin::MetastorePlugin`] or a [`plugin::FormatPlugin`].
 pub use inventory::submit as register;

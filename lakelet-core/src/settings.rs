@@ -3,16 +3,61 @@
 use std::collections::BTreeMap;
 
 use crate::plugin::FormatPlugin;
-use crate::{Error, Result};
+use crate::storage::Location;
+use crate::{Error, Result, config};
 
 const PRUNING: &str = "lakelet.scan.pruning";
 const READER: &str = "lakelet.scan.reader";
+const TARGET_FILE_SIZE: &str = "lakelet.write.target_file_size";
+const WAREHOUSE: &str = "hive.metastore.warehouse.dir";
 
-/// Each key with the values that it takes, the default first.
-const CHOICES: [(&str, &[&str]); 2] = [
-    (PRUNING, &["true", "false"]),
-    (READER, &["shared", "library"]),
+const OWN: [(&str, Values); 4] = [
+    (PRUNING, Values::OneOf(&["true", "false"])),
+    (READER, Values::OneOf(&["shared", "library"])),
+    (TARGET_FILE_SIZE, Values::Size { default: "512MiB" }),
+    (WAREHOUSE, Values::Folder),
 ];
+
+/// What a setting takes.
+#[derive(Clone, Copy)]
+enum Values {
+    /// The default first.
+    OneOf(&'static [&'static str]),
+    Size {
+        default: &'static str,
+    },
+    Folder,
+}
+
+impl Values {
+    fn of(key: &str) -> Option<Self> {
+        Some(OWN.into_iter().find(|(known, _)| *known == key)?.1)
+    }
+
+    fn default(self) -> Option<&'static str> {
+        match self {
+            Self::OneOf(choices) => choices.first().copied(),
+            Self::Size { default } => Some(default),
+            Self::Folder => None,
+        }
+    }
+
+    /// The value as it is kept.
+    fn check(self, key: &str, value: &str) -> Result<String> {
+        let refusal = |takes: String| {
+            Error::invalid(format!("`{key}` cannot be '{value}'"))
+                .with_help(format!("it takes {takes}"))
+        };
+        match self {
+            Self::OneOf(choices) => (choices.iter().find(|it| it.eq_ignore_ascii_case(value)))
+                .map(|choice| (*choice).to_owned())
+                .ok_or_else(|| refusal(choices.join(" or "))),
+            Self::Size { default } => (config::size(value).map(|_| value.to_owned()))
+                .ok_or_else(|| refusal(format!("a size such as '{default}'"))),
+            Self::Folder => Ok(Location::from_user(value)?.to_string()),
+        }
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings(BTreeMap<String, String>);
@@ -22,8 +67,7 @@ impl Settings {
         let of_formats = FormatPlugin::all()
             .into_iter()
             .flat_map(|plugin| plugin.format.settings());
-        CHOICES
-            .into_iter()
+        OWN.into_iter()
             .map(|(key, _)| key)
             .chain(of_formats.copied())
     }
@@ -32,31 +76,22 @@ impl Settings {
         self.0
             .get(key)
             .map(String::as_str)
-            .or_else(|| choices(key)?.first().copied())
+            .or_else(|| Values::of(key)?.default())
     }
 
     /// Sets one of [`Self::keys`], or with `None` gives it its default again.
     pub(crate) fn set(&mut self, key: &str, value: Option<&str>) -> Result<()> {
-        let Some(mut value) = value else {
-            self.0.remove(key);
-            return Ok(());
+        match (value, Values::of(key)) {
+            (None, _) => self.0.remove(key),
+            (Some(value), None) => self.0.insert(key.to_owned(), value.to_owned()),
+            (Some(value), Some(values)) => self.0.insert(key.to_owned(), values.check(key, value)?),
         };
-        if let Some(choices) = choices(key) {
-            value = choices
-                .iter()
-                .find(|choice| choice.eq_ignore_ascii_case(value))
-                .ok_or_else(|| {
-                    Error::invalid(format!("`{key}` cannot be '{value}'"))
-                        .with_help(format!("it takes {}", choices.join(" or ")))
-                })?;
-        }
-        self.0.insert(key.to_owned(), value.to_owned());
         Ok(())
     }
 
     pub(crate) fn without_those_of_formats(&self) -> Self {
         let mut own = self.0.clone();
-        own.retain(|key, _| choices(key).is_some());
+        own.retain(|key, _| Values::of(key).is_some());
         Self(own)
     }
 
@@ -67,11 +102,12 @@ impl Settings {
     pub(crate) fn library_reader(&self) -> bool {
         self.get(READER) == Some("library")
     }
-}
 
-fn choices(key: &str) -> Option<&'static [&'static str]> {
-    CHOICES
-        .into_iter()
-        .find(|(known, _)| *known == key)
-        .map(|(_, choices)| choices)
+    pub(crate) fn target_file_size(&self) -> usize {
+        (self.get(TARGET_FILE_SIZE).and_then(config::size)).unwrap_or(usize::MAX)
+    }
+
+    pub(crate) fn warehouse(&self) -> Option<&str> {
+        self.get(WAREHOUSE)
+    }
 }

@@ -7,15 +7,15 @@ use async_trait::async_trait;
 use aws_sdk_glue::types::{Database, PartitionError, Table, TableAttributes};
 use lakelet_core::config::CatalogOptions;
 use lakelet_core::metastore::{
-    DatabaseRecord, Metastore, PartitionFilter, PartitionRecord, SwapOutcome, TableKind,
-    TableRecord,
+    DatabaseRecord, LINK_TARGET, Metastore, PartitionFilter, PartitionRecord, SwapOutcome,
+    TableKind, TableRecord,
 };
 use lakelet_core::{Error, ErrorKind, Result};
 
 use crate::client::{Client, Connector, found};
 use crate::failure::Failure;
 use crate::options::GlueOptions;
-use crate::tables::{Address, LINK_TARGET};
+use crate::tables::Address;
 use crate::{partitions, records};
 
 /// The most that Glue lists in a page of databases or tables.
@@ -231,6 +231,34 @@ impl Metastore for GlueMetastore {
             for failed in reply.errors() {
                 forgive_existing(&client, failed)?;
             }
+        }
+        Ok(())
+    }
+
+    async fn set_partition_parameters(
+        &self,
+        table: &TableRecord,
+        partitions: &[PartitionRecord],
+    ) -> Result<()> {
+        let client = self.writer_of(table).await?;
+        for partition in partitions {
+            let values = Some(partition.values.clone());
+            let request = (client.glue.get_partition())
+                .set_catalog_id(client.catalog_id.clone())
+                .database_name(&table.database)
+                .table_name(&table.name)
+                .set_partition_values(values.clone());
+            let reply = found(client.repeatable(|| request.clone().send()).await)?;
+            let Some(stored) = reply.and_then(|reply| reply.partition) else {
+                continue;
+            };
+            let request = (client.glue.update_partition())
+                .set_catalog_id(client.catalog_id.clone())
+                .database_name(&table.database)
+                .table_name(&table.name)
+                .set_partition_value_list(values)
+                .partition_input(records::with_parameters(stored, &partition.parameters));
+            found(client.repeatable(|| request.clone().send()).await)?;
         }
         Ok(())
     }

@@ -118,6 +118,19 @@ pub(crate) fn write_partition(partition: &PartitionRecord) -> Result<glue::Parti
         .build())
 }
 
+pub(crate) fn with_parameters(
+    stored: glue::Partition,
+    parameters: &Properties,
+) -> glue::PartitionInput {
+    glue::PartitionInput::builder()
+        .set_values(stored.values)
+        .set_storage_descriptor(stored.storage_descriptor)
+        .set_last_access_time(stored.last_access_time)
+        .set_last_analyzed_time(stored.last_analyzed_time)
+        .set_parameters(write_map(parameters))
+        .build()
+}
+
 fn read_storage(stored: glue::StorageDescriptor) -> StorageDescriptor {
     let mut storage = StorageDescriptor::default();
     storage.columns = read_columns(stored.columns);

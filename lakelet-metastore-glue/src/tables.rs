@@ -8,9 +8,6 @@ use crate::client::{Client, found};
 use crate::connection;
 use crate::options::is_region;
 
-/// The parameter that we add to a record reached through a link. Its value names the target.
-pub(crate) const LINK_TARGET: &str = "lakelet.resource_link";
-
 const MAX_LINKS: usize = 8;
 
 /// A name in a Data Catalog.
@@ -33,7 +30,7 @@ impl<'a> Address<'a> {
     /// Where the partitions of a record are kept.
     pub(crate) async fn of_partitions(client: Client<'a>, table: &TableRecord) -> Result<Self> {
         let address = Self::new(client, &table.database, &table.name);
-        if table.parameter(LINK_TARGET).is_none() {
+        if !table.is_link() {
             return Ok(address);
         }
         let stored = address.require().await?;

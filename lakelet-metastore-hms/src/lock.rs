@@ -16,7 +16,7 @@ use crate::options::current_user;
 use crate::thrift::calls::{CheckLock, Heartbeat, Lock, ShowLocks, Thrown, Unlock};
 
 const MAX_WAIT: Duration = Duration::from_secs(180);
-const FIRST_POLL_PAUSE: Duration = Duration::from_millis(50);
+const FIRST_POLL_PAUSE: Duration = Duration::from_millis(20);
 const MAX_POLL_PAUSE: Duration = Duration::from_secs(1);
 /// A stock server takes a lock away after five minutes without a heartbeat.
 const MAX_HEARTBEAT_PAUSE: Duration = Duration::from_secs(60);
@@ -57,10 +57,9 @@ impl HmsLock {
         };
         let check = CheckLock { rqst };
         let start = Instant::now();
-        let mut pause = FIRST_POLL_PAUSE;
         while state == hms::LockState::WAITING && start.elapsed() < MAX_WAIT {
-            sleep(pause).await;
-            pause = MAX_POLL_PAUSE.min(pause * 2);
+            // The server serves waiters in turn, so a long sleep would hold up all those behind.
+            sleep((start.elapsed() / 20).clamp(FIRST_POLL_PAUSE, MAX_POLL_PAUSE)).await;
             state = self.client.read(&check).await?.state;
         }
         let reason = match state {

@@ -10,9 +10,9 @@ use hive_metastore as hms;
 use lakelet_core::config::CatalogOptions;
 use lakelet_core::metastore::{
     DatabaseRecord, Metastore, PartitionFilter, PartitionRecord, SwapOutcome, TableLock,
-    TableRecord, parse_partition_name,
+    TableRecord, parse_partition_name, partition_name,
 };
-use lakelet_core::{Context, Error, Result};
+use lakelet_core::{Context, Error, ErrorKind, Result};
 use pilota::FastStr;
 
 use crate::client::{Client, Failure};
@@ -26,6 +26,12 @@ const PARTITIONS_PER_CALL: usize = 300;
 const PARALLEL_CALLS: usize = 4;
 /// Without this capability Hive 3 hides such tables, and we could not say why they are refused.
 const INSERT_ONLY_TABLES: i32 = 2;
+
+/// Without it the server lists the folder, to count its files anew.
+const DO_NOT_UPDATE_STATS: (FastStr, FastStr) = (
+    FastStr::from_static_str("DO_NOT_UPDATE_STATS"),
+    FastStr::from_static_str("true"),
+);
 
 #[derive(Debug)]
 pub(crate) struct HmsMetastore {
@@ -192,9 +198,14 @@ impl Metastore for HmsMetastore {
     }
 
     async fn create_table(&self, table: &TableRecord) -> Result<()> {
-        let tbl = records::write_table(table, hms::Table::default());
-        let call = calls::CreateTable { tbl };
-        self.write_in(&table.database, &call).await
+        let create = async |table: &TableRecord| {
+            let tbl = records::write_table(table, hms::Table::default());
+            (self.write_in(&table.database, &calls::CreateTable { tbl })).await
+        };
+        match (create(table).await, records::for_hive_2(table)) {
+            (Err(error), Some(plain)) if error.kind() == ErrorKind::Invalid => create(&plain).await,
+            (outcome, _) => outcome,
+        }
     }
 
     async fn drop_table(&self, database: &str, name: &str) -> Result<()> {
@@ -218,17 +229,18 @@ impl Metastore for HmsMetastore {
         if current.map(FastStr::as_str) != Some(expected) {
             return Ok(SwapOutcome::Conflict);
         }
-        let properties = [
-            ("DO_NOT_UPDATE_STATS".into(), "true".into()),
-            ("expected_parameter_key".into(), FastStr::new(key)),
-            ("expected_parameter_value".into(), FastStr::new(expected)),
-        ];
+        let mut properties = vec![DO_NOT_UPDATE_STATS];
+        // The server refuses to check a parameter that the new record lacks.
+        if table.parameters.contains_key(key) {
+            properties.push(("expected_parameter_key".into(), FastStr::new(key)));
+            properties.push(("expected_parameter_value".into(), FastStr::new(expected)));
+        }
         let call = calls::AlterTable {
             dbname: FastStr::new(&table.database),
             tbl_name: FastStr::new(&table.name),
             new_tbl: records::write_table(table, stored),
             environment_context: hms::EnvironmentContext {
-                properties: Some(properties.into()),
+                properties: Some(properties.into_iter().collect()),
             },
         };
         match self.client.write(&call).await {
@@ -278,6 +290,45 @@ impl Metastore for HmsMetastore {
                     self.require_table(table).await?;
                 }
                 return Err(failure.into());
+            }
+        }
+        Ok(())
+    }
+
+    async fn set_partition_parameters(
+        &self,
+        table: &TableRecord,
+        partitions: &[PartitionRecord],
+    ) -> Result<()> {
+        let (db_name, tbl_name) = (FastStr::new(&table.database), FastStr::new(&table.name));
+        let keys = || {
+            table
+                .partition_keys
+                .iter()
+                .map(|key| key.name.to_lowercase())
+        };
+        for batch in partitions.chunks(PARTITIONS_PER_CALL) {
+            let names = batch
+                .iter()
+                .map(|it| partition_name(keys().zip(&it.values)).into());
+            let call = calls::GetPartitionsByNames {
+                db_name: db_name.clone(),
+                tbl_name: tbl_name.clone(),
+                names: names.collect(),
+            };
+            let stored = self.client.read(&call).await?.into_iter();
+            let call = calls::AlterPartitions {
+                db_name: call.db_name,
+                tbl_name: call.tbl_name,
+                new_parts: stored
+                    .filter_map(|it| records::with_parameters(it, batch))
+                    .collect(),
+                environment_context: hms::EnvironmentContext {
+                    properties: Some([DO_NOT_UPDATE_STATS].into()),
+                },
+            };
+            if !call.new_parts.is_empty() {
+                self.client.write(&call).await?;
             }
         }
         Ok(())

@@ -98,6 +98,19 @@ pub(crate) fn write_partition(table: &TableRecord, partition: &PartitionRecord) 
     }
 }
 
+/// A stored partition, with the parameters of its counterpart among `changed`.
+pub(crate) fn with_parameters(
+    stored: hms::Partition,
+    changed: &[PartitionRecord],
+) -> Option<hms::Partition> {
+    let values = read_list(stored.values.clone()?);
+    let parameters = write_map(&changed.iter().find(|it| it.values == values)?.parameters);
+    Some(hms::Partition {
+        parameters,
+        ..stored
+    })
+}
+
 fn read_storage(stored: hms::StorageDescriptor) -> StorageDescriptor {
     let serde = stored.serde_info.unwrap_or_default();
     let mut storage = StorageDescriptor::default();
@@ -195,4 +208,15 @@ fn write_map(properties: &Properties) -> Option<AHashMap<FastStr, FastStr>> {
 fn now() -> i32 {
     let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
     i32::try_from(since_epoch.unwrap_or_default().as_secs()).unwrap_or(i32::MAX)
+}
+
+/// The record without the one type that Hive 2 lacks. `None` if it has no such column, or has no storage
+/// handler to know better than its columns.
+pub(crate) fn for_hive_2(table: &TableRecord) -> Option<TableRecord> {
+    table.parameter("storage_handler")?;
+    let mut plain = table.clone();
+    for column in (plain.storage.columns.iter_mut()).chain(&mut plain.partition_keys) {
+        column.hive_type = column.hive_type.replace(" with local time zone", "");
+    }
+    (plain != *table).then_some(plain)
 }

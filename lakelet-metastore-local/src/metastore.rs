@@ -157,6 +157,16 @@ impl Metastore for LocalMetastore {
             .await
     }
 
+    async fn set_partition_parameters(
+        &self,
+        table: &TableRecord,
+        partitions: &[PartitionRecord],
+    ) -> Result<()> {
+        let (table, partitions) = (table.clone(), partitions.to_vec());
+        self.write(move |records| queries::set_partition_parameters(records, &table, partitions))
+            .await
+    }
+
     async fn drop_partition(&self, table: &TableRecord, values: &[String]) -> Result<()> {
         let (table, values) = (table.clone(), values.to_vec());
         self.write(move |records| queries::drop_partition(records, &table, &values))

@@ -143,6 +143,28 @@ pub(crate) fn add_partitions(
     Ok(())
 }
 
+pub(crate) fn set_partition_parameters(
+    records: &Connection,
+    table: &TableRecord,
+    partitions: Vec<PartitionRecord>,
+) -> Result<()> {
+    let id = table_id(records, &table.database, &table.name)?;
+    let query = "SELECT record FROM partitions WHERE table_id = ? AND partition_values = ?";
+    let update = "UPDATE partitions SET record = ? WHERE table_id = ? AND partition_values = ?";
+    for changed in partitions {
+        let key = to_json(&changed.values)?;
+        if let Some(json) = texts(records, query, (id, &key))?.pop() {
+            let mut partition = from_json::<StoredPartition>(&json)?.into_record(changed.values);
+            partition.parameters = changed.parameters;
+            records.execute(
+                update,
+                (to_json(&StoredPartition::new(partition))?, id, key),
+            )?;
+        }
+    }
+    Ok(())
+}
+
 pub(crate) fn drop_partition(
     records: &Connection,
     table: &TableRecord,

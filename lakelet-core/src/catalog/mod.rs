@@ -1,6 +1,7 @@
 //! From names to records and opened tables. Only what a statement names is fetched, and afresh.
 
 pub(crate) mod information_schema;
+pub(crate) mod ownership;
 
 use std::fmt;
 use std::sync::Arc;
@@ -53,10 +54,14 @@ impl Catalog {
 
     /// Where the tables of a schema usually are, if that is known.
     pub(crate) async fn warehouse(&self, schema: &str) -> Result<Option<String>> {
-        match (self.warehouse_location.clone()).or_else(|| self.metastore.default_warehouse()) {
+        match self.own_warehouse() {
             Some(folder) => Ok(Some(folder)),
             None => Ok((self.metastore.get_database(schema).await?).and_then(|it| it.location)),
         }
+    }
+
+    fn own_warehouse(&self) -> Option<String> {
+        (self.warehouse_location.clone()).or_else(|| self.metastore.default_warehouse())
     }
 
     /// In order.

@@ -12,7 +12,7 @@ use datafusion::arrow::array::timezone::Tz;
 pub use self::catalog::CatalogOptions;
 pub use self::layers::ConfigBuilder;
 use self::layers::Setting;
-pub(crate) use self::values::{MAX_THREADS, flag};
+pub(crate) use self::values::{MAX_THREADS, flag, size};
 use crate::storage::Secret;
 use crate::{Context, Error, Result, plugin};
 

@@ -24,26 +24,34 @@ pub(super) fn threads(text: &str) -> Result<usize> {
 
 /// Bytes, from a size such as `8GiB` or a share of the machine such as `60%`.
 pub(super) fn memory(text: &str) -> Result<usize> {
-    let bytes = quantity(text).and_then(|(number, unit)| {
-        let scale = match unit.as_str() {
-            "%" if number <= 100.0 => machine_memory() as f64 / 100.0,
-            "" | "b" => 1.0,
-            _ => {
-                let power = "kmgt".find(unit.get(..1)?)? as i32 + 1;
-                match &unit[1..] {
-                    "b" => 1000f64.powi(power),
-                    "" | "ib" => 1024f64.powi(power),
-                    _ => return None,
-                }
-            }
-        };
-        Some((number * scale) as usize).filter(|bytes| *bytes >= 1 << 20)
-    });
-    bytes.ok_or_else(|| {
+    let bytes = match quantity(text) {
+        Some((share, unit)) if unit == "%" && share <= 100.0 => {
+            Some((share * (machine_memory() as f64 / 100.0)) as usize)
+        }
+        _ => size(text),
+    };
+    bytes.filter(|bytes| *bytes >= 1 << 20).ok_or_else(|| {
         Error::config(format!(
             "'{text}' is not a size of 1MiB or more, such as \"8GiB\" or \"60%\""
         ))
     })
+}
+
+/// Bytes, from a size such as `512MiB`.
+pub(crate) fn size(text: &str) -> Option<usize> {
+    let (number, unit) = quantity(text)?;
+    let scale = match unit.as_str() {
+        "" | "b" => 1.0,
+        _ => {
+            let power = "kmgt".find(unit.get(..1)?)? as i32 + 1;
+            match &unit[1..] {
+                "b" => 1000f64.powi(power),
+                "" | "ib" => 1024f64.powi(power),
+                _ => return None,
+            }
+        }
+    };
+    Some((number * scale) as usize).filter(|bytes| *bytes > 0)
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration> {

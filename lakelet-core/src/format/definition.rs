@@ -1,9 +1,15 @@
 //! What a CREATE TABLE statement says, in either of its spellings.
 
-use crate::metastore::{Column, Properties, StorageDescriptor, TableRecord};
-use crate::storage::Location;
+use std::fmt;
 
-/// A table to register.
+use datafusion::arrow::datatypes::Field;
+
+use crate::metastore::{Column, Properties, StorageDescriptor, TableKind, TableRecord};
+use crate::storage::Location;
+use crate::types::{declared_field, declared_type};
+use crate::{Error, Result};
+
+/// A table to create or register. Wherever it names a column, the name is spelled as in `columns`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TableDefinition {
@@ -11,10 +17,18 @@ pub struct TableDefinition {
     pub database: String,
     /// In lower case.
     pub name: String,
-    /// The data columns. Empty if the statement lists none.
+    /// Whether the statement says EXTERNAL.
+    pub says_external: bool,
+    /// Whether the engine chose the location, and so deletes the files with the table.
+    pub is_managed: bool,
+    /// All the columns, partition columns too. Empty if the statement gives none.
     pub columns: Vec<Column>,
-    /// The partition columns, which `columns` leaves out.
-    pub partition_columns: Vec<Column>,
+    /// The columns that are NOT NULL.
+    pub not_null: Vec<String>,
+    /// From `PRIMARY KEY`.
+    pub primary_key: Vec<String>,
+    /// From `PARTITIONED BY`.
+    pub partitioning: Vec<Partitioning>,
     /// From `LOCATION` or `WITH (location = ...)`, made absolute.
     pub location: Option<Location>,
     /// From `STORED AS` or `WITH (format = ...)`, in lower case.
@@ -33,24 +47,128 @@ pub struct TableDefinition {
     pub properties: Properties,
 }
 
+/// One item of `PARTITIONED BY`, such as `dt` or `bucket(16, id)`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Partitioning {
+    /// The column that it is taken from.
+    pub column: String,
+    /// The function around it, in lower case.
+    pub transform: Option<String>,
+    /// That function's number.
+    pub argument: Option<u32>,
+}
+
+impl Partitioning {
+    /// By a column's own values.
+    pub fn by(column: impl Into<String>) -> Self {
+        Self {
+            column: column.into(),
+            ..Self::default()
+        }
+    }
+}
+
+impl fmt::Display for Partitioning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let column = &self.column;
+        match (&self.transform, self.argument) {
+            (Some(transform), Some(number)) => write!(f, "{transform}({number}, {column})"),
+            (Some(transform), None) => write!(f, "{transform}({column})"),
+            (None, _) => f.write_str(column),
+        }
+    }
+}
+
 impl TableDefinition {
     /// Whether `format` is this name.
     pub fn format_is(&self, name: &str) -> bool {
         self.format.as_deref() == Some(name)
     }
 
-    /// An external table's record with all that the statement says, and no format's markers yet.
-    pub fn into_record(self) -> TableRecord {
+    /// The columns, with their nullability and [`TextLimit`](crate::types::TextLimit)s.
+    pub fn fields(&self) -> Result<Vec<Field>> {
+        let field = |column: &Column| {
+            let field = declared_field(&column.name, &column.hive_type)?;
+            Ok(field.with_nullable(!self.not_null.contains(&column.name)))
+        };
+        self.columns.iter().map(field).collect()
+    }
+
+    /// Adds a column of the nearest type that holds a field's values. Fails if there is none.
+    pub fn add_column(&mut self, field: &Field, comment: Option<&str>) -> Result<()> {
+        let (name, data_type) = (field.name(), field.data_type());
+        let hive_type = declared_type(field).ok_or_else(|| {
+            Error::unsupported(format!(
+                "a table cannot hold column `{name}`, of type {data_type}"
+            ))
+            .with_help(format!("CAST `{name}` to another type"))
+        })?;
+        let mut column = Column::new(name, hive_type);
+        column.comment = comment.map(str::to_owned);
+        self.columns.push(column);
+        self.not_null
+            .extend((!field.is_nullable()).then(|| name.clone()));
+        Ok(())
+    }
+
+    /// The partition columns of a format that has no transforms.
+    pub fn partition_columns(&self) -> Result<Vec<String>> {
+        let column = |item: &Partitioning| match item.transform {
+            None => Ok(item.column.clone()),
+            Some(_) => Err(
+                Error::unsupported(format!("its format cannot partition by {item}"))
+                    .with_help("partition by a column, or use Iceberg"),
+            ),
+        };
+        self.partitioning.iter().map(column).collect()
+    }
+
+    /// For a format that has no keys.
+    pub fn refuse_primary_key(&self) -> Result<()> {
+        match self.primary_key.is_empty() {
+            true => Ok(()),
+            false => Err(Error::unsupported("its format has no PRIMARY KEY")
+                .with_help("leave the key out, or use Paimon")),
+        }
+    }
+
+    /// For a format that chooses its own files.
+    pub fn refuse_row_format(&self, format: &str) -> Result<()> {
+        let names_another = self.format.is_some() && !self.format_is(format);
+        let has_classes = self.serde.is_some() || self.input_format.is_some();
+        match names_another || has_classes || !self.serde_properties.is_empty() {
+            true => Err(Error::invalid(format!(
+                "a table of format {format} takes no ROW FORMAT, and no other STORED AS"
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    /// A record with what the statement says, and no format's markers yet. Columns that are named in
+    /// `partitioning` become its partition keys.
+    pub fn into_record(mut self) -> TableRecord {
         let mut parameters = self.properties;
-        // Without it a Hive Metastore stores the table as managed, and other engines delete its data.
-        parameters.insert("EXTERNAL".into(), "TRUE".into());
+        if !self.is_managed {
+            // Without it a Hive Metastore stores the table as managed, and other engines delete its data.
+            parameters.insert("EXTERNAL".into(), "TRUE".into());
+        }
         parameters.extend(
             self.storage_handler
                 .map(|handler| ("storage_handler".into(), handler)),
         );
+        let partition_keys = self.partitioning.iter().filter_map(|item| {
+            let position = self.columns.iter().position(|it| it.name == item.column)?;
+            Some(self.columns.remove(position))
+        });
         TableRecord {
             database: self.database,
             name: self.name,
+            kind: match self.is_managed {
+                true => TableKind::Managed,
+                false => TableKind::External,
+            },
+            partition_keys: partition_keys.collect(),
             storage: StorageDescriptor {
                 columns: self.columns,
                 location: self.location.map(|location| location.to_string()),
@@ -60,7 +178,6 @@ impl TableDefinition {
                 serde_parameters: self.serde_properties,
                 ..StorageDescriptor::default()
             },
-            partition_keys: self.partition_columns,
             parameters,
             ..TableRecord::default()
         }

@@ -13,9 +13,10 @@ use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
 
 pub use self::context::{Notices, TableContext};
-pub use self::definition::TableDefinition;
+pub use self::definition::{Partitioning, TableDefinition};
 use crate::metastore::TableRecord;
 use crate::storage::Location;
+use crate::write::{Draft, TableWriter};
 use crate::{Error, Result};
 
 /// A way of laying a table out in files.
@@ -40,6 +41,11 @@ pub trait TableFormat: Debug + Send + Sync {
         false
     }
 
+    /// Whether a statement without a query describes a table that exists, rather than a new one.
+    fn registers(&self, definition: &TableDefinition) -> bool {
+        definition.columns.is_empty()
+    }
+
     /// Makes the record for a table whose files are at a given place, with every marker that other
     /// engines look for. The engine stores it. A clause that cannot be honoured is an error.
     async fn register(
@@ -49,6 +55,29 @@ pub trait TableFormat: Debug + Send + Sync {
     ) -> Result<TableRecord> {
         Err(Error::unsupported(
             "tables of this format cannot be registered",
+        ))
+    }
+
+    /// Where a statement puts its new table. If nowhere, the engine picks a folder in the warehouse.
+    fn chosen_location(&self, definition: &TableDefinition) -> Result<Option<Location>> {
+        Ok(definition.location.clone())
+    }
+
+    /// The folder in a warehouse that holds a schema's tables of this format.
+    fn schema_folder(&self, schema: &str) -> String {
+        schema.to_owned()
+    }
+
+    /// Writes the first files of an empty table, and makes its record as [`Self::register`] does.
+    /// The definition has a location, unless [`Self::chosen_location`] found one elsewhere in it.
+    async fn create(
+        &self,
+        _definition: TableDefinition,
+        _context: TableContext,
+        _draft: &Draft,
+    ) -> Result<TableRecord> {
+        Err(Error::unsupported(
+            "tables of this format cannot be created",
         ))
     }
 
@@ -87,6 +116,21 @@ pub trait Table: Debug + Send + Sync {
     /// Most formats return a [`SharedScan`](crate::scan::SharedScan). A version that does not exist
     /// is an error, as is any version of a table that keeps none.
     async fn provider(&self, version: Option<&TableVersion>) -> Result<Arc<dyn TableProvider>>;
+
+    /// Readies one write on the latest version, and changes nothing yet. The error says why the table
+    /// cannot be written, and listings show it.
+    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
+        Err(Error::unsupported(
+            "tables of this format cannot be written",
+        ))
+    }
+
+    /// The columns, keys, partitioning and properties that would create a table like this one.
+    async fn definition(&self) -> Result<TableDefinition> {
+        Err(Error::unsupported(
+            "tables of this format cannot be created",
+        ))
+    }
 
     /// The names that may follow `$` in a table's name.
     fn metadata_table_names(&self) -> &'static [&'static str] {

@@ -165,6 +165,16 @@ async fn partitions_are_added_once_and_dropped(s: &Scratch<'_>) -> Result<()> {
     assert_eq!(left.len(), 1);
     assert_eq!(left[0].storage.location, location);
 
+    let mut changed = [
+        s.partition(&table, &["a"], 4),
+        s.partition(&table, &["b/c"], 5),
+    ];
+    changed[0].parameters = properties("note", "changed");
+    store.set_partition_parameters(&table, &changed).await?;
+    let left = s.partitions(&table, |_| true).await?;
+    assert_eq!((left.len(), &left[0].storage.location), (1, &location));
+    assert_eq!(left[0].parameters["note"], "changed");
+
     store.drop_table(&table.database, "t").await?;
     store.create_table(&table).await?;
     assert_eq!(s.partitions(&table, |_| true).await?, []);
@@ -223,6 +233,11 @@ async fn swaps_compare_first(s: &Scratch<'_>) -> Result<()> {
     }
     s.assert_stored(&old).await?;
     let outcome = store.swap_table(&new, "version", "0").await?;
+    assert!(matches!(outcome, SwapOutcome::Applied), "{outcome:?}");
+    s.assert_stored(&new).await?;
+
+    new.parameters = properties("other", "1");
+    let outcome = store.swap_table(&new, "version", "1").await?;
     assert!(matches!(outcome, SwapOutcome::Applied), "{outcome:?}");
     s.assert_stored(&new).await
 }

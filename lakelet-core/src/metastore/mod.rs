@@ -13,8 +13,10 @@ use async_trait::async_trait;
 
 pub use self::filter::{Comparison, KeyCondition, KeyValue, PartitionFilter};
 pub use self::partition_name::{NULL_PARTITION, parse_partition_name, partition_name};
+pub(crate) use self::records::NOT_NULL;
 pub use self::records::{
-    Column, DatabaseRecord, PartitionRecord, Properties, StorageDescriptor, TableKind, TableRecord,
+    Column, DatabaseRecord, LINK_TARGET, PartitionRecord, Properties, StorageDescriptor, TableKind,
+    TableRecord, remove_statistics,
 };
 pub use self::spark_schema::{spark_columns, spark_schema_json};
 use crate::{Error, Result};
@@ -112,6 +114,16 @@ pub trait Metastore: Debug + Send + Sync {
         _partitions: &[PartitionRecord],
     ) -> Result<()> {
         Err(refusal("add partitions"))
+    }
+
+    /// Gives each of these partitions its new `parameters`, and leaves the rest of its record as it is
+    /// stored. Those that no longer exist are passed over.
+    async fn set_partition_parameters(
+        &self,
+        _table: &TableRecord,
+        _partitions: &[PartitionRecord],
+    ) -> Result<()> {
+        Err(refusal("update partitions"))
     }
 
     /// Drops the record of the partition with these values.

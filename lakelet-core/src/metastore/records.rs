@@ -7,6 +7,30 @@ use crate::{Error, Result};
 /// Free-form parameters of a record.
 pub type Properties = BTreeMap<String, String>;
 
+/// The parameter that names the target of a record which is only a link to another table.
+pub const LINK_TARGET: &str = "lakelet.resource_link";
+
+/// The parameter that lists, in JSON, the NOT NULL columns of a table whose format cannot.
+pub(crate) const NOT_NULL: &str = "lakelet.not_null";
+
+/// Removes what Hive, Spark and Impala have counted of a table or partition, from which they may answer
+/// queries. False if there was nothing.
+pub fn remove_statistics(parameters: &mut Properties) -> bool {
+    const COUNTS: [&str; 6] = [
+        "COLUMN_STATS_ACCURATE",
+        "numFiles",
+        "numFilesErasureCoded",
+        "numRows",
+        "rawDataSize",
+        "totalSize",
+    ];
+    let before = parameters.len();
+    parameters.retain(|key, _| {
+        !COUNTS.contains(&key.as_str()) && !key.starts_with("spark.sql.statistics.")
+    });
+    parameters.len() < before
+}
+
 /// A database, which SQL calls a schema.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -95,6 +119,25 @@ impl TableRecord {
     pub fn parameter_is(&self, key: &str, value: &str) -> bool {
         self.parameter(key)
             .is_some_and(|stored| stored.eq_ignore_ascii_case(value))
+    }
+
+    /// Whether the table belongs to another catalog or schema, which this record points to.
+    pub fn is_link(&self) -> bool {
+        self.parameter(LINK_TARGET).is_some()
+    }
+
+    /// The columns of [`Self::set_not_null_columns`].
+    pub fn not_null_columns(&self) -> Vec<String> {
+        let listed = self.parameter(NOT_NULL).map(serde_json::from_str);
+        listed.and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// Notes the NOT NULL columns in a parameter, which only Lakelet heeds.
+    pub fn set_not_null_columns(&mut self, names: Vec<String>) {
+        if !names.is_empty() {
+            let listed = serde_json::Value::from(names).to_string();
+            self.parameters.insert(NOT_NULL.into(), listed);
+        }
     }
 
     /// Fails unless the partition has one value for each partition key.

@@ -205,7 +205,7 @@ impl Conversion {
 }
 
 /// A value that does not fit is an error, never NULL.
-pub(super) fn checked_cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn checked_cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if array.data_type() == to {
         return Ok(Arc::clone(array));
     }

@@ -5,7 +5,7 @@
 //! [`FileReader`], matches its columns to the table's, and takes deleted rows out.
 
 #[cfg(feature = "avro")]
-mod avro;
+pub(crate) mod avro;
 #[cfg(any(feature = "avro", feature = "orc"))]
 mod codec;
 mod conversion;
@@ -40,11 +40,14 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::logical_expr::Expr;
 
+pub(crate) use self::conversion::checked_cast;
 pub use self::data_file::{ColumnBounds, DataFile};
 pub use self::deletes::{Deleted, DeletedKeys, Deletes};
 pub use self::file_rows::read_file;
 pub use self::mapping::{ColumnMapping, ColumnSource, MatchBy};
 pub use self::provider::SharedScan;
+#[cfg(not(feature = "avro"))]
+pub(crate) use self::reader::left_out;
 pub use self::reader::{BatchStream, FileReader, FileType, OpenFile, ReadRequest};
 pub use self::skips::Skipped;
 pub use self::value_filter::ValueFilter;

@@ -51,7 +51,7 @@ impl FileType {
 }
 
 #[cfg(not(all(feature = "avro", feature = "orc")))]
-pub(super) fn left_out(file_type: &str, feature: &str) -> crate::Error {
+pub(crate) fn left_out(file_type: &str, feature: &str) -> crate::Error {
     crate::Error::unsupported(format!(
         "it has {file_type} files, and this build has no `{feature}` feature"
     ))

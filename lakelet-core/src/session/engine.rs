@@ -67,6 +67,7 @@ impl Engine {
             current_schema: String::new(),
             settings: Arc::default(),
             notices: Default::default(),
+            writes: Arc::default(),
             datafusion: self.datafusion_state(self.datafusion_defaults()),
         };
         scope.enter_default_catalog();
@@ -85,6 +86,10 @@ impl Engine {
 
     pub(crate) fn config(&self) -> &Config {
         &self.0.config
+    }
+
+    pub(crate) fn spill_dir(&self) -> std::path::PathBuf {
+        (self.0.config.spill_dir.clone()).unwrap_or_else(std::env::temp_dir)
     }
 
     /// DataFusion's settings before any SET.

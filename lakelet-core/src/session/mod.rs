@@ -9,6 +9,7 @@ mod scope;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use chrono::SubsecRound;
 use futures::FutureExt;
 use parking_lot::Mutex;
 
@@ -28,7 +29,8 @@ pub struct Session {
 impl Session {
     /// Runs one statement, or plans it if it is a query, whose rows it then returns.
     ///
-    /// For a script, see [`split_statements`](crate::split_statements).
+    /// For a script, see [`split_statements`](crate::split_statements). Dropping the future cancels
+    /// the statement; see [`Session::finish_writes`].
     pub async fn execute(&self, sql: &str) -> Result<Option<Rows>> {
         let run = async {
             match Statement::parse(sql)? {
@@ -40,6 +42,13 @@ impl Session {
             .catch_unwind()
             .await
             .unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
+    }
+
+    /// Waits until every cancelled write has ended. One that had begun to commit goes on, and then
+    /// says so in a notice; any other deletes its files.
+    pub async fn finish_writes(&self) {
+        let writes = Arc::clone(&self.scope.lock().writes);
+        drop(writes.write().await);
     }
 
     /// What the user should know beside the results so far. Reading rows may add to it.
@@ -62,6 +71,12 @@ impl Session {
     pub(crate) fn scope(&self) -> Scope {
         let mut scope = self.scope.lock().clone();
         scope.datafusion.mark_start_execution();
+        // So that `now()` fits a table's timestamps.
+        let start = &mut scope
+            .datafusion
+            .execution_props_mut()
+            .query_execution_start_time;
+        *start = start.map(|time| time.trunc_subsecs(6));
         scope
     }
 

@@ -23,6 +23,8 @@ pub(crate) struct Scope {
     pub(crate) settings: Arc<Settings>,
     pub(crate) notices: Notices,
     pub(crate) datafusion: SessionState,
+    /// Each write holds it for reading until it has committed or cleaned up.
+    pub(crate) writes: Arc<tokio::sync::RwLock<()>>,
 }
 
 impl Scope {

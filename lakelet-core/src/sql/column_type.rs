@@ -2,7 +2,7 @@
 
 use super::cursor::Cursor;
 use super::lexer::Kind;
-use crate::types::MAX_TYPE_DEPTH;
+use crate::types::{MAX_TYPE_DEPTH, is_field_name};
 use crate::{Error, ErrorKind, Result};
 
 /// The types without arguments: what may be typed, longer phrases first, and what is stored.
@@ -69,7 +69,7 @@ fn nested_type(cursor: &mut Cursor<'_>, depth: usize) -> Result<String> {
         "struct" => {
             let fields = cursor.list_between('<', '>', |cursor| {
                 let field = cursor.name()?;
-                if field.contains([':', ',', '<', '>', '`']) {
+                if !is_field_name(&field) {
                     return Err(Error::invalid(format!(
                         "a metastore cannot hold the field name `{field}`"
                     )));

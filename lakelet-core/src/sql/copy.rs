@@ -11,7 +11,7 @@ use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast;
 
 use super::query::Query;
-use super::refusal;
+use super::{counted, refusal};
 use crate::session::Scope;
 use crate::storage::Location;
 use crate::{Context, Error, Result, Rows};
@@ -92,10 +92,7 @@ impl CopyTo {
             .write(scope)
             .await
             .context(|| format!("cannot write {target}"))?;
-        notices.push(format!(
-            "{rows} row{} written to {target}",
-            if rows == 1 { "" } else { "s" }
-        ));
+        notices.push(format!("{} written to {target}", counted(rows, "row")));
         Ok(())
     }
 
@@ -110,7 +107,7 @@ impl CopyTo {
         let folder = match &path {
             Some(path) => (path.parent().filter(|_| !path.is_dir()).map(Path::to_owned))
                 .ok_or_else(|| Error::invalid("it is a folder"))?,
-            None => (scope.engine.config().spill_dir.clone()).unwrap_or_else(std::env::temp_dir),
+            None => scope.engine.spill_dir(),
         };
         tokio::fs::create_dir_all(&folder).await?;
         let staging = tempfile::Builder::new()

@@ -214,6 +214,8 @@ struct Clause {
     is_ddl: Option<bool>,
     depth: usize,
     after_row: bool,
+    /// Whether an AS that comes next is part of a clause, rather than the start of a query.
+    expects_as: bool,
     hive_escapes: bool,
 }
 
@@ -246,10 +248,13 @@ impl Clause {
             _ if is(&["stored", "location", "comment", "partitioned", "with"]) => {
                 self.hive_escapes = false
             }
-            _ if is(&["select"]) => (self.is_ddl, self.hive_escapes) = (Some(false), false),
+            _ if is(&["as"]) && !self.expects_as => {
+                (self.is_ddl, self.hive_escapes) = (Some(false), false)
+            }
             _ => {}
         }
         self.after_row = is(&["row"]);
+        self.expects_as = is(&["stored", "defined"]);
     }
 }
 

@@ -4,9 +4,12 @@
 mod column_type;
 mod connect;
 mod copy;
-mod create_table;
+mod create;
 mod cursor;
 mod describe;
+mod drop;
+mod harmless;
+mod insert;
 mod lexer;
 mod query;
 mod schema;
@@ -28,7 +31,7 @@ use crate::{Error, ErrorKind, Result, Rows, Session};
 const MAX_STATEMENT_BYTES: usize = 16 << 20;
 
 /// First words of statements that other engines run and Lakelet does not.
-const REFUSED: [&str; 24] = [
+const REFUSED: [&str; 21] = [
     "add",
     "analyze",
     "begin",
@@ -41,9 +44,6 @@ const REFUSED: [&str; 24] = [
     "delete",
     "execute",
     "grant",
-    "insert",
-    "install",
-    "load",
     "merge",
     "optimize",
     "prepare",
@@ -58,6 +58,8 @@ const REFUSED: [&str; 24] = [
 #[derive(Debug)]
 pub(crate) enum Statement {
     Query(query::Query),
+    Insert(insert::Insert),
+    Harmless(harmless::Harmless),
     Copy(copy::CopyTo),
     Connect(connect::Connect),
     Secret(secret::SecretChange),
@@ -111,6 +113,10 @@ impl Statement {
             ("create", "table" | "external")
             | ("drop" | "alter", "table")
             | ("msck" | "repair", _) => Self::Table(table::TableChange::parse(&mut cursor)?),
+            ("insert", _) => Self::Insert(insert::Insert::parse(&mut cursor)?),
+            ("install" | "load", _) | ("force", "install") | ("add", "jar" | "jars") => {
+                Self::Harmless(harmless::Harmless::parse(&mut cursor)?)
+            }
             ("create", "or") => return Err(refusal("CREATE OR REPLACE")),
             ("create" | "drop" | "alter", _) => {
                 return Err(refusal(&format!("{first} {second}").to_uppercase()));
@@ -132,6 +138,8 @@ impl Statement {
                 .map(|plan| Some(Rows::of_plan(scope, plan))),
             Self::Show(show) => show.run(scope).await.map(Some),
             Self::Describe(describe) => describe.run(scope).await.map(Some),
+            Self::Insert(insert) => insert.run(scope).await.map(|()| None),
+            Self::Harmless(harmless) => harmless.run(&scope).map(|()| None),
             Self::Copy(copy) => copy.run(scope).await.map(|()| None),
             Self::Connect(connect) => connect.run(session, &scope).await.map(|()| None),
             Self::Secret(change) => session.update(|scope| change.run(scope)).map(|()| None),
@@ -145,11 +153,16 @@ impl Statement {
 /// Parses one statement without running it, for the fuzzer.
 #[doc(hidden)]
 pub fn check_syntax(sql: &str) -> Result<()> {
-    Statement::parse(sql).map(drop)
+    Statement::parse(sql).map(|_| ())
 }
 
 fn refusal(what: &str) -> Error {
     Error::unsupported(format!("{what} is not supported"))
+}
+
+/// Such as `1 row` or `2 rows`.
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]
@@ -158,7 +171,10 @@ mod tests {
 
     use super::*;
 
-    const SAMPLES: [&str; 9] = [
+    const SAMPLES: [&str; 12] = [
+        "CREATE TABLE t (a int NOT NULL, b date, PRIMARY KEY (a) NOT ENFORCED) PARTITIONED BY (bucket(4, a), b) AS VALUES (1, 'é')",
+        "INSERT OVERWRITE TABLE a.b PARTITION (p = 'é', q) (x, `y`) SELECT 1, 2",
+        "INSTALL hive_metastore FROM community",
         "CREATE EXTERNAL TABLE a.b (x map<int,struct<y:decimal(3,1)>> COMMENT 'é') PARTITIONED BY (p date) ROW FORMAT \
          DELIMITED FIELDS TERMINATED BY '\\001' STORED AS TEXTFILE LOCATION '/t' TBLPROPERTIES ('k' = '\\u00e9')",
         "CREATE TABLE t (a int, p string) PARTITIONED BY (p) WITH (format = 'text', location = '/t')",

@@ -1,15 +1,14 @@
 //! CREATE SCHEMA and DROP SCHEMA.
 
-use super::create_table::properties;
+use super::create::properties;
 use super::cursor::Cursor;
-use super::refusal;
+use super::drop;
+use crate::catalog::ownership::CHOSEN_LOCATION;
+use crate::catalog::{Catalog, SchemaName};
 use crate::metastore::DatabaseRecord;
 use crate::session::Scope;
 use crate::storage::Location;
 use crate::{Context, Error, ErrorKind, Result};
-
-/// A metastore gives every schema a location. This parameter says that the user chose it.
-const CHOSEN_LOCATION: &str = "lakelet.chosen_location";
 
 #[derive(Debug)]
 pub(crate) enum SchemaChange {
@@ -21,6 +20,7 @@ pub(crate) enum SchemaChange {
     Drop {
         name: Vec<String>,
         if_exists: bool,
+        cascade: bool,
     },
 }
 
@@ -29,10 +29,12 @@ impl SchemaChange {
         if cursor.take_any(&["drop schema", "drop database"]) {
             let if_exists = cursor.take("if exists");
             let name = cursor.dotted_name()?;
-            if !cursor.take("restrict") && cursor.take("cascade") {
-                return Err(refusal("DROP SCHEMA ... CASCADE").with_help("drop its tables first"));
-            }
-            return Ok(Self::Drop { name, if_exists });
+            let cascade = !cursor.take("restrict") && cursor.take("cascade");
+            return Ok(Self::Drop {
+                name,
+                if_exists,
+                cascade,
+            });
         }
         cursor.take_any(&["create schema", "create database"]);
         let if_not_exists = cursor.take("if not exists");
@@ -83,15 +85,40 @@ impl SchemaChange {
                 unless(if_not_exists, ErrorKind::AlreadyExists, created.await)
                     .context(|| format!("cannot create schema {schema}"))
             }
-            Self::Drop { name, if_exists } => {
+            Self::Drop {
+                name,
+                if_exists,
+                cascade,
+            } => {
                 let schema = scope.schema(&name)?;
-                let dropped =
-                    async { schema.catalog.writable()?.drop_database(&schema.name).await };
+                let dropped = async {
+                    let metastore = schema.catalog.writable()?;
+                    if cascade {
+                        drop_tables(&schema, scope).await?;
+                    }
+                    metastore.drop_database(&schema.name).await
+                };
                 unless(if_exists, ErrorKind::NotFound, dropped.await)
                     .context(|| format!("cannot drop schema {schema}"))
             }
         }
     }
+}
+
+async fn drop_tables(schema: &SchemaName, scope: &Scope) -> Result<()> {
+    // A metastore would refuse only after the tables had gone.
+    if schema.name == Catalog::DEFAULT_SCHEMA || schema.is_information_schema() {
+        return Err(Error::invalid("every catalog keeps it"));
+    }
+    for name in schema.table_names().await? {
+        let table = schema.table(&name);
+        if let Some(record) = table.find().await? {
+            let dropped = drop::table(&table, &record, scope).await;
+            unless(true, ErrorKind::NotFound, dropped)
+                .context(|| format!("cannot drop table {table}"))?;
+        }
+    }
+    Ok(())
 }
 
 /// Forgives one kind of error, for IF EXISTS and IF NOT EXISTS.

@@ -23,6 +23,16 @@ const NOT_OFFERED: [&str; 3] = [
     "datafusion.sql_parser.enable_ident_normalization",
 ];
 
+/// Settings that only steer other engines, and that scripts written for those set.
+const OF_OTHER_ENGINES: [&str; 6] = [
+    "hive.cbo.enable",
+    "hive.exec.dynamic.partition",
+    "hive.exec.dynamic.partition.mode",
+    "hive.execution.engine",
+    "paimon.hadoop-load-default-config",
+    "unsafe_enable_version_guessing",
+];
+
 #[derive(Debug)]
 pub(crate) struct Set {
     key: String,
@@ -54,6 +64,12 @@ impl Set {
 
     pub(super) fn run(self, scope: &mut Scope) -> Result<()> {
         let Self { key, value } = self;
+        if OF_OTHER_ENGINES.contains(&key.as_str()) {
+            scope.notices.push(format!(
+                "`{key}` steers another engine, and does nothing here"
+            ));
+            return Ok(());
+        }
         let known = variables(scope);
         if !known.contains_key(&key) {
             return Err(unknown_setting(&key, &known));

@@ -10,7 +10,8 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::connect::schema_or_catalog;
 use super::cursor::Cursor;
-use super::{columns_of, refusal, set, show_create};
+use super::sources::refusal_to_write;
+use super::{refusal, set, show_create};
 use crate::catalog::{LISTING_CONCURRENCY, SchemaName, TableName};
 use crate::format::detect;
 use crate::session::Scope;
@@ -112,7 +113,7 @@ impl Show {
             Self::Partitions(name) => partitions(&scope.table(&name)?, scope).await,
             Self::CreateTable(name) => {
                 let table = scope.table(&name)?;
-                let statement = show_create::statement(&table, &table.record().await?);
+                let statement = show_create::statement(&table, table.record().await?, &scope).await;
                 Rows::of_list(scope, "create_statement", vec![statement])
             }
             Self::Variables { like } => {
@@ -185,7 +186,8 @@ async fn partitions(name: &TableName, scope: Scope) -> Result<Rows> {
 struct Inspection {
     format: Option<&'static str>,
     location: Option<String>,
-    /// Why it cannot be read.
+    is_readable: bool,
+    /// Why it cannot be read, or else why it cannot be written.
     refusal: Option<Error>,
 }
 
@@ -198,12 +200,10 @@ async fn tables_extended(scope: Scope, schema: &SchemaName, names: Vec<String>) 
         .buffered(LISTING_CONCURRENCY)
         .try_collect()
         .await?;
-    let reason = |table: &Inspection| {
-        table
-            .refusal
-            .as_ref()
-            .map_or("writing is not supported".into(), Error::summary)
-    };
+    let reasons = tables
+        .iter()
+        .map(|table| table.refusal.as_ref().map(Error::summary));
+    let writable = tables.iter().map(|table| Some(table.refusal.is_none()));
     let columns: [(&str, ArrayRef); 6] = [
         ("table_name", Arc::new(StringArray::from(names))),
         (
@@ -229,18 +229,12 @@ async fn tables_extended(scope: Scope, schema: &SchemaName, names: Vec<String>) 
             Arc::new(
                 tables
                     .iter()
-                    .map(|table| Some(table.refusal.is_none()))
+                    .map(|table| Some(table.is_readable))
                     .collect::<BooleanArray>(),
             ),
         ),
-        (
-            "writable",
-            Arc::new(BooleanArray::from(vec![false; tables.len()])),
-        ),
-        (
-            "reason",
-            Arc::new(StringArray::from_iter_values(tables.iter().map(reason))),
-        ),
+        ("writable", Arc::new(writable.collect::<BooleanArray>())),
+        ("reason", Arc::new(reasons.collect::<StringArray>())),
     ];
     Rows::of_columns(scope, columns)
 }
@@ -264,9 +258,11 @@ async fn inspect(table: TableName, scope: &Scope) -> Result<Inspection> {
     } else {
         plugin.map(|plugin| plugin.name())
     };
+    let outcome = refusal_to_write(&table, record, scope).await;
     Ok(Inspection {
         format,
         location,
-        refusal: columns_of(&table, record, scope).await.err(),
+        is_readable: outcome.is_ok(),
+        refusal: outcome.unwrap_or_else(Some),
     })
 }

@@ -1,44 +1,118 @@
-//! Prints a record as the statement that would register it.
+//! Prints the statement that would bring a table back after DROP TABLE.
+//!
+//! An external table's files would still be there, so it is registered again. Any other is made anew.
 
+use super::create::CREATION_ID;
 use super::query_text;
-use crate::catalog::TableName;
-use crate::format::{Claim, detect};
-use crate::metastore::{Column, Properties, TableRecord};
+use crate::catalog::{TableName, ownership};
+use crate::format::{Claim, Partitioning, TableDefinition, detect};
+use crate::metastore::{Column, NOT_NULL, Properties, TableRecord, remove_statistics};
+use crate::session::Scope;
 
 /// Properties that a metastore or the statement itself sets.
-const IMPLIED: [&str; 4] = ["EXTERNAL", "transient_lastDdlTime", "numFiles", "totalSize"];
+const IMPLIED: [&str; 5] = [
+    "EXTERNAL",
+    "transient_lastDdlTime",
+    CREATION_ID,
+    NOT_NULL,
+    ownership::OWNED_FOLDER,
+];
 
-pub(super) fn statement(table: &TableName, record: &TableRecord) -> String {
+pub(super) async fn statement(table: &TableName, mut record: TableRecord, scope: &Scope) -> String {
     let full_name = [&table.schema.catalog.name, &table.schema.name, &table.name]
         .map(|part| name(part))
         .join(".");
     if record.kind.is_view() {
-        let query = query_text(record).unwrap_or_default();
+        let query = query_text(&record).unwrap_or_default();
         return format!("CREATE VIEW {full_name} AS\n{query}");
     }
-    let self_describing = detect::of_record(record).ok().filter(|plugin| {
-        plugin.format.claim(record) != Some(Claim::FileLayout)
-            && !plugin.format.registration_options(record).is_empty()
+    let self_describing = detect::of_record(&record).ok().filter(|plugin| {
+        plugin.format.claim(&record) != Some(Claim::FileLayout)
+            && !plugin.format.registration_options(&record).is_empty()
     });
+    let mut is_new = ownership::owned_folder(&record).is_some();
     let clauses = match self_describing {
         Some(plugin) => {
-            let options = [("format", plugin.name().to_owned())]
-                .into_iter()
-                .chain(plugin.format.registration_options(record));
-            vec![format!(
-                "WITH {}",
-                block(options.map(|(key, value)| format!("{key} = {}", text(&value))))
-            )]
+            let format = ("format".to_owned(), plugin.name().to_owned());
+            let definition = match is_new {
+                true => definition_of(table, record.clone(), scope).await,
+                false => None,
+            };
+            is_new = definition.is_some();
+            definition.map_or_else(
+                || {
+                    let options = plugin.format.registration_options(&record).into_iter();
+                    vec![with(
+                        format.clone(),
+                        options.map(|(key, value)| (key.to_owned(), value)),
+                    )]
+                },
+                |definition| new_table_clauses(definition, format.clone()),
+            )
         }
-        None => hive_clauses(record),
+        None => {
+            if is_new {
+                record.storage.location = None;
+                record.storage.serde_parameters.remove("path");
+            }
+            hive_clauses(&record)
+        }
     };
-    format!("CREATE EXTERNAL TABLE {full_name} {}", clauses.join("\n"))
+    let external = if is_new { "" } else { " EXTERNAL" };
+    format!("CREATE{external} TABLE {full_name} {}", clauses.join("\n"))
+}
+
+/// A table that is damaged, or that CREATE TABLE cannot describe, still has a registration to show.
+async fn definition_of(
+    table: &TableName,
+    record: TableRecord,
+    scope: &Scope,
+) -> Option<TableDefinition> {
+    let opened = table.open_record(record, scope).await.ok()?;
+    opened.definition().await.ok()
+}
+
+fn new_table_clauses(table: TableDefinition, format: (String, String)) -> Vec<String> {
+    let key = Vec::from_iter(table.primary_key.iter().map(|column| name(column)));
+    let key = (!key.is_empty()).then(|| format!("PRIMARY KEY ({})", key.join(", ")));
+    let listed = table.columns.iter().map(|it| column(it, &table.not_null));
+    let partitioning = Vec::from_iter(table.partitioning.into_iter().map(|item| {
+        let column = name(&item.column);
+        Partitioning { column, ..item }.to_string()
+    }));
+    let clauses = [
+        Some(block(listed.chain(key))),
+        (!partitioning.is_empty()).then(|| format!("PARTITIONED BY ({})", partitioning.join(", "))),
+        Some(with(format, table.properties)),
+    ];
+    clauses.into_iter().flatten().collect()
+}
+
+fn with(format: (String, String), options: impl IntoIterator<Item = (String, String)>) -> String {
+    let pair = |(key, value): (String, String)| {
+        let is_bare = key.chars().all(|c| c.is_ascii_lowercase() || c == '_') && !key.is_empty();
+        format!(
+            "{} = {}",
+            if is_bare { key } else { text(&key) },
+            text(&value)
+        )
+    };
+    format!(
+        "WITH {}",
+        block([format].into_iter().chain(options).map(pair))
+    )
 }
 
 fn hive_clauses(record: &TableRecord) -> Vec<String> {
     let storage = &record.storage;
     let mut parameters = record.parameters.clone();
     parameters.retain(|key, _| !IMPLIED.contains(&key.as_str()));
+    remove_statistics(&mut parameters);
+    let not_null = record.not_null_columns();
+    let columns = |keywords: &str, columns: &[Column]| {
+        let listed = block(columns.iter().map(|it| column(it, &not_null)));
+        (!columns.is_empty()).then(|| format!("{keywords}{listed}"))
+    };
     let clauses = [
         columns("", &storage.columns),
         columns("PARTITIONED BY ", &record.partition_keys),
@@ -76,20 +150,15 @@ fn hive_clauses(record: &TableRecord) -> Vec<String> {
     clauses.into_iter().flatten().collect()
 }
 
-fn columns(keywords: &str, columns: &[Column]) -> Option<String> {
-    let column = |column: &Column| {
-        let comment = column
-            .comment
-            .as_ref()
-            .map(|comment| format!(" COMMENT {}", text(comment)));
-        format!(
-            "{} {}{}",
-            name(&column.name),
-            column.hive_type,
-            comment.unwrap_or_default()
-        )
-    };
-    (!columns.is_empty()).then(|| format!("{keywords}{}", block(columns.iter().map(column))))
+fn column(column: &Column, not_null: &[String]) -> String {
+    let mut printed = format!("{} {}", name(&column.name), column.hive_type);
+    if (not_null.iter()).any(|it| it.to_lowercase() == column.name.to_lowercase()) {
+        printed.push_str(" NOT NULL");
+    }
+    if let Some(comment) = &column.comment {
+        printed.push_str(&format!(" COMMENT {}", text(comment)));
+    }
+    printed
 }
 
 fn properties(keywords: &str, properties: &Properties) -> Option<String> {

@@ -17,6 +17,7 @@ use crate::catalog::TableName;
 use crate::format::{Table, TableVersion};
 use crate::metastore::TableRecord;
 use crate::session::Scope;
+use crate::write::TableWriter;
 use crate::{Context, Error, ErrorKind, Result};
 
 const MAX_VIEW_DEPTH: usize = 32;
@@ -25,7 +26,9 @@ const MAX_VIEW_DEPTH: usize = 32;
 const MAX_VIEWS: usize = 1_000;
 
 pub(super) struct Sources<'a> {
-    scope: &'a Scope,
+    pub(super) scope: &'a Scope,
+    /// The table that the statement writes, which is open already.
+    target: Option<(String, Arc<dyn Table>)>,
     opened: Mutex<HashMap<String, Arc<OnceCell<Source>>>>,
     views: AtomicUsize,
 }
@@ -58,13 +61,56 @@ pub(crate) async fn columns_of(
     Ok(provider.schema())
 }
 
+/// Fails if the table or view cannot be read, and otherwise gives why it cannot be written, if so.
+pub(super) async fn refusal_to_write(
+    table: &TableName,
+    record: TableRecord,
+    scope: &Scope,
+) -> Result<Option<Error>> {
+    let scope = scope.for_describing();
+    let sources = Sources::new(&scope);
+    let source = sources.open(table, record.clone()).await?;
+    (sources.read(table, source.clone(), &Reading::default(), &[])).await?;
+    Ok(match source {
+        Source::Table(opened) => writer_of(table, &record, opened.as_ref()).await.err(),
+        Source::View(_) => Some(Error::invalid("it is a view, not a table")),
+    })
+}
+
+pub(super) async fn writer_of(
+    table: &TableName,
+    record: &TableRecord,
+    opened: &dyn Table,
+) -> Result<Box<dyn TableWriter>> {
+    table.schema.catalog.writable()?;
+    match record.is_link() {
+        true => Err(Error::unsupported(
+            "it is a resource link, which is read-only",
+        )),
+        false => opened.writer().await,
+    }
+}
+
 impl<'a> Sources<'a> {
     pub(super) fn new(scope: &'a Scope) -> Self {
         Self {
             scope,
+            target: None,
             opened: Mutex::default(),
             views: AtomicUsize::new(0),
         }
+    }
+
+    /// For a statement that writes this table, and must read the version that it writes on.
+    pub(super) fn sharing(scope: &'a Scope, name: &TableName, table: Arc<dyn Table>) -> Self {
+        Self {
+            target: Some((name.to_string(), table)),
+            ..Self::new(scope)
+        }
+    }
+
+    pub(super) fn has_read(&self, table: &TableName) -> bool {
+        self.opened.lock().contains_key(&table.to_string())
     }
 
     /// With its column names in lower case. `within` holds the views that lead to it, outermost first.
@@ -77,6 +123,11 @@ impl<'a> Sources<'a> {
         let cell = Arc::clone(self.opened.lock().entry(table.to_string()).or_default());
         async move {
             let open = || async {
+                if let Some((_, target)) =
+                    self.target.as_ref().filter(|it| it.0 == table.to_string())
+                {
+                    return Ok(Source::Table(Arc::clone(target)));
+                }
                 let opened = self.open(table, table.record().await?).await;
                 opened.context(|| table.cannot_read())
             };

@@ -1,14 +1,10 @@
-//! The statements that change a table's record. None of them touches data files.
+//! The statements that create, drop and alter tables.
 
-use std::collections::BTreeSet;
-
-use super::create_table::CreateTable;
+use super::create::CreateTable;
 use super::cursor::Cursor;
-use super::refusal;
 use super::schema::unless;
+use super::{counted, drop, refusal};
 use crate::catalog::TableName;
-use crate::format::{TableDefinition, detect};
-use crate::metastore::TableKind;
 use crate::session::Scope;
 use crate::storage::Location;
 use crate::{Context, Error, ErrorKind, Result};
@@ -37,7 +33,7 @@ enum Action {
 }
 
 /// Keys in lower case, each with a value or NULL.
-type PartitionValues = Vec<(String, Option<String>)>;
+pub(super) type PartitionValues = Vec<(String, Option<String>)>;
 
 #[derive(Debug)]
 struct NewPartition {
@@ -82,20 +78,16 @@ impl TableChange {
 
 impl Action {
     async fn run(self, table: &TableName, scope: &Scope) -> Result<()> {
-        let metastore = table.schema.catalog.writable()?;
+        table.schema.catalog.writable()?;
         match self {
-            Self::Create(create) => unless(
-                create.if_not_exists,
-                ErrorKind::AlreadyExists,
-                register(table, *create, scope).await,
-            ),
+            Self::Create(create) => create.run(table, scope).await,
             Self::Drop { if_exists } => {
                 let dropped = async {
-                    match table.record().await?.kind {
-                        TableKind::External => {
-                            metastore.drop_table(&table.schema.name, &table.name).await
+                    match table.record().await? {
+                        view if view.kind.is_view() => {
+                            Err(Error::invalid("it is a view, not a table"))
                         }
-                        _ => Err(Error::unsupported("only external tables can be dropped")),
+                        record => drop::table(table, &record, scope).await,
                     }
                 };
                 unless(if_exists, ErrorKind::NotFound, dropped.await)
@@ -106,10 +98,8 @@ impl Action {
                     .await?
                     .repair_partitions()
                     .await?;
-                scope.notices.push(format!(
-                    "{added} partition{} added to {table}",
-                    if added == 1 { "" } else { "s" }
-                ));
+                let added = counted(added as u64, "partition");
+                scope.notices.push(format!("{added} added to {table}"));
                 Ok(())
             }
             Self::AddPartitions {
@@ -130,79 +120,16 @@ impl Action {
             Self::DropPartitions {
                 partitions,
                 if_exists,
-            } => drop_partitions(table, &partitions, if_exists, scope).await,
+            } => drop::partitions(table, &partitions, if_exists, scope).await,
         }
     }
 }
 
-/// Finds them all first, so that a mistyped one drops none.
-async fn drop_partitions(
-    table: &TableName,
-    partitions: &[PartitionValues],
-    if_exists: bool,
-    scope: &Scope,
-) -> Result<()> {
-    let record = table.record().await?;
-    let opened = table.open_record(record.clone(), scope).await?;
-    let mut found = BTreeSet::new();
-    for values in partitions {
-        let matches = opened.find_partitions(values).await?;
-        if matches.is_empty() && !if_exists {
-            let message = format!("partition ({}) does not exist", spelled(values));
-            return Err(Error::not_found(message));
-        }
-        found.extend(matches);
-    }
-    if record.kind != TableKind::External {
-        return Err(Error::unsupported(
-            "it is a managed table, whose partitions go only with their files",
-        )
-        .with_help("drop them with the engine that manages it"));
-    }
-    for values in &found {
-        let dropped = table.metastore().drop_partition(&record, values).await;
-        unless(if_exists, ErrorKind::NotFound, dropped)?;
-    }
-    let plural = if found.len() == 1 { "" } else { "s" };
-    (scope.notices).push(format!(
-        "{} partition{plural} dropped from {table}",
-        found.len()
-    ));
-    Ok(())
-}
-
-fn spelled(values: &PartitionValues) -> String {
+pub(super) fn spelled(values: &PartitionValues) -> String {
     let pair = |(key, value): &(String, Option<String>)| {
         format!("{key}={}", value.as_deref().unwrap_or("NULL"))
     };
     values.iter().map(pair).collect::<Vec<_>>().join(", ")
-}
-
-async fn register(table: &TableName, create: CreateTable, scope: &Scope) -> Result<()> {
-    if table.name.contains('$') || table.schema.is_information_schema() {
-        return Err(Error::invalid(
-            "its name is reserved for tables of metadata",
-        ));
-    }
-    table.schema.require().await?;
-    if table.find().await?.is_some() {
-        return Err(Error::already_exists("it already exists"));
-    }
-    let definition = TableDefinition {
-        database: table.schema.name.clone(),
-        name: table.name.clone(),
-        ..create.definition
-    };
-    // EXTERNAL describes files that exist, so a mistyped folder must not turn into an empty table.
-    let new_folder = definition.location.clone().filter(|_| !create.external);
-    let record = detect::of_definition(&definition)?
-        .format
-        .register(definition, scope.table_context(table))
-        .await?;
-    if let Some(folder) = new_folder {
-        scope.storage.create_folder(&folder).await?;
-    }
-    table.metastore().create_table(&record).await
 }
 
 fn parse_alteration(cursor: &mut Cursor<'_>) -> Result<Action> {
@@ -254,8 +181,14 @@ fn partition_values(cursor: &mut Cursor<'_>) -> Result<PartitionValues> {
     cursor.list(|cursor| {
         let key = cursor.name()?.to_lowercase();
         cursor.expect_sign('=')?;
-        cursor.take_any(&["date", "timestamp"]);
-        let value = (!cursor.take("null")).then(|| cursor.option_word());
-        Ok((key, value.transpose()?))
+        Ok((key, partition_value(cursor)?))
     })
+}
+
+/// As text, which the column's type gives its meaning. `None` for NULL.
+pub(super) fn partition_value(cursor: &mut Cursor<'_>) -> Result<Option<String>> {
+    cursor.take_any(&["date", "timestamp"]);
+    (!cursor.take("null"))
+        .then(|| cursor.option_word())
+        .transpose()
 }

@@ -14,6 +14,9 @@ pub(super) trait Folders: Debug + Send + Sync {
 
     /// Makes a folder and its parents.
     async fn create(&self, path: &Path) -> Result<()>;
+
+    /// Deletes a folder with all that is in it, or a file. A missing one is no error.
+    async fn delete(&self, path: &Path) -> Result<()>;
 }
 
 #[derive(Debug)]
@@ -27,5 +30,14 @@ impl Folders for LocalFolders {
 
     async fn create(&self, path: &Path) -> Result<()> {
         Ok(tokio::fs::create_dir_all(format!("/{path}")).await?)
+    }
+
+    async fn delete(&self, path: &Path) -> Result<()> {
+        let path = format!("/{path}");
+        Ok(match tokio::fs::symlink_metadata(&path).await {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            Ok(found) if found.is_dir() => tokio::fs::remove_dir_all(path).await,
+            _ => tokio::fs::remove_file(path).await,
+        }?)
     }
 }

@@ -1,5 +1,6 @@
 //! The way to every file. All I/O, the format libraries' too, goes through one [`Storage`].
 
+mod changes;
 mod endpoint;
 mod folders;
 mod location;
@@ -7,6 +8,7 @@ mod observed;
 mod remote;
 mod secret;
 mod secrets;
+mod staged;
 
 use std::any::{Any, TypeId};
 use std::sync::Arc;
@@ -27,6 +29,8 @@ pub(crate) use self::remote::MAX_REQUESTS;
 use self::remote::Network;
 pub(crate) use self::secret::Secret;
 use self::secrets::Secrets;
+pub use self::staged::NewFile;
+pub(crate) use self::staged::SealedFile;
 use crate::{Context, Error, ErrorKind, Result};
 
 /// Fetching this much takes about as long as one more request would.
@@ -213,10 +217,10 @@ impl Storage {
         }
     }
 
-    /// A table's location may be that of its only file.
-    async fn as_file(&self, location: &Location) -> Result<Option<ObjectMeta>> {
+    /// The file at a location, if there is one. A table's location may be that of its only file.
+    pub async fn as_file(&self, location: &Location) -> Result<Option<ObjectMeta>> {
         let is_folder = match location.local_path() {
-            Some(path) => tokio::fs::metadata(path).await?.is_dir(),
+            Some(path) => tokio::fs::metadata(path).await.is_ok_and(|it| it.is_dir()),
             None => location.path().is_root(),
         };
         if is_folder {

@@ -1,20 +1,32 @@
 //! Hive's type names, as metastore records hold them.
 
+use std::sync::Arc;
+
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
 
-use super::{MAX_TYPE_DEPTH, children, map_type};
+use super::{MAX_TYPE_DEPTH, TextLimit, children, map_of};
 use crate::{Error, ErrorKind, Result};
 
 /// The Arrow type for a name such as `map<string,array<decimal(10,2)>>`.
 pub fn parse_hive_type(name: &str) -> Result<DataType> {
-    let mut parser = Parser { rest: name };
-    let parsed = parser
-        .data_type(0)
-        .and_then(|data_type| match parser.rest.trim() {
-            "" => Ok(data_type),
-            rest => Err(Error::corrupt(format!("unexpected `{rest}`"))),
-        });
-    parsed.map_err(|error| error.context(format!("type `{name:.200}` is not supported")))
+    Ok(parse("", name, false)?.data_type().clone())
+}
+
+/// A column to write to: it and the fields in it carry their [`TextLimit`]s.
+pub fn declared_field(name: &str, hive_type: &str) -> Result<Field> {
+    parse(name, hive_type, true)
+}
+
+fn parse(name: &str, hive_type: &str, keeps_limits: bool) -> Result<Field> {
+    let mut parser = Parser {
+        rest: hive_type,
+        keeps_limits,
+    };
+    let parsed = (parser.typed(name, 0)).and_then(|field| match parser.rest.trim() {
+        "" => Ok(field),
+        rest => Err(Error::corrupt(format!("unexpected `{rest}`"))),
+    });
+    parsed.map_err(|error| error.context(format!("type `{hive_type:.200}` is not supported")))
 }
 
 /// The nearest name that every Hive Metastore accepts for an Arrow type. It may lose detail, such as
@@ -59,10 +71,11 @@ pub fn hive_type_name(data_type: &DataType) -> String {
 
 struct Parser<'a> {
     rest: &'a str,
+    keeps_limits: bool,
 }
 
 impl<'a> Parser<'a> {
-    fn data_type(&mut self, depth: usize) -> Result<DataType> {
+    fn typed(&mut self, field_name: &str, depth: usize) -> Result<Field> {
         if depth > MAX_TYPE_DEPTH {
             return Err(Error::new(
                 ErrorKind::LimitExceeded,
@@ -77,13 +90,15 @@ impl<'a> Parser<'a> {
         let data_type = match name.as_str() {
             "array" => {
                 self.expect('<')?;
-                DataType::new_list(self.data_type(depth + 1)?, true)
+                DataType::List(Arc::new(
+                    self.typed(Field::LIST_FIELD_DEFAULT_NAME, depth + 1)?,
+                ))
             }
             "map" => {
                 self.expect('<')?;
-                let key = self.data_type(depth + 1)?;
+                let key = self.typed("key", depth + 1)?;
                 self.expect(',')?;
-                map_type(key, self.data_type(depth + 1)?)
+                map_of(key, self.typed("value", depth + 1)?)
             }
             "struct" => {
                 self.expect('<')?;
@@ -93,10 +108,25 @@ impl<'a> Parser<'a> {
                 }
                 DataType::Struct(fields.into())
             }
-            _ => return primitive(&name, self.arguments()?),
+            _ => return self.scalar(field_name, &name),
         };
         self.expect('>')?;
-        Ok(data_type)
+        Ok(Field::new(field_name, data_type, true))
+    }
+
+    fn scalar(&mut self, field_name: &str, name: &str) -> Result<Field> {
+        let arguments = self.arguments()?;
+        let field = Field::new(field_name, primitive(name, arguments)?, true);
+        let length = arguments.and_then(|length| length.trim().parse().ok());
+        Ok(
+            match length.filter(|_| self.keeps_limits && name.ends_with("char")) {
+                Some(length) => {
+                    let is_fixed = name == "char";
+                    TextLimit { length, is_fixed }.on(field)
+                }
+                None => field,
+            },
+        )
     }
 
     fn field(&mut self, depth: usize) -> Result<Field> {
@@ -108,7 +138,7 @@ impl<'a> Parser<'a> {
             self.until(&[':', '>']).trim()
         };
         self.expect(':')?;
-        Ok(Field::new(name, self.data_type(depth)?, true))
+        self.typed(name, depth)
     }
 
     fn arguments(&mut self) -> Result<Option<&'a str>> {
@@ -185,6 +215,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::types::map_type;
 
     #[test]
     fn reads_the_spellings_of_real_records() {

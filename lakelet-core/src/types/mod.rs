@@ -1,22 +1,30 @@
 //! Between Hive's type names and Arrow's types.
 
+mod declared;
 mod hive;
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 
-pub use self::hive::{hive_type_name, parse_hive_type};
+pub(crate) use self::declared::is_field_name;
+pub use self::declared::{TextLimit, declared_type};
+pub use self::hive::{declared_field, hive_type_name, parse_hive_type};
 
 /// How deep arrays, maps and structs may nest.
 pub(crate) const MAX_TYPE_DEPTH: usize = 100;
 
 /// A map type, with the field names that Parquet uses.
 pub fn map_type(key: DataType, value: DataType) -> DataType {
-    let entry = vec![
+    map_of(
         Field::new("key", key, false),
         Field::new("value", value, true),
-    ];
+    )
+}
+
+/// A map type with these fields for its keys and values.
+pub fn map_of(key: Field, value: Field) -> DataType {
+    let entry = vec![key.with_nullable(false), value];
     DataType::Map(
         Arc::new(Field::new_struct("key_value", entry, false)),
         false,
@@ -49,7 +57,7 @@ pub(crate) fn rewrite(field: &Field, change: &mut dyn FnMut(Field) -> Field) -> 
 }
 
 /// The fields of a struct, the element of a list, or the key and value of a map.
-pub(crate) fn children(data_type: &DataType) -> &[FieldRef] {
+pub fn children(data_type: &DataType) -> &[FieldRef] {
     match data_type {
         DataType::Struct(fields) => fields,
         DataType::List(element)

@@ -115,6 +115,9 @@ calls! {
     AddPartitionsReq = "add_partitions_req" -> hms::AddPartitionsResult, throws [1: Invalid, 2: AlreadyExists],
         ThriftHiveMetastoreAddPartitionsReqArgsSend,
         ThriftHiveMetastoreAddPartitionsReqResultRecv;
+    AlterPartitions = "alter_partitions_with_environment_context" -> (), throws [1: Invalid],
+        ThriftHiveMetastoreAlterPartitionsWithEnvironmentContextArgsSend,
+        ThriftHiveMetastoreAlterPartitionsWithEnvironmentContextResultRecv;
     DropPartition = "drop_partition" -> bool, throws [1: NoSuchObject],
         ThriftHiveMetastoreDropPartitionArgsSend,
         ThriftHiveMetastoreDropPartitionResultRecv;

@@ -4,7 +4,7 @@ mod columns;
 mod container;
 mod decoder;
 mod plain;
-mod schema;
+pub(crate) mod schema;
 
 use std::sync::Arc;
 

@@ -17,7 +17,7 @@ const MAX_TYPES: usize = 200_000;
 const MAX_FIXED_SIZE: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
-pub(super) enum Type {
+pub(crate) enum Type {
     /// A primitive with its Avro name, and the Arrow type of its logical type.
     Primitive(&'static str, DataType),
     Fixed(i32, DataType),
@@ -31,12 +31,12 @@ pub(super) enum Type {
 
 /// A field of a record, the element of an array, or the key or value of a map.
 #[derive(Clone, Debug)]
-pub(super) struct Member {
-    pub(super) name: String,
+pub(crate) struct Member {
+    pub(crate) name: String,
     pub(super) aliases: Vec<String>,
     pub(super) default: Option<Value>,
     id: Option<i64>,
-    pub(super) of: Type,
+    pub(crate) of: Type,
 }
 
 /// The fields of the record that a schema describes.
@@ -48,7 +48,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Member>> {
 /// The values that encode a row, and how many at their start are no fields.
 ///
 /// Some writers declare their rows as `["null", record]`, so that each starts with its branch.
-pub(super) fn parse_encoded(text: &str) -> Result<(Vec<Member>, usize)> {
+pub(crate) fn parse_encoded(text: &str) -> Result<(Vec<Member>, usize)> {
     let json = serde_json::from_str(text).map_err(invalid)?;
     let row = Parser::default().parse(&json, "", 0)?;
     let Type::Record(fields) = row.without_null() else {
@@ -110,7 +110,7 @@ impl Type {
         }
     }
 
-    pub(super) fn data_type(&self) -> DataType {
+    pub(crate) fn data_type(&self) -> DataType {
         match self.without_null() {
             // Tables hold microseconds, and statistics and filters work best on the table's type.
             Self::Primitive(_, DataType::Timestamp(TimeUnit::Millisecond, zone)) => {

@@ -164,8 +164,17 @@ impl VisitorMut for Walk<'_> {
         }
     }
 
-    /// `1.5` is an exact decimal, but `1.5e300` is a double.
+    /// `1.5` is an exact decimal, but `1.5e300` is a double. A timestamp that DataFusion's nanoseconds
+    /// cannot reach is in microseconds.
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        if let Expr::TypedString(literal) = expr
+            && let DataType::Timestamp(precision @ None, _) = &mut literal.data_type
+            && let Value::SingleQuotedString(text) = &literal.value.value
+            && let Some(Ok(year)) = text.split('-').next().map(str::parse::<u32>)
+            && !(1678..2262).contains(&year)
+        {
+            *precision = Some(6);
+        }
         if let Expr::Value(value) = expr
             && let Value::Number(digits, _) = &value.value
             && digits.contains(['e', 'E'])

@@ -13,6 +13,7 @@ mod struct_fields;
 mod tables;
 mod tokens;
 mod using;
+mod values;
 
 use std::sync::Arc;
 
@@ -30,7 +31,9 @@ pub(super) use self::padding::padded_operand;
 pub(super) use self::struct_fields::AnyCaseFields;
 use self::tokens::Names;
 pub(super) use self::tokens::check_length;
+use super::cursor::Cursor;
 use super::refusal;
+use super::sources::Sources;
 use crate::session::Scope;
 use crate::{Error, Result};
 
@@ -49,6 +52,16 @@ impl Query {
     pub(super) fn parse(sql: &str) -> Result<Self> {
         let (statement, names) = Self::parse_statement(sql)?;
         Self::new(statement, names)
+    }
+
+    /// The query that ends an INSERT or a CREATE TABLE.
+    pub(super) fn rest_of(cursor: &mut Cursor<'_>) -> Result<Self> {
+        match cursor.word_at(0).as_str() {
+            "select" | "with" | "values" | "from" | "" if !cursor.at_end() => {
+                Self::parse(&cursor.take_rest())
+            }
+            _ => Err(cursor.expected("a query")),
+        }
     }
 
     /// Any statement that DataFusion knows, with its names in lower case and its AS OF clauses set aside.
@@ -85,7 +98,11 @@ impl Query {
     }
 
     pub(super) async fn plan(self, scope: &Scope) -> Result<LogicalPlan> {
-        let state = tables::fetch(&self, scope).await?;
+        self.plan_from(&Sources::new(scope)).await
+    }
+
+    pub(super) async fn plan_from(self, sources: &Sources<'_>) -> Result<LogicalPlan> {
+        let state = tables::fetch(&self, sources).await?;
         match state.statement_to_plan(*self.statement).await? {
             plan @ (LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) => Ok(plan),
             plan => names::present(plan, &self.names, &state),
@@ -94,14 +111,11 @@ impl Query {
 }
 
 fn not_a_query(statement: &impl ToString) -> Error {
-    refusal(
-        &statement
-            .to_string()
-            .split(' ')
-            .next()
-            .unwrap_or_default()
-            .to_uppercase(),
-    )
+    let text = statement.to_string().to_uppercase();
+    match text.split(' ').next().unwrap_or_default() {
+        word @ ("INSERT" | "CREATE") => refusal(&format!("EXPLAIN of {word}")),
+        word => refusal(word),
+    }
 }
 
 /// Adds the rules in which Lakelet's SQL differs from DataFusion's.

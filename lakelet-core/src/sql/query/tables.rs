@@ -20,12 +20,12 @@ use super::Query;
 use super::tokens::AsOf;
 use crate::catalog::{TableName, information_schema};
 use crate::format::TableVersion;
-use crate::session::Scope;
 use crate::sql::sources::{Reading, Sources};
 use crate::{Context, Error, Result};
 
 /// A state whose catalogs hold just what the query names.
-pub(super) async fn fetch(query: &Query, scope: &Scope) -> Result<SessionState> {
+pub(super) async fn fetch(query: &Query, sources: &Sources<'_>) -> Result<SessionState> {
+    let scope = sources.scope;
     let mut state = scope.datafusion.clone();
     let defaults = &mut state.config_mut().options_mut().catalog;
     defaults.default_catalog = scope.current_catalog.clone().unwrap_or_default();
@@ -55,7 +55,6 @@ pub(super) async fn fetch(query: &Query, scope: &Scope) -> Result<SessionState> 
         tables.push((reference.table(), table, reading));
     }
 
-    let sources = Sources::new(scope);
     let fetches = (tables.iter()).map(|(_, table, reading)| sources.provider(table, reading, &[]));
     let providers = try_join_all(fetches.collect::<Vec<_>>()).await?;
     for ((name, table, _), provider) in tables.iter().zip(providers) {

@@ -81,6 +81,11 @@ impl Folders for HdfsFolders {
         let created = in_time(self.0.mkdirs(&format!("/{path}"), FOLDER_MODE, true)).await?;
         created.map_err(|error| diagnose(&error))
     }
+
+    async fn delete(&self, path: &Path) -> Result<()> {
+        let deleted = in_time(self.0.delete(&format!("/{path}"), true)).await?;
+        deleted.map(drop).map_err(|error| diagnose(&error))
+    }
 }
 
 async fn in_time<T>(call: impl Future<Output = T>) -> Result<T> {

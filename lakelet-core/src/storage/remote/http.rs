@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::TryStreamExt;
-use http::{Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode};
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
@@ -18,6 +18,7 @@ use object_store::client::{
 };
 use tokio::time::timeout;
 
+use super::conditional::{FORBID_OVERWRITE, ForbidOverwrite};
 use super::{Target, refusal};
 use crate::storage::Secret;
 use crate::{Error, Result};
@@ -148,6 +149,7 @@ impl Http {
 fn may_repeat(request: &HttpRequest, fault: &Fault) -> bool {
     let is_conditional = ["if-match", "if-none-match", "x-goog-if-generation-match"]
         .iter()
+        .chain(&FORBID_OVERWRITE)
         .any(|name| request.headers().contains_key(*name));
     let was_not_carried_out = match fault {
         Fault::Unreachable(error) => error.kind() == HttpErrorKind::Connect,
@@ -171,7 +173,12 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 
 #[async_trait]
 impl HttpService for Http {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        if request.extensions().get::<ForbidOverwrite>().is_some() {
+            for name in FORBID_OVERWRITE {
+                (request.headers_mut()).insert(name, HeaderValue::from_static("true"));
+            }
+        }
         match self.send(&request).await {
             Ok(response) => Ok(response.map(Into::into)),
             // `object_store` does not retry this kind.

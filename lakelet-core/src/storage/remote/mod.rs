@@ -2,6 +2,7 @@
 
 mod aws_credentials;
 mod azure;
+mod conditional;
 mod gcs;
 #[cfg(feature = "hdfs")]
 mod hdfs;

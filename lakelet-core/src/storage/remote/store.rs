@@ -14,13 +14,14 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta,
-    ObjectStore, ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult,
+    ObjectStore, ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult,
     RenameOptions, Result,
 };
 use tokio::sync::OnceCell;
 
-use super::{Connection, Network, Target};
+use super::{Connection, Network, Target, conditional};
 use crate::storage::folders::Folders;
+use crate::storage::location::Service;
 use crate::storage::{Location, Secret};
 use crate::{Error, ErrorKind};
 
@@ -28,6 +29,7 @@ use crate::{Error, ErrorKind};
 pub(in crate::storage) struct RemoteStore {
     target: Arc<Target>,
     connection: Arc<OnceCell<Arc<Connection>>>,
+    options_to_create: Arc<OnceCell<PutOptions>>,
 }
 
 impl RemoteStore {
@@ -39,7 +41,20 @@ impl RemoteStore {
         Ok(Self {
             target: Arc::new(Target::new(location, secret, network)?),
             connection: Arc::default(),
+            options_to_create: Arc::default(),
         })
+    }
+
+    /// What makes a PUT fail if its file exists.
+    pub(in crate::storage) async fn options_to_create(
+        &self,
+        file: &Location,
+    ) -> crate::Result<PutOptions> {
+        if matches!(file.store_key().0, Service::Azure | Service::Hdfs) {
+            return Ok(PutMode::Create.into());
+        }
+        let probe = || conditional::probe(self, file);
+        self.options_to_create.get_or_try_init(probe).await.cloned()
     }
 
     pub(in crate::storage) async fn folders(&self) -> crate::Result<Option<Arc<dyn Folders>>> {
@@ -54,7 +69,7 @@ impl RemoteStore {
         W: FnOnce(Arc<Connection>) -> F + Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let Self { target, connection } = self.clone();
+        let (target, connection) = (Arc::clone(&self.target), Arc::clone(&self.connection));
         let task = async move {
             let connect = || target.connect().map_ok(Arc::new);
             let outcome = match connection.get_or_try_init(connect).await {

@@ -1,13 +1,14 @@
 //! Parses CREATE TABLE, in Hive's spelling and in the WITH spelling.
 
-use std::collections::HashSet;
-
-use super::column_type::column_type;
-use super::cursor::Cursor;
-use super::lexer::Kind;
-use super::refusal;
-use crate::format::TableDefinition;
+use super::CreateTable;
+use super::columns::Columns;
+use crate::format::{Partitioning, TableDefinition};
 use crate::metastore::{Column, Properties};
+use crate::sql::column_type::column_type;
+use crate::sql::cursor::Cursor;
+use crate::sql::lexer::Kind;
+use crate::sql::query::Query;
+use crate::sql::refusal;
 use crate::storage::Location;
 use crate::{Error, Result};
 
@@ -28,61 +29,47 @@ const DELIMITERS: [(&str, &[&str]); 6] = [
     ("null defined as", &["serialization.null.format"]),
 ];
 
-#[derive(Debug)]
-pub(super) struct CreateTable {
-    /// Without the table's name, which the session resolves.
-    pub(super) definition: TableDefinition,
-    pub(super) external: bool,
-    pub(super) if_not_exists: bool,
-}
-
 impl CreateTable {
     /// Parses what follows CREATE, and also returns the table's name.
-    pub(super) fn parse(cursor: &mut Cursor<'_>) -> Result<(Vec<String>, Self)> {
-        let external = cursor.take("external");
+    pub(in crate::sql) fn parse(cursor: &mut Cursor<'_>) -> Result<(Vec<String>, Self)> {
+        let mut definition = TableDefinition {
+            says_external: cursor.take("external"),
+            ..TableDefinition::default()
+        };
         cursor.expect("table")?;
         let if_not_exists = cursor.take("if not exists");
         let name = cursor.dotted_name()?;
-        let mut definition = TableDefinition::default();
+        let (mut columns, mut query) = (Columns::default(), None);
         if cursor.kind_at(0) == Some(Kind::Sign('(')) {
-            definition.columns = cursor.list(column)?;
+            let items = cursor.list(|cursor| column_or_key(cursor, &mut definition))?;
+            columns.listed.extend(items.into_iter().flatten());
         }
         while !cursor.at_end() {
-            clause(cursor, &mut definition)?;
+            match cursor.take("as") {
+                true => query = Some(Query::rest_of(cursor)?),
+                false => clause(cursor, &mut definition, &mut columns)?,
+            }
         }
-
-        let mut seen = HashSet::new();
-        let mut columns = definition
-            .columns
-            .iter()
-            .chain(&definition.partition_columns);
-        if let Some(repeated) = columns.find(|column| !seen.insert(column.name.to_lowercase())) {
-            return Err(Error::invalid(format!(
-                "column `{}` is listed twice",
-                repeated.name
-            )));
-        }
-        if !external && definition.location.is_none() {
-            return Err(refusal("CREATE TABLE without a location")
-                .with_help("give the table's folder as `location`"));
-        }
-        Ok((
-            name,
-            Self {
-                definition,
-                external,
-                if_not_exists,
-            },
-        ))
+        let statement = Self {
+            definition,
+            columns,
+            if_not_exists,
+            query,
+        };
+        Ok((name, statement))
     }
 }
 
-fn clause(cursor: &mut Cursor<'_>, table: &mut TableDefinition) -> Result<()> {
+fn clause(
+    cursor: &mut Cursor<'_>,
+    table: &mut TableDefinition,
+    columns: &mut Columns,
+) -> Result<()> {
     if let Some(comment) = cursor.text_after("comment")? {
         table.properties.insert("comment".into(), comment);
     } else if cursor.take("partitioned by") {
-        let columns = cursor.list(|cursor| partition_column(cursor, &mut table.columns))?;
-        table.partition_columns.extend(columns);
+        let items = cursor.list(|cursor| partitioning(cursor, table, columns))?;
+        table.partitioning.extend(items);
     } else if cursor.take("row format delimited") {
         while let Some((_, keys)) = DELIMITERS
             .iter()
@@ -127,7 +114,7 @@ fn clause(cursor: &mut Cursor<'_>, table: &mut TableDefinition) -> Result<()> {
         }
     } else {
         return Err(match cursor.word_at(0).as_str() {
-            word @ ("as" | "like" | "using" | "options") => {
+            word @ ("like" | "using" | "options") => {
                 refusal(&format!("CREATE TABLE ... {}", word.to_uppercase()))
             }
             word @ ("clustered" | "skewed") => refusal(&format!("{} BY", word.to_uppercase())),
@@ -144,7 +131,7 @@ fn once<T>(slot: &mut Option<T>, value: T, what: &str) -> Result<()> {
 }
 
 /// `(key = value, ...)`. A bare key is a name, so its case does not count; a quoted one is kept.
-pub(super) fn properties(cursor: &mut Cursor<'_>) -> Result<Properties> {
+pub(in crate::sql) fn properties(cursor: &mut Cursor<'_>) -> Result<Properties> {
     let pairs = cursor.list(|cursor| {
         let is_bare = cursor.kind_at(0) == Some(Kind::Word);
         let key = cursor.option_word()?;
@@ -163,37 +150,80 @@ pub(super) fn properties(cursor: &mut Cursor<'_>) -> Result<Properties> {
     Ok(properties)
 }
 
-fn column(cursor: &mut Cursor<'_>) -> Result<Column> {
-    refuse_constraints(cursor)?;
-    let mut column = Column::new(cursor.name()?, column_type(cursor)?);
-    refuse_constraints(cursor)?;
-    column.comment = cursor.text_after("comment")?;
-    Ok(column)
-}
-
-fn refuse_constraints(cursor: &mut Cursor<'_>) -> Result<()> {
-    let constraint = ["primary key", "not null"]
-        .into_iter()
-        .find(|keywords| cursor.take(keywords));
-    constraint.map_or(Ok(()), |keywords| Err(refusal(&keywords.to_uppercase())))
-}
-
-/// A new column with its type, as in Hive, or the name of a listed one, which moves here.
-fn partition_column(cursor: &mut Cursor<'_>, listed: &mut Vec<Column>) -> Result<Column> {
-    match cursor.kind_at(1) {
-        Some(Kind::Sign('(')) => Err(refusal("partitioning by a transform")),
-        Some(Kind::Sign(',' | ')')) => {
-            let name = cursor.name()?;
-            match listed
-                .iter()
-                .position(|column| column.name.to_lowercase() == name.to_lowercase())
-            {
-                Some(position) => Ok(listed.remove(position)),
-                None => Err(Error::invalid(format!(
-                    "partition column `{name}` has no type, and is not in the column list"
-                ))),
-            }
-        }
-        _ => column(cursor),
+fn column_or_key(cursor: &mut Cursor<'_>, table: &mut TableDefinition) -> Result<Option<Column>> {
+    if cursor.word_at(2) == "primary" && cursor.take("constraint") {
+        cursor.name()?;
     }
+    if !cursor.take("primary key") {
+        return column(cursor, table).map(Some);
+    }
+    let key = cursor.list(Cursor::name)?;
+    primary_key(cursor, table, key).map(|()| None)
+}
+
+fn column(cursor: &mut Cursor<'_>, table: &mut TableDefinition) -> Result<Column> {
+    let mut column = Column::new(cursor.name()?, column_type(cursor)?);
+    loop {
+        if let Some(comment) = cursor.text_after("comment")? {
+            once(&mut column.comment, comment, "comment")?;
+        } else if cursor.take("not null") {
+            table.not_null.push(column.name.clone());
+        } else if cursor.take("primary key") {
+            primary_key(cursor, table, vec![column.name.clone()])?;
+        } else if let word @ ("default" | "unique" | "check" | "references" | "generated") =
+            cursor.word_at(0).as_str()
+        {
+            return Err(refusal(&format!("{} on a column", word.to_uppercase())));
+        } else if !cursor.take("null") {
+            return Ok(column);
+        }
+    }
+}
+
+fn primary_key(
+    cursor: &mut Cursor<'_>,
+    table: &mut TableDefinition,
+    key: Vec<String>,
+) -> Result<()> {
+    // Flink requires these words.
+    cursor.take("not enforced");
+    match std::mem::replace(&mut table.primary_key, key).is_empty() {
+        true => Ok(()),
+        false => Err(Error::invalid("the primary key is given twice")),
+    }
+}
+
+/// A listed column, a transform of one, or as in Hive a new column with its type.
+fn partitioning(
+    cursor: &mut Cursor<'_>,
+    table: &mut TableDefinition,
+    columns: &mut Columns,
+) -> Result<Partitioning> {
+    match cursor.kind_at(1) {
+        Some(Kind::Sign('(')) => transform(cursor),
+        Some(Kind::Sign(',' | ')')) => cursor.name().map(Partitioning::by),
+        _ => {
+            let column = column(cursor, table)?;
+            let item = Partitioning::by(&column.name);
+            columns.of_partitions.push(column);
+            Ok(item)
+        }
+    }
+}
+
+/// Spark puts the number first, and Trino last.
+fn transform(cursor: &mut Cursor<'_>) -> Result<Partitioning> {
+    let name = cursor.name()?.to_lowercase();
+    let (mut column, mut argument) = (None, None);
+    cursor.list(|cursor| match cursor.word_at(0).parse() {
+        Ok(number) => cursor
+            .name()
+            .and_then(|_| once(&mut argument, number, "transform's number")),
+        Err(_) => once(&mut column, cursor.name()?, "transform's column"),
+    })?;
+    Ok(Partitioning {
+        column: column.ok_or_else(|| Error::invalid(format!("`{name}` needs a column")))?,
+        transform: Some(name),
+        argument,
+    })
 }

@@ -1,0 +1,255 @@
+//! CREATE TABLE: registers a table that exists, or makes a new one, perhaps from a query.
+
+mod columns;
+mod pending;
+mod syntax;
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use self::columns::Columns;
+use self::pending::PendingTable;
+pub(super) use self::syntax::properties;
+use super::counted;
+use super::query::Query;
+use super::schema::unless;
+use crate::catalog::{TableName, ownership};
+use crate::format::{TableDefinition, TableFormat, detect};
+use crate::metastore::TableRecord;
+use crate::session::Scope;
+use crate::storage::Location;
+use crate::write::{Assignment, Commit, Draft, Fit, Insertion, persistently, transact};
+use crate::{Error, ErrorKind, Result};
+
+/// Tells the record that a statement sent from another writer's, if the reply is lost.
+pub(super) const CREATION_ID: &str = "lakelet.creation_id";
+
+#[derive(Debug)]
+pub(super) struct CreateTable {
+    /// Without the table's name and its columns.
+    definition: TableDefinition,
+    columns: Columns,
+    if_not_exists: bool,
+    query: Option<Query>,
+}
+
+impl CreateTable {
+    pub(super) async fn run(self, table: &TableName, scope: &Scope) -> Result<()> {
+        let if_not_exists = self.if_not_exists;
+        unless(
+            if_not_exists,
+            ErrorKind::AlreadyExists,
+            self.create(table, scope).await,
+        )
+    }
+
+    async fn create(self, table: &TableName, scope: &Scope) -> Result<()> {
+        if table.name.contains('$') || table.schema.is_information_schema() {
+            return Err(Error::invalid(
+                "its name is reserved for tables of metadata",
+            ));
+        }
+        table.schema.require().await?;
+        require_absent(table).await?;
+        let mut definition = TableDefinition {
+            database: table.schema.name.clone(),
+            name: table.name.clone(),
+            ..self.definition
+        };
+        ownership::disown(&mut definition.properties);
+        let format = detect::of_definition(&definition)?.format;
+        let plan = match self.query {
+            Some(query) => Some(query.plan(scope).await?),
+            None => None,
+        };
+        let result = plan.as_ref().map(|plan| plan.schema().fields());
+        let has_chosen_types = !self.columns.listed.is_empty();
+        self.columns.complete(&mut definition, result)?;
+
+        if plan.is_none() && format.registers(&definition) {
+            let record = format
+                .register(definition, scope.table_context(table))
+                .await?;
+            return store(table, record).await;
+        }
+        let is_in_warehouse = format.chosen_location(&definition)?.is_none();
+        let folder = place(&mut definition, format, table, scope).await?;
+        let must_be_empty = is_in_warehouse || plan.is_some();
+        let new = NewTable {
+            rows: plan.map(|plan| (plan, has_chosen_types)),
+            table: table.clone(),
+            scope: scope.clone(),
+            format,
+            definition,
+        };
+        let created = async {
+            if must_be_empty {
+                scope.storage.require_empty(&folder).await?;
+            }
+            let tidy = tidy(
+                table.clone(),
+                scope.clone(),
+                is_in_warehouse.then_some(folder),
+            );
+            transact(scope, |draft| new.stage(draft), tidy).await
+        };
+        match created.await {
+            // The files in the way may be those of a table that was created meanwhile.
+            Err(error) if error.kind() == ErrorKind::Invalid => {
+                require_absent(table).await.and(Err(error))
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+/// Gives the definition its location, and returns the folder that its files go to.
+async fn place(
+    definition: &mut TableDefinition,
+    format: &dyn TableFormat,
+    table: &TableName,
+    scope: &Scope,
+) -> Result<Location> {
+    if let Some(chosen) = format.chosen_location(definition)? {
+        return Ok(chosen);
+    }
+    if definition.says_external {
+        return Err(Error::invalid("it has no location")
+            .with_help("give the folder of its files with LOCATION, or leave EXTERNAL out"));
+    }
+    let folder = ownership::managed_folder(table, format, scope).await?;
+    let mut properties = definition.properties.iter();
+    definition.is_managed = !properties.any(|(key, value)| {
+        key.eq_ignore_ascii_case("EXTERNAL") && value.eq_ignore_ascii_case("true")
+    });
+    definition.location = Some(folder.clone());
+    Ok(folder)
+}
+
+struct NewTable {
+    table: TableName,
+    scope: Scope,
+    format: &'static dyn TableFormat,
+    definition: TableDefinition,
+    /// The query, and whether the statement gives the columns' types.
+    rows: Option<(datafusion::logical_expr::LogicalPlan, bool)>,
+}
+
+impl NewTable {
+    /// The record is stored last, so that no one sees the table while its query runs.
+    async fn stage(self, draft: Draft) -> Result<Commit> {
+        let Self {
+            table,
+            scope,
+            definition,
+            ..
+        } = self;
+        let (names, is_managed) = (definition.columns.clone(), definition.is_managed);
+        let context = scope.table_context(&table);
+        let mut record = self.format.create(definition, context, &draft).await?;
+        if is_managed {
+            ownership::claim(&mut record);
+        }
+        let Some((plan, has_chosen_types)) = self.rows else {
+            return Ok(async move { store_draft(&table, record, &draft).await }.boxed());
+        };
+
+        let pending = Arc::new(PendingTable::new(record.clone()));
+        let mut context = scope.table_context(&table);
+        context.metastore = Arc::clone(&pending) as _;
+        let format = detect::of_record(&record)?.format;
+        let writer = format.open(record, context).await?.writer().await?;
+        let schema = writer.schema();
+        let targets = names
+            .iter()
+            .map(|it| super::insert::position(&schema, &it.name));
+        let targets = targets.collect::<Result<Vec<_>>>()?;
+        let fit = match has_chosen_types {
+            true => Fit::new(&scope),
+            false => Fit::new(&scope).exactly(),
+        };
+        let assignment = Assignment::new(schema, plan.schema().fields(), &targets, &[], fit)?;
+        let notices = scope.notices.clone();
+        let insertion = Insertion::new(scope, plan, assignment, draft.clone());
+        let commit = writer.stage(&insertion).await?;
+        let rows = counted(insertion.row_count(), "row");
+        let finish = async move {
+            // A rival that has taken the name may have taken the folder too.
+            require_absent(&table).await?;
+            commit.await?;
+            store_filled(&table, &pending, &draft).await?;
+            notices.push(format!("{rows} inserted into {table}"));
+            Ok(())
+        };
+        Ok(finish.boxed())
+    }
+}
+
+async fn store_filled(table: &TableName, pending: &PendingTable, draft: &Draft) -> Result<()> {
+    let (metastore, (record, partitions)) = (table.metastore(), pending.records());
+    store_draft(table, record.clone(), draft).await?;
+    if partitions.is_empty() {
+        return Ok(());
+    }
+    let Err(error) = persistently(|| metastore.add_partitions(&record, &partitions)).await else {
+        return Ok(());
+    };
+    match metastore.drop_table(&table.schema.name, &table.name).await {
+        Ok(()) => {
+            draft.reopen();
+            Err(error.context("cannot register its partitions"))
+        }
+        Err(_) => Err(error
+            .context("it is left behind without all of its partitions")
+            .with_help("drop it, and run the statement again")),
+    }
+}
+
+async fn store_draft(table: &TableName, record: TableRecord, draft: &Draft) -> Result<()> {
+    draft.keep();
+    store(table, record).await.inspect_err(|error| {
+        if error.kind() != ErrorKind::UnknownOutcome {
+            draft.reopen();
+        }
+    })
+}
+
+/// After any error but `UnknownOutcome`, the metastore does not have this record.
+async fn store(table: &TableName, mut record: TableRecord) -> Result<()> {
+    let id = uuid::Uuid::new_v4().to_string();
+    record.parameters.insert(CREATION_ID.into(), id.clone());
+    let Err(error) = table.metastore().create_table(&record).await else {
+        return Ok(());
+    };
+    let may_have_arrived = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Io);
+    match table.find().await {
+        Ok(Some(found)) if found.parameter(CREATION_ID) == Some(&id) => Ok(()),
+        Ok(Some(_)) => Err(already_exists()),
+        Ok(None) if error.kind() != ErrorKind::Unavailable => Err(error),
+        _ if may_have_arrived || error.kind() == ErrorKind::AlreadyExists => {
+            Err(Error::unknown_outcome(error.summary()))
+        }
+        _ => Err(error),
+    }
+}
+
+async fn require_absent(table: &TableName) -> Result<()> {
+    table
+        .find()
+        .await?
+        .map_or(Ok(()), |_| Err(already_exists()))
+}
+
+fn already_exists() -> Error {
+    Error::already_exists("it already exists")
+}
+
+/// Removes the empty folders that a failure leaves, unless another writer's table has them now.
+async fn tidy(table: TableName, scope: Scope, folder: Option<Location>) {
+    if let Some(folder) = folder
+        && require_absent(&table).await.is_ok()
+    {
+        scope.storage.remove_if_empty(&folder).await;
+    }
+}

@@ -1,0 +1,186 @@
+//! INSERT INTO and INSERT OVERWRITE.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::ScalarValue;
+use futures::FutureExt;
+
+use super::counted;
+use super::cursor::Cursor;
+use super::lexer::Kind;
+use super::query::Query;
+use super::sources::{Sources, writer_of};
+use super::table::partition_value;
+use crate::catalog::TableName;
+use crate::session::Scope;
+use crate::write::{Assignment, Commit, Fit, Insertion, TableWriter, WriteMode, transact};
+use crate::{Context, Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct Insert {
+    name: Vec<String>,
+    overwrites: bool,
+    /// Each key of the PARTITION clause, with its value or NULL if the clause gives one.
+    partition: Vec<(String, Option<Option<String>>)>,
+    targets: Targets,
+    query: Query,
+}
+
+/// The columns that the query fills.
+#[derive(Debug)]
+enum Targets {
+    All,
+    Listed(Vec<String>),
+    ByName,
+}
+
+impl Insert {
+    pub(super) fn parse(cursor: &mut Cursor<'_>) -> Result<Self> {
+        let overwrites = cursor.take_any(&["insert overwrite into", "insert overwrite"]);
+        if !overwrites {
+            cursor.expect("insert")?;
+            cursor.expect("into")?;
+        }
+        cursor.take("table");
+        let name = cursor.dotted_name()?;
+        let mut partition = partition_clause(cursor)?;
+        let is_list = cursor.kind_at(0) == Some(Kind::Sign('('))
+            && matches!(cursor.kind_at(2), Some(Kind::Sign(',' | ')')));
+        let targets = if is_list {
+            Targets::Listed(cursor.list(Cursor::name)?)
+        } else if cursor.take("by name") {
+            Targets::ByName
+        } else {
+            Targets::All
+        };
+        partition.extend(partition_clause(cursor)?);
+        Ok(Self {
+            name,
+            overwrites,
+            partition,
+            targets,
+            query: Query::rest_of(cursor)?,
+        })
+    }
+
+    pub(super) async fn run(self, scope: Scope) -> Result<()> {
+        let table = scope.table(&self.name)?;
+        let written = self.write(&table, scope).await;
+        written.context(|| format!("cannot write table {table}"))
+    }
+
+    async fn write(self, table: &TableName, mut scope: Scope) -> Result<()> {
+        table.schema.catalog.writable()?;
+        // Before the query is planned: an overwrite must not start from a later version than it reads.
+        let record = table.record().await?;
+        let opened = table.open_record(record.clone(), &scope).await?;
+        let writer = writer_of(table, &record, opened.as_ref()).await?;
+        let (schema, fit) = (writer.schema(), Fit::new(&scope));
+        let constants = self.constants(writer.as_ref(), &fit)?;
+        let mode = match self.overwrites {
+            false => WriteMode::Append,
+            true if constants.is_empty() || constants.len() < self.partition.len() => {
+                WriteMode::OverwriteWritten
+            }
+            true => WriteMode::OverwriteNamed(constants.clone()),
+        };
+
+        let mut query = self.query;
+        let is_open = |column: &usize| constants.iter().all(|(fixed, _)| fixed != column);
+        let known = match &self.targets {
+            Targets::All => Some((0..schema.fields().len()).filter(is_open).collect()),
+            Targets::Listed(names) => Some(positions(&schema, names, &constants)?),
+            Targets::ByName => None,
+        };
+        if let Some(targets) = &known {
+            query.fit_values(schema.project(targets)?.fields(), &fit, &mut scope)?;
+        }
+        let sources = Sources::sharing(&scope, table, opened);
+        let plan = query.plan_from(&sources).await?;
+        let given = plan.schema().fields();
+        let names = Vec::from_iter(given.iter().map(|field| field.name().clone()));
+        let targets = known.map_or_else(|| positions(&schema, &names, &constants), Ok)?;
+        let assignment = Assignment::new(Arc::clone(&schema), given, &targets, &constants, fit)?;
+
+        let reads_table = sources.has_read(table);
+        let stage = |draft| {
+            let mut insertion = Insertion::new(scope.clone(), plan, assignment, draft);
+            (insertion.mode, insertion.reads_table) = (mode, reads_table);
+            stage(writer, insertion, table.clone(), scope.clone())
+        };
+        transact(&scope, stage, async {}).await
+    }
+
+    /// The values that the PARTITION clause gives, each with its column's position.
+    fn constants(&self, writer: &dyn TableWriter, fit: &Fit) -> Result<Vec<(usize, ScalarValue)>> {
+        let (schema, partition_columns) = (writer.schema(), writer.partition_columns());
+        let keys = Vec::from_iter(self.partition.iter().map(|(key, _)| key.clone()));
+        let mut constants = Vec::new();
+        for ((key, value), column) in self.partition.iter().zip(positions(&schema, &keys, &[])?) {
+            if !partition_columns.contains(&column) {
+                return Err(Error::invalid(format!("`{key}` is not a partition column")));
+            }
+            if let Some(text) = value {
+                let text = ScalarValue::Utf8(text.clone()).to_array()?;
+                let typed = fit.column(&text, schema.field(column))?;
+                constants.push((column, ScalarValue::try_from_array(&typed, 0)?));
+            }
+        }
+        Ok(constants)
+    }
+}
+
+async fn stage(
+    writer: Box<dyn TableWriter>,
+    insertion: Insertion,
+    table: TableName,
+    scope: Scope,
+) -> Result<Commit> {
+    let commit = writer.stage(&insertion).await?;
+    let notice = format!(
+        "{} inserted into {table}",
+        counted(insertion.row_count(), "row")
+    );
+    Ok(commit
+        .map(move |outcome| outcome.map(|()| scope.notices.push(notice)))
+        .boxed())
+}
+
+fn partition_clause(cursor: &mut Cursor<'_>) -> Result<Vec<(String, Option<Option<String>>)>> {
+    if !cursor.take("partition") {
+        return Ok(Vec::new());
+    }
+    cursor.list(|cursor| {
+        let key = cursor.name()?;
+        let value = cursor.take_sign('=').then(|| partition_value(cursor));
+        Ok((key, value.transpose()?))
+    })
+}
+
+pub(super) fn position(schema: &Schema, name: &str) -> Result<usize> {
+    let names = || schema.fields().iter().map(|field| field.name());
+    let lower = name.to_lowercase();
+    names()
+        .position(|it| it.to_lowercase() == lower)
+        .ok_or_else(|| {
+            Error::invalid(format!("it has no column `{name}`")).suggesting(name, names())
+        })
+}
+
+/// None of them may be named twice, or be among the constants.
+fn positions(
+    schema: &Schema,
+    names: &[String],
+    constants: &[(usize, ScalarValue)],
+) -> Result<Vec<usize>> {
+    let mut found = Vec::new();
+    for name in names {
+        let column = position(schema, name)?;
+        if found.contains(&column) || constants.iter().any(|(fixed, _)| *fixed == column) {
+            return Err(Error::invalid(format!("column `{name}` is given twice")));
+        }
+        found.push(column);
+    }
+    Ok(found)
+}

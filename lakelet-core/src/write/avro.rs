@@ -1,0 +1,242 @@
+//! Avro container files, by a given schema.
+
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, Schema, TimeUnit, TimestampMicrosecondType,
+};
+
+use super::BlockEncoder;
+use crate::scan::avro::schema::{self, Member, Type};
+use crate::{Context, Error, Result};
+
+const BLOCK_BYTES: usize = 256 << 10;
+
+#[derive(Debug)]
+pub(super) struct AvroEncoder {
+    schema: String,
+    /// Each field, with its column's position in the table.
+    fields: Vec<(usize, Member)>,
+    sync: [u8; 16],
+}
+
+impl AvroEncoder {
+    pub(super) fn new(table: &Schema, text: &str) -> Result<Self> {
+        let (members, 0) = schema::parse_encoded(text)? else {
+            return Err(Error::unsupported(
+                "its Avro schema is a union, not a record",
+            ));
+        };
+        let fields = members.into_iter().map(|member| {
+            let mut columns = table.fields().iter();
+            match columns.position(|it| it.name().eq_ignore_ascii_case(&member.name)) {
+                Some(position) => Ok((position, member)),
+                None => Err(Error::invalid(format!("`{}` is no column", member.name))),
+            }
+        });
+        Ok(Self {
+            schema: text.to_owned(),
+            fields: fields.collect::<Result<_>>()?,
+            sync: uuid::Uuid::new_v4().into_bytes(),
+        })
+    }
+
+    fn add_block(&self, rows: usize, plain: &[u8], file: &mut Vec<u8>) -> Result<()> {
+        let packed = snap::raw::Encoder::new().compress_vec(plain);
+        let mut packed = packed.map_err(Error::invalid)?;
+        packed.extend(crc32fast::hash(plain).to_be_bytes());
+        long(rows as i64, file);
+        bytes(&packed, file);
+        file.extend(self.sync);
+        Ok(())
+    }
+}
+
+impl BlockEncoder for AvroEncoder {
+    fn extension(&self) -> &'static str {
+        "avro"
+    }
+
+    fn header(&self) -> Result<Vec<u8>> {
+        let properties = [
+            ("avro.schema", self.schema.as_str()),
+            ("avro.codec", "snappy"),
+            // Without these, Hive 3 assumes the Julian calendar and its own zone.
+            ("writer.proleptic", "true"),
+            ("writer.time.zone", "UTC"),
+        ];
+        let mut header = b"Obj\x01".to_vec();
+        long(properties.len() as i64, &mut header);
+        for text in properties.into_iter().flat_map(<[_; 2]>::from) {
+            bytes(text.as_bytes(), &mut header);
+        }
+        long(0, &mut header);
+        header.extend(self.sync);
+        Ok(header)
+    }
+
+    fn encode(&self, batch: &RecordBatch, file: &mut Vec<u8>) -> Result<()> {
+        let (mut block, mut first) = (Vec::new(), 0);
+        for row in 0..batch.num_rows() {
+            for (position, member) in &self.fields {
+                value(&member.of, batch.column(*position), row, &mut block)
+                    .context(|| format!("a value does not fit column `{}`", member.name))?;
+            }
+            if block.len() >= BLOCK_BYTES || row + 1 == batch.num_rows() {
+                self.add_block(row + 1 - first, &block, file)?;
+                block.clear();
+                first = row + 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn value(of: &Type, values: &dyn Array, row: usize, out: &mut Vec<u8>) -> Result<()> {
+    let is_null = |it: &Type| matches!(it, Type::Primitive("null", _));
+    match (of, values.data_type()) {
+        (Type::Union(branches), _) => {
+            let fits = |(_, it): &(usize, &Type)| is_null(it) == values.is_null(row);
+            let mut fitting = branches.iter().enumerate().filter(fits);
+            let (Some((index, branch)), None) = (fitting.next(), fitting.next()) else {
+                return Err(Error::invalid("no one branch of its Avro union takes it"));
+            };
+            long(index as i64, out);
+            value(branch, values, row, out)?;
+        }
+        _ if values.is_null(row) && is_null(of) => {}
+        _ if values.is_null(row) => return Err(Error::invalid("its Avro type has no NULL")),
+        (Type::Record(members), DataType::Struct(_)) => {
+            for (member, field) in members.iter().zip(values.as_struct().columns()) {
+                value(&member.of, field, row, out)?;
+            }
+        }
+        (Type::Array(element), DataType::List(_)) => {
+            let lists = values.as_list::<i32>();
+            items(&lists.offsets()[row..], &[(element, lists.values())], out)?;
+        }
+        (Type::Map(entry), DataType::Map(..)) => {
+            let maps = values.as_map();
+            let parts = [
+                (&entry[0], maps.keys() as _),
+                (&entry[1], maps.values() as _),
+            ];
+            items(&maps.offsets()[row..], &parts, out)?;
+        }
+        (Type::Enum(symbols), DataType::Utf8) => {
+            let text = values.as_string::<i32>().value(row);
+            let index = symbols.iter().position(|symbol| symbol == text);
+            let unknown = || Error::invalid(format!("its Avro enum has no symbol '{text:.60}'"));
+            long(index.ok_or_else(unknown)? as i64, out);
+        }
+        (Type::Fixed(size, _), DataType::Binary) => {
+            let given = values.as_binary::<i32>().value(row);
+            if given.len() != *size as usize {
+                return Err(Error::invalid(format!("its Avro type takes {size} bytes")));
+            }
+            out.extend(given);
+        }
+        (_, DataType::Decimal128(..)) => {
+            decimal(of, values.as_primitive::<Decimal128Type>().value(row), out)?;
+        }
+        (Type::Primitive(_, stored), _) => primitive(stored, values, row, out)?,
+        (_, other) => return Err(unsupported(other)),
+    }
+    Ok(())
+}
+
+/// Those between the first two offsets.
+fn items(offsets: &[i32], parts: &[(&Member, &dyn Array)], out: &mut Vec<u8>) -> Result<()> {
+    let range = offsets[0] as usize..offsets[1] as usize;
+    if !range.is_empty() {
+        long(range.len() as i64, out);
+    }
+    for item in range {
+        (parts.iter()).try_for_each(|(member, values)| value(&member.of, *values, item, out))?;
+    }
+    long(0, out);
+    Ok(())
+}
+
+fn primitive(stored: &DataType, values: &dyn Array, row: usize, out: &mut Vec<u8>) -> Result<()> {
+    use DataType::*;
+    match (values.data_type(), stored) {
+        (Boolean, Boolean) => out.push(values.as_boolean().value(row).into()),
+        (Int8, Int32) => long(values.as_primitive::<Int8Type>().value(row).into(), out),
+        (Int16, Int32) => long(values.as_primitive::<Int16Type>().value(row).into(), out),
+        (Int32, Int32) => long(values.as_primitive::<Int32Type>().value(row).into(), out),
+        (Int64, Int64) => long(values.as_primitive::<Int64Type>().value(row), out),
+        (Date32, Date32) => long(values.as_primitive::<Date32Type>().value(row).into(), out),
+        (Float32, Float32) => out.extend(
+            values
+                .as_primitive::<Float32Type>()
+                .value(row)
+                .to_le_bytes(),
+        ),
+        (Float64, Float64) => out.extend(
+            values
+                .as_primitive::<Float64Type>()
+                .value(row)
+                .to_le_bytes(),
+        ),
+        (Utf8, Utf8) => bytes(values.as_string::<i32>().value(row).as_bytes(), out),
+        (Binary, Binary) => bytes(values.as_binary::<i32>().value(row), out),
+        (Timestamp(TimeUnit::Microsecond, _), Timestamp(unit, _)) => {
+            let micros = values.as_primitive::<TimestampMicrosecondType>().value(row);
+            long(ticks(micros, *unit)?, out);
+        }
+        _ => return Err(unsupported(stored)),
+    }
+    Ok(())
+}
+
+fn ticks(micros: i64, unit: TimeUnit) -> Result<i64> {
+    match unit {
+        TimeUnit::Microsecond => Ok(micros),
+        TimeUnit::Millisecond if micros % 1000 == 0 => Ok(micros / 1000),
+        TimeUnit::Nanosecond => (micros.checked_mul(1000))
+            .ok_or_else(|| Error::invalid("the timestamp is out of range")),
+        _ => Err(Error::invalid("the table's Avro timestamps hold only milliseconds").with_help(
+            "use date_trunc('millisecond', ...), or an avro.schema.literal with timestamp-micros",
+        )),
+    }
+}
+
+/// In two's complement, with the most significant byte first.
+fn decimal(of: &Type, digits: i128, out: &mut Vec<u8>) -> Result<()> {
+    let sign_bits = digits.leading_zeros().max(digits.leading_ones()) as usize;
+    let all = digits.to_be_bytes();
+    let needed = &all[(sign_bits - 1) / 8..];
+    match of {
+        Type::Primitive("bytes", _) => bytes(needed, out),
+        Type::Fixed(size, _) => {
+            let padding = (*size as usize).checked_sub(needed.len());
+            let padding = padding.ok_or_else(|| Error::invalid("it has too many digits"))?;
+            out.extend(std::iter::repeat_n(
+                if digits < 0 { 0xff } else { 0 },
+                padding,
+            ));
+            out.extend(needed);
+        }
+        other => return Err(unsupported(&other.data_type())),
+    }
+    Ok(())
+}
+
+fn long(number: i64, out: &mut Vec<u8>) {
+    let mut zigzag = ((number << 1) ^ (number >> 63)) as u64;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
+}
+
+fn bytes(content: &[u8], out: &mut Vec<u8>) {
+    long(content.len() as i64, out);
+    out.extend(content);
+}
+
+fn unsupported(data_type: &DataType) -> Error {
+    Error::unsupported(format!("{data_type} cannot be written to an Avro file"))
+}

@@ -1,0 +1,148 @@
+//! How rows become the bytes of a file.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::common::ScalarValue;
+use datafusion::parquet::arrow::arrow_writer::ArrowColumnChunk;
+
+use super::parquet::{ParquetEncoder, ParquetFile};
+use super::{Destination, Draft, NewFile, ParquetOptions, WrittenFile};
+use crate::{Error, Result};
+
+/// A type of file that is a header and then blocks of rows, which may come in any order.
+pub trait BlockEncoder: Debug + Send + Sync {
+    /// What the file's name ends in, without the dot.
+    fn extension(&self) -> &'static str;
+
+    /// What the file starts with.
+    fn header(&self) -> Result<Vec<u8>>;
+
+    /// Adds the bytes of some rows, which have all of the table's columns. A value that could not be
+    /// read back as it is, is an error.
+    fn encode(&self, rows: &RecordBatch, bytes: &mut Vec<u8>) -> Result<()>;
+}
+
+/// A type of file, and its settings. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Encoding(Kind);
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Parquet(Arc<ParquetEncoder>),
+    Blocks(Arc<dyn BlockEncoder>),
+}
+
+impl Encoding {
+    /// Parquet files with some of a table's columns. Each is given by its position, and by a field of
+    /// the same shape that has the names and `PARQUET:field_id`s to store.
+    pub fn parquet(
+        table: &Schema,
+        columns: Vec<(usize, Field)>,
+        options: ParquetOptions,
+    ) -> Result<Self> {
+        let encoder = ParquetEncoder::new(table, columns, options)?;
+        Ok(Self(Kind::Parquet(Arc::new(encoder))))
+    }
+
+    /// Avro files of a schema, each of whose fields has the name of one of the table's columns.
+    pub fn avro(table: &Schema, avro_schema: &str) -> Result<Self> {
+        #[cfg(feature = "avro")]
+        return super::avro::AvroEncoder::new(table, avro_schema).map(Self::blocks);
+        #[cfg(not(feature = "avro"))]
+        {
+            let _ = (table, avro_schema);
+            Err(crate::scan::left_out("Avro", "avro"))
+        }
+    }
+
+    /// Any other type of file.
+    pub fn blocks(encoder: impl BlockEncoder + 'static) -> Self {
+        Self(Kind::Blocks(Arc::new(encoder)))
+    }
+
+    pub(super) fn encode(&self, batches: &[RecordBatch]) -> Result<Block> {
+        let content = match &self.0 {
+            Kind::Parquet(encoder) => Content::RowGroup(encoder.encode(batches)?),
+            Kind::Blocks(encoder) => {
+                let mut bytes = Vec::new();
+                (batches.iter()).try_for_each(|batch| encoder.encode(batch, &mut bytes))?;
+                Content::Bytes(bytes)
+            }
+        };
+        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+        Ok(Block { content, rows })
+    }
+}
+
+/// Encoded rows, ready for any file of their encoding.
+pub(super) struct Block {
+    content: Content,
+    rows: u64,
+}
+
+enum Content {
+    RowGroup(Vec<ArrowColumnChunk>),
+    Bytes(Vec<u8>),
+}
+
+pub(super) struct GrowingFile {
+    file: NewFile,
+    parquet: Option<ParquetFile>,
+    rows: u64,
+}
+
+pub(super) struct FinishedFile {
+    pub(super) file: NewFile,
+    pub(super) description: WrittenFile,
+}
+
+impl GrowingFile {
+    pub(super) fn start(destination: &Destination, draft: &Draft) -> Result<Self> {
+        let (extension, header, parquet) = match &destination.encoding.0 {
+            Kind::Parquet(encoder) => ("parquet", Vec::new(), Some(ParquetFile::new(encoder)?)),
+            Kind::Blocks(encoder) => (encoder.extension(), encoder.header()?, None),
+        };
+        let name = format!("data_{}.{extension}", uuid::Uuid::new_v4());
+        let mut file = draft.create(&destination.folder.join(&name)?)?;
+        file.append(&header)?;
+        Ok(Self {
+            file,
+            parquet,
+            rows: 0,
+        })
+    }
+
+    pub(super) fn append(&mut self, block: Block) -> Result<()> {
+        let bytes = match (block.content, &mut self.parquet) {
+            (Content::RowGroup(columns), Some(parquet)) => parquet.append(columns)?,
+            (Content::Bytes(bytes), None) => bytes,
+            _ => return Err(Error::internal("a block is for another type of file")),
+        };
+        self.rows += block.rows;
+        self.file.append(&bytes)
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.file.size()
+    }
+
+    pub(super) fn finish(mut self, partition: &[ScalarValue]) -> Result<FinishedFile> {
+        let (footer, bounds) =
+            (self.parquet.map(ParquetFile::finish).transpose()?).unwrap_or_default();
+        self.file.append(&footer)?;
+        let description = WrittenFile {
+            location: self.file.target().clone(),
+            size: self.file.size(),
+            rows: self.rows,
+            partition: partition.to_vec(),
+            bounds,
+        };
+        Ok(FinishedFile {
+            file: self.file,
+            description,
+        })
+    }
+}

@@ -1,0 +1,283 @@
+//! Sorts rows into partitions and writes each one's file, in bounded memory.
+//!
+//! Every thread fills a buffer, and then splits it by partition. A large piece is encoded at once, as
+//! a row group. A small one is spilled, and waits for more of its partition. So memory does not grow
+//! with the number of partitions, and their row groups do not shrink.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, RecordBatch};
+use datafusion::arrow::compute::interleave_record_batch;
+use datafusion::arrow::row::{RowConverter, SortField};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{HashMap, ScalarValue};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool};
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+
+use super::draft::CONCURRENT_UPLOADS;
+use super::encoding::{FinishedFile, GrowingFile};
+use super::spill::{Piece, Spill};
+use super::transaction::without_panic;
+use super::{Destination, Draft, FileLayout, WrittenFile};
+use crate::scan::BatchStream;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_PARTITIONS: usize = 100_000;
+const ROW_GROUP_ROWS: usize = 1 << 20;
+/// A piece that is at least this part of a full row group is one by itself.
+const LARGE_PIECE_DIVISOR: usize = 16;
+
+pub(super) struct Limits {
+    pub(super) threads: usize,
+    /// A file ends with the row group that takes it to this size.
+    pub(super) file_bytes: u64,
+    /// In memory.
+    pub(super) row_group_bytes: usize,
+    pub(super) memory: Arc<dyn MemoryPool>,
+}
+
+pub(super) async fn write(
+    streams: Vec<BatchStream>,
+    layout: Arc<dyn FileLayout>,
+    draft: Draft,
+    limits: Limits,
+) -> Result<Vec<WrittenFile>> {
+    let writer = Arc::new(Writer {
+        spill: Spill::new(draft.spill_dir()),
+        layout,
+        draft,
+        limits,
+        partitions: Default::default(),
+        written: Mutex::default(),
+    });
+    let threads = streams
+        .into_iter()
+        .map(|rows| spawn(Arc::clone(&writer).consume(rows)));
+    try_join_all(threads.collect::<Vec<_>>()).await?;
+
+    let partitions = std::mem::take(&mut *writer.partitions.lock().await);
+    let last_files = partitions.into_values().map(|partition| {
+        let writer = Arc::clone(&writer);
+        spawn(async move { writer.close(&partition) })
+    });
+    let last_files =
+        stream::iter(last_files.collect::<Vec<_>>()).buffer_unordered(writer.limits.threads);
+    let delivered = last_files.map_ok(|file| spawn(Arc::clone(&writer).deliver(file)));
+    (delivered
+        .try_buffer_unordered(CONCURRENT_UPLOADS)
+        .try_collect::<()>())
+    .await?;
+
+    let mut written = std::mem::take(&mut *writer.written.lock());
+    written.sort_by(|a, b| a.location.path().cmp(b.location.path()));
+    Ok(written)
+}
+
+/// Starts when it is first polled, and stops when it is dropped.
+async fn spawn<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    (SpawnedTask::spawn(without_panic(work)).await).map_err(Error::internal)?
+}
+
+struct Writer {
+    layout: Arc<dyn FileLayout>,
+    draft: Draft,
+    limits: Limits,
+    spill: Spill,
+    partitions: tokio::sync::Mutex<HashMap<Vec<ScalarValue>, Arc<Partition>>>,
+    written: Mutex<Vec<WrittenFile>>,
+}
+
+struct Partition {
+    values: Vec<ScalarValue>,
+    destination: Destination,
+    waiting: Mutex<Waiting>,
+    file: Mutex<Option<GrowingFile>>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    pieces: Vec<Piece>,
+    /// What they take in memory.
+    bytes: usize,
+}
+
+/// The rows of one partition in a buffer, each by its batch and its place in that.
+struct Group {
+    values: Vec<ScalarValue>,
+    rows: Vec<(usize, usize)>,
+}
+
+impl Writer {
+    async fn consume(self: Arc<Self>, mut stream: BatchStream) -> Result<()> {
+        let reservation = MemoryConsumer::new("TableWriter").register(&self.limits.memory);
+        let (mut buffer, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while let Some(batch) = stream.try_next().await? {
+            if batch.num_rows() == 0 {
+                continue;
+            }
+            (rows, bytes) = (rows + batch.num_rows(), bytes + memory_size(&batch));
+            buffer.push(batch);
+            let is_full = bytes >= self.limits.row_group_bytes || rows >= ROW_GROUP_ROWS;
+            if is_full || reservation.try_resize(bytes).is_err() {
+                self.flush(std::mem::take(&mut buffer), false).await?;
+                (rows, bytes) = (0, 0);
+                reservation.free();
+            }
+        }
+        self.flush(buffer, true).await
+    }
+
+    async fn flush(self: &Arc<Self>, buffer: Vec<RecordBatch>, is_last: bool) -> Result<()> {
+        let groups = self.group(&buffer)?;
+        let partitions = self.partitions_of(&groups).await?;
+        let batches = Vec::from_iter(&buffer);
+        for (group, partition) in groups.iter().zip(partitions) {
+            let piece = match groups.len() {
+                1 => buffer.clone(),
+                _ => vec![interleave_record_batch(&batches, &group.rows)?],
+            };
+            let full_file = self.add(&partition, piece, is_last)?;
+            Arc::clone(self).deliver(full_file).await?;
+        }
+        Ok(())
+    }
+
+    fn group(&self, buffer: &[RecordBatch]) -> Result<Vec<Group>> {
+        let (mut groups, mut places) = (Vec::<Group>::new(), HashMap::<Vec<u8>, usize>::new());
+        for (number, batch) in buffer.iter().enumerate() {
+            let columns = self.layout.partition_values(batch)?;
+            if columns.is_empty() {
+                let (values, rows) = (Vec::new(), Vec::new());
+                return Ok(vec![Group { values, rows }]);
+            }
+            let types = columns
+                .iter()
+                .map(|it| SortField::new(it.data_type().clone()));
+            let keys = RowConverter::new(types.collect())?.convert_columns(&columns)?;
+            for (row, key) in keys.iter().enumerate() {
+                let place = *places.entry_ref(key.data()).or_insert(groups.len());
+                if place == groups.len() {
+                    let values = columns
+                        .iter()
+                        .map(|it| ScalarValue::try_from_array(it, row));
+                    let (values, rows) = (values.collect::<Result<_, _>>()?, Vec::new());
+                    groups.push(Group { values, rows });
+                }
+                groups[place].rows.push((number, row));
+            }
+        }
+        Ok(groups)
+    }
+
+    async fn partitions_of(&self, groups: &[Group]) -> Result<Vec<Arc<Partition>>> {
+        let mut known = self.partitions.lock().await;
+        let unknown = groups
+            .iter()
+            .filter(|group| !known.contains_key(&group.values));
+        let unknown = Vec::from_iter(unknown.map(|group| group.values.clone()));
+        if known.len() + unknown.len() > MAX_PARTITIONS {
+            let problem = format!("the rows fall into more than {MAX_PARTITIONS} partitions");
+            return Err(Error::new(ErrorKind::LimitExceeded, problem)
+                .with_help("check the order of the columns, or insert a part at a time"));
+        }
+        if !unknown.is_empty() {
+            let destinations = self.layout.destinations(&unknown).await?;
+            for (values, destination) in unknown.into_iter().zip(destinations) {
+                let partition = Partition {
+                    values: values.clone(),
+                    destination,
+                    waiting: Mutex::default(),
+                    file: Mutex::default(),
+                };
+                known.insert(values, Arc::new(partition));
+            }
+        }
+        let found = groups.iter().map(|group| known.get(&group.values).cloned());
+        (found.collect::<Option<_>>()).ok_or_else(|| Error::internal("a partition has no folder"))
+    }
+
+    /// Returns the partition's file if that is now full. The last pieces need no spilling.
+    fn add(
+        &self,
+        partition: &Partition,
+        batches: Vec<RecordBatch>,
+        is_last: bool,
+    ) -> Result<Option<FinishedFile>> {
+        let (bytes, full): (usize, _) = (
+            batches.iter().map(memory_size).sum(),
+            self.limits.row_group_bytes,
+        );
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        let is_large = bytes >= full / LARGE_PIECE_DIVISOR || rows >= ROW_GROUP_ROWS / 2;
+        let mut waiting = partition.waiting.lock();
+        waiting.bytes += bytes;
+        let is_due = is_large || waiting.bytes >= full;
+        waiting.pieces.push(match is_due || is_last {
+            true => Piece::in_memory(batches),
+            false => self.spill.store(&batches)?,
+        });
+        if !is_due {
+            return Ok(None);
+        }
+        let pieces = std::mem::take(&mut *waiting).pieces;
+        drop(waiting);
+        self.append(partition, pieces, self.limits.file_bytes)
+    }
+
+    fn close(&self, partition: &Partition) -> Result<Option<FinishedFile>> {
+        let pieces = std::mem::take(&mut partition.waiting.lock().pieces);
+        self.append(partition, pieces, 0)
+    }
+
+    /// Adds a row group to the partition's file, and finishes the file if it has this size.
+    fn append(
+        &self,
+        partition: &Partition,
+        pieces: Vec<Piece>,
+        final_size: u64,
+    ) -> Result<Option<FinishedFile>> {
+        let Partition {
+            destination,
+            values,
+            ..
+        } = partition;
+        let batches = self.spill.load(pieces)?;
+        // Before the lock, so that several threads can encode for one file.
+        let block = (!batches.is_empty()).then(|| destination.encoding.encode(&batches));
+        let mut file = partition.file.lock();
+        if let Some(block) = block.transpose()? {
+            let growing = match &mut *file {
+                Some(growing) => growing,
+                none => none.insert(GrowingFile::start(destination, &self.draft)?),
+            };
+            growing.append(block)?;
+        }
+        let finished = file.take_if(|file| file.size() >= final_size);
+        finished.map(|file| file.finish(values)).transpose()
+    }
+
+    async fn deliver(self: Arc<Self>, finished: Option<FinishedFile>) -> Result<()> {
+        let Some(FinishedFile { file, description }) = finished else {
+            return Ok(());
+        };
+        match self.layout.hides_files() {
+            true => self.draft.hold(file).await?,
+            false => self.draft.publish(file).await?,
+        }
+        self.written.lock().push(description);
+        Ok(())
+    }
+}
+
+/// Without the parts of its buffers that it only shares with other slices.
+fn memory_size(batch: &RecordBatch) -> usize {
+    let columns = batch.columns().iter();
+    let size = columns.map(|it| {
+        (it.to_data().get_slice_memory_size()).unwrap_or_else(|_| it.get_array_memory_size())
+    });
+    size.sum()
+}

@@ -1,0 +1,102 @@
+//! The rows of one statement, on their way into a table.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::DataFrame;
+use futures::StreamExt;
+
+use super::files::{self, Limits};
+use super::{Assignment, Draft, FileLayout, WriteMode, WrittenFile};
+use crate::Result;
+use crate::scan::BatchStream;
+use crate::session::Scope;
+
+/// Rows that take this much memory make a row group.
+const ROW_GROUP_BYTES: usize = 64 << 20;
+
+/// A thread holds its rows up to four times over as it sorts, spills and encodes them, and all
+/// threads together may take half of the memory limit.
+const MEMORY_DIVISOR: usize = 8;
+
+/// A query that is planned, and runs when its rows are asked for. Ask once.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Insertion {
+    /// Which rows it replaces.
+    pub mode: WriteMode,
+    /// Whether the query reads the table that it writes.
+    pub reads_table: bool,
+    /// What all files must be written through.
+    pub draft: Draft,
+    scope: Scope,
+    plan: LogicalPlan,
+    assignment: Arc<Assignment>,
+    count: Arc<AtomicU64>,
+}
+
+impl Insertion {
+    /// One that appends, and does not read its table.
+    pub(crate) fn new(scope: Scope, plan: LogicalPlan, to: Assignment, draft: Draft) -> Self {
+        Self {
+            mode: WriteMode::Append,
+            reads_table: false,
+            draft,
+            scope,
+            plan,
+            assignment: Arc::new(to),
+            count: Arc::default(),
+        }
+    }
+
+    /// Writes the rows on all threads: one file for each partition, or more past the target size.
+    pub async fn write_files(&self, layout: Arc<dyn FileLayout>) -> Result<Vec<WrittenFile>> {
+        let streams = self.query().execute_stream_partitioned().await?;
+        let threads = self.scope.engine.config().threads;
+        let file_bytes = self.scope.settings.target_file_size();
+        let share = self.memory_limit() / MEMORY_DIVISOR / threads.max(streams.len());
+        let limits = Limits {
+            threads,
+            file_bytes: file_bytes as u64,
+            row_group_bytes: ROW_GROUP_BYTES.min(share).min(file_bytes),
+            memory: Arc::clone(&self.scope.datafusion.runtime_env().memory_pool),
+        };
+        let streams = streams.into_iter().map(|stream| self.assigned(stream));
+        files::write(streams.collect(), layout, self.draft.clone(), limits).await
+    }
+
+    /// The rows in one stream, for a format that has a writer of its own.
+    pub async fn rows(&self) -> Result<BatchStream> {
+        Ok(self.assigned(self.query().execute_stream().await?))
+    }
+
+    /// How many bytes of rows such a writer may hold.
+    pub fn buffer_bytes(&self) -> usize {
+        self.memory_limit() / MEMORY_DIVISOR
+    }
+
+    /// How many rows have been given out.
+    pub(crate) fn row_count(&self) -> u64 {
+        self.count.load(Ordering::Relaxed)
+    }
+
+    fn memory_limit(&self) -> usize {
+        self.scope.engine.config().memory_limit
+    }
+
+    fn query(&self) -> DataFrame {
+        DataFrame::new(self.scope.datafusion.clone(), self.plan.clone())
+    }
+
+    fn assigned(&self, stream: SendableRecordBatchStream) -> BatchStream {
+        let (assignment, count) = (Arc::clone(&self.assignment), Arc::clone(&self.count));
+        let assigned = stream.map(move |batch| {
+            let batch = assignment.apply(&batch?)?;
+            count.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
+            Ok(batch)
+        });
+        assigned.boxed()
+    }
+}
