@@ -24,6 +24,8 @@ pub(crate) struct Layout {
     pub(crate) location: Location,
     /// The data columns, and then the partition columns.
     pub(crate) schema: SchemaRef,
+    /// The same, as they are declared.
+    pub(crate) columns: Vec<Column>,
     pub(crate) partition_keys: Fields,
     /// Whether partitions are found by listing folders, rather than in the metastore.
     pub(crate) discovers_partitions: bool,
@@ -31,6 +33,7 @@ pub(crate) struct Layout {
     pub(crate) projection: Option<Projection>,
     /// The format of every file, if the record's SerDe does not count.
     spark_format: Option<FileFormat>,
+    pub(crate) avro_schema: Option<String>,
     /// How to find the data columns in Avro files; empty if it declares no Avro schema.
     avro_sources: Vec<ColumnSource>,
 }
@@ -60,12 +63,13 @@ impl Layout {
             ));
         }
         let spark_format = spark::file_format(&record)?;
-        let mut avro_sources = Vec::new();
+        let (mut avro_schema, mut avro_sources) = (None, Vec::new());
         if spark_format.is_none()
             && FileFormat::of(&record.storage)? == FileFormat::Avro
             && let Some(declared) = AvroSchema::of(&record, storage).await?
         {
             (record.storage.columns, avro_sources) = (declared.columns, declared.sources);
+            avro_schema = Some(declared.text);
         }
 
         let (columns, keys) = columns(&record)?;
@@ -79,7 +83,9 @@ impl Layout {
             partition_keys,
             schema: Arc::new(Schema::new(fields)),
             discovers_partitions: spark_format.is_some() && !spark::registers_partitions(&record),
+            columns: [columns, keys].concat(),
             spark_format,
+            avro_schema,
             avro_sources,
             record,
         })
@@ -89,15 +95,17 @@ impl Layout {
         self.schema.fields().len() - self.partition_keys.len()
     }
 
+    pub(crate) fn file_format(&self, storage: &StorageDescriptor) -> Result<FileFormat> {
+        (self.spark_format).map_or_else(|| FileFormat::of(storage), Ok)
+    }
+
     /// For the table's own storage descriptor, or a partition's.
     pub(crate) fn decoding(
         &self,
         storage: &StorageDescriptor,
         notices: &Notices,
     ) -> Result<Decoding> {
-        let format = self
-            .spark_format
-            .map_or_else(|| FileFormat::of(storage), Ok)?;
+        let format = self.file_format(storage)?;
         let is_on =
             |key| (self.setting(storage, key)).is_some_and(|on| on.eq_ignore_ascii_case("true"));
         let (reader, match_by) = match format {
@@ -148,29 +156,42 @@ impl Layout {
             return TextReader::new(kind, data_fields, Settings(&option), notices);
         }
 
-        let kind = match (format, storage.serde.as_deref().unwrap_or_default()) {
-            (FileFormat::Csv, _) => TextKind::OpenCsv,
-            (FileFormat::Json, serde) if serde.starts_with("org.openx.") => TextKind::OpenXJson,
-            (FileFormat::Json, serde) if serde.contains(".hcatalog.") => TextKind::HCatalogJson,
-            (FileFormat::Json, _) => TextKind::HiveJson,
-            _ => TextKind::Delimited,
-        };
         // Where fields go by position, a partition keeps the columns that it was written with.
         let fields = match format == FileFormat::Json || storage.columns.is_empty() {
             true => data_fields,
             false => storage.columns.iter().map(field).collect(),
         };
         let setting = |key: &str| self.setting(storage, key);
-        TextReader::new(kind, fields, Settings(&setting), notices)
+        TextReader::new(
+            text_kind(format, storage),
+            fields,
+            Settings(&setting),
+            notices,
+        )
     }
 
     /// A SerDe's setting. As in Hive, the table's parameters win over the SerDe's own.
-    fn setting<'a>(&'a self, storage: &'a StorageDescriptor, key: &str) -> Option<&'a str> {
+    pub(crate) fn setting<'a>(
+        &'a self,
+        storage: &'a StorageDescriptor,
+        key: &str,
+    ) -> Option<&'a str> {
         let crawled = || storage.parameters.get(key).map(String::as_str);
         self.record
             .parameter(key)
             .or_else(|| storage.serde_parameter(key))
             .or_else(crawled)
+    }
+}
+
+/// For a table that a SerDe reads.
+pub(crate) fn text_kind(format: FileFormat, storage: &StorageDescriptor) -> TextKind {
+    match (format, storage.serde.as_deref().unwrap_or_default()) {
+        (FileFormat::Csv, _) => TextKind::OpenCsv,
+        (FileFormat::Json, serde) if serde.starts_with("org.openx.") => TextKind::OpenXJson,
+        (FileFormat::Json, serde) if serde.contains(".hcatalog.") => TextKind::HCatalogJson,
+        (FileFormat::Json, _) => TextKind::HiveJson,
+        _ => TextKind::Delimited,
     }
 }
 

@@ -20,6 +20,7 @@ mod symlinks;
 mod table;
 mod text;
 mod time_pattern;
+mod write;
 
 use std::sync::Arc;
 
@@ -28,6 +29,7 @@ use lakelet_core::Result;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::FormatPlugin;
+use lakelet_core::write::Draft;
 
 #[doc(hidden)]
 pub use self::text::in_memory;
@@ -64,12 +66,32 @@ impl TableFormat for HiveFormat {
         register::is_hive(definition)
     }
 
+    fn registers(&self, definition: &TableDefinition) -> bool {
+        definition.says_external
+    }
+
     async fn register(
         &self,
         definition: TableDefinition,
         context: TableContext,
     ) -> Result<TableRecord> {
         register::record(definition, &context).await
+    }
+
+    /// EXTERNAL describes files that exist, and a mistyped folder must not read as an empty table.
+    /// So only this makes the folder.
+    async fn create(
+        &self,
+        definition: TableDefinition,
+        context: TableContext,
+        _: &Draft,
+    ) -> Result<TableRecord> {
+        let folder = definition.location.clone();
+        let record = register::record(definition, &context).await?;
+        if let Some(folder) = folder {
+            context.storage().create_folder(&folder).await?;
+        }
+        Ok(record)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{FieldRef, Fields};
+use datafusion::common::ScalarValue;
 use lakelet_core::metastore::NULL_PARTITION;
 use lakelet_core::{Error, Result};
 
@@ -32,6 +33,24 @@ pub(crate) fn typed(
         column.finish()
     };
     keys.iter().enumerate().map(column).collect()
+}
+
+/// The values of each partition, in their keys' own types. `None` for one with text that is not.
+pub(crate) fn scalars(keys: &Fields, partitions: &[&[String]]) -> Vec<Option<Vec<ScalarValue>>> {
+    let mut are_valid = vec![true; partitions.len()];
+    let columns = typed(keys, partitions, |_, position| are_valid[position] = false).ok();
+    let of_partition = |(position, is_valid): (usize, bool)| {
+        let columns = columns.as_ref().filter(|_| is_valid)?;
+        let values = columns.iter().zip(keys).map(|(column, key)| {
+            ScalarValue::try_from_array(column, position)?.cast_to(key.data_type())
+        });
+        values.collect::<Result<_, _>>().ok()
+    };
+    are_valid
+        .into_iter()
+        .enumerate()
+        .map(of_partition)
+        .collect()
 }
 
 /// The partitions that have the given values, as their keys' types compare them: `07` is 7.

@@ -1,9 +1,10 @@
-//! Makes the record for CREATE EXTERNAL TABLE.
+//! Makes the record for CREATE TABLE.
 
 use lakelet_core::format::{TableContext, TableDefinition};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::{Error, Result};
 
+use crate::avro_schema;
 use crate::file_format::FileFormat;
 use crate::table::HiveTable;
 
@@ -22,6 +23,16 @@ pub(crate) async fn record(
     if definition.location.is_none() {
         return Err(Error::invalid("it has no location")
             .with_help("give the folder of its files with LOCATION"));
+    }
+    definition.refuse_primary_key()?;
+    let keys = definition.partition_columns()?;
+    // Hive hands its SerDes the names as one list, with commas.
+    if let Some(column) = definition.columns.iter().find(|it| it.name.contains(',')) {
+        return Err(Error::invalid(format!(
+            "a Hive table cannot have a column named `{}`",
+            column.name
+        ))
+        .with_help("name it with AS"));
     }
     let has_row_format = definition.serde.is_some() || !definition.serde_properties.is_empty();
     let format = match definition.format.as_deref().and_then(FileFormat::named) {
@@ -50,7 +61,13 @@ pub(crate) async fn record(
     definition
         .output_format
         .get_or_insert_with(|| classes.output.into());
-    let record = definition.into_record();
+    if format == FileFormat::Avro && !definition.says_external {
+        let stored = (definition.columns.iter_mut()).filter(|it| !keys.contains(&it.name));
+        stored.for_each(avro_schema::widen_integers);
+    }
+    let not_null = std::mem::take(&mut definition.not_null);
+    let mut record = definition.into_record();
+    record.set_not_null_columns(not_null);
     // Better refused now than at the first query.
     HiveTable::open(record.clone(), context.clone()).await?;
     Ok(record)

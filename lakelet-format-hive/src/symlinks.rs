@@ -21,6 +21,16 @@ pub(crate) fn are_used(storage: &StorageDescriptor) -> bool {
     storage.input_format.as_deref() == Some(INPUT_FORMAT)
 }
 
+/// The files that such a folder lists belong to another table.
+pub(crate) fn refuse_writes(storage: &StorageDescriptor) -> Result<()> {
+    match are_used(storage) {
+        true => Err(Error::unsupported(
+            "a table of symlink manifests cannot be written",
+        )),
+        false => Ok(()),
+    }
+}
+
 /// The files with data that some manifests name. One that is named twice is read twice, as in Hive.
 pub(crate) async fn targets(storage: &Storage, manifests: Files) -> Result<Files> {
     let reads = manifests.iter().map(|(manifest, listed)| {

@@ -14,31 +14,34 @@ use lakelet_core::metastore::{
 };
 use lakelet_core::scan::{DataFile, FilePlanner, ScanRequest, SharedScan};
 use lakelet_core::storage::Location;
+use lakelet_core::write::TableWriter;
 use lakelet_core::{Context, Error, ErrorKind, Result};
 use object_store::ObjectMeta;
 
 use crate::layout::Layout;
 use crate::projection::Projection;
+use crate::write::HiveWriter;
 use crate::{folders, partition_values, symlinks};
 
 #[derive(Clone, Debug)]
 pub(crate) struct HiveTable {
-    layout: Arc<Layout>,
-    context: TableContext,
+    pub(crate) layout: Arc<Layout>,
+    pub(crate) context: TableContext,
 }
 
 /// A partition, or the whole of a table that has none.
-struct Folder {
-    record: PartitionRecord,
+pub(crate) struct Folder {
+    pub(crate) record: PartitionRecord,
     location: Location,
-    files: Vec<(Location, ObjectMeta)>,
+    pub(crate) files: Vec<(Location, ObjectMeta)>,
 }
 
 /// What to make of a partition whose folder is gone.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum IfMissing {
+pub(crate) enum IfMissing {
     Fail,
-    /// For projected partitions; and for the metadata tables, where a user looks for what is wrong.
+    /// For projected partitions and for writes; and for the metadata tables, where a user looks for
+    /// what is wrong.
     Empty,
 }
 
@@ -54,12 +57,12 @@ impl HiveTable {
         })
     }
 
-    fn is_partitioned(&self) -> bool {
+    pub(crate) fn is_partitioned(&self) -> bool {
         !self.layout.partition_keys.is_empty()
     }
 
     /// Hive spells the keys in lower case.
-    fn name_of(&self, values: &[String]) -> String {
+    pub(crate) fn name_of(&self, values: &[String]) -> String {
         partition_name(
             self.layout
                 .partition_keys
@@ -70,7 +73,7 @@ impl HiveTable {
     }
 
     /// The record of a partition that is stored as the table is.
-    fn partition_at(&self, values: Vec<String>, folder: &Location) -> PartitionRecord {
+    pub(crate) fn partition_at(&self, values: Vec<String>, folder: &Location) -> PartitionRecord {
         let mut partition = PartitionRecord::default();
         partition.values = values;
         partition.storage = self.layout.record.storage.clone();
@@ -91,7 +94,10 @@ impl HiveTable {
             .collect())
     }
 
-    async fn partitions(&self, filter: &PartitionFilter) -> Result<Vec<PartitionRecord>> {
+    pub(crate) async fn partitions(
+        &self,
+        filter: &PartitionFilter,
+    ) -> Result<Vec<PartitionRecord>> {
         if !self.is_partitioned() {
             return Ok(vec![self.partition_at(Vec::new(), &self.layout.location)]);
         }
@@ -109,7 +115,7 @@ impl HiveTable {
         Ok(partitions)
     }
 
-    async fn folders(
+    pub(crate) async fn folders(
         &self,
         filter: &PartitionFilter,
         if_missing: IfMissing,
@@ -142,22 +148,21 @@ impl HiveTable {
             .await
     }
 
-    async fn list(&self, record: PartitionRecord, if_missing: IfMissing) -> Result<Folder> {
-        let location = match record
-            .storage
-            .location
-            .as_deref()
-            .filter(|location| !location.is_empty())
-        {
-            Some(location) => Location::parse(location)?,
-            None => self.layout.location.join(&self.name_of(&record.values))?,
-        };
+    pub(crate) fn folder_of(&self, partition: &PartitionRecord) -> Result<Location> {
+        match (partition.storage.location.as_deref()).filter(|location| !location.is_empty()) {
+            Some(location) => Location::parse(location),
+            None => self.layout.location.join(&self.name_of(&partition.values)),
+        }
+    }
+
+    pub(crate) async fn list(
+        &self,
+        record: PartitionRecord,
+        if_missing: IfMissing,
+    ) -> Result<Folder> {
+        let location = self.folder_of(&record)?;
         let files = match folders::visible_files(self.context.storage(), &location).await {
-            Err(error)
-                if error.kind() == ErrorKind::NotFound
-                    && if_missing == IfMissing::Empty
-                    && self.is_partitioned() =>
-            {
+            Err(error) if error.kind() == ErrorKind::NotFound && if_missing == IfMissing::Empty => {
                 Vec::new()
             }
             listed => self.in_partition(&record, listed)?,
@@ -297,6 +302,10 @@ impl Table for HiveTable {
         }
     }
 
+    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
+        Ok(Box::new(HiveWriter::new(self.clone())?))
+    }
+
     fn metadata_table_names(&self) -> &'static [&'static str] {
         &["data_files", "partitions"]
     }
@@ -305,8 +314,12 @@ impl Table for HiveTable {
         let folders = match &self.layout.projection {
             _ if name == "partitions" && !self.is_partitioned() => Vec::new(),
             Some(projection) => self.projected_folders(projection, None).await?,
-            None => {
+            None if self.is_partitioned() => {
                 self.folders(&PartitionFilter::all(), IfMissing::Empty)
+                    .await?
+            }
+            None => {
+                self.folders(&PartitionFilter::all(), IfMissing::Fail)
                     .await?
             }
         };

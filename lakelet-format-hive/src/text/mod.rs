@@ -3,11 +3,13 @@
 //! `chunks` fetches and decompresses a file, and `lines` cuts that into blocks of whole lines. Each
 //! [`TextKind`] has a [`RowDecoder`], which finds the values in a block and hands them to `columns`.
 //! A value that does not parse is NULL, as in Hive, and `faults` tells the user so.
+//! `encoder` goes the other way.
 
 mod chunks;
 mod columns;
 mod csv;
 mod delimited;
+mod encoder;
 mod encoding;
 mod faults;
 mod framing;
@@ -34,6 +36,7 @@ use lakelet_core::storage::Storage;
 
 use self::chunks::Chunks;
 pub(crate) use self::columns::plain_column;
+pub(crate) use self::encoder::TextEncoder;
 use self::faults::Faults;
 use self::framing::Framing;
 use self::lines::{Block, Lines};

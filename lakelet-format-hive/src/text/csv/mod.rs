@@ -1,5 +1,6 @@
 //! The two kinds of CSV, whose quoting follows neither RFC 4180 nor each other.
 
+mod encoder;
 mod open_csv;
 mod spark;
 

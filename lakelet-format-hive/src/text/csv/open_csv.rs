@@ -20,10 +20,10 @@ use crate::text::{RowDecoder, Syntax};
 
 #[derive(Debug)]
 pub(in crate::text) struct OpenCsv {
-    separator: char,
-    quote: char,
-    escape: char,
-    spelling: Arc<Spelling>,
+    pub(super) separator: char,
+    pub(super) quote: char,
+    pub(super) escape: char,
+    pub(super) spelling: Arc<Spelling>,
 }
 
 impl OpenCsv {

@@ -69,6 +69,10 @@ impl Dialect {
         }
     }
 
+    pub(super) fn null(&self) -> &[u8] {
+        self.null.as_deref().unwrap_or_default()
+    }
+
     #[inline]
     pub(super) fn is_null(&self, text: &[u8]) -> bool {
         // The first byte nearly always settles it, without a call to compare the rest.

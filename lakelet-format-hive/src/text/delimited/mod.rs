@@ -5,6 +5,7 @@
 //! checked in another, and then each wanted column is parsed in a loop of its own.
 
 mod dialect;
+mod encoder;
 mod index;
 mod nested;
 
@@ -15,6 +16,7 @@ use datafusion::arrow::datatypes::{DataType, Fields};
 use lakelet_core::Result;
 
 pub(super) use self::dialect::Dialect;
+pub(super) use self::encoder::Encoder;
 use self::index::FieldIndex;
 use super::columns::{Cells, Span, TextColumn};
 use super::faults::{Faults, LineFault};

@@ -1,6 +1,7 @@
 //! A JSON object on each line, as Hive's SerDe, the OpenX SerDe and Spark each read it.
 
 mod columns;
+mod encoder;
 mod parser;
 
 use std::borrow::Cow;

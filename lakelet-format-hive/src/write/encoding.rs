@@ -1,0 +1,81 @@
+//! The type of file that a table's or a partition's SerDe reads.
+
+use datafusion::arrow::datatypes::{Fields, Schema};
+use lakelet_core::metastore::StorageDescriptor;
+use lakelet_core::types::parse_hive_type;
+use lakelet_core::write::{Encoding, ParquetOptions};
+use lakelet_core::{Error, Result};
+
+use crate::file_format::FileFormat;
+use crate::layout::{Layout, text_kind};
+use crate::text::{Settings, TextEncoder};
+use crate::{avro_schema, spark, symlinks};
+
+pub(super) fn of(layout: &Layout, table: &Schema, storage: &StorageDescriptor) -> Result<Encoding> {
+    symlinks::refuse_writes(storage)?;
+    let fields = Fields::from(&table.fields()[..layout.data_column_count()]);
+    let setting = |key: &str| layout.setting(storage, key);
+    match (
+        layout.file_format(storage)?,
+        spark::provider(&layout.record),
+    ) {
+        (FileFormat::Parquet, _) => {
+            let codec = setting("parquet.compression").or_else(|| setting("compression"));
+            let mut options = ParquetOptions::compressed(codec.unwrap_or("snappy"))?;
+            // Spark 3 cannot read INT96 as TIMESTAMP_NTZ, and Hive cannot read such a table at all.
+            options.int96_timestamps = !spark::has_zoneless_timestamps(&layout.record);
+            let columns = fields
+                .iter()
+                .map(|field| field.as_ref().clone())
+                .enumerate();
+            Encoding::parquet(table, columns.collect(), options)
+        }
+        (FileFormat::Avro, provider) => match &layout.avro_schema {
+            Some(declared) => Encoding::avro(table, declared),
+            None => Encoding::avro(
+                table,
+                &avro_schema::of_columns(&fields, provider.is_some())?,
+            ),
+        },
+        (FileFormat::Orc, _) => Err(Error::unsupported("ORC files cannot be written")),
+        (_, Some(provider)) => Err(Error::unsupported(format!(
+            "a table that Spark made with USING {provider} cannot be written"
+        ))),
+        (format, None) => {
+            let encoder = TextEncoder::new(text_kind(format, storage), fields, Settings(&setting));
+            encoder.map(Encoding::blocks)
+        }
+    }
+}
+
+/// `usual` is the table's own.
+pub(super) fn of_partition(
+    layout: &Layout,
+    table: &Schema,
+    storage: &StorageDescriptor,
+    usual: &Encoding,
+) -> Result<Encoding> {
+    let (mut as_table, own) = (storage.clone(), &layout.record.storage);
+    as_table.location.clone_from(&own.location);
+    if as_table == *own {
+        return Ok(usual.clone());
+    }
+    let types = |of: &StorageDescriptor| {
+        Vec::from_iter(
+            of.columns
+                .iter()
+                .map(|it| parse_hive_type(&it.hive_type).ok()),
+        )
+    };
+    // Other engines read a partition by its own columns, and would miss the table's newer ones.
+    if !storage.columns.is_empty() && layout.avro_schema.is_none() && types(storage) != types(own) {
+        return Err(Error::unsupported("its columns are not the table's")
+            .with_help("drop the partition first, or alter it with CASCADE in Hive"));
+    }
+    match storage.bucket_count {
+        Some(_) => Err(Error::unsupported(
+            "it is bucketed, and a write would break its buckets",
+        )),
+        None => of(layout, table, storage),
+    }
+}
