@@ -6,8 +6,10 @@ use async_trait::async_trait;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::storage::Location;
+use lakelet_core::write::Draft;
 use lakelet_core::{Error, Result};
 
+use crate::creation;
 use crate::registration::{self, METADATA_LOCATION, MOVED};
 use crate::table::IcebergTable;
 
@@ -34,8 +36,10 @@ impl TableFormat for IcebergFormat {
             .filter(|_| record.parameter_is(MOVED, "true"))
             .map(Location::parse)
             .transpose()?;
-        let table = IcebergTable::open(context, Location::parse(metadata_file)?, moved_to).await?;
-        Ok(Arc::new(table))
+        let metadata_file = Location::parse(metadata_file)?;
+        Ok(Arc::new(
+            IcebergTable::open(context, record, metadata_file, moved_to).await?,
+        ))
     }
 
     fn registration_options(&self, record: &TableRecord) -> Vec<(&'static str, String)> {
@@ -50,11 +54,24 @@ impl TableFormat for IcebergFormat {
             || definition.storage_handler.as_deref().is_some_and(is_ours)
     }
 
+    fn registers(&self, definition: &TableDefinition) -> bool {
+        definition.columns.is_empty() || registration::refuse_options(definition).is_err()
+    }
+
     async fn register(
         &self,
         definition: TableDefinition,
         context: TableContext,
     ) -> Result<TableRecord> {
         registration::record_for(definition, context.storage()).await
+    }
+
+    async fn create(
+        &self,
+        definition: TableDefinition,
+        context: TableContext,
+        draft: &Draft,
+    ) -> Result<TableRecord> {
+        creation::create(definition, context.storage(), draft).await
     }
 }

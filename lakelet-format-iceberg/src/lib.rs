@@ -1,4 +1,4 @@
-//! Reads Apache Iceberg tables, of format versions 1 to 3.
+//! Reads Apache Iceberg tables of format versions 1 to 3, and writes those of versions 1 and 2.
 //!
 //! Linking this crate registers the table format `iceberg`. It only plans: core's shared scan reads
 //! the files. A query passes through the modules in this order:
@@ -7,6 +7,8 @@
 //! 2. `table` picks a snapshot, and `schema` turns that snapshot's columns into Arrow's.
 //! 3. `planner` walks the `manifest`s, skips by `partition`, and gives each file its `deletes`.
 //!
+//! `creation` makes new tables, and `write` adds snapshots.
+//!
 //! The metadata file and the manifests are decoded here, not by the `iceberg` crate. That crate
 //! refuses whole tables that the specification allows (a geometry column, an unknown transform, a
 //! snapshot with no manifest list), loses the tags of version 1 tables, and keeps six hash maps for
@@ -14,6 +16,7 @@
 //! all of the reading, which makes it an independent second opinion.
 
 mod avro;
+mod creation;
 mod deletes;
 mod file_size;
 mod format;
@@ -28,6 +31,7 @@ mod planner;
 mod registration;
 mod schema;
 mod table;
+mod write;
 
 lakelet_core::register!(lakelet_core::plugin::FormatPlugin::new(
     "iceberg",

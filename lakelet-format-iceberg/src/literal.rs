@@ -50,13 +50,16 @@ impl Literal {
     /// From a value in a filter on a column of this type. `None` for NULL, and for the types that
     /// [`Self::from_bound`] leaves out.
     pub(crate) fn from_scalar(value: &ScalarValue, data_type: &DataType) -> Option<Self> {
+        let is_of_type = value.data_type() == *data_type
+            || (data_type.is_string() && value.data_type().is_string());
+        let has_bounds =
+            !data_type.is_floating() && !matches!(data_type, DataType::FixedSizeBinary(_));
+        Self::of(value).filter(|_| is_of_type && has_bounds)
+    }
+
+    /// `None` for NULL.
+    pub(crate) fn of(value: &ScalarValue) -> Option<Self> {
         use ScalarValue::*;
-        if data_type.is_string() {
-            return Some(Self::Bytes(value.try_as_str()??.as_bytes().into()));
-        }
-        if value.data_type() != *data_type {
-            return None;
-        }
         Some(match value {
             Boolean(Some(value)) => Self::Integer((*value).into()),
             Int32(Some(value)) | Date32(Some(value)) => Self::Integer((*value).into()),
@@ -65,7 +68,25 @@ impl Literal {
             | TimestampMicrosecond(Some(value), _)
             | TimestampNanosecond(Some(value), _) => Self::Integer((*value).into()),
             Decimal128(Some(digits), ..) => Self::Integer(*digits),
-            LargeBinary(Some(bytes)) => Self::Bytes(bytes.as_slice().into()),
+            Float32(Some(value)) => Self::float((*value).into()),
+            Float64(Some(value)) => Self::float(*value),
+            LargeBinary(Some(bytes)) | FixedSizeBinary(_, Some(bytes)) => {
+                Self::Bytes(bytes.as_slice().into())
+            }
+            text => Self::Bytes(text.try_as_str()??.as_bytes().into()),
+        })
+    }
+
+    /// The reverse of [`Self::from_bound`], and `None` for the same types.
+    pub(crate) fn to_bound(&self, data_type: &DataType) -> Option<Vec<u8>> {
+        Some(match (self, data_type) {
+            (Self::Integer(flag), DataType::Boolean) => vec![*flag as u8],
+            (Self::Integer(digits), DataType::Decimal128(..)) => {
+                let sign_bits = digits.leading_zeros().max(digits.leading_ones()) as usize;
+                digits.to_be_bytes()[(sign_bits - 1) / 8..].into()
+            }
+            (Self::Integer(value), _) => value.to_le_bytes()[..data_type.primitive_width()?].into(),
+            (Self::Bytes(bytes), DataType::Utf8 | DataType::LargeBinary) => bytes.to_vec(),
             _ => return None,
         })
     }
@@ -134,12 +155,13 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn decimal_bounds_are_read_as_the_library_writes_them(digits: i64, shift in 0..64u32) {
+        fn decimal_bounds_are_read_and_written_as_the_library_writes_them(digits: i64, shift in 0..64u32) {
             let digits = i128::from(digits >> shift);
             let of_type = PrimitiveType::Decimal { precision: 20, scale: 2 };
             let bytes = Datum::try_from_bytes(&digits.to_be_bytes(), of_type).unwrap().to_bytes().unwrap();
             let read = Literal::from_bound(&bytes, &DataType::Decimal128(20, 2));
             prop_assert_eq!(read, Some(Literal::Integer(digits)));
+            prop_assert_eq!(Literal::Integer(digits).to_bound(&DataType::Decimal128(20, 2)).unwrap(), bytes.to_vec());
         }
     }
 

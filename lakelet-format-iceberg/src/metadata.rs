@@ -17,10 +17,11 @@ use crate::schema::Schema;
 
 const NEWEST_VERSION: u64 = 3;
 
-/// What reading needs of a metadata file, in any format version.
+/// What Lakelet needs of a metadata file, in any format version.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Metadata {
+    pub(crate) format_version: u64,
     pub(crate) table_uuid: Option<String>,
     pub(crate) location: String,
     /// The oldest first.
@@ -29,8 +30,9 @@ pub(crate) struct Metadata {
     current_schema_id: Option<i32>,
     #[serde(default)]
     pub(crate) partition_specs: Vec<PartitionSpec>,
+    default_spec_id: Option<i32>,
     #[serde(default, deserialize_with = "null_as_empty")]
-    properties: Map<String, Value>,
+    pub(crate) properties: Map<String, Value>,
     current_snapshot_id: Option<i64>,
     #[serde(default, deserialize_with = "null_as_empty")]
     pub(crate) snapshots: Vec<Snapshot>,
@@ -86,7 +88,7 @@ impl Metadata {
         storage.cached(file, identity, load).await
     }
 
-    fn parse(json: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(json: &[u8]) -> Result<Self> {
         // The version first, since a later one may have changed anything else.
         #[derive(Deserialize)]
         #[serde(rename_all = "kebab-case")]
@@ -120,7 +122,7 @@ impl Metadata {
         Ok(metadata)
     }
 
-    fn property(&self, key: &str) -> Option<&str> {
+    pub(crate) fn property(&self, key: &str) -> Option<&str> {
         self.properties.get(key)?.as_str()
     }
 
@@ -149,6 +151,11 @@ impl Metadata {
         found.ok_or_else(|| {
             Error::corrupt(format!("the table's metadata lacks partition spec {id}"))
         })
+    }
+
+    /// The one that new files are written under.
+    pub(crate) fn default_spec(&self) -> Result<&PartitionSpec> {
+        self.spec(self.default_spec_id.unwrap_or(0))
     }
 
     /// `None` until the first write.
@@ -221,6 +228,11 @@ pub(crate) async fn identity(storage: &Storage, file: &Location) -> Result<Strin
         "{} {} {:?}",
         found.size, found.last_modified, found.e_tag
     ))
+}
+
+/// A name for the metadata file with this number, as Java's catalogs give it.
+pub(crate) fn file_name(number: u32) -> String {
+    format!("{number:05}-{}.metadata.json", uuid::Uuid::new_v4())
 }
 
 pub(crate) fn cannot_read(file: &Location) -> String {

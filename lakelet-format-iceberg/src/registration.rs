@@ -1,4 +1,4 @@
-//! Makes the metastore record of a table that exists already.
+//! Makes a table's metastore record, and tells from one whether Lakelet may commit.
 
 use lakelet_core::format::TableDefinition;
 use lakelet_core::metastore::{Column, Properties, TableRecord};
@@ -44,7 +44,17 @@ pub(crate) async fn record_for(
         (true, None) => metadata_file.join("../..")?,
         (false, given) => original_location(&metadata, given)?,
     });
-    let columns = Columns::new(&metadata, metadata.current_schema()?)?;
+    record_of(definition, &metadata, &metadata_file, moved, writable)
+}
+
+pub(crate) fn record_of(
+    mut definition: TableDefinition,
+    metadata: &Metadata,
+    metadata_file: &Location,
+    moved: bool,
+    writable: bool,
+) -> Result<TableRecord> {
+    let columns = Columns::new(metadata, metadata.current_schema()?)?;
     definition.columns = (columns.arrow.fields().iter().zip(&columns.fields))
         .map(|(arrow, field)| {
             let mut column = Column::new(&field.name, hive_type_name(arrow.data_type()));
@@ -54,6 +64,8 @@ pub(crate) async fn record_for(
         .collect();
 
     // What Java's HiveCatalog writes when Hive itself is not among the engines.
+    definition.is_managed = false;
+    definition.partitioning.clear();
     definition.storage_handler = None;
     definition.input_format = Some("org.apache.hadoop.mapred.FileInputFormat".into());
     definition.output_format = Some("org.apache.hadoop.mapred.FileOutputFormat".into());
@@ -71,6 +83,44 @@ pub(crate) async fn record_for(
         definition.properties.extend(marker);
     }
     Ok(definition.into_record())
+}
+
+/// Fails if a statement has any of the options that only registering takes.
+pub(crate) fn refuse_options(definition: &TableDefinition) -> Result<()> {
+    let is_option = |key: &&String| {
+        [METADATA_LOCATION, "allow_moved_paths", "writable"].contains(&key.to_lowercase().as_str())
+    };
+    match definition.properties.keys().find(is_option) {
+        Some(key) => Err(Error::invalid(format!(
+            "`{key}` is for registering a table that exists"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// A commit through any catalog but a table's own would fork it.
+pub(crate) fn require_writable(record: &TableRecord, metadata_file: &Location) -> Result<()> {
+    let number = metadata_file
+        .file_name()
+        .split('.')
+        .next()
+        .and_then(|it| it.strip_prefix('v'));
+    let is_numbered = number.is_some_and(|number| number.parse::<u64>().is_ok());
+    let cause = match record.parameter(WRITABLE) {
+        _ if record.parameter_is(MOVED, "true") => {
+            return Err(Error::unsupported(
+                "it was registered with `allow_moved_paths`, and is read-only",
+            ));
+        }
+        Some(flag) if flag.eq_ignore_ascii_case("true") => return Ok(()),
+        Some(_) => "it was registered by its metadata file, and another catalog may own it",
+        None if is_numbered => {
+            "its metadata file is named as a Hadoop catalog or Paimon names those it owns"
+        }
+        None => return Ok(()),
+    };
+    Err(Error::unsupported(cause)
+        .with_help("if nothing else commits to it, register it with `writable = true`"))
 }
 
 /// The reverse of [`record_for`].
@@ -92,7 +142,8 @@ fn refuse_layout_clauses(definition: &TableDefinition) -> Result<()> {
     let other_format = definition.format.is_some() && !definition.format_is("iceberg");
     let clauses = [
         ("column list", !definition.columns.is_empty()),
-        ("PARTITIONED BY", !definition.partition_columns.is_empty()),
+        ("PARTITIONED BY", !definition.partitioning.is_empty()),
+        ("PRIMARY KEY", !definition.primary_key.is_empty()),
         (
             "STORED AS",
             other_format || definition.input_format.is_some(),

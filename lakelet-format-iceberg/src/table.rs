@@ -4,20 +4,24 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
-use lakelet_core::format::{Table, TableContext, TableVersion};
+use lakelet_core::format::{Table, TableContext, TableDefinition, TableVersion};
+use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::SharedScan;
 use lakelet_core::storage::{Location, Storage};
+use lakelet_core::write::TableWriter;
 use lakelet_core::{Context, Result};
 
 use crate::metadata::Metadata;
 use crate::paths::Paths;
 use crate::planner::SnapshotPlanner;
 use crate::schema::Columns;
-use crate::{library, metadata_tables};
+use crate::write::IcebergWriter;
+use crate::{creation, library, metadata_tables};
 
 #[derive(Clone, Debug)]
 pub(crate) struct IcebergTable {
     pub(crate) context: TableContext,
+    pub(crate) record: Arc<TableRecord>,
     pub(crate) metadata_file: Location,
     pub(crate) metadata: Arc<Metadata>,
     pub(crate) paths: Paths,
@@ -26,6 +30,7 @@ pub(crate) struct IcebergTable {
 impl IcebergTable {
     pub(crate) async fn open(
         context: TableContext,
+        record: TableRecord,
         metadata_file: Location,
         moved_to: Option<Location>,
     ) -> Result<Self> {
@@ -41,6 +46,7 @@ impl IcebergTable {
         };
         Ok(Self {
             context,
+            record: Arc::new(record),
             metadata_file,
             metadata,
             paths,
@@ -49,6 +55,14 @@ impl IcebergTable {
 
     pub(crate) fn storage(&self) -> &Storage {
         self.context.storage()
+    }
+
+    /// Where new files of one kind go: as a property says, or else in the usual subfolder.
+    pub(crate) fn folder(&self, property: &str, usual: &str) -> Result<Location> {
+        match self.metadata.property(property) {
+            Some(folder) => self.paths.resolve(folder),
+            None => self.paths.resolve(&self.metadata.location)?.join(usual),
+        }
     }
 
     /// What `load` makes of one of the table's files. A table never rewrites a file, but another
@@ -90,6 +104,14 @@ impl Table for IcebergTable {
             self.context.clone(),
             Arc::new(planner),
         ))
+    }
+
+    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
+        Ok(Box::new(IcebergWriter::new(self.clone())?))
+    }
+
+    async fn definition(&self) -> Result<TableDefinition> {
+        creation::definition_of(&self.metadata)
     }
 
     fn metadata_table_names(&self) -> &'static [&'static str] {

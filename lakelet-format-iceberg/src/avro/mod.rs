@@ -3,6 +3,7 @@
 //! General Avro readers build a tree of values for each record, which for a manifest entry means
 //! hundreds of allocations. This one hands each field to a visitor, and skips what that ignores.
 
+pub(crate) mod encoder;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -45,6 +46,20 @@ impl<'a> AvroFile<'a> {
 
     pub(crate) fn property(&self, key: &str) -> Option<&'a str> {
         str::from_utf8(self.properties.get(key.as_bytes())?).ok()
+    }
+
+    /// The type of one field of its records, as JSON.
+    pub(crate) fn field_schema(&self, name: &str) -> Option<serde_json::Value> {
+        let mut schema: serde_json::Value =
+            serde_json::from_str(self.property("avro.schema")?).ok()?;
+        let mut fields = schema.get_mut("fields")?.as_array_mut()?.iter_mut();
+        Some(
+            fields
+                .find(|field| field["name"] == name)?
+                .get_mut("type")?
+                .take(),
+        )
+        .filter(|it| it.is_object())
     }
 
     /// Visits each record. Avro has no end marker, so a file that was cut between two blocks passes:

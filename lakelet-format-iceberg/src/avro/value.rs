@@ -138,6 +138,13 @@ impl<'a> Value<'_, 'a> {
         }
     }
 
+    /// Its bytes as they stand in the file.
+    pub(crate) fn encoded(&mut self) -> Result<&'a [u8]> {
+        let start = self.input.0;
+        self.input.skip(self.unread.take().ok_or_else(damaged)?)?;
+        Ok(&start[..start.len() - self.input.0.len()])
+    }
+
     pub(crate) fn text(&mut self) -> Result<&'a str> {
         str::from_utf8(self.bytes()?).map_err(|_| unexpected("UTF-8"))
     }

@@ -39,9 +39,9 @@ pub(crate) enum Content {
     },
 }
 
-const EXISTING: i64 = 0;
-const ADDED: i64 = 1;
-const DELETED: i64 = 2;
+pub(crate) const EXISTING: i64 = 0;
+pub(crate) const ADDED: i64 = 1;
+pub(crate) const DELETED: i64 = 2;
 
 impl Entry {
     /// Reads and counts an entry. `None` if it records that a file left the table.

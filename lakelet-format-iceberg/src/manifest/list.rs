@@ -17,8 +17,11 @@ pub(crate) struct ManifestFile {
     pub(crate) spec_id: Option<i32>,
     pub(crate) holds_deletes: bool,
     pub(crate) sequence_number: i64,
+    pub(crate) min_sequence_number: i64,
     pub(crate) added_snapshot_id: Option<i64>,
     pub(crate) counts: Option<FileCounts>,
+    /// The rows in those files; none where that is not known.
+    pub(crate) rows: FileCounts,
     /// One for each field of the partition spec, or none.
     pub(crate) partitions: Vec<FieldSummary>,
 }
@@ -34,6 +37,7 @@ pub(crate) struct FileCounts {
 #[derive(Clone, Debug)]
 pub(crate) struct FieldSummary {
     pub(crate) contains_null: bool,
+    pub(crate) contains_nan: Option<bool>,
     pub(crate) lower: Option<Box<[u8]>>,
     pub(crate) upper: Option<Box<[u8]>>,
 }
@@ -123,6 +127,10 @@ impl ManifestFile {
                 "partition_spec_id" => file.spec_id = Some(value.number()?),
                 "content" => file.holds_deletes = value.number::<i64>()? != 0,
                 "sequence_number" => file.sequence_number = value.number()?,
+                "min_sequence_number" => file.min_sequence_number = value.number()?,
+                "added_rows_count" => file.rows.added = value.count()?.unwrap_or(0),
+                "existing_rows_count" => file.rows.existing = value.count()?.unwrap_or(0),
+                "deleted_rows_count" => file.rows.deleted = value.count()?.unwrap_or(0),
                 "added_snapshot_id" => file.added_snapshot_id = Some(value.number()?),
                 // Java used the longer names until its release 1.5.
                 "added_files_count" | "added_data_files_count" => added = value.count()?,
@@ -153,7 +161,7 @@ impl ManifestFile {
 }
 
 impl FileCounts {
-    fn live(self) -> u64 {
+    pub(crate) fn live(self) -> u64 {
         self.added.saturating_add(self.existing)
     }
 
@@ -166,12 +174,14 @@ impl FieldSummary {
     fn read(record: &mut Value<'_, '_>) -> Result<Self> {
         let mut summary = Self {
             contains_null: true,
+            contains_nan: None,
             lower: None,
             upper: None,
         };
         record.fields(|name, value| {
             match name {
                 "contains_null" => summary.contains_null = value.boolean()?,
+                "contains_nan" => summary.contains_nan = Some(value.boolean()?),
                 "lower_bound" => summary.lower = Some(value.bytes()?.into()),
                 "upper_bound" => summary.upper = Some(value.bytes()?.into()),
                 _ => {}

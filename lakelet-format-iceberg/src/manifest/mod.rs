@@ -12,7 +12,7 @@ use futures::{StreamExt, stream};
 use lakelet_core::storage::Location;
 use lakelet_core::{Context, Error, Result};
 
-pub(crate) use self::entry::{Content, Entry};
+pub(crate) use self::entry::{ADDED, Content, DELETED, EXISTING, Entry};
 pub(crate) use self::list::{FieldSummary, FileCounts, ManifestFile, manifests_of};
 use self::statistics::StatisticsBuilder;
 pub(crate) use self::statistics::{ColumnStatistics, Statistics};

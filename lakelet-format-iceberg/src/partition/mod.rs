@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 pub(crate) use self::filter::PartitionFilter;
 pub(crate) use self::name::PartitionNamer;
+pub(crate) use self::transform::{periods_since_1970, result_type};
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -20,11 +21,13 @@ pub(crate) struct PartitionSpec {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct PartitionField {
-    name: String,
+    pub(crate) name: String,
+    /// Version 1 may leave it out.
+    pub(crate) field_id: Option<i32>,
     /// A transform of several columns has none, and is of no use for skipping.
-    source_id: Option<i32>,
+    pub(crate) source_id: Option<i32>,
     #[serde(deserialize_with = "known_or_unknown")]
-    transform: Transform,
+    pub(crate) transform: Transform,
 }
 
 impl PartitionSpec {

@@ -17,7 +17,7 @@ pub(super) fn point(value: Literal) -> Span {
 }
 
 /// The type of the partition values.
-pub(super) fn result_type(transform: Transform, source: &DataType) -> DataType {
+pub(crate) fn result_type(transform: Transform, source: &DataType) -> DataType {
     match transform {
         Transform::Identity | Transform::Truncate(_) => source.clone(),
         _ => DataType::Int32,
@@ -117,7 +117,11 @@ fn hashed_as(source: &DataType, value: &Literal) -> Option<Datum> {
     }
 }
 
-fn periods_since_1970(transform: Transform, source: &DataType, ticks: i128) -> Option<i128> {
+pub(crate) fn periods_since_1970(
+    transform: Transform,
+    source: &DataType,
+    ticks: i128,
+) -> Option<i128> {
     let per_day = match source {
         DataType::Date32 => 1,
         DataType::Timestamp(unit, _) => ticks_per_day(*unit),

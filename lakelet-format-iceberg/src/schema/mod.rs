@@ -20,7 +20,7 @@ use crate::metadata::Metadata;
 pub(crate) struct Schema {
     #[serde(default)]
     pub(crate) schema_id: i32,
-    fields: Vec<Field>,
+    pub(crate) fields: Vec<Field>,
 }
 
 /// Some fields, in the same order in each of three forms.

@@ -12,7 +12,7 @@ use serde::Deserialize;
 pub(crate) struct Field {
     pub(crate) id: i32,
     pub(crate) name: String,
-    pub(super) required: bool,
+    pub(crate) required: bool,
     #[serde(rename = "type")]
     pub(crate) field_type: Type,
     pub(crate) doc: Option<String>,
@@ -31,7 +31,7 @@ pub(crate) enum Type {
 }
 
 impl Field {
-    pub(super) fn to_arrow(&self) -> Result<arrow::Field> {
+    pub(crate) fn to_arrow(&self) -> Result<arrow::Field> {
         let data_type = self.field_type.to_arrow()?;
         Ok(arrow::Field::new(&self.name, data_type, !self.required))
     }
