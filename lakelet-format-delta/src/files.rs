@@ -143,7 +143,7 @@ fn unsigned(number: i64, name: &str) -> Result<u64> {
     u64::try_from(number).map_err(|_| Error::corrupt(format!("`{name}` is {number}")))
 }
 
-fn child<'a, T: 'static>(parent: &'a StructArray, name: &str) -> Result<&'a T> {
+pub(crate) fn child<'a, T: 'static>(parent: &'a StructArray, name: &str) -> Result<&'a T> {
     let found = parent.column_by_name(name);
     found
         .and_then(|column| column.as_any().downcast_ref())

@@ -44,10 +44,9 @@ impl<'a> History<'a> {
                 file_time,
             }
         }));
-        let enabled = latest.property("delta.enableInCommitTimestamps");
         let since = latest.property("delta.inCommitTimestampEnablementVersion");
         let since = since.and_then(|since| since.parse().ok()).unwrap_or(0);
-        let first_stamped = match enabled.is_some_and(|on| on.eq_ignore_ascii_case("true")) {
+        let first_stamped = match latest.is_on("delta.enableInCommitTimestamps") {
             true => commits.partition_point(|commit| commit.version < since),
             false => commits.len(),
         };
@@ -84,6 +83,19 @@ impl<'a> History<'a> {
             return Err(self.log.missing_commit(version + 1, version + 1));
         }
         Ok(version)
+    }
+
+    /// When the last commit was made, in milliseconds.
+    pub(crate) async fn latest_time(&self) -> Result<i64> {
+        let latest = self.log.latest_version();
+        match self
+            .commits
+            .last()
+            .filter(|commit| commit.version == latest)
+        {
+            Some(_) => self.time(self.commits.len() - 1).await,
+            None => Err(self.log.missing_commit(latest, latest)),
+        }
     }
 
     async fn before_first_commit(&self, time: DateTime<Utc>) -> Result<Error> {

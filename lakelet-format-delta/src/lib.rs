@@ -1,15 +1,16 @@
-//! Reads Delta Lake tables.
+//! Reads and writes Delta Lake tables.
 //!
 //! Linking this crate registers the table format `delta`. It has no other public interface.
 //!
 //! A statement lists the table's `log`, and picks the files that make up a version. The kernel under
 //! `deltalake` replays them, through our `engine`, into a `snapshot` (protocol and `schema`) and its
 //! `files`. Both are cached by the identity of those log files. The `planner` hands the files to
-//! the shared scan, which reads them.
+//! the shared scan, which reads them. `creation` makes new tables, and `write` adds versions.
 //!
 //! Two versions of Arrow meet here: `deltalake::arrow` holds what the log says, and
 //! `datafusion::arrow` what the engine sees. Only single values cross from one to the other.
 
+mod creation;
 mod deletion_vector;
 mod engine;
 mod files;
@@ -24,6 +25,7 @@ mod snapshot;
 mod statistics;
 mod table;
 mod uri;
+mod write;
 
 use std::sync::Arc;
 
@@ -32,6 +34,7 @@ use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFor
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::FormatPlugin;
 use lakelet_core::storage::Location;
+use lakelet_core::write::Draft;
 use lakelet_core::{Error, Result};
 
 use self::log::Log;
@@ -75,6 +78,15 @@ impl TableFormat for DeltaFormat {
         let log = Log::list(context.storage(), location).await?;
         Snapshot::load(&log, log.latest_version()).await?;
         Ok(record)
+    }
+
+    async fn create(
+        &self,
+        definition: TableDefinition,
+        context: TableContext,
+        draft: &Draft,
+    ) -> Result<TableRecord> {
+        creation::create(definition, context.storage(), draft).await
     }
 }
 

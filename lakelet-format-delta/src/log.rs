@@ -17,7 +17,7 @@ use serde::Deserialize;
 
 use crate::engine;
 
-const LAST_CHECKPOINT: &str = "_last_checkpoint";
+pub(crate) const LAST_CHECKPOINT: &str = "_last_checkpoint";
 
 /// How many log files are fetched at once.
 pub(crate) const CONCURRENT_READS: usize = 32;

@@ -35,11 +35,16 @@ pub(crate) fn is_asked_for(definition: &TableDefinition) -> bool {
         || handler.is_some_and(|handler| handler.eq_ignore_ascii_case(STORAGE_HANDLER))
 }
 
-/// The table's folder, and a record as Spark and Trino write it.
-pub(crate) fn for_existing_table(
-    mut definition: TableDefinition,
-) -> Result<(Location, TableRecord)> {
+/// The table's folder, and its record.
+pub(crate) fn for_existing_table(definition: TableDefinition) -> Result<(Location, TableRecord)> {
     let location = checked_location(&definition)?;
+    let record = of(definition, &location);
+    Ok((location, record))
+}
+
+/// A record as Spark and Trino write it.
+pub(crate) fn of(mut definition: TableDefinition, location: &Location) -> TableRecord {
+    definition.partitioning.clear();
     // Spark fails on a record whose handler is not on its class path.
     definition.storage_handler = None;
     let mut record = definition.into_record();
@@ -68,7 +73,7 @@ pub(crate) fn for_existing_table(
     ];
     let markers = markers.map(|(key, value)| (key.to_owned(), value.to_owned()));
     record.parameters.extend(markers);
-    Ok((location, record))
+    record
 }
 
 fn checked_location(definition: &TableDefinition) -> Result<Location> {
@@ -78,16 +83,7 @@ fn checked_location(definition: &TableDefinition) -> Result<Location> {
              CREATE EXTERNAL TABLE t WITH (format = 'delta', location = '...')",
         ))
     };
-    if !definition.columns.is_empty() || !definition.partition_columns.is_empty() {
-        return refuse("a Delta table takes its columns from its log, not from a column list");
-    }
-    if definition.serde.is_some()
-        || definition.input_format.is_some()
-        || !definition.serde_properties.is_empty()
-        || (definition.format.is_some() && !definition.format_is("delta"))
-    {
-        return refuse("a Delta table takes no row format or file format");
-    }
+    definition.refuse_row_format("delta")?;
     let mut keys = definition.properties.keys();
     if let Some(key) = keys.find(|key| key.to_lowercase().starts_with("delta.")) {
         return refuse(&format!(
@@ -96,7 +92,7 @@ fn checked_location(definition: &TableDefinition) -> Result<Location> {
     }
     match &definition.location {
         Some(location) => Ok(location.clone()),
-        None => refuse("a Delta table needs a `location`"),
+        None => refuse("a Delta table needs a column list, a query or a `location`"),
     }
 }
 

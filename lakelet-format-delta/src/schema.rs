@@ -111,7 +111,7 @@ fn field_type(field: &StructField) -> Result<DataType, String> {
 }
 
 /// Everything inside a column may be NULL, since writers do not enforce what they declare there.
-fn arrow_type(delta_type: &DeltaType) -> Result<DataType, String> {
+pub(crate) fn arrow_type(delta_type: &DeltaType) -> Result<DataType, String> {
     let primitive = match delta_type {
         DeltaType::Primitive(primitive) => primitive,
         DeltaType::Array(array) => {

@@ -1,5 +1,6 @@
 //! One version of a table: its protocol, properties and schema.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use delta_kernel::actions::{METADATA_NAME, PROTOCOL_NAME, get_commit_schema};
@@ -29,6 +30,9 @@ const BYTES_PER_SCHEMA_BYTE: usize = 24;
 pub(crate) struct Snapshot {
     pub(crate) kernel: SnapshotRef,
     pub(crate) schema: Arc<TableSchema>,
+    /// The latest actions of these kinds, as the log has them.
+    pub(crate) protocol: Value,
+    pub(crate) metadata: Value,
 }
 
 impl Snapshot {
@@ -39,7 +43,7 @@ impl Snapshot {
             let snapshot = engine::run(&segment, move |engine| Self::replay(&replayed, engine));
             let snapshot = snapshot.await?;
             let memory = segment.files().count() * BYTES_PER_LOG_FILE
-                + snapshot.metadata().schema_string().len() * BYTES_PER_SCHEMA_BYTE;
+                + snapshot.kernel_metadata().schema_string().len() * BYTES_PER_SCHEMA_BYTE;
             Ok((snapshot, memory))
         };
         segment.cached(load).await
@@ -59,10 +63,18 @@ impl Snapshot {
     }
 
     pub(crate) fn property(&self, key: &str) -> Option<&str> {
-        self.metadata().configuration().get(key).map(String::as_str)
+        self.properties().get(key).map(String::as_str)
     }
 
-    fn metadata(&self) -> &Metadata {
+    pub(crate) fn is_on(&self, property: &str) -> bool {
+        (self.property(property)).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    pub(crate) fn properties(&self) -> &HashMap<String, String> {
+        self.kernel_metadata().configuration()
+    }
+
+    fn kernel_metadata(&self) -> &Metadata {
         self.kernel.table_configuration().metadata()
     }
 
@@ -70,23 +82,25 @@ impl Snapshot {
     /// a type that it does not know, before the reader feature behind that type can be named.
     fn replay(segment: &Segment, engine: &dyn Engine) -> DeltaResult<Self> {
         let log = kernel_segment(segment)?;
-        let [protocol, mut metadata] =
-            newest_actions(&log, engine, [PROTOCOL_NAME, METADATA_NAME])?;
+        let [protocol, metadata] = newest_actions(&log, engine, [PROTOCOL_NAME, METADATA_NAME])?;
         let needs = ReaderProtocol::deserialize(&protocol)?;
         needs.check().map_err(to_kernel)?;
 
-        let schema_text = &mut metadata["schemaString"];
+        let mut for_kernel = metadata.clone();
+        let schema_text = &mut for_kernel["schemaString"];
         let declared = DeclaredSchema::parse(schema_text.as_str().unwrap_or_default())?;
         *schema_text = declared.for_kernel().into();
         let configuration = TableConfiguration::try_new(
-            Metadata::deserialize(metadata)?,
-            Protocol::deserialize(protocol)?,
+            Metadata::deserialize(for_kernel)?,
+            Protocol::deserialize(&protocol)?,
             TABLE_URL.clone(),
             segment.version,
         )?;
         Ok(Self {
             schema: Arc::new(TableSchema::new(&configuration, &declared)),
             kernel: Arc::new(delta_kernel::Snapshot::try_new(log, configuration)?),
+            protocol,
+            metadata,
         })
     }
 }
@@ -97,6 +111,7 @@ fn kernel_segment(segment: &Segment) -> DeltaResult<LogSegment> {
         checkpoint_parts: parsed(&segment.checkpoint),
         ascending_commit_files: parsed(&segment.commits),
         latest_commit_file: segment.commits.last().and_then(LogFile::parsed),
+        max_published_version: Some(segment.version),
         ..LogSegmentFiles::default()
     };
     LogSegment::try_new(files, engine::log_url(""), Some(segment.version), None)

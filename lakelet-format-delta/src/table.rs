@@ -6,15 +6,18 @@ use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, Int64Array, StringArray};
 use datafusion::catalog::TableProvider;
 use delta_kernel::Version;
-use lakelet_core::format::{Table, TableContext, TableVersion, metadata_tables};
+use lakelet_core::format::{Table, TableContext, TableDefinition, TableVersion, metadata_tables};
 use lakelet_core::scan::SharedScan;
+use lakelet_core::write::TableWriter;
 use lakelet_core::{Error, Result};
 
+use crate::creation;
 use crate::files::File;
 use crate::history::History;
 use crate::log::Log;
 use crate::planner::DeltaPlanner;
 use crate::snapshot::Snapshot;
+use crate::write::DeltaWriter;
 
 #[derive(Debug)]
 pub(crate) struct DeltaTable {
@@ -109,6 +112,19 @@ impl Table for DeltaTable {
             self.context.clone(),
             Arc::new(planner),
         ))
+    }
+
+    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
+        let (context, log) = (self.context.clone(), Arc::clone(&self.log));
+        Ok(Box::new(DeltaWriter::new(
+            context,
+            log,
+            self.latest().await?,
+        )?))
+    }
+
+    async fn definition(&self) -> Result<TableDefinition> {
+        creation::definition_of(&*self.latest().await?)
     }
 
     fn metadata_table_names(&self) -> &'static [&'static str] {

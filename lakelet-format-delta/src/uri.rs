@@ -3,7 +3,18 @@
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
 use object_store::path::Path;
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+/// What the log calls the file at this path below the table's folder.
+pub(crate) fn of_relative(path: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'=')
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.');
+    utf8_percent_encode(path, ESCAPED).to_string()
+}
 
 /// The file that the log of the table at `root` means.
 pub(crate) fn resolve(root: &Location, uri: &str) -> Result<Location> {

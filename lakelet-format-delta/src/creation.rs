@@ -1,0 +1,206 @@
+//! Writes version 0 of a new table, and describes a table as CREATE TABLE would.
+
+use datafusion::arrow::datatypes::{DataType, Field};
+use deltalake::kernel::MetadataValue;
+use lakelet_core::format::{Partitioning, TableDefinition};
+use lakelet_core::metastore::{Properties, TableRecord};
+use lakelet_core::storage::Storage;
+use lakelet_core::types::{TextLimit, children, declared_type};
+use lakelet_core::write::Draft;
+use lakelet_core::{Error, Result};
+use serde_json::{Value, json};
+
+use crate::record;
+use crate::snapshot::Snapshot;
+use crate::write::{DECLARED_TYPE, commit_file, commit_info, lines, logical_field};
+
+type IsValid = fn(&str) -> bool;
+
+/// The `delta.*` properties that need no table feature beyond the usual, with a test of the value.
+const PROPERTIES: [(&str, IsValid); 5] = [
+    ("delta.appendOnly", |value| value.parse::<bool>().is_ok()),
+    ("delta.checkpointInterval", |value| {
+        value.parse::<i32>().is_ok_and(|it| it > 0)
+    }),
+    ("delta.dataSkippingNumIndexedCols", |value| {
+        value.parse::<i32>().is_ok_and(|it| it >= -1)
+    }),
+    ("delta.deletedFileRetentionDuration", |value| {
+        value.starts_with("interval ")
+    }),
+    ("delta.logRetentionDuration", |value| {
+        value.starts_with("interval ")
+    }),
+];
+
+/// Without column mapping, Spark refuses a name that holds one of these.
+const NOT_IN_NAMES: [char; 10] = [' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
+
+pub(crate) async fn create(
+    mut definition: TableDefinition,
+    storage: &Storage,
+    draft: &Draft,
+) -> Result<TableRecord> {
+    definition.refuse_row_format("delta")?;
+    definition.refuse_primary_key()?;
+    let root = (definition.location.clone()).ok_or_else(|| Error::invalid("it has no location"))?;
+    let (fields, partition_columns) = (definition.fields()?, definition.partition_columns()?);
+    check_partitioning(&fields, &partition_columns)?;
+    let columns = (fields.iter().zip(&definition.columns))
+        .map(|(field, it)| member(field, it.comment.as_deref()));
+    let schema = json!({"type": "struct", "fields": columns.collect::<Result<Vec<_>>>()?});
+    let mut properties = std::mem::take(&mut definition.properties);
+    let comment = properties.remove("comment");
+    definition
+        .properties
+        .extend(comment.clone().map(|text| ("comment".into(), text)));
+
+    let mut metadata = json!({
+        "id": uuid::Uuid::new_v4().to_string(),
+        "format": {"provider": "parquet", "options": {}},
+        "schemaString": schema.to_string(),
+        "partitionColumns": partition_columns,
+        "configuration": configuration(properties)?,
+        "createdTime": chrono::Utc::now().timestamp_millis(),
+    });
+    if let Some(comment) = comment {
+        metadata["description"] = comment.into();
+    }
+    let actions = [
+        commit_info("CREATE TABLE", json!({})),
+        json!({"protocol": protocol(&fields)}),
+        json!({"metaData": metadata}),
+    ];
+    storage.require_empty(&root).await?;
+    match draft
+        .put_if_absent(&commit_file(&root, 0)?, lines(actions))
+        .await?
+    {
+        true => Ok(record::of(definition, &root)),
+        false => Err(Error::invalid(format!(
+            "another writer has just created a table at {root}"
+        ))),
+    }
+}
+
+fn check_partitioning(fields: &[Field], partition_columns: &[String]) -> Result<()> {
+    let mut keys = fields
+        .iter()
+        .filter(|field| partition_columns.contains(field.name()));
+    if let Some(key) =
+        keys.find(|it| it.data_type().is_nested() || *it.data_type() == DataType::Binary)
+    {
+        return Err(Error::unsupported(format!(
+            "the type of partition column `{}` is not supported",
+            key.name()
+        )));
+    }
+    match partition_columns.len() == fields.len() {
+        true => Err(Error::invalid("all of its columns are partition columns")),
+        false => Ok(()),
+    }
+}
+
+/// The lowest that the columns allow, so that the most engines can use the table.
+fn protocol(fields: &[Field]) -> Value {
+    fn has_local_time(field: &Field) -> bool {
+        matches!(field.data_type(), DataType::Timestamp(_, None))
+            || children(field.data_type())
+                .iter()
+                .any(|it| has_local_time(it))
+    }
+    match fields.iter().any(has_local_time) {
+        false => json!({"minReaderVersion": 1, "minWriterVersion": 2}),
+        true => json!({
+            "minReaderVersion": 3,
+            "minWriterVersion": 7,
+            "readerFeatures": ["timestampNtz"],
+            "writerFeatures": ["appendOnly", "invariants", "timestampNtz"],
+        }),
+    }
+}
+
+/// A bare key of WITH is in lower case, in which other engines would not find it.
+fn configuration(properties: Properties) -> Result<Properties> {
+    let checked = |(key, value): (String, String)| match PROPERTIES
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(&key))
+    {
+        Some((known, is_valid)) if is_valid(&value) => Ok(((*known).to_owned(), value)),
+        Some((known, _)) => Err(Error::invalid(format!("`{known}` cannot be '{value}'"))),
+        None if key.to_lowercase().starts_with("delta.") => {
+            let known = PROPERTIES.map(|(known, _)| known).join(", ");
+            Err(
+                Error::unsupported(format!("a new table cannot have `{key}`"))
+                    .with_help(format!("it can have: {known}")),
+            )
+        }
+        None => Ok((key, value)),
+    };
+    properties.into_iter().map(checked).collect()
+}
+
+fn member(field: &Field, comment: Option<&str>) -> Result<Value> {
+    fn has_limit(field: &Field) -> bool {
+        TextLimit::of(field).is_some() || children(field.data_type()).iter().any(|it| has_limit(it))
+    }
+    let name = field.name();
+    if name.contains(NOT_IN_NAMES) {
+        return Err(
+            Error::invalid(format!("a Delta table cannot have a column named `{name}`"))
+                .with_help("name it with AS"),
+        );
+    }
+    let declared = declared_type(field).filter(|_| has_limit(field));
+    let notes = [("comment", comment), (DECLARED_TYPE, declared.as_deref())];
+    let notes = Value::from_iter(
+        notes
+            .into_iter()
+            .filter_map(|(key, text)| Some((key, text?))),
+    );
+    Ok(
+        json!({"name": name, "type": delta_type(field)?, "nullable": field.is_nullable(), "metadata": notes}),
+    )
+}
+
+fn delta_type(field: &Field) -> Result<Value> {
+    Ok(match (field.data_type(), children(field.data_type())) {
+        (DataType::Struct(_), fields) => {
+            let members = fields.iter().map(|field| member(field, None));
+            json!({"type": "struct", "fields": members.collect::<Result<Vec<_>>>()?})
+        }
+        (_, [element]) => {
+            json!({"type": "array", "elementType": delta_type(element)?, "containsNull": true})
+        }
+        (_, [key, value]) => json!({
+            "type": "map", "keyType": delta_type(key)?, "valueType": delta_type(value)?, "valueContainsNull": true,
+        }),
+        (DataType::Int8, _) => "byte".into(),
+        (DataType::Int16, _) => "short".into(),
+        (DataType::Int32, _) => "integer".into(),
+        (DataType::Int64, _) => "long".into(),
+        (DataType::Timestamp(_, None), _) => "timestamp_ntz".into(),
+        (DataType::Timestamp(..), _) => "timestamp".into(),
+        (same, _) => lakelet_core::types::hive_type_name(same).into(),
+    })
+}
+
+/// The reverse of [`create`].
+pub(crate) fn definition_of(table: &Snapshot) -> Result<TableDefinition> {
+    let mut definition = TableDefinition::default();
+    for column in table.kernel.schema().fields() {
+        let comment = match column.metadata.get("comment") {
+            Some(MetadataValue::String(text)) => Some(text.as_str()),
+            _ => None,
+        };
+        definition.add_column(&logical_field(column)?, comment)?;
+    }
+    let key = |column: &usize| Partitioning::by(table.schema.arrow.field(*column).name());
+    definition.partitioning = table.schema.partition_columns.iter().map(key).collect();
+    definition.properties.extend(table.properties().clone());
+    let comment = table.metadata["description"].as_str();
+    definition
+        .properties
+        .extend(comment.map(|text| ("comment".into(), text.into())));
+    Ok(definition)
+}

@@ -1,0 +1,68 @@
+//! Sums a log up in one Parquet file. The kernel works out the rows, and no log file is deleted.
+
+use delta_kernel::engine::arrow_data::EngineDataArrowExt;
+use delta_kernel::{DeltaResult, Engine, Version};
+use deltalake::parquet::arrow::ArrowWriter;
+use deltalake::parquet::arrow::arrow_writer::ArrowWriterOptions;
+use deltalake::parquet::basic::Compression;
+use deltalake::parquet::file::properties::WriterProperties;
+use lakelet_core::Result;
+use lakelet_core::storage::{Location, Storage};
+use serde_json::json;
+
+use crate::engine;
+use crate::log::{LAST_CHECKPOINT, Log};
+use crate::snapshot::Snapshot;
+
+const USUAL_INTERVAL: Version = 10;
+
+pub(super) fn is_due(table: &Snapshot, version: Version) -> bool {
+    let interval = table
+        .property("delta.checkpointInterval")
+        .and_then(|it| it.parse().ok());
+    version.is_multiple_of(interval.unwrap_or(USUAL_INTERVAL))
+}
+
+pub(super) async fn write(storage: &Storage, root: &Location, version: Version) -> Result<()> {
+    let log = Log::list(storage, root.clone()).await?;
+    let (table, segment) = (Snapshot::load(&log, version).await?, log.segment(version)?);
+    if segment.commits.is_empty() {
+        return Ok(());
+    }
+    let (bytes, actions) = engine::run(&segment, move |engine| encode(&table, engine)).await?;
+    let file = segment
+        .folder
+        .join(&format!("{version:020}.checkpoint.parquet"))?;
+    storage.put(&file, bytes.into()).await?;
+    let hint = json!({"version": version, "size": actions}).to_string();
+    storage
+        .put(&segment.folder.join(LAST_CHECKPOINT)?, hint.into())
+        .await
+}
+
+/// Also counts the actions.
+fn encode(table: &Snapshot, engine: &dyn Engine) -> DeltaResult<(Vec<u8>, usize)> {
+    let checkpoint = table.kernel.clone().create_checkpoint_writer(engine)?;
+    let (mut writer, mut actions) = (None, 0);
+    for batch in checkpoint.checkpoint_data(engine)? {
+        let batch = batch?.apply_selection_vector()?.try_into_record_batch()?;
+        let writer = match &mut writer {
+            Some(writer) => writer,
+            none => {
+                let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+                let options = ArrowWriterOptions::new().with_properties(properties.build());
+                let options = options.with_skip_arrow_metadata(true);
+                none.insert(ArrowWriter::try_new_with_options(
+                    Vec::new(),
+                    batch.schema(),
+                    options,
+                )?)
+            }
+        };
+        writer.write(&batch)?;
+        actions += batch.num_rows();
+    }
+    let writer =
+        writer.ok_or_else(|| delta_kernel::Error::missing_data("the log has no actions"))?;
+    Ok((writer.into_inner()?, actions))
+}

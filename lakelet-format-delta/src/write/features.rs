@@ -1,0 +1,90 @@
+//! Which tables Lakelet can write.
+//!
+//! Protocols list features that a table never came to use, so most are judged by their use.
+
+use lakelet_core::{Error, Result};
+use serde_json::Value;
+
+use crate::snapshot::Snapshot;
+
+const HIGHEST_WRITER_VERSION: i64 = 7;
+
+/// Those that ask nothing of a write that adds and removes whole files, or that ours honour.
+const HONOURED: [&str; 16] = [
+    "appendOnly",
+    "changeDataFeed",
+    "checkConstraints",
+    "columnMapping",
+    "deletionVectors",
+    "domainMetadata",
+    "inCommitTimestamp",
+    "timestampNtz",
+    "timestampWithoutTimezone",
+    "typeWidening",
+    "typeWidening-preview",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantShredding",
+    "variantType",
+    "variantType-preview",
+];
+
+/// Those that matter only where a column has metadata whose key starts so.
+const OF_COLUMNS: [(&str, &str); 4] = [
+    ("allowColumnDefaults", "CURRENT_DEFAULT"),
+    ("generatedColumns", "delta.generationExpression"),
+    ("identityColumns", "delta.identity."),
+    ("invariants", "delta.invariants"),
+];
+
+pub(super) fn check(table: &Snapshot) -> Result<()> {
+    let version = table.protocol["minWriterVersion"].as_i64().unwrap_or(0);
+    if version > HIGHEST_WRITER_VERSION {
+        return Err(Error::unsupported(format!(
+            "it needs Delta writer version {version}, and the highest supported is {HIGHEST_WRITER_VERSION}"
+        )));
+    }
+    let listed = table.protocol["writerFeatures"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let is_unknown =
+        |name: &&str| !HONOURED.contains(name) && OF_COLUMNS.iter().all(|it| it.0 != *name);
+    let mut needed = Vec::from_iter(listed.filter_map(Value::as_str).filter(is_unknown));
+
+    let schema = table.metadata["schemaString"].as_str().unwrap_or_default();
+    let schema = serde_json::from_str(schema).map_err(Error::corrupt)?;
+    needed.extend(
+        OF_COLUMNS
+            .iter()
+            .filter(|it| has_metadata(&schema, it.1))
+            .map(|it| it.0),
+    );
+    let has_constraint = table
+        .properties()
+        .keys()
+        .any(|key| key.starts_with("delta.constraints."));
+    needed.extend(has_constraint.then_some("checkConstraints"));
+    match needed.is_empty() {
+        true => Ok(()),
+        false => Err(Error::unsupported(format!(
+            "it needs Delta writer features that are not supported: `{}`",
+            needed.join("`, `")
+        ))),
+    }
+}
+
+fn has_metadata(json: &Value, prefix: &str) -> bool {
+    match json {
+        Value::Array(items) => items.iter().any(|item| has_metadata(item, prefix)),
+        Value::Object(members) => {
+            let mut keys = json["metadata"]
+                .as_object()
+                .into_iter()
+                .flat_map(|it| it.keys());
+            keys.any(|key| key.starts_with(prefix))
+                || members.values().any(|it| has_metadata(it, prefix))
+        }
+        _ => false,
+    }
+}
