@@ -14,6 +14,8 @@ use crate::schema::Schema;
 use crate::snapshot::Snapshot;
 
 const MAIN: &str = "main";
+/// The file in the snapshot folder that hints at the latest id.
+pub(crate) const LATEST: &str = "LATEST";
 
 /// A branch as one statement sees it. Its folders are listed once, and their files read on demand.
 #[derive(Debug)]
@@ -62,7 +64,7 @@ impl Branch {
             schemas: numbered(&schema_files, "schema-"),
             snapshots: numbered(&snapshot_files, "snapshot-"),
         };
-        if let Some(hint) = snapshot_files.get("LATEST") {
+        if let Some(hint) = snapshot_files.get(LATEST) {
             branch.check_latest(hint).await?;
         }
         let exists = !branch.schemas.is_empty() || !branch.snapshots.is_empty();

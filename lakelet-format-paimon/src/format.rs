@@ -6,12 +6,13 @@ use async_trait::async_trait;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::storage::Location;
+use lakelet_core::write::Draft;
 use lakelet_core::{Error, Result};
 
 use crate::branch::Branch;
 use crate::record::{self, LOCATION_PROPERTY, STORAGE_HANDLER};
 use crate::table::PaimonTable;
-use crate::travel;
+use crate::{creation, travel};
 
 #[derive(Debug)]
 pub(crate) struct PaimonFormat;
@@ -32,7 +33,7 @@ impl TableFormat for PaimonFormat {
             .location(&record)
             .ok_or_else(|| Error::invalid("its record has no location"))?;
         let main = Branch::main(context.storage(), Location::parse(&location)?).await?;
-        Ok(Arc::new(PaimonTable::new(context, main)))
+        Ok(Arc::new(PaimonTable::new(context, record, main)))
     }
 
     fn location(&self, record: &TableRecord) -> Option<String> {
@@ -57,6 +58,23 @@ impl TableFormat for PaimonFormat {
         context: TableContext,
     ) -> Result<TableRecord> {
         record::of_existing_table(definition, context.storage()).await
+    }
+
+    fn chosen_location(&self, definition: &TableDefinition) -> Result<Option<Location>> {
+        record::root_of(definition)
+    }
+
+    fn schema_folder(&self, schema: &str) -> String {
+        format!("{schema}.db")
+    }
+
+    async fn create(
+        &self,
+        definition: TableDefinition,
+        context: TableContext,
+        draft: &Draft,
+    ) -> Result<TableRecord> {
+        creation::create(definition, context.storage(), draft).await
     }
 
     fn settings(&self) -> &'static [&'static str] {

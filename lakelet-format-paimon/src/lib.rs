@@ -1,4 +1,4 @@
-//! Reads Apache Paimon tables.
+//! Reads and writes Apache Paimon tables.
 //!
 //! Linking this crate registers the table format `paimon`. A query passes through its modules in
 //! this order: `format` claims the record, `branch` lists the schemas and snapshots, `travel` picks
@@ -6,8 +6,11 @@
 //!
 //! Files that need no merging are read by Lakelet's shared scan, and the others by the library. The
 //! library touches no storage itself: `io` hands it every file, checked and cached.
+//!
+//! `creation` makes new tables, and `write` adds snapshots.
 
 mod branch;
+mod creation;
 mod error;
 mod format;
 mod io;
@@ -21,6 +24,7 @@ mod table;
 mod travel;
 mod values;
 mod version;
+mod write;
 
 use lakelet_core::plugin::FormatPlugin;
 

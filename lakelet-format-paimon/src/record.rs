@@ -1,6 +1,6 @@
 //! The metastore record of a table, as Paimon's own Hive catalog writes it.
 
-use lakelet_core::format::TableDefinition;
+use lakelet_core::format::{Partitioning, TableDefinition};
 use lakelet_core::metastore::{Column, TableRecord};
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Error, Result};
@@ -29,14 +29,19 @@ pub(crate) async fn of_existing_table(
     let schema = Branch::main(storage, root).await?.latest_schema().await?;
     let schema = &schema.table;
     check_listed_columns(&definition, schema)?;
+    Ok(of(definition, schema))
+}
 
-    let keys = match options::is_on(schema, "metastore.partitioned-table") {
-        true => schema.partition_fields(),
+pub(crate) fn of(mut definition: TableDefinition, schema: &TableSchema) -> TableRecord {
+    definition.columns = schema.fields().iter().map(column).collect();
+    definition.partitioning = match options::is_on(schema, "metastore.partitioned-table") {
+        true => schema
+            .partition_keys()
+            .iter()
+            .map(Partitioning::by)
+            .collect(),
         false => Vec::new(),
     };
-    let data_fields = schema.fields().iter().filter(|field| !keys.contains(field));
-    definition.columns = data_fields.map(column).collect();
-    definition.partition_columns = keys.iter().map(column).collect();
     definition.storage_handler = Some(STORAGE_HANDLER.into());
     definition.input_format = Some(INPUT_FORMAT.into());
     definition.output_format = Some(OUTPUT_FORMAT.into());
@@ -48,10 +53,10 @@ pub(crate) async fn of_existing_table(
     if let Some(comment) = schema.comment().filter(|comment| !comment.is_empty()) {
         parameters.entry("comment".into()).or_insert(comment.into());
     }
-    Ok(record)
+    record
 }
 
-fn check_clauses(definition: &TableDefinition) -> Result<()> {
+pub(crate) fn check_clauses(definition: &TableDefinition) -> Result<()> {
     let is_other = |given: &Option<String>, ours| given.as_ref().is_some_and(|given| given != ours);
     if is_other(&definition.format, "paimon")
         || is_other(&definition.storage_handler, STORAGE_HANDLER)
@@ -66,28 +71,38 @@ fn check_clauses(definition: &TableDefinition) -> Result<()> {
     }
     // Paimon reads its options from the table's schema file, so in the record they would do nothing.
     match (definition.properties.keys()).find(|key| key.starts_with("scan.") || *key == "branch") {
-        Some(key) => Err(Error::unsupported(format!(
-            "`{key}` cannot be set on a registered table"
-        ))
-        .with_help("choose a version with AS OF, or with SET paimon.scan.snapshot-id")),
+        Some(key) => Err(
+            Error::unsupported(format!("`{key}` cannot be set on a table"))
+                .with_help("choose a version with AS OF, or with SET paimon.scan.snapshot-id"),
+        ),
         None => Ok(()),
     }
 }
 
+/// The table's folder, if the statement names one.
+pub(crate) fn root_of(definition: &TableDefinition) -> Result<Option<Location>> {
+    match (definition.properties.iter())
+        .find(|(key, _)| key.eq_ignore_ascii_case(LOCATION_PROPERTY))
+    {
+        Some((_, path)) => Location::from_user(path).map(Some),
+        None => Ok(definition.location.clone()),
+    }
+}
+
 /// The table's folder. The definition is left with that as its absolute location.
-fn settle_location(definition: &mut TableDefinition) -> Result<Location> {
+pub(crate) fn settle_location(definition: &mut TableDefinition) -> Result<Location> {
+    let root = root_of(definition)?.ok_or_else(|| {
+        Error::invalid(
+            "a Paimon table needs a column list, a query, a `location` or `paimon_location`",
+        )
+    })?;
     let mut properties = definition.properties.iter_mut();
     if let Some((_, path)) = properties.find(|(key, _)| key.eq_ignore_ascii_case(LOCATION_PROPERTY))
     {
-        let root = Location::from_user(path)?;
         *path = root.to_string();
-        definition.location.get_or_insert_with(|| root.clone());
-        return Ok(root);
     }
-    definition.location.clone().ok_or_else(|| {
-        Error::unsupported("a new Paimon table cannot be created")
-            .with_help("register an existing one by giving its `location` or `paimon_location`")
-    })
+    definition.location.get_or_insert_with(|| root.clone());
+    Ok(root)
 }
 
 fn check_listed_columns(definition: &TableDefinition, schema: &TableSchema) -> Result<()> {
@@ -96,24 +111,25 @@ fn check_listed_columns(definition: &TableDefinition, schema: &TableSchema) -> R
         let hive_type = hive_type.replace("withlocaltimezone", "");
         format!("{} {hive_type}", column.name).to_lowercase()
     };
-    let partition_columns = &definition.partition_columns;
-    let listed = definition.columns.iter().chain(partition_columns);
-    let mut listed: Vec<_> = listed.map(describe).collect();
+    let mut listed: Vec<_> = definition.columns.iter().map(describe).collect();
     let actual = schema.fields().iter().map(|field| describe(&column(field)));
     let mut actual: Vec<_> = actual.collect();
     let summary = actual.join(", ");
     listed.sort();
     actual.sort();
 
-    let keys = schema.partition_keys().iter().map(|key| key.to_lowercase());
-    let same_keys = partition_columns.is_empty()
-        || keys.eq(partition_columns.iter().map(|key| key.name.to_lowercase()));
+    let agrees = |given: &[String], own: &[String]| {
+        given.is_empty() || given.join(",").to_lowercase() == own.join(",").to_lowercase()
+    };
+    let same_keys = agrees(&definition.partition_columns()?, schema.partition_keys())
+        && agrees(&definition.primary_key, schema.primary_keys());
     if listed.is_empty() || (listed == actual && same_keys) {
         return Ok(());
     }
     Err(Error::invalid(format!(
-        "the listed columns are not those of the table, which has ({summary}), partitioned by ({})",
-        schema.partition_keys().join(", ")
+        "the listed columns are not those of the table, which has ({summary}), partitioned by ({}), with the key ({})",
+        schema.partition_keys().join(", "),
+        schema.primary_keys().join(", ")
     ))
     .with_help("leave the column list out"))
 }
@@ -143,8 +159,8 @@ fn hive_type(data_type: &DataType) -> String {
         DataType::Char(_) | DataType::VarChar(_) | DataType::Time(_) => "string".into(),
         DataType::Binary(_) | DataType::VarBinary(_) | DataType::Blob(_) => "binary".into(),
         DataType::Date(_) => "date".into(),
-        // A Hive 2 metastore refuses `timestamp with local time zone`.
-        DataType::Timestamp(_) | DataType::LocalZonedTimestamp(_) => "timestamp".into(),
+        DataType::Timestamp(_) => "timestamp".into(),
+        DataType::LocalZonedTimestamp(_) => "timestamp with local time zone".into(),
         DataType::Array(array) => format!("array<{}>", hive_type(array.element_type())),
         DataType::Vector(vector) => format!("array<{}>", hive_type(vector.element_type())),
         DataType::Multiset(set) => format!("map<{},int>", hive_type(set.element_type())),
@@ -177,7 +193,10 @@ mod tests {
             (json!("VARCHAR(65536)"), "string"),
             (json!("TIME(3)"), "string"),
             (json!("BINARY(4)"), "binary"),
-            (json!("TIMESTAMP(6) WITH LOCAL TIME ZONE"), "timestamp"),
+            (
+                json!("TIMESTAMP(6) WITH LOCAL TIME ZONE"),
+                "timestamp with local time zone",
+            ),
             (
                 json!({"type": "MULTISET", "element": "DECIMAL(5, 2)"}),
                 "map<decimal(5,2),int>",

@@ -3,12 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Field, Schema as ArrowSchema, SchemaRef};
+use datafusion::arrow::datatypes::{
+    DataType as ArrowType, Field, Fields, Schema as ArrowSchema, SchemaRef,
+};
 use lakelet_core::scan::unreadable_column;
+use lakelet_core::types::{TextLimit, children};
 use lakelet_core::{Error, Result};
 use paimon::arrow::paimon_type_to_arrow;
 use paimon::spec::{DataField, DataType, TableSchema};
 use serde_json::{Map, Value, json};
+
+use crate::error::from_library;
 
 #[derive(Debug)]
 pub(crate) struct Schema {
@@ -88,6 +93,36 @@ impl Schema {
             None
         }
     }
+}
+
+/// A column as rows are written to it, with the lengths of its strings.
+pub(crate) fn writable_field(column: &DataField) -> Result<Field> {
+    let arrow_type = paimon_type_to_arrow(column.data_type()).map_err(from_library)?;
+    let field = Field::new(column.name(), arrow_type, column.data_type().is_nullable());
+    Ok(with_limits(&field, column.data_type()))
+}
+
+fn with_limits(field: &Field, of: &DataType) -> Field {
+    let limit = |length, is_fixed| TextLimit { length, is_fixed }.on(field.clone());
+    let inner = children(field.data_type()).iter().zip(parts(of));
+    let inner = Fields::from_iter(inner.map(|(field, of)| with_limits(field, of)));
+    let data_type = match (field.data_type(), of) {
+        (_, DataType::Char(text)) => return limit(text.length() as u32, true),
+        (_, DataType::VarChar(text)) if text.length() < i32::MAX as u32 => {
+            return limit(text.length(), false);
+        }
+        (ArrowType::Struct(_), DataType::Row(_)) => ArrowType::Struct(inner),
+        (ArrowType::List(_), _) => ArrowType::List(Arc::clone(&inner[0])),
+        (ArrowType::Map(entry, is_sorted), DataType::Map(_)) => {
+            let entry = entry
+                .as_ref()
+                .clone()
+                .with_data_type(ArrowType::Struct(inner));
+            ArrowType::Map(Arc::new(entry), *is_sorted)
+        }
+        (other, _) => other.clone(),
+    };
+    field.clone().with_data_type(data_type)
 }
 
 /// Whether a type, or any type inside it, passes a test.

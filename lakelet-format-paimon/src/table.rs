@@ -4,23 +4,31 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
-use lakelet_core::format::{Table, TableContext, TableVersion};
+use lakelet_core::format::{Table, TableContext, TableDefinition, TableVersion};
+use lakelet_core::metastore::TableRecord;
+use lakelet_core::write::TableWriter;
 use lakelet_core::{Error, Result};
 
 use crate::branch::Branch;
 use crate::travel::{self, Selector};
 use crate::version::Version;
-use crate::{metadata_tables, options, scan};
+use crate::write::PaimonWriter;
+use crate::{creation, metadata_tables, options, scan};
 
 #[derive(Debug)]
 pub(crate) struct PaimonTable {
     context: TableContext,
+    record: Arc<TableRecord>,
     main: Arc<Branch>,
 }
 
 impl PaimonTable {
-    pub(crate) fn new(context: TableContext, main: Arc<Branch>) -> Self {
-        Self { context, main }
+    pub(crate) fn new(context: TableContext, record: TableRecord, main: Arc<Branch>) -> Self {
+        Self {
+            context,
+            record: Arc::new(record),
+            main,
+        }
     }
 
     async fn selector(&self, clause: Option<&TableVersion>) -> Result<Option<Selector>> {
@@ -54,6 +62,19 @@ impl Table for PaimonTable {
         let schema = Arc::clone(&version.schema);
         let layers = [primary, Some(version), fallback].into_iter().flatten();
         scan::provider(&self.context, &schema, layers.map(Arc::new).collect()).await
+    }
+
+    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
+        let (context, record) = (self.context.clone(), Arc::clone(&self.record));
+        Ok(Box::new(PaimonWriter::new(
+            context,
+            record,
+            Version::latest(&self.main).await?,
+        )?))
+    }
+
+    async fn definition(&self) -> Result<TableDefinition> {
+        creation::definition_of(&self.main.latest_schema().await?.table)
     }
 
     fn metadata_table_names(&self) -> &'static [&'static str] {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lakelet_core::{Context, Error, Result};
 use paimon::DataSplit;
 use paimon::catalog::Identifier;
+use paimon::io::FileIO;
 use paimon::spec::{DataFileMeta, ManifestFileMeta, ManifestList, Predicate, TableSchema};
 
 use crate::branch::Branch;
@@ -70,28 +71,38 @@ impl Version {
     ) -> Result<paimon::Table> {
         let snapshot = (self.snapshot.as_ref())
             .ok_or_else(|| Error::internal("a table without a snapshot has no files to read"))?;
+        // By default a search of a global index misses the rows written since it was built.
+        let overrides = [&[("global-index.enabled", "false")], overrides].concat();
+        let table = self.unpinned_table(schema, files.file_io()?, &overrides);
+        Ok(table.copy_with_pinned_snapshot(&snapshot.commit))
+    }
+
+    /// The same, where the library finds the latest snapshot through `file_io`.
+    pub(crate) fn unpinned_table(
+        &self,
+        schema: &TableSchema,
+        file_io: FileIO,
+        overrides: &[(&str, &str)],
+    ) -> paimon::Table {
         let mut options: HashMap<_, _> = schema.options().clone();
         for key in travel::option_keys().chain(["scan.mode"]) {
             options.remove(key);
         }
-        // By default a search of a global index misses the rows written since it was built.
         // Sidecars would have the library read manifests in pieces, which are not cached.
-        let always = [
-            ("global-index.enabled", "false"),
-            ("manifest.sidecar.enabled", "false"),
-        ];
-        for (key, value) in always.iter().chain(overrides) {
+        for (key, value) in [("manifest.sidecar.enabled", "false")]
+            .iter()
+            .chain(overrides)
+        {
             options.insert((*key).to_owned(), (*value).to_owned());
         }
         let root = &self.branch.root;
-        let table = paimon::Table::new(
-            files.file_io()?,
+        paimon::Table::new(
+            file_io,
             Identifier::new("paimon", root.file_name()),
             root.to_string(),
             schema.copy_with_replaced_options(options),
             None,
-        );
-        Ok(table.copy_with_pinned_snapshot(&snapshot.commit))
+        )
     }
 
     /// The manifests, from both of the snapshot's lists. Each is checked against its entry there

@@ -7,7 +7,7 @@ pub(crate) mod deletion_vectors;
 pub(crate) mod far_timestamps;
 mod manifests;
 mod old_avro;
-mod service;
+pub(crate) mod service;
 mod transcode;
 
 use std::collections::{HashMap, VecDeque};

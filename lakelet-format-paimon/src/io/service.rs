@@ -1,4 +1,4 @@
-//! A read-only OpenDAL service, which is the form in which the library takes storage.
+//! An OpenDAL service, which is the form in which the library takes storage.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
 use opendal_core::raw::{self, Service, ServiceInfo, oio};
 use opendal_core::{
-    BytesRange, Capability, EntryMode, ErrorKind, Metadata, OperationContext, Operator,
+    Buffer, BytesRange, Capability, EntryMode, ErrorKind, Metadata, OperationContext, Operator,
 };
 use paimon::io::{FileIO, FileIOBuilder, FileIOProvider};
 
@@ -19,11 +19,33 @@ type Reply<T> = opendal_core::Result<T>;
 
 /// Where the service gets files.
 #[async_trait]
-pub(super) trait Source: Debug + Send + Sync {
+pub(crate) trait Source: Debug + Send + Sync {
     async fn size(&self, file: &Location) -> Result<u64>;
 
     /// Exactly `length` bytes, or all up to the end.
     async fn read(&self, file: &Location, start: u64, length: Option<u64>) -> Result<Bytes>;
+
+    /// Whether the library may be told that the file does not exist.
+    fn lacks(&self, _file: &Location) -> bool {
+        false
+    }
+
+    /// The names in a folder, if the library may list it.
+    fn list(&self, _folder: &Location) -> Option<Vec<String>> {
+        None
+    }
+
+    fn create(&self, file: &Location) -> Result<Box<dyn Sink>> {
+        Err(Error::internal(format!("a read tried to write {file}")))
+    }
+}
+
+/// A file that is being written.
+#[async_trait]
+pub(crate) trait Sink: Send + Sync {
+    fn append(&mut self, bytes: &[u8]) -> Result<()>;
+
+    async fn close(self: Box<Self>) -> Result<()>;
 }
 
 /// These bytes, under any name.
@@ -43,7 +65,7 @@ impl Source for Bytes {
     }
 }
 
-pub(super) fn file_io(source: Arc<dyn Source>) -> Result<FileIO> {
+pub(crate) fn file_io(source: Arc<dyn Source>) -> Result<FileIO> {
     let builder = FileIOBuilder::new("lakelet").with_provider(Arc::new(Provider(source)));
     builder.build().map_err(from_library)
 }
@@ -59,8 +81,13 @@ impl FileIOProvider for Provider {
             source: Arc::clone(&self.0),
             file: Location::parse(path).map_err(for_library)?,
         };
+        let name = if self.0.list(&file.file).is_some() {
+            ""
+        } else {
+            "file"
+        };
         let operator = Operator::from_parts(OperationContext::default(), Arc::new(file));
-        Ok((operator, "file".into()))
+        Ok((operator, name.into()))
     }
 }
 
@@ -81,11 +108,50 @@ impl oio::StreamRead for OneFile {
     }
 }
 
+/// A statement that fails deletes all that it wrote, so the library need not.
+impl oio::OneShotDelete for OneFile {
+    async fn delete_once(&self, _: String, _: raw::OpDelete) -> Reply<()> {
+        Ok(())
+    }
+}
+
+/// `None` once it is closed.
+struct Writer(Option<Box<dyn Sink>>);
+
+impl oio::Write for Writer {
+    async fn write(&mut self, mut buffer: Buffer) -> Reply<()> {
+        let Some(sink) = &mut self.0 else {
+            return unsupported();
+        };
+        Iterator::try_for_each(&mut buffer, |bytes| sink.append(&bytes)).map_err(for_library)
+    }
+
+    async fn close(&mut self) -> Reply<Metadata> {
+        if let Some(sink) = self.0.take() {
+            sink.close().await.map_err(for_library)?;
+        }
+        Ok(Metadata::new(EntryMode::FILE))
+    }
+
+    async fn abort(&mut self) -> Reply<()> {
+        self.0 = None;
+        Ok(())
+    }
+}
+
+struct Names(Vec<String>);
+
+impl oio::List for Names {
+    async fn next(&mut self) -> Reply<Option<oio::Entry>> {
+        Ok((self.0.pop()).map(|name| oio::Entry::with(name, Metadata::new(EntryMode::FILE))))
+    }
+}
+
 impl Service for OneFile {
     type Reader = oio::StreamReader<Self>;
-    type Writer = ();
-    type Lister = ();
-    type Deleter = ();
+    type Writer = Writer;
+    type Lister = Names;
+    type Deleter = oio::OneShotDeleter<Self>;
     type Copier = ();
 
     fn info(&self) -> ServiceInfo {
@@ -96,11 +162,21 @@ impl Service for OneFile {
         Capability {
             read: true,
             stat: true,
+            write: true,
+            write_can_multi: true,
+            list: true,
+            delete: true,
             ..Capability::default()
         }
     }
 
     async fn stat(&self, _: &OperationContext, _: &str, _: raw::OpStat) -> Reply<raw::RpStat> {
+        if self.source.lacks(&self.file) {
+            return Err(opendal_core::Error::new(
+                ErrorKind::NotFound,
+                "there is no such file",
+            ));
+        }
         let size = self.source.size(&self.file).await.map_err(for_library)?;
         let metadata = Metadata::new(EntryMode::FILE).with_content_length(size);
         Ok(raw::RpStat::new(metadata))
@@ -110,16 +186,18 @@ impl Service for OneFile {
         Ok(oio::StreamReader::new(self.clone()))
     }
 
-    fn write(&self, _: &OperationContext, _: &str, _: raw::OpWrite) -> Reply<()> {
-        unsupported()
+    fn write(&self, _: &OperationContext, _: &str, _: raw::OpWrite) -> Reply<Writer> {
+        Ok(Writer(Some(
+            self.source.create(&self.file).map_err(for_library)?,
+        )))
     }
 
-    fn delete(&self, _: &OperationContext) -> Reply<()> {
-        unsupported()
+    fn delete(&self, _: &OperationContext) -> Reply<Self::Deleter> {
+        Ok(oio::OneShotDeleter::new(self.clone()))
     }
 
-    fn list(&self, _: &OperationContext, _: &str, _: raw::OpList) -> Reply<()> {
-        unsupported()
+    fn list(&self, _: &OperationContext, _: &str, _: raw::OpList) -> Reply<Names> {
+        (self.source.list(&self.file)).map_or_else(unsupported, |names| Ok(Names(names)))
     }
 
     fn copy(
@@ -139,7 +217,8 @@ impl Service for OneFile {
         _: &str,
         _: raw::OpCreateDir,
     ) -> Reply<raw::RpCreateDir> {
-        unsupported()
+        // A file brings its folders with it.
+        Ok(raw::RpCreateDir::default())
     }
 
     async fn rename(
@@ -163,7 +242,7 @@ impl Service for OneFile {
 }
 
 fn unsupported<T>() -> Reply<T> {
-    let problem = "only reading is supported";
+    let problem = "Lakelet does not give the library this operation";
     Err(opendal_core::Error::new(ErrorKind::Unsupported, problem))
 }
 

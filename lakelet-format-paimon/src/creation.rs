@@ -1,0 +1,155 @@
+//! Writes the first schema of a new table, and describes a table as CREATE TABLE would.
+
+use datafusion::arrow::datatypes::{DataType, Field};
+use lakelet_core::format::{Partitioning, TableDefinition};
+use lakelet_core::metastore::TableRecord;
+use lakelet_core::storage::Storage;
+use lakelet_core::types::{TextLimit, children};
+use lakelet_core::write::Draft;
+use lakelet_core::{Error, Result};
+use paimon::spec::{Schema, TableSchema};
+use serde_json::{Value, json};
+
+use crate::error::from_library;
+use crate::schema::writable_field;
+use crate::{options, record};
+
+/// The length of STRING and BYTES.
+const GREATEST_LENGTH: i32 = i32::MAX;
+
+pub(crate) async fn create(
+    mut definition: TableDefinition,
+    storage: &Storage,
+    draft: &Draft,
+) -> Result<TableRecord> {
+    record::check_clauses(&definition)?;
+    let root = record::settle_location(&mut definition)?;
+    // As in Hive, a column list may also describe a table that exists.
+    if !storage
+        .list(&root.join("schema")?)
+        .await
+        .unwrap_or_default()
+        .is_empty()
+    {
+        return record::of_existing_table(definition, storage).await;
+    }
+    let schema = first_schema(&definition)?;
+    options::check(&schema)?;
+    storage.require_empty(&root).await?;
+    let mut json = serde_json::to_value(&schema).map_err(Error::internal)?;
+    // Readers ignore it. It tells this file from the same schema, written in the same millisecond.
+    json["uuid"] = uuid::Uuid::new_v4().to_string().into();
+    match draft
+        .put_if_absent(&root.join("schema/schema-0")?, format!("{json:#}"))
+        .await?
+    {
+        true => Ok(record::of(definition, &schema)),
+        false => Err(Error::invalid(format!(
+            "another writer has just created a table at {root}"
+        ))),
+    }
+}
+
+fn first_schema(definition: &TableDefinition) -> Result<TableSchema> {
+    let mut options = definition.properties.clone();
+    options.retain(|key, _| !key.eq_ignore_ascii_case(record::LOCATION_PROPERTY));
+    let comment = options.remove("comment");
+    // Older versions take ORC where none is named.
+    options
+        .entry("file.format".into())
+        .or_insert("parquet".into());
+    if !definition.primary_key.is_empty() || options.contains_key("primary-key") {
+        // Paimon's own default, dynamic buckets, allows only one writer at a time.
+        options.entry("bucket".into()).or_insert("1".into());
+    }
+    if let Some(count) = options
+        .get("bucket")
+        .filter(|it| !it.parse().is_ok_and(|it: i32| it >= -2 && it != 0))
+    {
+        return Err(Error::invalid(format!("`bucket` cannot be '{count}'"))
+            .with_help("it takes a number of buckets"));
+    }
+
+    let mut schema = Schema::builder()
+        .partition_keys(definition.partition_columns()?)
+        .primary_key(&definition.primary_key)
+        .options(options)
+        .comment(comment);
+    for (field, column) in definition.fields()?.iter().zip(&definition.columns) {
+        let data_type = serde_json::from_value::<paimon::spec::DataType>(paimon_type(field));
+        let data_type = data_type
+            .map_err(Error::internal)?
+            .copy_with_nullable(field.is_nullable());
+        schema = schema.column_with_description(
+            field.name(),
+            data_type.map_err(from_library)?,
+            column.comment.clone(),
+        );
+    }
+    let schema = schema
+        .build()
+        .map_err(|error| Error::invalid(from_library(error).summary()))?;
+    let schema = TableSchema::new(0, &schema);
+    let has_no_folders = |key: &&paimon::spec::DataField| {
+        let data_type = writable_field(key).map_or(DataType::Null, |it| it.data_type().clone());
+        data_type.is_floating() || data_type.is_nested() || data_type == DataType::Binary
+    };
+    match schema.partition_fields().iter().find(has_no_folders) {
+        Some(key) => Err(Error::unsupported(format!(
+            "the type of partition column `{}` is not supported",
+            key.name()
+        ))),
+        None => Ok(schema),
+    }
+}
+
+/// As a schema file spells it. The library numbers the fields of rows.
+fn paimon_type(field: &Field) -> Value {
+    match (field.data_type(), children(field.data_type())) {
+        (DataType::Struct(_), fields) => {
+            let member = |(id, it): (usize, &Field)| json!({"id": id, "name": it.name(), "type": paimon_type(it)});
+            json!({"type": "ROW", "fields": Vec::from_iter(fields.iter().map(AsRef::as_ref).enumerate().map(member))})
+        }
+        (_, [element]) => json!({"type": "ARRAY", "element": paimon_type(element)}),
+        (_, [key, value]) => {
+            json!({"type": "MAP", "key": paimon_type(key), "value": paimon_type(value)})
+        }
+        (DataType::Utf8, _) => match TextLimit::of(field) {
+            Some(limit) => limit.to_string().to_uppercase().into(),
+            None => format!("VARCHAR({GREATEST_LENGTH})").into(),
+        },
+        (DataType::Binary, _) => format!("VARBINARY({GREATEST_LENGTH})").into(),
+        (DataType::Timestamp(_, None), _) => "TIMESTAMP(6)".into(),
+        (DataType::Timestamp(..), _) => "TIMESTAMP(6) WITH LOCAL TIME ZONE".into(),
+        (DataType::Decimal128(precision, scale), _) => {
+            format!("DECIMAL({precision}, {scale})").into()
+        }
+        (same, _) => lakelet_core::types::hive_type_name(same)
+            .to_uppercase()
+            .into(),
+    }
+}
+
+/// The reverse of [`create`].
+pub(crate) fn definition_of(schema: &TableSchema) -> Result<TableDefinition> {
+    let mut definition = TableDefinition::default();
+    for field in schema.fields() {
+        definition.add_column(&writable_field(field)?, field.description())?;
+    }
+    definition.primary_key = schema.primary_keys().to_vec();
+    definition.partitioning = schema
+        .partition_keys()
+        .iter()
+        .map(Partitioning::by)
+        .collect();
+    definition.properties.extend(schema.options().clone());
+    definition.properties.remove("path");
+    if !definition.primary_key.is_empty() {
+        (definition.properties).insert("bucket".into(), schema.core_options().bucket().to_string());
+    }
+    let comment = schema.comment().filter(|comment| !comment.is_empty());
+    definition
+        .properties
+        .extend(comment.map(|text| ("comment".into(), text.into())));
+    Ok(definition)
+}

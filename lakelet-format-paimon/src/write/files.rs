@@ -1,0 +1,210 @@
+//! The files that the library sees while it writes.
+//!
+//! Its `snapshot` folder is frozen at one version, and the snapshot that it writes there is caught
+//! instead of stored. All else that it writes goes through the statement's draft.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use lakelet_core::storage::Location;
+use lakelet_core::write::{Draft, NewFile};
+use lakelet_core::{Error, Result};
+use paimon::spec::DataFileMeta;
+use parking_lot::Mutex;
+
+use super::key_columns;
+use crate::branch::{Branch, LATEST};
+use crate::io::LibraryFiles;
+use crate::io::service::{Sink, Source};
+use crate::version::Version;
+
+#[derive(Debug)]
+pub(super) struct DraftFiles {
+    branch: Arc<Branch>,
+    stored: LibraryFiles,
+    schema_id: i64,
+    /// The primary key, less the partition columns.
+    keys: Vec<String>,
+    draft: Draft,
+    proposal: Arc<Mutex<Option<Vec<u8>>>>,
+    /// By name, for the files that were stored with more in them than the library wrote.
+    sizes: Arc<Mutex<HashMap<String, usize>>>,
+}
+
+impl DraftFiles {
+    pub(super) fn new(version: &Version, draft: Draft) -> Self {
+        Self {
+            branch: Arc::clone(&version.branch),
+            stored: version.files.clone(),
+            schema_id: version.schema.table.id(),
+            keys: version.schema.table.trimmed_primary_keys(),
+            draft,
+            proposal: Arc::default(),
+            sizes: Arc::default(),
+        }
+    }
+
+    pub(super) fn correct_size(&self, file: &mut DataFileMeta) {
+        if let Some(size) = self.sizes.lock().get(&file.file_name) {
+            file.file_size = *size as i64;
+        }
+    }
+
+    /// The id that the proposed snapshot has.
+    pub(super) fn next_id(&self) -> i64 {
+        self.latest_id().unwrap_or(0) + 1
+    }
+
+    /// `None` if the library found nothing to commit.
+    pub(super) fn take_proposal(&self) -> Option<Vec<u8>> {
+        self.proposal.lock().take()
+    }
+
+    fn latest_id(&self) -> Option<i64> {
+        self.branch.snapshot_ids().next_back()
+    }
+
+    fn in_snapshot_folder<'a>(&self, file: &'a Location) -> Option<&'a str> {
+        file.relative_to(&self.branch.root)?
+            .strip_prefix("snapshot/")
+    }
+
+    /// The files that are not served as they are to a reader.
+    async fn whole(&self, file: &Location) -> Result<Option<Bytes>> {
+        Ok(match self.in_snapshot_folder(file) {
+            Some(LATEST) => Some(self.latest_id().unwrap_or(0).to_string().into()),
+            Some(name) => {
+                let id = snapshot_id(name)
+                    .ok_or_else(|| Error::internal(format!("there is no {file}")))?;
+                Some(self.branch.snapshot(id).await?.json.to_string().into())
+            }
+            // A reader's are all of deletion vectors, and are checked as such. These may be of keys.
+            None if file.file_name().starts_with("index-")
+                && !file.file_name().starts_with("index-manifest") =>
+            {
+                Some(self.branch.storage.read(file).await?)
+            }
+            None => None,
+        })
+    }
+}
+
+fn snapshot_id(name: &str) -> Option<i64> {
+    name.strip_prefix("snapshot-")?.parse().ok()
+}
+
+#[async_trait]
+impl Source for DraftFiles {
+    async fn size(&self, file: &Location) -> Result<u64> {
+        match self.whole(file).await? {
+            Some(whole) => Ok(whole.len() as u64),
+            None => self.stored.size(file).await,
+        }
+    }
+
+    async fn read(&self, file: &Location, start: u64, length: Option<u64>) -> Result<Bytes> {
+        match self.whole(file).await? {
+            Some(whole) => whole.read(file, start, length).await,
+            None => self.stored.read(file, start, length).await,
+        }
+    }
+
+    fn lacks(&self, file: &Location) -> bool {
+        (self.in_snapshot_folder(file).and_then(snapshot_id)).is_some_and(|id| id >= self.next_id())
+    }
+
+    fn list(&self, folder: &Location) -> Option<Vec<String>> {
+        match folder.relative_to(&self.branch.root)? {
+            "snapshot" => Some(
+                self.branch
+                    .snapshot_ids()
+                    .map(|id| format!("snapshot-{id}"))
+                    .collect(),
+            ),
+            "schema" => Some(vec![format!("schema-{}", self.schema_id)]),
+            _ => None,
+        }
+    }
+
+    fn create(&self, file: &Location) -> Result<Box<dyn Sink>> {
+        Ok(match self.in_snapshot_folder(file) {
+            Some(name) => Box::new(Caught {
+                bytes: Vec::new(),
+                // The others are a temporary copy of it, and the hint.
+                place: (snapshot_id(name) == Some(self.next_id()))
+                    .then(|| Arc::clone(&self.proposal)),
+            }),
+            None if !self.keys.is_empty() && file.file_name().ends_with(".parquet") => {
+                Box::new(Keyed {
+                    bytes: Vec::new(),
+                    keys: self.keys.clone(),
+                    location: file.clone(),
+                    draft: self.draft.clone(),
+                    sizes: Arc::clone(&self.sizes),
+                })
+            }
+            None => Box::new(Drafted(self.draft.create(file)?, self.draft.clone())),
+        })
+    }
+}
+
+struct Drafted(NewFile, Draft);
+
+#[async_trait]
+impl Sink for Drafted {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.0.append(bytes)
+    }
+
+    async fn close(self: Box<Self>) -> Result<()> {
+        self.1.publish(self.0).await
+    }
+}
+
+/// A data file of a table with a key. It is no larger than the library's buffer.
+struct Keyed {
+    bytes: Vec<u8>,
+    keys: Vec<String>,
+    location: Location,
+    draft: Draft,
+    sizes: Arc<Mutex<HashMap<String, usize>>>,
+}
+
+#[async_trait]
+impl Sink for Keyed {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.bytes.extend(bytes);
+        Ok(())
+    }
+
+    async fn close(self: Box<Self>) -> Result<()> {
+        let bytes = key_columns::add(&self.bytes.into(), &self.keys).map_err(Error::internal)?;
+        let name = self.location.file_name().to_owned();
+        self.sizes.lock().insert(name, bytes.len());
+        let mut file = self.draft.create(&self.location)?;
+        file.append(&bytes)?;
+        self.draft.publish(file).await
+    }
+}
+
+struct Caught {
+    bytes: Vec<u8>,
+    place: Option<Arc<Mutex<Option<Vec<u8>>>>>,
+}
+
+#[async_trait]
+impl Sink for Caught {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.bytes.extend(bytes);
+        Ok(())
+    }
+
+    async fn close(self: Box<Self>) -> Result<()> {
+        if let Some(place) = self.place {
+            *place.lock() = Some(self.bytes);
+        }
+        Ok(())
+    }
+}
