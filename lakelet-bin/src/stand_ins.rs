@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::{FormatPlugin, MetastorePlugin};
+use lakelet_core::write::Draft;
 use lakelet_core::{Error, Result};
 
 pub(crate) const HMS: MetastorePlugin = MetastorePlugin::left_out("hms")
@@ -153,6 +154,10 @@ impl TableFormat for StandIn {
     }
 
     async fn register(&self, _: TableDefinition, _: TableContext) -> Result<TableRecord> {
+        Err(self.refusal())
+    }
+
+    async fn create(&self, _: TableDefinition, _: TableContext, _: &Draft) -> Result<TableRecord> {
         Err(self.refusal())
     }
 }

@@ -1,116 +1,91 @@
-//! `lakelet demo`: example tables in the embedded catalog, and a join across them.
+//! `lakelet demo`: a table of each format in the embedded catalog, and a join across them.
 
-use std::io::Write;
-use std::path::Path;
+use lakelet_core::plugin;
 
-use lakelet_core::{Context, Error, Result};
-
-use super::output::{Output, StagedFile};
+use super::output::Output;
 use super::runner::Runner;
 use super::{Outcome, say};
 
-const CUSTOMERS: &str = "\
-1\tAda\tLondon
-2\tBjørn\tOslo
-3\tChen\t杭州
-4\tDiego\t\\N
-";
+struct Example {
+    name: &'static str,
+    format: &'static str,
+    /// What follows the name in its CREATE TABLE.
+    definition: &'static str,
+    rows: &'static str,
+}
 
-/// Each day's orders, as an id, a customer and an amount.
-const ORDERS: [(&str, &str); 3] = [
-    (
-        "2026-01-01",
-        "(1, 1, 120.00), (2, 2, 35.50), (3, 3, 410.25)",
-    ),
-    ("2026-01-02", "(4, 1, 18.99), (5, 4, 64.00)"),
-    ("2026-01-03", "(6, 3, 99.90), (7, 2, 250.00), (8, 1, 7.25)"),
+const EXAMPLES: [Example; 4] = [
+    Example {
+        name: "orders",
+        format: "iceberg",
+        definition: "(id BIGINT, customer_id INT, product_id INT, quantity INT, day DATE) PARTITIONED BY (day)",
+        rows: "(1, 1, 1, 2, '2026-01-01'), (2, 2, 2, 1, '2026-01-01'), (3, 3, 3, 1, '2026-01-01'),
+               (4, 1, 2, 3, '2026-01-02'), (5, 4, 1, 1, '2026-01-02'), (6, 3, 1, 5, '2026-01-03')",
+    },
+    Example {
+        name: "customers",
+        format: "paimon",
+        definition: "(id INT, name STRING, country STRING, PRIMARY KEY (id))",
+        rows: "(1, 'Ada', 'GB'), (2, 'Bjørn', 'NO'), (3, '陈', 'CN'), (4, 'Diego', NULL)",
+    },
+    Example {
+        name: "products",
+        format: "delta",
+        definition: "(id INT, name STRING, price DECIMAL(10,2))",
+        rows: "(1, 'paddle', 60.00), (2, 'dry bag', 35.50), (3, 'canoe', 410.25)",
+    },
+    Example {
+        name: "countries",
+        format: "hive",
+        definition: "(code STRING, name STRING)",
+        rows: "('CN', 'China'), ('GB', 'United Kingdom'), ('NO', 'Norway')",
+    },
 ];
 
 const JOIN: &str = "\
-SELECT c.name, c.city, count(*) AS orders, sum(o.amount) AS total
-FROM local.demo.orders o JOIN local.demo.customers c ON c.id = o.customer_id
-GROUP BY c.name, c.city
+SELECT c.name, n.name AS country, count(*) AS orders, sum(o.quantity * p.price) AS total
+FROM local.demo.orders o
+JOIN local.demo.customers c ON c.id = o.customer_id
+JOIN local.demo.products p ON p.id = o.product_id
+LEFT JOIN local.demo.countries n ON n.code = c.country
+GROUP BY c.name, n.name
 ORDER BY total DESC";
 
 const NEXT: &str = "
 Next, open the shell with `lakelet`, and try:
   USE local.demo;
   SHOW TABLES EXTENDED;
-  SELECT * FROM orders WHERE day = '2026-01-02';
   SELECT * FROM `orders$partitions`;
+  INSERT INTO customers VALUES (4, 'Diego', 'NO');
+  SELECT * FROM customers VERSION AS OF 1;
 Or query your own tables: lakelet thrift://HOST:9083";
 
-pub(super) fn run(data_dir: Option<&Path>, runner: &Runner, mut output: Output) -> Outcome {
-    let folder = data_dir.map(|dir| dir.join("demo")).ok_or_else(|| {
-        Error::config("there is no data folder for the demo").with_help("set LAKELET_HOME")
-    })?;
-    // First, so that a read-only catalog refuses before any file is written.
+pub(super) fn run(runner: &Runner, mut output: Output) -> Outcome {
     runner.run_quietly("CREATE SCHEMA IF NOT EXISTS local.demo", &mut output)?;
-    write_customers(&folder.join("customers"))?;
-    write_orders(&folder.join("orders"), runner)?;
-    for statement in registration(&folder)? {
+    say("The schema local.demo has these tables:");
+    for Example {
+        name,
+        format,
+        definition,
+        rows,
+    } in EXAMPLES
+    {
+        // A build that lacks the format still gets its table.
+        let mut built = plugin::formats().into_iter().map(|plugin| plugin.name());
+        let format = built.find(|name| *name == format).unwrap_or("hive");
+        let (definition, clause) = match format {
+            "hive" => (definition.replace(", PRIMARY KEY (id)", ""), "parquet"),
+            other => (definition.to_owned(), other),
+        };
+        let statement = format!(
+            "CREATE TABLE IF NOT EXISTS local.demo.{name} {definition} WITH (format = '{clause}') AS VALUES {rows}"
+        );
         runner.run_quietly(&statement, &mut output)?;
+        say(format_args!("  {name:<10} {format}"));
     }
-
-    say(format_args!(
-        "The schema local.demo has two Hive tables, with their files in {}:\n  \
-         orders     Parquet, partitioned by day\n  \
-         customers  tab-separated text\n\n{JOIN};\n",
-        folder.display()
-    ));
+    say(format_args!("\n{JOIN};\n"));
     runner.run(JOIN, &mut output)?;
     output.commit()?;
     say(NEXT);
     Ok(())
-}
-
-fn write_customers(folder: &Path) -> Result<()> {
-    let path = folder.join("data.txt");
-    let write = || {
-        std::fs::create_dir_all(folder)?;
-        let mut file = StagedFile::create(&path)?;
-        file.write_all(CUSTOMERS.as_bytes())?;
-        file.commit()
-    };
-    write().context(|| format!("cannot write {}", path.display()))
-}
-
-fn write_orders(folder: &Path, runner: &Runner) -> Outcome {
-    for (day, rows) in ORDERS {
-        let folder = folder.join(format!("day={day}"));
-        std::fs::create_dir_all(&folder)
-            .context(|| format!("cannot create {}", folder.display()))?;
-        let query = format!(
-            "SELECT id, CAST(customer AS INT) AS customer_id, CAST(amount AS DECIMAL(10,2)) AS amount
-             FROM (VALUES {rows}) AS o (id, customer, amount)"
-        );
-        let mut file = Output::open(Some(&folder.join("data.parquet")), None)?;
-        runner.run_quietly(&query, &mut file)?;
-        file.commit()?;
-    }
-    Ok(())
-}
-
-fn registration(folder: &Path) -> Result<[String; 3]> {
-    let customers = literal(&folder.join("customers"))?;
-    let orders = literal(&folder.join("orders"))?;
-    Ok([
-        format!(
-            r"CREATE EXTERNAL TABLE IF NOT EXISTS local.demo.customers (id INT, name STRING, city STRING)
-              ROW FORMAT DELIMITED FIELDS TERMINATED BY '\t' STORED AS TEXTFILE LOCATION {customers}"
-        ),
-        format!(
-            "CREATE EXTERNAL TABLE IF NOT EXISTS local.demo.orders
-             (id BIGINT, customer_id INT, amount DECIMAL(10,2))
-             PARTITIONED BY (day DATE) STORED AS PARQUET LOCATION {orders}"
-        ),
-        "MSCK REPAIR TABLE local.demo.orders".into(),
-    ])
-}
-
-fn literal(path: &Path) -> Result<String> {
-    let text = path
-        .to_str()
-        .ok_or_else(|| Error::invalid(format!("{} is not valid UTF-8", path.display())))?;
-    Ok(format!("'{}'", text.replace('\'', "''")))
 }

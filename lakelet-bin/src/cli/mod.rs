@@ -59,7 +59,7 @@ fn run(arguments: &Arguments, signals: Signals) -> Outcome {
             config().map(|_| say("The configuration is valid."))
         }
         Some(Command::Doctor) => doctor::run(&runner()?, output()?),
-        Some(Command::Demo) => demo::run(config()?.data_dir(), &runner()?, output()?),
+        Some(Command::Demo) => demo::run(&runner()?, output()?),
         None if arguments.scripts.is_empty() && std::io::stdin().is_terminal() => {
             if arguments.output.is_some() {
                 let error = Error::config("the shell cannot write to --output");

@@ -63,7 +63,11 @@ impl Runner {
 
     fn stream(&self, statement: &str, output: &mut Output) -> Outcome {
         let _inside = self.handle.enter();
-        let Some(rows) = self.wait(self.session.execute(statement))? else {
+        let executed = self.wait(self.session.execute(statement));
+        if matches!(executed, Err(Stop::Interrupted(_))) {
+            (self.handle).block_on(self.signals.outlast(self.session.finish_writes()));
+        }
+        let Some(rows) = executed? else {
             return Ok(());
         };
         let mut result = output.begin(&rows.schema())?;

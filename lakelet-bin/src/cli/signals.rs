@@ -19,6 +19,7 @@ const GRACE: Duration = Duration::from_millis(500);
 pub(super) struct Signals {
     received: watch::Sender<Option<u8>>,
     survive_ctrl_c: Arc<AtomicBool>,
+    is_outlasting: Arc<AtomicBool>,
 }
 
 impl Signals {
@@ -27,6 +28,17 @@ impl Signals {
         let mut received = self.received.subscribe();
         let signal = received.wait_for(Option::is_some).await;
         Stop::Interrupted(signal.ok().and_then(|signal| *signal).unwrap_or(SIGINT))
+    }
+
+    /// Runs work that the signal must not cut short, such as a commit. Only another signal does.
+    pub(super) async fn outlast(&self, work: impl Future<Output = ()>) {
+        let mut received = self.received.subscribe();
+        self.is_outlasting.store(true, Ordering::Relaxed);
+        tokio::select! {
+            () = work => {}
+            _ = received.changed() => {}
+        }
+        self.is_outlasting.store(false, Ordering::Relaxed);
     }
 
     /// Forgets an earlier Ctrl-C. From now on Ctrl-C ends only the statement, not the program.
@@ -62,13 +74,20 @@ pub(super) fn supervise(work: impl FnOnce(Signals) -> Outcome + Send + 'static) 
                 break signal;
             }
         };
-        match tokio::time::timeout(GRACE, finished).await {
-            Ok(Ok(outcome)) => outcome,
-            _ => {
-                output::discard_staged_files();
-                Err(Stop::Interrupted(signal))
+        loop {
+            let was_outlasting = signals.is_outlasting.load(Ordering::Relaxed);
+            let ended = tokio::select! {
+                ended = tokio::time::timeout(GRACE, &mut finished) => ended,
+                _ = listener.next() => break,
+            };
+            match ended {
+                Ok(outcome) => return outcome.map_err(Error::internal)?,
+                Err(_) if was_outlasting || signals.is_outlasting.load(Ordering::Relaxed) => {}
+                Err(_) => break,
             }
         }
+        output::discard_staged_files();
+        Err(Stop::Interrupted(signal))
     })
 }
 

@@ -236,7 +236,7 @@ fn read_only_refuses_writes() {
     user.run(&["--read-only", "-c", "CREATE SCHEMA s"])
         .failed(1, &["read-only"]);
     user.run(&["demo", "--read-only"]).failed(1, &["read-only"]);
-    assert!(!user.path("demo").exists());
+    assert!(!user.path("warehouse").exists());
 }
 
 #[test]
@@ -334,16 +334,23 @@ fn config_check_connects_to_nothing() {
 #[test]
 fn the_demo_can_be_repeated_and_its_suggestions_work() {
     let user = User::new();
-    for _ in 0..2 {
+    // One suggestion gives Diego a country, which a second run must not undo.
+    for country in ["", "Norway"] {
         let done = user.run(&["demo", "--format", "csv"]);
         let (_, next) = done.stderr.split_once("and try:").unwrap();
         let (suggested, _) = next.rsplit_once(';').unwrap();
-        assert!(user.print("csv", suggested).contains("\nday=2026-01-02,1,"));
-        let expected = "name,city,orders,total\n\
-                        Chen,杭州,2,510.15\n\
-                        Bjørn,Oslo,2,285.50\n\
-                        Ada,London,3,146.24\n\
-                        Diego,,1,64.00\n";
+        let printed = user.print("csv", suggested);
+        assert!(printed.contains("\nday=2026-01-02,1,"), "{printed}");
+        for format in ["hive", "iceberg", "delta", "paimon"] {
+            assert!(printed.contains(&format!(",{format},")), "{printed}");
+        }
+        let expected = format!(
+            "name,country,orders,total\n\
+             陈,China,2,710.25\n\
+             Ada,United Kingdom,2,226.50\n\
+             Diego,{country},1,60.00\n\
+             Bjørn,Norway,1,35.50\n"
+        );
         assert_eq!(done.succeeded(), expected);
     }
 }

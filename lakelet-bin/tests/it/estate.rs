@@ -1,6 +1,6 @@
 //! Every kind of table in an old metastore gives its rows, or is refused by name.
 
-use lakelet_core::metastore::{Column, TableRecord};
+use lakelet_core::metastore::TableRecord;
 
 use crate::detection::real_records;
 use crate::lake::{FIXTURES, Lake};
@@ -161,24 +161,4 @@ async fn tables_that_only_look_like_plain_files_are_refused_by_name() {
         lake.store(&record).await;
         assert_refused(&lake, &record.name, cause).await;
     }
-}
-
-#[tokio::test]
-async fn a_managed_table_keeps_its_partitions() {
-    let lake = Lake::new();
-    let records = real_records(lake.path("warehouse").to_str().unwrap());
-    let mut records = records.into_iter().map(|(record, _)| record);
-    let mut managed = records
-        .find(|record| record.name == "spark_hive_text")
-        .unwrap();
-    managed.partition_keys = vec![Column::new("p", "int")];
-    lake.store(&managed).await;
-
-    lake.rows("ALTER TABLE spark_hive_text ADD PARTITION (p = 1)")
-        .await;
-    let error = lake
-        .error("ALTER TABLE spark_hive_text DROP PARTITION (p = 1)")
-        .await;
-    assert!(error.contains("it is a managed table"), "{error}");
-    assert_eq!(lake.rows("SHOW PARTITIONS spark_hive_text").await, ["p=1"]);
 }

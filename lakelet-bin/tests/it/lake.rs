@@ -1,11 +1,12 @@
 //! An engine with an embedded catalog and a scratch folder of its own.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use lakelet_core::config::CatalogOptions;
-use lakelet_core::metastore::TableRecord;
+use lakelet_core::metastore::{Metastore, TableRecord};
 use lakelet_core::storage::{RequestKind, RequestLog};
 use lakelet_core::{Config, Engine, Result, Session, split_statements};
 use tempfile::TempDir;
@@ -43,6 +44,15 @@ impl Lake {
         self.scratch.path().join(relative)
     }
 
+    /// The paths of the files below a folder in the scratch folder, which need not exist.
+    pub fn files(&self, relative: &str) -> Vec<String> {
+        let folder = Some(self.path(relative)).filter(|folder| folder.exists());
+        let files = folder.iter().flat_map(|folder| files_under(folder));
+        files
+            .map(|file| file.to_str().unwrap().to_owned())
+            .collect()
+    }
+
     /// Writes a file in the scratch folder.
     pub fn write(&self, relative: &str, contents: impl AsRef<[u8]>) {
         let path = self.path(relative);
@@ -52,14 +62,14 @@ impl Lake {
 
     /// Puts a record in the embedded catalog, as another engine would.
     pub async fn store(&self, record: &TableRecord) {
+        self.metastore().create_table(record).await.unwrap();
+    }
+
+    /// The embedded catalog.
+    pub fn metastore(&self) -> Arc<dyn Metastore> {
         let values = [("type".into(), "local".into())].into();
         let options = CatalogOptions::new("local", values, Some(self.path("home"))).unwrap();
-        options
-            .build_metastore()
-            .unwrap()
-            .create_table(record)
-            .await
-            .unwrap();
+        options.build_metastore().unwrap()
     }
 
     /// Copies a fixture such as `hive/text_types` to a path in the scratch folder, to be changed there.

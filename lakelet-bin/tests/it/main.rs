@@ -30,3 +30,4 @@ mod scan;
 mod slt;
 mod statements;
 mod views;
+mod write;

@@ -9,6 +9,10 @@
 //! - `VIEW writer name (column type, ...) key=value ...`, then a query: stores a view as `hive`,
 //!   `spark` or `trino` would. See [`view_record`].
 //! - `NOTICES`: a query for the notices of the record before it.
+//! - `FILES folder [ending ...]`: a query that counts the files below a folder in the scratch folder.
+//!
+//! A file that holds `${FORMAT}` runs once for each of [`FORMATS`], which `skipif` can name. In it,
+//! `${PLUGIN}` is that format's plugin, and `${SCHEMA_FOLDER}` its folder for the schema `default`.
 
 use std::path::Path;
 
@@ -17,6 +21,7 @@ use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 use crate::lake::{Lake, files_under};
 use crate::views::view_record;
+use crate::write::FORMATS;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_default_settings() {
@@ -51,19 +56,34 @@ async fn run_files(settings: &'static str) {
 
     let mut failures = Vec::new();
     for file in files {
-        let mut runner = Runner::new(async || {
-            let lake = Lake::new();
-            lake.rows(settings).await;
-            Ok(Database(lake))
-        });
-        for record in sqllogictest::parse_file(&file).unwrap() {
-            failures.extend(
-                runner
-                    .run_async(record)
-                    .await
-                    .err()
-                    .map(|error| error.display(false).to_string()),
-            );
+        let text = std::fs::read_to_string(&file).unwrap();
+        let formats = if text.contains("${FORMAT}") {
+            &FORMATS[..]
+        } else {
+            &[""]
+        };
+        for &format in formats {
+            let script = (text.replace("${FORMAT}", format))
+                .replace("${PLUGIN}", &format.replace("parquet", "hive"))
+                .replace(
+                    "${SCHEMA_FOLDER}",
+                    if format == "paimon" {
+                        "default.db"
+                    } else {
+                        "default"
+                    },
+                );
+            let mut runner = Runner::new(async || {
+                let lake = Lake::new();
+                lake.rows(settings).await;
+                Ok(Database(lake))
+            });
+            runner.add_label(format);
+            for record in sqllogictest::parse_with_name(&script, file.to_str().unwrap()).unwrap() {
+                if let Err(error) = runner.run_async(record).await {
+                    failures.push(format!("{format} {}", error.display(false)));
+                }
+            }
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
@@ -87,6 +107,11 @@ impl AsyncDB for Database {
         } else if let Some(view) = sql.strip_prefix("VIEW ") {
             lake.store(&view_record(view)).await;
             None
+        } else if let Some(arguments) = sql.strip_prefix("FILES ") {
+            let (folder, endings) = arguments.split_once(' ').unwrap_or((arguments, ""));
+            let mut files = lake.files(folder);
+            files.retain(|file| endings.split(' ').any(|ending| file.ends_with(ending)));
+            Some(vec![vec![files.len().to_string()]])
         } else if sql == "NOTICES" {
             Some(
                 notices

@@ -16,7 +16,7 @@ use datafusion::arrow::datatypes::Schema;
 use lakelet_core::{Error, Result};
 
 use self::destination::Destination;
-pub(super) use self::destination::{StagedFile, discard_staged_files};
+pub(super) use self::destination::discard_staged_files;
 use super::{Outcome, Stop, say};
 
 /// The formats that `--format` names.

@@ -5,6 +5,7 @@ mod damage;
 mod protocol;
 mod records;
 mod requests;
+mod writes;
 
 use std::path::PathBuf;
 

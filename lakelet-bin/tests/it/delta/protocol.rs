@@ -7,7 +7,7 @@ use serde_json::json;
 use super::*;
 
 /// Commits, as `version`, the first schema with its list of fields changed.
-fn alter(lake: &Lake, version: u64, change: impl FnOnce(&mut Value)) {
+pub(super) fn alter(lake: &Lake, version: u64, change: impl FnOnce(&mut Value)) {
     let mut metadata = action(lake, 0, "metaData");
     let schema = &mut metadata["metaData"]["schemaString"];
     edit_text(schema, |schema| change(&mut schema["fields"]));

@@ -1,5 +1,6 @@
 //! The Glue plugin against a double. Only `moto` reaches an emulator, and nothing reaches AWS.
 
+mod commits;
 mod credentials;
 mod double;
 mod faults;

@@ -9,6 +9,9 @@ use std::sync::{Arc, Mutex};
 
 use crate::lake::files_under;
 
+/// This bucket has OSS's way of creating a file only if it is absent. The others have none.
+pub const LIKE_OSS: &str = "like-oss";
+
 /// Small, so that listings come in pages.
 const KEYS_PER_PAGE: usize = 100;
 
@@ -154,6 +157,15 @@ impl S3 {
             return refusal(request, 404, "NoSuchBucket");
         } else if request.is_listing() {
             reply.body = listing(&bucket, &request.query).into();
+        } else if request.headers.contains_key("if-none-match") && bucket.ends_with(LIKE_OSS) {
+            return refusal(request, 501, "NotImplemented");
+        } else if request.headers.contains_key("x-oss-forbid-overwrite")
+            && bucket.ends_with(LIKE_OSS)
+            && file.exists()
+        {
+            return refusal(request, 409, "FileAlreadyExists");
+        } else if request.query.contains_key("delete") {
+            reply.body = delete(&bucket, str::from_utf8(sent).unwrap()).into();
         } else if request.method == "PUT" {
             std::fs::create_dir_all(file.parent().unwrap()).unwrap();
             std::fs::write(file, sent).unwrap();
@@ -189,6 +201,18 @@ fn refusal(request: &Request, status: u16, code: &str) -> Reply {
         headers: String::new(),
         body: format!("<Error><Code>{code}</Code>{details}</Error>").into(),
     }
+}
+
+fn delete(bucket: &std::path::Path, request: &str) -> String {
+    let deleted = request.split("<Key>").skip(1).map(|rest| {
+        let (key, _) = rest.split_once('<').unwrap();
+        let _ = std::fs::remove_file(bucket.join(key));
+        format!("<Deleted><Key>{key}</Key></Deleted>")
+    });
+    format!(
+        "<DeleteResult>{}</DeleteResult>",
+        String::from_iter(deleted)
+    )
 }
 
 fn listing(bucket: &std::path::Path, query: &HashMap<String, String>) -> String {

@@ -1,6 +1,7 @@
 //! Tables in an object store: secrets, faults, and how many requests a query makes.
 
-mod double;
+mod commits;
+pub mod double;
 mod faults;
 mod requests;
 mod secrets;
@@ -34,7 +35,7 @@ const ICEBERG: &str = "WITH (format = 'iceberg', allow_moved_paths = true, locat
                        metadata_location = '{}/metadata/latest.metadata.json')";
 
 /// A store whose buckets are the folders under `s3/` in the scratch folder, and a secret `main` for it.
-async fn lake_on_s3() -> (Lake, S3) {
+pub async fn lake_on_s3() -> (Lake, S3) {
     let lake = Lake::new();
     lake.write("s3/lake/_", "");
     let s3 = S3::serve(lake.path("s3"));
@@ -52,7 +53,7 @@ fn secret(name: &str, s3: &S3, more: &str) -> String {
 }
 
 /// Registers a table of numbers, one to a line.
-async fn numbers_at(lake: &Lake, name: &str, location: &str) {
+pub async fn numbers_at(lake: &Lake, name: &str, location: &str) {
     lake.rows(&format!(
         "CREATE EXTERNAL TABLE {name} (n INT) STORED AS TEXTFILE LOCATION '{location}'"
     ))

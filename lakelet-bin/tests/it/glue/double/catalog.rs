@@ -126,6 +126,16 @@ impl Catalog {
             // With all its tables.
             "DeleteDatabase" => drop(self.databases.remove(name).ok_or(MISSING)?),
             "DeleteTable" => drop(self.tables(database)?.remove(name).ok_or(MISSING)?),
+            "GetPartition" => {
+                let partitions = &self.table(database, table)?.partitions;
+                let found = partitions.get(&request["PartitionValues"].to_string());
+                return Ok(json!({"Partition": found.ok_or(MISSING)?}));
+            }
+            "UpdatePartition" => {
+                let partitions = &mut self.table(database, table)?.partitions;
+                let found = partitions.get_mut(&request["PartitionValueList"].to_string());
+                *found.ok_or(MISSING)? = request["PartitionInput"].clone();
+            }
             "DeletePartition" => {
                 let partitions = &mut self.table(database, table)?.partitions;
                 let values = request["PartitionValues"].to_string();

@@ -35,6 +35,8 @@ pub enum Fault {
     Answer(u16, &'static str),
     /// The call takes effect, and then the connection closes.
     LostAnswer,
+    /// The call takes effect, and the answer is to a second copy of it, as from a proxy that retries.
+    Repeated,
     Silence,
     /// Another writer acts just before the call arrives.
     Race(fn(&mut Catalog)),
@@ -128,6 +130,10 @@ fn serve(mut connection: &TcpStream, state: &Mutex<State>) -> Option<()> {
             Some(Fault::LostAnswer) => {
                 answer(&mut state, &call);
                 return None;
+            }
+            Some(Fault::Repeated) => {
+                answer(&mut state, &call);
+                answer(&mut state, &call)
             }
             Some(Fault::Silence) => continue,
             Some(Fault::Race(write)) => {
