@@ -9,12 +9,12 @@ use crate::command::Run;
 use crate::peers::{Peer, Peers};
 use crate::workspace;
 
-/// The benchmarks read only Hive tables, and the other plugins would double the time to build. One
-/// build makes both executables, so that they get the same dependencies with the same features.
+/// Without the plugins that no benchmark uses. One build makes both executables, so that they get
+/// the same dependencies with the same features.
 const BUILD: [&str; 5] = [
     "--release",
     "--no-default-features",
-    "--features=cli,local,hive",
+    "--features=cli,local,hive,iceberg,delta,paimon",
     "--bins",
     "--examples",
 ];
@@ -27,6 +27,8 @@ enum Subject {
     Text,
     /// A scan of 1,000 small files on MinIO, with 30 ms added to each request
     Latency,
+    /// CREATE TABLE AS in each format, beside DuckDB's COPY, then into 1,000 partitions
+    Write,
 }
 
 #[derive(clap::Args)]
@@ -57,6 +59,7 @@ impl Bench {
         let (module, usual_scale) = match self.subject {
             Subject::Tpch => ("bench", 1.0),
             Subject::Text => ("bench.text", 1.35),
+            Subject::Write => ("bench.write", 1.0),
             Subject::Latency => {
                 ensure!(self.scale.is_none(), "this benchmark has no --scale");
                 let peers = Peers::install(&[Peer::Python, Peer::Minio])?;
