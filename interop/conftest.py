@@ -17,6 +17,7 @@ from peers.paimon import JavaPaimon
 from peers.sail import Sail
 from peers.spark import start_spark
 from peers.trino import start_trino
+from writes.peers import Peers
 
 
 def pytest_configure():
@@ -32,7 +33,8 @@ def lakelet(tmp_path):
 @pytest.fixture
 def lakelet_hms(lakelet, metastore, schema):
     """The binary, pointed at this module's schema in the real metastore."""
-    return lakelet.on(metastore.uri, schema)
+    warehouse = {"LAKELET_CATALOGS__HMS__WAREHOUSE_LOCATION": str(metastore.warehouse)}
+    return lakelet.on(metastore.uri, schema).with_variables(**warehouse)
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +44,11 @@ def schema(request, metastore):
     with metastore.client() as client:
         client.create_database(Database(name=name, parameters={}))
     return name
+
+
+@pytest.fixture(scope="module")
+def peers(metastore, minio, trino, schema):
+    return Peers(metastore, minio, trino, schema)
 
 
 @pytest.fixture(scope="session")

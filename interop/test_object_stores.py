@@ -108,12 +108,7 @@ def write_with_pypaimon(minio):
 @pytest.fixture(scope="module")
 def written(minio, moto, metastore, trino):
     """Has the peers write and register their tables, once in each metastore."""
-    s3 = {
-        "s3.endpoint": minio.endpoint,
-        "s3.region": "us-east-1",
-        "s3.access-key-id": KEY_ID,
-        "s3.secret-access-key": SECRET,
-    }
+    s3 = minio.options("pyiceberg")
     hms = HiveCatalog("hms", uri=metastore.uri, **{"hive.hive2-compatible": "true"}, **s3)
     glue = GlueCatalog("glue", moto.client(), **s3)
     for catalog, prefix in [(hms, ""), (glue, "glue_")]:

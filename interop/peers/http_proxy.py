@@ -8,7 +8,7 @@ import struct
 import threading
 from asyncio import StreamReader, StreamWriter
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -35,6 +35,8 @@ class HttpProxy:
     requests: list[Request] = field(default_factory=list)
     faults: Counter[str] = field(default_factory=Counter)
     chance: random.Random = field(default_factory=lambda: random.Random(1))
+    # Gets each request once the server has carried it out.
+    loses_reply: Callable[[Request], bool] = lambda _: False
 
     @property
     def endpoint(self) -> str:
@@ -65,6 +67,8 @@ class HttpProxy:
                     to_server.write(message)
                     head = await from_server.readuntil(b"\r\n\r\n")
                     body = b"" if request.method == "HEAD" else await _read_body(head, from_server)
+                    if self.loses_reply(request):
+                        return
                     if fault:
                         await _reset(to_client, head + body[: len(body) // 2] if body else b"")
                         return

@@ -46,13 +46,16 @@ class Lakelet:
 
     def run(self, *statements: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
-            [self.binary, *self.arguments, "--format", "jsonl", "-c", ";\n".join(statements)],
+            self.command(*statements),
             env=self.environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
             timeout=process.TIMEOUT_SECONDS,
         )
+
+    def command(self, *statements: str) -> process.Command:
+        return [self.binary, *self.arguments, "--format", "jsonl", "-c", ";\n".join(statements)]
 
     def environment(self) -> dict[str, str]:
         settings = ("LAKELET_", "HADOOP_")

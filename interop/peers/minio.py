@@ -34,6 +34,16 @@ class Minio:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda k: client.put_object(Bucket=bucket, Key=k, Body=files[k]), files))
 
+    def options(self, peer: str) -> dict[str, str]:
+        """What lets `pyiceberg`, `delta-rs` or `paimon` (for Java) in."""
+        names = {
+            "pyiceberg": ["s3.endpoint", "s3.region", "s3.access-key-id", "s3.secret-access-key"],
+            "delta-rs": ["endpoint_url", "region", "access_key_id", "secret_access_key"],
+            "paimon": ["s3.endpoint", "s3.region", "s3.access-key", "s3.secret-key"],
+        }
+        options = dict(zip(names[peer], [self.endpoint, "us-east-1", KEY_ID, SECRET], strict=True))
+        return options | ({"allow_http": "true"} if peer == "delta-rs" else {})
+
     def limited_keys(self, bucket: str, *actions: str) -> dict[str, str]:
         """Temporary keys that allow only these actions on one bucket, as options of a secret."""
         resources = [f"arn:aws:s3:::{bucket}", f"arn:aws:s3:::{bucket}/*"]

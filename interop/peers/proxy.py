@@ -1,11 +1,11 @@
-"""A loopback proxy that records which Thrift calls a client makes."""
+"""A loopback proxy that records which Thrift calls a client makes, and can lose a reply."""
 
 import re
 import select
 import socket
 import socketserver
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -24,7 +24,10 @@ class Proxy:
 
 
 @contextmanager
-def start_proxy(server_port: int) -> Iterator[Proxy]:
+def start_proxy(
+    server_port: int, loses_reply: Callable[[str], bool] = lambda _: False
+) -> Iterator[Proxy]:
+    """`loses_reply` gets the name of each method once the server has carried it out."""
     sent_by_connection: list[bytearray] = []
 
     class Relay(socketserver.BaseRequestHandler):
@@ -32,7 +35,7 @@ def start_proxy(server_port: int) -> Iterator[Proxy]:
             sent = bytearray()
             sent_by_connection.append(sent)
             with socket.create_connection(("127.0.0.1", server_port)) as server:
-                _relay(self.request, server, sent)
+                _relay(self.request, server, sent, loses_reply)
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as listener:
         threading.Thread(target=listener.serve_forever).start()
@@ -42,7 +45,13 @@ def start_proxy(server_port: int) -> Iterator[Proxy]:
             listener.shutdown()
 
 
-def _relay(client: socket.socket, server: socket.socket, sent: bytearray) -> None:
+def _relay(
+    client: socket.socket,
+    server: socket.socket,
+    sent: bytearray,
+    loses_reply: Callable[[str], bool],
+) -> None:
+    answered = 0
     with suppress(ConnectionError):
         while True:
             for source in select.select([client, server], [], [])[0]:
@@ -51,4 +60,8 @@ def _relay(client: socket.socket, server: socket.socket, sent: bytearray) -> Non
                     return
                 if source is client:
                     sent.extend(data)
+                elif call := _CALL.search(sent, answered):
+                    answered = len(sent)
+                    if loses_reply(call[1].decode()):
+                        return
                 (server if source is client else client).sendall(data)

@@ -1,0 +1,112 @@
+"""A statement is killed, or loses a reply, after each change that it makes to a real service."""
+
+import itertools
+import subprocess
+from dataclasses import dataclass, field
+
+import pytest
+from hive_metastore.ttypes import ShowLocksRequest, UnlockRequest
+
+from peers import process
+from peers.http_proxy import start_http_proxy
+from peers.proxy import start_proxy
+from writes.samples import FORMATS
+
+OLD, NEW = {(1, 1), (2, 2)}, {(3, 2), (4, 3)}
+# Each statement, with the rows before and after it. None stands for no table.
+STATEMENTS = {
+    "insert": ("INSERT INTO {table} {rows}", OLD, OLD | NEW),
+    "overwrite": ("INSERT OVERWRITE {table} {rows}", OLD, {(1, 1)} | NEW),
+    "create": ("CREATE TABLE {table} {layout} AS {rows}", None, NEW),
+}
+
+
+@dataclass
+class Fault:
+    """Strikes when a service has made so many changes, before the client hears of the last."""
+
+    after: int
+    kills: bool
+    changes: list[str] = field(default_factory=list)
+    victim: subprocess.Popen | None = None
+
+    def loses_thrift_reply(self, method):
+        return not method.startswith(("get_", "show_", "set_ugi")) and self._strikes(method)
+
+    def loses_http_reply(self, request):
+        return request.method not in ("GET", "HEAD") and self._strikes(str(request))
+
+    def _strikes(self, change):
+        self.changes.append(change)
+        if len(self.changes) == self.after and self.kills:
+            self.victim.kill()
+        return len(self.changes) == self.after
+
+
+def run_into(fault, statement, lakelet, metastore, minio, schema):
+    """Returns the exit status and the messages."""
+    with (
+        start_proxy(metastore.port, fault.loses_thrift_reply) as thrift,
+        start_http_proxy(minio.port) as http,
+    ):
+        http.loses_reply = fault.loses_http_reply
+        secret = minio.create_secret(endpoint=http.endpoint)
+        fault.victim = subprocess.Popen(
+            lakelet.on(thrift.uri, schema).command(secret, statement),
+            env=lakelet.environment(),
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+        )
+        _, messages = fault.victim.communicate(timeout=process.TIMEOUT_SECONDS)
+    return fault.victim.returncode, messages
+
+
+def expire_locks(metastore):
+    """Does what the server would do in five minutes, and counts the locks."""
+    with metastore.client() as client:
+        locks = client.show_locks(ShowLocksRequest()).locks
+        for lock in locks:
+            client.unlock(UnlockRequest(lock.lockid))
+    return len(locks)
+
+
+def select(rows):
+    return f"SELECT * FROM (VALUES {', '.join(map(str, rows))}) AS t (id, p)"
+
+
+@pytest.mark.parametrize("mishap", ["kill", "lost_reply"])
+@pytest.mark.parametrize("kind", STATEMENTS)
+@pytest.mark.parametrize("table_format", FORMATS)
+def test_all_rows_or_none(table_format, kind, mishap, lakelet_hms, metastore, minio, schema):
+    template, before, after = STATEMENTS[kind]
+    secret, outcomes = minio.create_secret(), []
+    for step in itertools.count(1):
+        table = f"{table_format}_{kind}_{mishap}_{step}"
+        options = f"format = '{table_format}', location = 's3://lake/{schema}/{table}'"
+        layout = f"PARTITIONED BY (p) WITH ({options})"
+        if before:
+            lakelet_hms.query(secret, f"CREATE TABLE {table} {layout} AS {select(before)}")
+        fault = Fault(step, kills=mishap == "kill")
+        statement = template.format(table=table, layout=layout, rows=select(NEW))
+        status, messages = run_into(fault, statement, lakelet_hms, metastore, minio, schema)
+        story = f"after {fault.changes[:step]}: {messages}"
+        assert expire_locks(metastore) == 0 or fault.kills, story
+
+        with metastore.client() as client:
+            exists = table in client.get_all_tables(schema)
+        rows = lakelet_hms.query(secret, f"SELECT id, p FROM {table}") if exists else None
+        outcomes.append(set(rows) if exists else None)
+        assert not exists or len(rows) == len(outcomes[-1]), story
+
+        if len(fault.changes) < step or not fault.kills:
+            assert (status, outcomes[-1]) == (0, after), story
+        elif table_format == "parquet" and exists:
+            # Files appear one by one, and old ones go only when all the new ones are there.
+            old = before or set()
+            assert old <= outcomes[-1] <= old | NEW or outcomes[-1] == after, story
+        else:
+            assert outcomes[-1] in (before, after), story
+        if len(fault.changes) < step:
+            break
+    assert len(outcomes) > 2
+    assert mishap != "kill" or outcomes[0] == before

@@ -1,0 +1,76 @@
+"""The other engines that share a table with Lakelet, found through the real metastore."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable, write_deltalake
+from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.table import Table
+
+from fixtures import paimon_steps
+from fixtures.iceberg import hive_catalog
+from fixtures.paimon_steps import Rows, Steps
+from peers.metastore import Metastore
+from peers.minio import Minio
+from peers.trino import Trino
+
+
+@dataclass(frozen=True)
+class Peers:
+    metastore: Metastore
+    minio: Minio
+    trino: Trino
+    schema: str
+
+    def location(self, table: str) -> str:
+        with self.metastore.client() as client:
+            storage = client.get_table(self.schema, table).sd
+        return str((storage.serdeInfo.parameters or {}).get("path", storage.location))
+
+    def pyiceberg(self, table: str) -> Table:
+        catalog = hive_catalog(self.metastore, **self.minio.options("pyiceberg"))
+        return catalog.load_table(f"{self.schema}.{table}")
+
+    def delta_rs(self, table: str) -> DeltaTable:
+        location = self.location(table)
+        options = self.minio.options("delta-rs") if location.startswith("s3") else None
+        return DeltaTable(location, storage_options=options)
+
+    def java_paimon(self, tables: Sequence[Steps]) -> list[Rows]:
+        warehouse = self.location(tables[0].table).rsplit("/", 1)[0]
+        catalog = {"metastore": "hive", "uri": self.metastore.uri, "warehouse": warehouse}
+        catalog["lock.enabled"] = "true"
+        if warehouse.startswith("s3"):
+            catalog |= self.minio.options("paimon")
+        return paimon_steps.run(catalog, self.schema, tables)
+
+    def insert_one_by_one(self, table_format: str, table: str, ids: Iterable[int]) -> None:
+        """Has the format's peer commit a row `(id, id % 3)` for each of these."""
+        rows = [(number, number % 3) for number in ids]
+        if table_format == "paimon":
+            steps = Steps(table)
+            for row in rows:
+                steps.write(row)
+            self.java_paimon([steps])
+            return
+        for row in rows:
+            columns = [pa.array([value], pa.int32()) for value in row]
+            arrow = pa.table(columns, names=["id", "p"])
+            if table_format == "iceberg":
+                self._append_until_committed(table, arrow)
+            elif table_format == "delta":
+                patient = CommitProperties(max_commit_retries=1000)
+                write_deltalake(
+                    self.delta_rs(table), arrow, mode="append", commit_properties=patient
+                )
+            else:
+                self.trino.query(f"INSERT INTO hive.{self.schema}.{table} VALUES {row}")
+
+    def _append_until_committed(self, table: str, rows: pa.Table) -> None:
+        for _ in range(1000):
+            with suppress(CommitFailedException):
+                self.pyiceberg(table).append(rows)
+                return
+        raise AssertionError("pyiceberg never won a commit")
