@@ -13,7 +13,7 @@ from fixtures.paimon_steps import Steps
 from peers.rows import assert_same_rows
 from writes import samples
 
-# A Hive 2 metastore has no zoned timestamps, and Hive's Avro keeps milliseconds.
+# Hive 2 has no zoned timestamps, and its Avro keeps milliseconds.
 # Its JSON has no NaN, and keeps bytes as text.
 HIVE = {
     "parquet_types": ("parquet", samples.types(without=["tz"])),

@@ -159,8 +159,8 @@ fn hive_type(data_type: &DataType) -> String {
         DataType::Char(_) | DataType::VarChar(_) | DataType::Time(_) => "string".into(),
         DataType::Binary(_) | DataType::VarBinary(_) | DataType::Blob(_) => "binary".into(),
         DataType::Date(_) => "date".into(),
-        DataType::Timestamp(_) => "timestamp".into(),
-        DataType::LocalZonedTimestamp(_) => "timestamp with local time zone".into(),
+        // A Hive 2 metastore would store `timestamp with local time zone`, which Hive 2 cannot parse.
+        DataType::Timestamp(_) | DataType::LocalZonedTimestamp(_) => "timestamp".into(),
         DataType::Array(array) => format!("array<{}>", hive_type(array.element_type())),
         DataType::Vector(vector) => format!("array<{}>", hive_type(vector.element_type())),
         DataType::Multiset(set) => format!("map<{},int>", hive_type(set.element_type())),
@@ -193,10 +193,7 @@ mod tests {
             (json!("VARCHAR(65536)"), "string"),
             (json!("TIME(3)"), "string"),
             (json!("BINARY(4)"), "binary"),
-            (
-                json!("TIMESTAMP(6) WITH LOCAL TIME ZONE"),
-                "timestamp with local time zone",
-            ),
+            (json!("TIMESTAMP(6) WITH LOCAL TIME ZONE"), "timestamp"),
             (
                 json!({"type": "MULTISET", "element": "DECIMAL(5, 2)"}),
                 "map<decimal(5,2),int>",

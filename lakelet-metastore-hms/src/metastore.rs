@@ -12,7 +12,7 @@ use lakelet_core::metastore::{
     DatabaseRecord, Metastore, PartitionFilter, PartitionRecord, SwapOutcome, TableLock,
     TableRecord, parse_partition_name, partition_name,
 };
-use lakelet_core::{Context, Error, ErrorKind, Result};
+use lakelet_core::{Context, Error, Result};
 use pilota::FastStr;
 
 use crate::client::{Client, Failure};
@@ -198,14 +198,9 @@ impl Metastore for HmsMetastore {
     }
 
     async fn create_table(&self, table: &TableRecord) -> Result<()> {
-        let create = async |table: &TableRecord| {
-            let tbl = records::write_table(table, hms::Table::default());
-            (self.write_in(&table.database, &calls::CreateTable { tbl })).await
-        };
-        match (create(table).await, records::for_hive_2(table)) {
-            (Err(error), Some(plain)) if error.kind() == ErrorKind::Invalid => create(&plain).await,
-            (outcome, _) => outcome,
-        }
+        let tbl = records::write_table(table, hms::Table::default());
+        let call = calls::CreateTable { tbl };
+        self.write_in(&table.database, &call).await
     }
 
     async fn drop_table(&self, database: &str, name: &str) -> Result<()> {

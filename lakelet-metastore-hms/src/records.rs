@@ -209,14 +209,3 @@ fn now() -> i32 {
     let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
     i32::try_from(since_epoch.unwrap_or_default().as_secs()).unwrap_or(i32::MAX)
 }
-
-/// The record without the one type that Hive 2 lacks. `None` if it has no such column, or has no storage
-/// handler to know better than its columns.
-pub(crate) fn for_hive_2(table: &TableRecord) -> Option<TableRecord> {
-    table.parameter("storage_handler")?;
-    let mut plain = table.clone();
-    for column in (plain.storage.columns.iter_mut()).chain(&mut plain.partition_keys) {
-        column.hive_type = column.hive_type.replace(" with local time zone", "");
-    }
-    (plain != *table).then_some(plain)
-}
