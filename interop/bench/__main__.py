@@ -1,6 +1,5 @@
 """Runs the engines in turn, checks every answer, and prints the times as a Markdown table."""
 
-import argparse
 import os
 import sys
 import tempfile
@@ -8,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bench import engines, tpch
+from bench.arguments import parse_arguments
 from bench.engines import Engine
 from peers.rows import Row
 
@@ -16,12 +16,7 @@ LAKELET, PLAIN_SCAN, DUCKDB = "Lakelet", "Plain scan", "DuckDB"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--scale", required=True)
-    parser.add_argument("--rounds", required=True, type=int)
-    for path in ["--cache", "--binary", "--plain-scan"]:
-        parser.add_argument(path, required=True, type=Path)
-    options = parser.parse_args()
+    options = parse_arguments("--plain-scan")
 
     tables = tpch.tables(options.cache, options.scale)
     queries = tpch.queries()

@@ -1,6 +1,5 @@
 """Times scans of TPC-H's lineitem as delimited text. This is `cargo xtask bench text`."""
 
-import argparse
 import os
 import sys
 import tempfile
@@ -10,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import engines
+from bench.arguments import parse_arguments
 from bench.engines import Engine, Result
 from peers import process
 from peers.duckdb import connect_duckdb
@@ -41,12 +41,7 @@ QUERIES = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--scale", required=True)
-    parser.add_argument("--rounds", required=True, type=int)
-    for path in ["--cache", "--binary"]:
-        parser.add_argument(path, required=True, type=Path)
-    options = parser.parse_args()
+    options = parse_arguments()
 
     file = lineitem(options.cache, options.scale)
     answers = [result.rows for result in duckdb(file, list(QUERIES.values()))]

@@ -1,6 +1,5 @@
 """Times CREATE TABLE AS beside DuckDB's COPY, and writes many partitions in little memory."""
 
-import argparse
 import os
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import time
 from pathlib import Path
 
 from bench import engines, tpch
+from bench.arguments import parse_arguments
 from peers.duckdb import connect_duckdb
 from peers.lakelet import Lakelet
 from peers.rows import assert_same_rows
@@ -21,12 +21,7 @@ PARTITIONS, MEMORY_LIMIT, SCATTERED_BYTES = 1000, "2GiB", 10**10
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--scale", required=True)
-    parser.add_argument("--rounds", required=True, type=int)
-    for path in ["--cache", "--binary"]:
-        parser.add_argument(path, required=True, type=Path)
-    options = parser.parse_args()
+    options = parse_arguments()
 
     tables = [it for it in tpch.tables(options.cache, options.scale) if it.name == "lineitem"]
     with tempfile.TemporaryDirectory(dir=options.cache) as scratch:
