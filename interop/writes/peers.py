@@ -46,9 +46,10 @@ class Peers:
             catalog |= self.minio.options("paimon")
         return paimon_steps.run(catalog, self.schema, tables)
 
-    def insert_one_by_one(self, table_format: str, table: str, ids: Iterable[int]) -> None:
-        """Has the format's peer commit a row `(id, id % 3)` for each of these."""
-        rows = [(number, number % 3) for number in ids]
+    def insert_one_by_one(
+        self, table_format: str, table: str, rows: Iterable[tuple[int, int]]
+    ) -> None:
+        """Has the format's peer commit each of these rows of `(id, p)` by itself."""
         if table_format == "paimon":
             steps = Steps(table)
             for row in rows:
