@@ -11,8 +11,10 @@
 mod catalog;
 pub mod config;
 mod error;
+mod expressions;
 pub mod format;
 pub mod metastore;
+mod optimizer;
 pub mod plugin;
 pub mod scan;
 mod session;

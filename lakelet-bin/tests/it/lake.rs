@@ -128,6 +128,30 @@ impl Lake {
             .collect()
     }
 
+    /// The sum of a metric over the whole plan of a query.
+    pub async fn metric(&self, query: &str, name: &str) -> usize {
+        let frame = self
+            .session
+            .execute(query)
+            .await
+            .unwrap()
+            .unwrap()
+            .into_dataframe();
+        let context = frame.task_ctx().into();
+        let plan = frame.create_physical_plan().await.unwrap();
+        datafusion::physical_plan::collect(plan.clone(), context)
+            .await
+            .unwrap();
+        let (mut nodes, mut sum) = (vec![plan], 0);
+        while let Some(node) = nodes.pop() {
+            let metrics = node.metrics().unwrap_or_default();
+            let named = metrics.iter().filter(|it| it.value().name() == name);
+            sum += named.map(|it| it.value().as_usize()).sum::<usize>();
+            nodes.extend(node.children().into_iter().cloned());
+        }
+        sum
+    }
+
     /// The message of a script that must fail.
     pub async fn error(&self, script: &str) -> String {
         self.without_folders(&self.run(script).await.expect_err(script).to_string())

@@ -20,6 +20,7 @@ mod hive;
 #[cfg(feature = "hms")]
 mod hms;
 mod iceberg;
+mod joins;
 mod lake;
 mod paimon;
 mod pruning;

@@ -25,33 +25,6 @@ async fn ten_partitions() -> Lake {
     lake
 }
 
-/// The sum of a metric over the whole plan of a query.
-async fn metric(lake: &Lake, query: &str, name: &str) -> usize {
-    let frame = lake
-        .session
-        .execute(query)
-        .await
-        .unwrap()
-        .unwrap()
-        .into_dataframe();
-    let context = frame.task_ctx().into();
-    let plan = frame.create_physical_plan().await.unwrap();
-    datafusion::physical_plan::collect(plan.clone(), context)
-        .await
-        .unwrap();
-    let (mut nodes, mut sum) = (vec![plan], 0);
-    while let Some(node) = nodes.pop() {
-        let metrics = node.metrics().unwrap_or_default();
-        sum += metrics
-            .iter()
-            .filter(|metric| metric.value().name() == name)
-            .map(|metric| metric.value().as_usize())
-            .sum::<usize>();
-        nodes.extend(node.children().into_iter().cloned());
-    }
-    sum
-}
-
 #[tokio::test]
 async fn a_filter_on_the_partition_lists_one_folder() {
     let lake = ten_partitions().await;
@@ -92,7 +65,7 @@ async fn a_replaced_file_is_seen_at_once() {
 #[tokio::test]
 async fn columns_row_groups_and_pages_are_skipped() {
     let lake = ten_partitions().await;
-    let bytes = async |query| metric(&lake, query, "bytes_scanned").await;
+    let bytes = async |query| lake.metric(query, "bytes_scanned").await;
     let whole_file = bytes("SELECT * FROM t WHERE p = 2").await;
     assert!(bytes("SELECT id FROM t WHERE p = 2").await < whole_file / 4);
     // One page of twenty, and the page index.
@@ -102,7 +75,7 @@ async fn columns_row_groups_and_pages_are_skipped() {
 #[tokio::test]
 async fn like_skips_by_its_prefix_and_hinders_no_other_filter() {
     let lake = ten_partitions().await;
-    let bytes = async |query| metric(&lake, query, "bytes_scanned").await;
+    let bytes = async |query| lake.metric(query, "bytes_scanned").await;
     assert_eq!(bytes("SELECT * FROM t WHERE padding LIKE 'x_y%'").await, 0);
     assert_eq!(
         bytes("SELECT * FROM t WHERE id < 0 AND padding NOT LIKE 'a%'").await,
@@ -144,7 +117,7 @@ async fn a_large_file_is_read_in_pieces() {
     )
     .await;
     for query in ["SELECT * FROM t WHERE p = 1", "SELECT * FROM text"] {
-        assert_eq!(metric(&lake, query, "files_opened").await, 8, "{query}");
+        assert_eq!(lake.metric(query, "files_opened").await, 8, "{query}");
         assert_eq!(lake.rows(query).await.len(), 1000, "{query}");
     }
 }
@@ -155,14 +128,14 @@ async fn a_sort_larger_than_memory_spills() {
         "[engine]\nmemory_limit = '8MiB'\nthreads = 1\nspill_dir = '${SCRATCH}/spill'",
     );
     let query = "SELECT value FROM range(1500000) ORDER BY value % 1000, value";
-    assert!(metric(&lake, query, "spill_count").await > 0);
+    assert!(lake.metric(query, "spill_count").await > 0);
 }
 
 #[tokio::test]
 async fn what_cannot_spill_names_the_limit() {
     let lake = Lake::with_config("[engine]\nmemory_limit = '1MiB'");
     let error = lake
-        .error("SELECT count(*) FROM range(1000000) a JOIN range(1000000) b USING (value)")
+        .error("SELECT count(DISTINCT value), sum(value) FROM range(1000000)")
         .await;
     assert!(error.contains("engine.memory_limit"), "{error}");
 }

@@ -39,8 +39,7 @@ async fn in_tiny_pieces() {
     run_files(
         "SET datafusion.execution.target_partitions = 7;
          SET datafusion.execution.batch_size = 3;
-         SET datafusion.optimizer.repartition_file_min_size = 1;
-         SET datafusion.execution.parquet.pushdown_filters = true",
+         SET datafusion.optimizer.repartition_file_min_size = 1",
     )
     .await;
 }

@@ -4,12 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use chrono::{TimeDelta, Utc};
 use datafusion::physical_plan::metrics::{Count, MetricBuilder};
 use object_store::ObjectStore;
 
 use super::{DataFile, ReadRequest};
 use crate::storage::Storage;
 use crate::{Error, Result};
+
+/// Stores give times to the second, so a file this new could be replaced and still look the same.
+const SETTLING_TIME: TimeDelta = TimeDelta::minutes(1);
 
 #[derive(Clone)]
 pub(super) struct FileBytes {
@@ -45,6 +49,7 @@ impl FileBytes {
         (self.storage.cached(&self.file.location, identity, load)).await
     }
 
+    #[cfg(any(feature = "avro", feature = "orc"))]
     pub(super) async fn range(&self, range: Range<u64>) -> Result<Bytes> {
         Ok(self.ranges(&[range]).await?.pop().unwrap_or_default())
     }
@@ -59,7 +64,7 @@ impl FileBytes {
         asked.retain(|range| !range.is_empty());
         let mut fetched = match asked.is_empty() {
             true => Vec::new(),
-            false => (self.store.get_ranges(self.file.location.path(), &asked)).await?,
+            false => self.fetch(&asked).await?,
         }
         .into_iter();
         let bytes_of = |range: &Range<u64>| {
@@ -71,6 +76,21 @@ impl FileBytes {
             }
         };
         ranges.iter().map(bytes_of).collect()
+    }
+
+    async fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let DataFile {
+            location, modified, ..
+        } = self.file.as_ref();
+        let is_settled = modified.is_none_or(|time| Utc::now() - time > SETTLING_TIME);
+        match location.is_remote() && is_settled {
+            true => {
+                (self.storage)
+                    .kept_ranges(location, &self.file.identity(), ranges)
+                    .await
+            }
+            false => Ok(self.store.get_ranges(location.path(), ranges).await?),
+        }
     }
 }
 

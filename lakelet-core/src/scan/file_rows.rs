@@ -6,13 +6,13 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::{and, filter_record_batch};
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::physical_expr::expressions::{CastExpr, Column, lit};
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::conversion::{Binding, keeps_order};
 use super::{BatchStream, DataFile, Deleted, DeletedKeys, ReadRequest};
+use crate::expressions::with_columns_replaced;
 use crate::storage::Storage;
 use crate::{Context, Error, Result};
 
@@ -135,22 +135,8 @@ impl FileColumns<'_> {
 
     /// The parts of a predicate on the table that can be put in terms of the stored columns.
     fn stored_predicate(&self, predicate: &Arc<dyn PhysicalExpr>) -> Option<Arc<dyn PhysicalExpr>> {
-        conjunction_opt(split_conjunction(predicate).into_iter().filter_map(|part| {
-            let mut complete = true;
-            let rewritten = Arc::clone(part).transform_up(|expr| {
-                let stored = expr
-                    .downcast_ref::<Column>()
-                    .map(|column| self.stored_expr(column.index()));
-                complete &= !matches!(stored, Some(None));
-                Ok(stored
-                    .flatten()
-                    .map_or(Transformed::no(expr), Transformed::yes))
-            });
-            rewritten
-                .ok()
-                .filter(|_| complete)
-                .map(|rewritten| rewritten.data)
-        }))
+        let stored = |part| with_columns_replaced(part, |column| self.stored_expr(column));
+        conjunction_opt(split_conjunction(predicate).into_iter().filter_map(stored))
     }
 
     fn stored_expr(&self, column: usize) -> Option<Arc<dyn PhysicalExpr>> {

@@ -8,25 +8,16 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, LikeExpr, Literal, lit};
-use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
 
-/// Conditions without LIKE that every row meets if it meets the predicate.
-pub(super) fn implied_by(predicate: &Arc<dyn PhysicalExpr>) -> Vec<Arc<dyn PhysicalExpr>> {
-    let implied = |part: &Arc<dyn PhysicalExpr>| match part.downcast_ref::<LikeExpr>() {
+/// Conditions without LIKE that every row meets if it meets this one.
+pub(super) fn implied_by(condition: &Arc<dyn PhysicalExpr>) -> Vec<Arc<dyn PhysicalExpr>> {
+    match condition.downcast_ref::<LikeExpr>() {
         Some(like) => range_of(like).unwrap_or_default(),
-        None if part
-            .exists(|expr| Ok(expr.is::<LikeExpr>()))
-            .unwrap_or(true) =>
-        {
-            Vec::new()
-        }
-        None => vec![Arc::clone(part)],
-    };
-    split_conjunction(predicate)
-        .into_iter()
-        .flat_map(implied)
-        .collect()
+        None if (condition.exists(|expr| Ok(expr.is::<LikeExpr>()))).unwrap_or(true) => Vec::new(),
+        None => vec![Arc::clone(condition)],
+    }
 }
 
 fn range_of(like: &LikeExpr) -> Option<Vec<Arc<dyn PhysicalExpr>>> {

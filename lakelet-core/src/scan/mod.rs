@@ -11,16 +11,15 @@ mod codec;
 mod conversion;
 mod data_file;
 mod deletes;
-#[cfg(any(feature = "avro", feature = "orc"))]
 mod file_bytes;
 mod file_rows;
+mod key_set;
 mod legacy_time;
 mod like;
 mod mapping;
 #[cfg(feature = "orc")]
 mod orc;
 mod parquet;
-mod parquet_statistics;
 mod provider;
 mod pruning;
 mod read_ahead;
@@ -44,12 +43,14 @@ pub(crate) use self::conversion::checked_cast;
 pub use self::data_file::{ColumnBounds, DataFile};
 pub use self::deletes::{Deleted, DeletedKeys, Deletes};
 pub use self::file_rows::read_file;
+pub(crate) use self::key_set::{InKeys, KeySet, KeySlot};
 pub use self::mapping::{ColumnMapping, ColumnSource, MatchBy};
 pub use self::provider::SharedScan;
 #[cfg(not(feature = "avro"))]
 pub(crate) use self::reader::left_out;
 pub use self::reader::{BatchStream, FileReader, FileType, OpenFile, ReadRequest};
 pub use self::skips::Skipped;
+pub(crate) use self::source::with_conditions;
 pub use self::value_filter::ValueFilter;
 use crate::Result;
 

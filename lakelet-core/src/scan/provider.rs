@@ -12,7 +12,6 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
-use datafusion::physical_expr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 
@@ -21,7 +20,7 @@ use super::skips::{Extent, Skipped};
 use super::source::SharedSource;
 use super::value_filter::is_repeatable;
 use super::{
-    FilePlanner, PADDED, ScanRequest, UNREADABLE, ValueFilter, like, pruning, splits, statistics,
+    FilePlanner, PADDED, ScanRequest, UNREADABLE, ValueFilter, pruning, splits, statistics,
 };
 use crate::format::TableContext;
 use crate::{Context, Error, Result, types};
@@ -111,11 +110,13 @@ impl SharedScan {
             &self.partition_columns,
             &partition_filter,
         )?;
-        if let Some(filter) = conjunction(filters.iter().cloned()) {
-            let predicate =
-                session.create_physical_expr(filter, &DFSchema::try_from(self.schema())?)?;
-            let predicate = physical_expr::conjunction(like::implied_by(&predicate));
-            pruning::by_bounds(&mut files, &self.schema, predicate);
+        let schema = DFSchema::try_from(self.schema())?;
+        let predicate = |filters: Vec<&Expr>| {
+            let all = conjunction(filters.into_iter().cloned());
+            all.map(|all| session.create_physical_expr(all, &schema))
+        };
+        if let Some(all) = predicate(filters.iter().collect()) {
+            pruning::by_bounds(&mut files, &self.schema, all?);
         }
         if files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(Arc::new(
@@ -132,10 +133,13 @@ impl SharedScan {
             statistics::sample_footers(&mut files, &self.schema, &columns, self.context.storage())
                 .await;
         }
+        let partition_schema = self.schema.project(&self.partition_columns)?;
+        let is_open = |filter: &&Expr| !ValueFilter::settles(&partition_schema, filter);
         let source = SharedSource::new(
             self.context.clone(),
             self.schema(),
             &projection,
+            predicate(filters.iter().filter(is_open).collect()).transpose()?,
             Arc::clone(config),
             skipped.metrics(kept, self.context.storage().traffic()),
         );

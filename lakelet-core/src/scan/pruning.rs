@@ -7,10 +7,10 @@ use datafusion::arrow::array::{ArrayRef, BooleanArray, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, expressions, split_conjunction};
 use datafusion::physical_optimizer::pruning::PruningPredicate;
 
-use super::{ColumnBounds, DataFile, ValueFilter};
+use super::{ColumnBounds, DataFile, InKeys, ValueFilter, like};
 use crate::{Error, Result};
 
 /// Keeps exactly the files whose partition values pass.
@@ -66,9 +66,39 @@ pub(super) fn by_bounds(
 
 /// For each part, false if its bounds show that no row passes.
 pub(super) fn may_match(predicate: &Arc<dyn PhysicalExpr>, parts: &Parts<'_>) -> Vec<bool> {
-    PruningPredicate::try_new(Arc::clone(predicate), Arc::clone(parts.schema))
-        .and_then(|predicate| predicate.prune(parts))
-        .unwrap_or_else(|_| vec![true; parts.rows.len()])
+    let prune =
+        |predicate| PruningPredicate::try_new(predicate, parts.schema.clone())?.prune(parts);
+    (on_bounds(predicate).and_then(|predicate| prune(predicate).ok()))
+        .unwrap_or_else(|| vec![true; parts.rows.len()])
+}
+
+/// What a predicate implies, in the terms that DataFusion can check against bounds.
+pub(super) fn on_bounds(predicate: &Arc<dyn PhysicalExpr>) -> Option<Arc<dyn PhysicalExpr>> {
+    let implied = |part: &Arc<dyn PhysicalExpr>| match part.downcast_ref::<InKeys>() {
+        Some(in_keys) => Vec::from_iter(in_keys.on_bounds()),
+        None => like::implied_by(part),
+    };
+    conjunction_opt(split_conjunction(predicate).into_iter().flat_map(implied))
+}
+
+/// Whether a join lacks one of the file's partition values, or has no keys at all.
+pub(super) fn lacks_join_key(
+    file: &DataFile,
+    table: &Schema,
+    predicate: &Arc<dyn PhysicalExpr>,
+) -> bool {
+    let lacks = |part: &Arc<dyn PhysicalExpr>| {
+        let in_keys = part.downcast_ref::<InKeys>()?;
+        let keys = in_keys.keys.get()?;
+        if keys.is_empty() {
+            return Some(true);
+        }
+        let column = in_keys.value.downcast_ref::<expressions::Column>()?.index();
+        let value = [Some(file.constant(column)?.clone())];
+        let value = array_of(table.field(column).data_type(), value.into_iter()).ok()?;
+        Some(!keys.contains(&value).ok()?.value(0))
+    };
+    (split_conjunction(predicate).into_iter()).any(|part| lacks(part) == Some(true))
 }
 
 fn array_of(

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{BooleanBufferBuilder, RecordBatch};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::config::ConfigOptions;
 use datafusion::physical_expr::PhysicalExpr;
@@ -106,6 +107,8 @@ pub struct ReadRequest {
     pub deleted: Option<Arc<RoaringTreemap>>,
     /// The most rows in a batch.
     pub batch_size: usize,
+    /// The query has a LIMIT, so reading ahead may be wasted.
+    pub(super) stops_early: bool,
     pub(super) config: Arc<ConfigOptions>,
     pub(super) metrics: ExecutionPlanMetricsSet,
     pub(super) partition: usize,
@@ -121,6 +124,7 @@ impl ReadRequest {
             predicate: None,
             deleted: None,
             batch_size: config.execution.batch_size,
+            stops_early: false,
             config,
             metrics: ExecutionPlanMetricsSet::new(),
             partition: 0,
@@ -147,6 +151,19 @@ impl ReadRequest {
             .collect()
     }
 
+    /// A bit for each of `rows`, set unless it is deleted. `None` if none is.
+    pub(super) fn live_rows(&self, rows: Range<u64>) -> Option<BooleanBuffer> {
+        let mut deleted = self.deleted.as_deref()?.iter();
+        deleted.advance_to(rows.start);
+        let mut deleted = deleted.take_while(|row| *row < rows.end).peekable();
+        deleted.peek()?;
+        let length = (rows.end - rows.start) as usize;
+        let mut live = BooleanBufferBuilder::new(length);
+        live.append_n(length, true);
+        deleted.for_each(|row| live.set_bit((row - rows.start) as usize, false));
+        Some(live.finish())
+    }
+
     /// A batch of the `rows` rows from position `first` on, less those that are deleted.
     #[cfg(any(feature = "avro", feature = "orc"))]
     pub(super) fn live_batch(
@@ -156,22 +173,15 @@ impl ReadRequest {
         first: u64,
         rows: usize,
     ) -> Result<RecordBatch> {
-        use datafusion::arrow::array::{BooleanBufferBuilder, RecordBatchOptions};
+        use datafusion::arrow::array::RecordBatchOptions;
         use datafusion::arrow::compute::filter_record_batch;
 
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         let batch = RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?;
-        let runs = self.live_runs(first..first + rows as u64);
-        if runs.first() == Some(&(0..rows)) {
-            return Ok(batch);
-        }
-        let mut live = BooleanBufferBuilder::new(rows);
-        for run in runs {
-            live.append_n(run.start - live.len(), false);
-            live.append_n(run.len(), true);
-        }
-        live.resize(rows);
-        Ok(filter_record_batch(&batch, &live.finish().into())?)
+        Ok(match self.live_rows(first..first + rows as u64) {
+            Some(live) => filter_record_batch(&batch, &live.into())?,
+            None => batch,
+        })
     }
 }
 

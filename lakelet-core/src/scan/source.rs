@@ -10,22 +10,24 @@ use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
     FileOpenFuture, FileOpener, FileScanConfig, FileSource,
 };
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result;
 use datafusion::physical_expr::projection::{ProjectionExprs, Projector};
 use datafusion::physical_expr::utils::reassign_expr_columns;
-use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::{is_dynamic_physical_expr, is_volatile};
-use datafusion::physical_plan::DisplayFormatType;
 use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 use futures::{FutureExt, StreamExt, future, stream};
 use object_store::ObjectStore;
 
 use super::read_ahead::{Batches, Window};
 use super::splits::{Bundle, Piece};
-use super::{DataFile, ReadRequest, file_rows, like, pruning};
+use super::{DataFile, InKeys, ReadRequest, file_rows, pruning};
 use crate::Context;
+use crate::expressions::with_columns_replaced;
 use crate::format::TableContext;
 
 #[derive(Clone, Debug)]
@@ -45,6 +47,7 @@ impl SharedSource {
         context: TableContext,
         schema: SchemaRef,
         projection: &[usize],
+        predicate: Option<Arc<dyn PhysicalExpr>>,
         config: Arc<ConfigOptions>,
         metrics: ExecutionPlanMetricsSet,
     ) -> Self {
@@ -52,12 +55,45 @@ impl SharedSource {
             context,
             projection: ProjectionExprs::from_indices(projection, &schema),
             schema: schema.into(),
-            predicate: None,
+            predicate,
             batch_size: config.execution.batch_size,
             config,
             metrics,
         }
     }
+
+    fn with_conditions(&self, conditions: Vec<Arc<dyn PhysicalExpr>>) -> Self {
+        let mut all: Vec<Arc<dyn PhysicalExpr>> = Vec::new();
+        let both = self.predicate.iter().chain(&conditions);
+        for condition in both.flat_map(split_conjunction) {
+            if !is_volatile(condition) && !all.contains(condition) {
+                all.push(Arc::clone(condition));
+            }
+        }
+        Self {
+            predicate: conjunction_opt(all),
+            ..self.clone()
+        }
+    }
+}
+
+/// If the plan is a shared scan, one that may skip the rows of its output that fail these conditions.
+pub(crate) fn with_conditions(
+    plan: &Arc<dyn ExecutionPlan>,
+    conditions: &[Arc<dyn PhysicalExpr>],
+) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    let Some((scan, source)) = (plan.downcast_ref::<DataSourceExec>())
+        .and_then(|plan| plan.downcast_to_file_source::<SharedSource>())
+        .filter(|(scan, source)| scan.limit.is_none() && source.context.pruning())
+    else {
+        return Ok(None);
+    };
+    let outputs = Vec::from_iter(source.projection.expr_iter());
+    let on_table = |it| with_columns_replaced(it, |column| outputs.get(column).cloned());
+    let mut scan = scan.clone();
+    let conditions = conditions.iter().filter_map(on_table).collect();
+    scan.file_source = Arc::new(source.with_conditions(conditions));
+    Ok(Some(DataSourceExec::from_data_source(scan)))
 }
 
 impl FileSource for SharedSource {
@@ -86,6 +122,7 @@ impl FileSource for SharedSource {
                 predicate: self.predicate.clone(),
                 deleted: None,
                 batch_size: self.batch_size,
+                stops_early: scan.limit.is_some(),
                 config: Arc::clone(&self.config),
                 metrics: self.metrics.clone(),
                 partition,
@@ -149,15 +186,7 @@ impl FileSource for SharedSource {
         if filters.is_empty() || !self.context.pruning() {
             return Ok(not_applied);
         }
-        let repeatable = filters
-            .iter()
-            .filter(|filter| !is_volatile(filter))
-            .flat_map(like::implied_by);
-        let predicate = conjunction_opt(self.predicate.iter().cloned().chain(repeatable));
-        Ok(not_applied.with_updated_node(Arc::new(Self {
-            predicate,
-            ..self.clone()
-        }) as _))
+        Ok(not_applied.with_updated_node(Arc::new(self.with_conditions(filters)) as _))
     }
 
     fn try_pushdown_projection(
@@ -233,13 +262,15 @@ impl PieceReader {
 
     /// A join or a top-k may have narrowed the predicate since planning.
     fn may_match(&self, file: &Arc<DataFile>) -> bool {
+        let Some(predicate) = self.request.predicate.as_ref() else {
+            return true;
+        };
+        if pruning::lacks_join_key(file, &self.table, predicate) {
+            return false;
+        }
         let mut files = vec![Arc::clone(file)];
-        if let Some(predicate) = self
-            .request
-            .predicate
-            .as_ref()
-            .filter(|p| is_dynamic_physical_expr(p))
-        {
+        let narrows = |part| is_dynamic_physical_expr(part) || part.is::<InKeys>();
+        if split_conjunction(predicate).into_iter().any(narrows) {
             pruning::by_bounds(&mut files, &self.table, Arc::clone(predicate));
         }
         !files.is_empty()

@@ -11,11 +11,14 @@ use parking_lot::Mutex;
 use super::{Scope, Session, memory};
 use crate::catalog::Catalog;
 use crate::storage::Storage;
-use crate::{Config, Context, Result, sql};
+use crate::{Config, Context, Result, optimizer, sql};
 
 /// The cache of footers and table metadata may take this part of the memory limit, up to a cap.
 const CACHE_DIVISOR: usize = 8;
 const MAX_CACHE_BYTES: usize = 1 << 30;
+
+/// The bytes of remote data files that were read may take this part.
+const KEPT_RANGES_DIVISOR: usize = 6;
 
 /// A query engine. Clones share everything.
 #[derive(Clone, Debug)]
@@ -47,7 +50,9 @@ impl Engine {
         });
         let cache_bytes = (config.memory_limit / CACHE_DIVISOR).min(MAX_CACHE_BYTES);
         Ok(Self(Arc::new(Shared {
-            storage: Storage::new(cache_bytes as u64).with_secrets(config.secrets.clone()),
+            storage: Storage::new(cache_bytes as u64)
+                .keeping_ranges((config.memory_limit / KEPT_RANGES_DIVISOR) as u64)
+                .with_secrets(config.secrets.clone()),
             runtime: runtime.build_arc()?,
             catalogs: catalogs.collect::<Result<_>>()?,
             config,
@@ -100,6 +105,7 @@ impl Engine {
         let options = defaults.options_mut();
         options.execution.time_zone = Some(self.0.config.time_zone.clone());
         options.sql_parser.parse_float_as_decimal = true;
+        optimizer::set_defaults(options);
         // Each thread of a sort sets this much aside for merging, which must leave room to sort in.
         let reserved = &mut options.execution.sort_spill_reservation_bytes;
         *reserved = (*reserved).min(self.0.config.memory_limit / self.0.config.threads / 4);
@@ -111,6 +117,7 @@ impl Engine {
         let builder = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(Arc::clone(&self.0.runtime));
-        sql::add_dialect_rules(builder.with_default_features()).build()
+        let builder = sql::add_dialect_rules(builder.with_default_features());
+        optimizer::install(builder, self.0.config.memory_limit).build()
     }
 }

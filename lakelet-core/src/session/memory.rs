@@ -16,27 +16,50 @@ const REPORTED_CONSUMERS: NonZeroUsize = NonZeroUsize::new(3).expect("3 is not 0
 
 /// Sorts together buffer at most this part of the limit.
 const SORT_DIVISOR: usize = 3;
+/// The merge of a sort's spilled runs gets its share of three quarters, and at least this part.
+const MERGE_DIVISOR: usize = 8;
 
 pub(super) fn pool(limit: usize) -> Arc<dyn MemoryPool> {
     let pool = RoomToMerge {
         pool: FairSpillPool::new(limit),
-        for_sorts: limit / SORT_DIVISOR,
+        limit,
         sorts: AtomicUsize::new(0),
+        merges: AtomicUsize::new(0),
     };
     Arc::new(TrackConsumersPool::new(pool, REPORTED_CONSUMERS))
 }
 
 /// Makes sorts spill early. To spill, a sort first encodes the keys of all that it holds, which for
 /// narrow rows takes more memory than the rows do. In a full pool it would fail.
+///
+/// A merge opens as many runs as the pool allows, which would leave none for the other side of a join.
 #[derive(Debug)]
 struct RoomToMerge {
     pool: FairSpillPool,
-    for_sorts: usize,
+    limit: usize,
     sorts: AtomicUsize,
+    merges: AtomicUsize,
 }
 
 fn is_sort(consumer: &MemoryConsumer) -> bool {
     consumer.name().starts_with("ExternalSorter[")
+}
+
+fn is_merge(consumer: &MemoryConsumer) -> bool {
+    consumer.name().starts_with("ExternalSorterMerge[")
+}
+
+impl RoomToMerge {
+    fn share(&self, consumer: &MemoryConsumer) -> usize {
+        let count = |of: &AtomicUsize| of.load(Ordering::Relaxed).max(1);
+        if is_sort(consumer) {
+            self.limit / SORT_DIVISOR / count(&self.sorts)
+        } else if is_merge(consumer) {
+            (self.limit / 4 * 3 / count(&self.merges)).max(self.limit / MERGE_DIVISOR)
+        } else {
+            usize::MAX
+        }
+    }
 }
 
 impl MemoryPool for RoomToMerge {
@@ -46,11 +69,13 @@ impl MemoryPool for RoomToMerge {
 
     fn register(&self, consumer: &MemoryConsumer) {
         (self.sorts).fetch_add(is_sort(consumer).into(), Ordering::Relaxed);
+        (self.merges).fetch_add(is_merge(consumer).into(), Ordering::Relaxed);
         self.pool.register(consumer);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
         (self.sorts).fetch_sub(is_sort(consumer).into(), Ordering::Relaxed);
+        (self.merges).fetch_sub(is_merge(consumer).into(), Ordering::Relaxed);
         self.pool.unregister(consumer);
     }
 
@@ -64,11 +89,9 @@ impl MemoryPool for RoomToMerge {
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         // One that holds nothing has nothing to spill, and gets what the pool can give.
-        if is_sort(reservation.consumer()) && reservation.size() > 0 {
-            let share = self.for_sorts / self.sorts.load(Ordering::Relaxed).max(1);
-            if reservation.size().saturating_add(additional) > share {
-                return resources_err!("a sort needs more than its share of {share} bytes");
-            }
+        let (held, share) = (reservation.size(), self.share(reservation.consumer()));
+        if held > 0 && held.saturating_add(additional) > share {
+            return resources_err!("a sort needs more than its share of {share} bytes");
         }
         self.pool.try_grow(reservation, additional)
     }

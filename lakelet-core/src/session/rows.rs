@@ -13,15 +13,21 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use super::Scope;
 use crate::format::metadata_tables;
 use crate::scan::BatchStream;
-use crate::{Error, Result};
+use crate::{Error, Result, optimizer};
 
 /// A query that is planned, and runs when its rows are asked for.
 #[derive(Debug)]
-pub struct Rows(Box<DataFrame>);
+pub struct Rows {
+    query: Box<DataFrame>,
+    memory_limit: usize,
+}
 
 impl Rows {
     pub(crate) fn of_plan(scope: Scope, plan: LogicalPlan) -> Self {
-        Self(Box::new(DataFrame::new(scope.datafusion, plan)))
+        Self {
+            memory_limit: scope.engine.config().memory_limit,
+            query: Box::new(DataFrame::new(scope.datafusion, plan)),
+        }
     }
 
     pub(crate) fn of_columns<'a>(
@@ -45,14 +51,14 @@ impl Rows {
 
     /// The names and types of the columns.
     pub fn schema(&self) -> SchemaRef {
-        Arc::clone(self.0.schema().inner())
+        Arc::clone(self.query.schema().inner())
     }
 
     /// Runs the query. After an error the rows so far are not the whole result. Dropping the stream
     /// stops the query.
     pub async fn stream(self) -> Result<BatchStream> {
         let unwound = |panic: Box<dyn std::any::Any + Send>| Error::from_panic(&*panic);
-        let batches = AssertUnwindSafe(self.0.execute_stream())
+        let batches = AssertUnwindSafe(optimizer::execute(*self.query, self.memory_limit))
             .catch_unwind()
             .await
             .map_err(unwound)??;
@@ -69,6 +75,6 @@ impl Rows {
 
     /// The query, to build on with DataFusion.
     pub fn into_dataframe(self) -> DataFrame {
-        *self.0
+        *self.query
     }
 }

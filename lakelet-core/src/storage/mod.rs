@@ -3,6 +3,7 @@
 mod changes;
 mod endpoint;
 mod folders;
+mod kept_ranges;
 mod location;
 mod observed;
 mod remote;
@@ -21,6 +22,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::io::AsyncWriteExt;
 
 use self::folders::{Folders, LocalFolders};
+use self::kept_ranges::KeptRanges;
 pub use self::location::Location;
 pub(crate) use self::observed::Traffic;
 use self::observed::{ObservedStore, Observer, SmallFile};
@@ -48,6 +50,7 @@ pub struct Storage {
     network: Arc<Network>,
     secrets: Arc<Secrets>,
     cache: moka::future::Cache<CacheKey, CacheEntry>,
+    kept_ranges: KeptRanges,
     observer: Observer,
     small_file: Option<Arc<SmallFile>>,
 }
@@ -66,6 +69,7 @@ impl Storage {
             network: Arc::default(),
             secrets: Arc::new(Secrets::new(Vec::new())),
             cache,
+            kept_ranges: KeptRanges::new(0),
             observer: Observer::default(),
             small_file: None,
         }

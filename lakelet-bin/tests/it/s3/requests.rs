@@ -20,15 +20,16 @@ async fn small_files(lake: &Lake) {
 async fn a_small_file_takes_one_request() {
     let (lake, s3) = lake_on_s3().await;
     small_files(&lake).await;
-    // The first query also fetches a sample of footers for the planner.
-    for sampled in [16, 0] {
+    // The first query also fetches a sample of footers for the planner, and the second finds its
+    // bytes in memory.
+    for expected in [FILES + 16, 0] {
         s3.requests();
         let rows = lake
             .rows("SELECT count(*), sum(id) FROM t WHERE id > 47")
             .await;
         assert_eq!(rows, [format!("{} {}", 2 * FILES, 97 * FILES)]);
         let reads = s3.requests().into_iter().filter(|it| !it.is_listing());
-        assert_eq!(reads.count(), FILES + sampled);
+        assert_eq!(reads.count(), expected);
     }
     lake.rows("SELECT * FROM t WHERE id > 50").await;
     assert!(s3.requests().iter().all(|it| it.is_listing()));

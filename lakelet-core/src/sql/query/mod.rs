@@ -6,7 +6,6 @@ mod in_subqueries;
 mod lineage;
 mod mixed_numbers;
 mod names;
-mod null_keys;
 mod padding;
 mod spark_functions;
 mod struct_fields;
@@ -20,7 +19,6 @@ use std::sync::Arc;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::Analyzer;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast;
 
@@ -126,12 +124,6 @@ pub(crate) fn add_dialect_rules(mut builder: SessionStateBuilder) -> SessionStat
         .get_or_insert_default()
         .insert(0, Arc::new(AnyCaseFields));
     let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
-    let keep_null_keys = Arc::new(null_keys::KeepNullKeys::new());
-    for rule in physical.iter_mut() {
-        if rule.name() == keep_null_keys.name() {
-            *rule = Arc::clone(&keep_null_keys) as _;
-        }
-    }
     physical.insert(0, Arc::new(final_order::KeepFinalOrder));
     physical.push(Arc::new(final_order::KeepSortedTogether));
     let mut rules = Analyzer::new().rules;

@@ -1,4 +1,4 @@
-//! Takes out of a Parquet footer the statistics by which DataFusion would skip matching rows.
+//! Takes out of a Parquet footer the statistics by which matching rows would be skipped.
 
 use datafusion::parquet::basic::{SortOrder, Type as PhysicalType};
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};

@@ -1,0 +1,123 @@
+//! Rows that several parts of a plan need, computed once and kept in memory.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::arrow::array::{Array, RecordBatch};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, execute_stream,
+};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, TryStreamExt, stream};
+
+type Outcome = Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusionError>>;
+
+/// What the copies of one part of a plan have in common.
+#[derive(Debug, Default)]
+pub(super) struct SharedResult(OnceLock<Shared<BoxFuture<'static, Outcome>>>);
+
+/// Each copy has an input of its own, and only that of the first to start is run.
+#[derive(Debug)]
+pub(super) struct SharedResultExec {
+    input: Arc<dyn ExecutionPlan>,
+    result: Arc<SharedResult>,
+    properties: Arc<PlanProperties>,
+}
+
+impl SharedResultExec {
+    pub(super) fn over(
+        input: Arc<dyn ExecutionPlan>,
+        result: Arc<SharedResult>,
+        partitions: usize,
+    ) -> Arc<dyn ExecutionPlan> {
+        let properties = Arc::new(PlanProperties::new(
+            EquivalenceProperties::new(input.schema()),
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        ));
+        Arc::new(Self {
+            input,
+            result,
+            properties,
+        })
+    }
+
+    fn partitions(&self) -> usize {
+        self.properties.partitioning.partition_count()
+    }
+}
+
+async fn compute(input: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Outcome {
+    let memory = MemoryConsumer::new("SharedResult").register(context.memory_pool());
+    let (mut rows, mut batches) = (execute_stream(input, context)?, Vec::new());
+    while let Some(batch) = rows.try_next().await? {
+        // An aggregate's batches are slices of one array, which each would count whole.
+        for column in batch.columns() {
+            let bytes = column.to_data().get_slice_memory_size();
+            memory.try_grow(bytes.map_err(DataFusionError::from)?)?;
+        }
+        batches.push(batch);
+    }
+    Ok(Arc::new((batches, memory)))
+}
+
+impl ExecutionPlan for SharedResultExec {
+    fn name(&self) -> &str {
+        Self::static_name()
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (input, result) = (children.swap_remove(0), Arc::clone(&self.result));
+        Ok(Self::over(input, result, self.partitions()))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let start = || compute(Arc::clone(&self.input), context).boxed().shared();
+        let (outcome, partitions) = (self.result.0.get_or_init(start).clone(), self.partitions());
+        let share = async move {
+            let kept = outcome.await.map_err(DataFusionError::Shared)?;
+            let ours = (partition..kept.0.len()).step_by(partitions);
+            Ok::<_, DataFusionError>(stream::iter(ours.map(move |it| Ok(kept.0[it].clone()))))
+        };
+        let batches = stream::once(share).try_flatten();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
+    }
+}
+
+impl DisplayAs for SharedResultExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match format {
+            DisplayFormatType::TreeRender => Ok(()),
+            _ => f.write_str(self.name()),
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Parquet. A read skips row groups and pages by the predicate, fetches what is left, and then
+//! decodes the columns of the predicate before the others, so that those are decoded for few rows.
+
+mod bloom;
+mod chunks;
+mod column;
+mod footer;
+mod hybrid;
+mod page;
+mod plain;
+mod row_filter;
+mod row_group;
+mod selection;
+mod skipping;
+mod statistics;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
+use datafusion::arrow::compute::sum_checked;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::ScalarValue;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use datafusion::parquet::arrow::async_reader::ParquetObjectReader;
+use datafusion::parquet::errors::Result as ParquetResult;
+use datafusion::parquet::file::metadata::ParquetMetaData;
+use futures::{StreamExt, stream};
+
+use self::chunks::Chunks;
+use self::footer::Footer;
+use self::row_filter::RowFilter;
+use self::row_group::RowGroup;
+use self::skipping::WantedRows;
+use super::file_bytes::FileBytes;
+use super::legacy_time::MovedColumns;
+use super::statistics::{greater, lesser};
+use super::{BatchStream, ColumnBounds, DataFile, FileReader, OpenFile, ReadRequest};
+use crate::storage::Storage;
+use crate::{Error, Result};
+
+/// While one row group is decoded, this much of the next ones may be on its way.
+const GROUPS_AHEAD: usize = 16;
+const LOCAL_GROUPS_AHEAD: usize = 1;
+const BYTES_AHEAD: u64 = 32 << 20;
+
+#[derive(Debug)]
+pub(super) struct ParquetReader;
+
+#[async_trait]
+impl FileReader for ParquetReader {
+    async fn open(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<Box<dyn OpenFile>> {
+        let path = file.location.path().clone();
+        let object = ParquetObjectReader::new(storage.store(&file.location)?, path)
+            .with_file_size(file.size);
+        let bytes = FileBytes::new(file, storage)?;
+        let footer = (bytes.cached(0, Footer::load(object.clone(), file.size))).await?;
+        Ok(Box::new(ParquetFile {
+            moved: match file.heeds_writer_marks {
+                true => Arc::clone(&footer.moved),
+                false => Arc::default(),
+            },
+            bytes,
+            object,
+            footer,
+        }))
+    }
+}
+
+struct ParquetFile {
+    bytes: FileBytes,
+    /// The same file, for the Parquet library to load metadata from.
+    object: ParquetObjectReader,
+    footer: Arc<Footer>,
+    moved: Arc<MovedColumns>,
+}
+
+#[async_trait]
+impl OpenFile for ParquetFile {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.footer.schema)
+    }
+
+    fn rows(&self) -> Option<u64> {
+        let mut groups = self.footer.metadata.row_groups().iter();
+        groups.try_fold(0u64, |rows, group| {
+            rows.checked_add(group.num_rows().try_into().ok()?)
+        })
+    }
+
+    fn bounds(&self, column: usize) -> ColumnBounds {
+        if self.moved.contains(column) {
+            return ColumnBounds::default();
+        }
+        let Footer {
+            metadata, schema, ..
+        } = self.footer.as_ref();
+        let descriptor = metadata.file_metadata().schema_descr();
+        let Ok(statistics) =
+            StatisticsConverter::try_new(schema.field(column).name(), schema, descriptor)
+        else {
+            return ColumnBounds::default();
+        };
+        let groups = metadata.row_groups();
+        let of_every_group =
+            |values: ParquetResult<ArrayRef>| values.ok().filter(|values| values.null_count() == 0);
+        ColumnBounds::new(
+            of_every_group(statistics.row_group_mins(groups))
+                .and_then(|mins| scalars(&mins).reduce(lesser)),
+            of_every_group(statistics.row_group_maxes(groups))
+                .and_then(|maxes| scalars(&maxes).reduce(greater)),
+            (statistics
+                .with_missing_null_counts_as_zero(false)
+                .row_group_null_counts(groups)
+                .ok())
+            .filter(|counts| counts.null_count() == 0)
+            .and_then(|counts| sum_checked(&counts).ok()?),
+        )
+    }
+
+    async fn read(mut self: Box<Self>, mut request: ReadRequest) -> Result<BatchStream> {
+        self.bytes.report_to(&request);
+        request.predicate = (request.predicate.take()).and_then(|all| self.moved.left_out_of(all));
+        let (metadata, wanted) = skipping::wanted_rows(&self, &request).await?;
+
+        let columns = request.columns.iter();
+        let leaves = Vec::from_iter(columns.flat_map(|column| self.footer.leaves(*column)));
+        let with_ranges = |rows: WantedRows| Ok((chunks::ranges(&metadata, &rows, &leaves)?, rows));
+        let reading = Reading {
+            waiting: wanted.into_iter().map(with_ranges).collect::<Result<_>>()?,
+            fetching: VecDeque::new(),
+            current: None,
+            filter: RowFilter::new(&request, &self.footer.schema),
+            file: *self,
+            metadata,
+            request,
+        };
+        let next = async |mut reading: Reading| {
+            Ok((reading.next_batch().await?).map(|batch| (batch, reading)))
+        };
+        Ok(stream::try_unfold(reading, next).boxed())
+    }
+}
+
+fn scalars(values: &ArrayRef) -> impl Iterator<Item = ScalarValue> {
+    (0..values.len()).filter_map(|index| ScalarValue::try_from_array(values, index).ok())
+}
+
+/// A read under way. Each row group is waiting, then fetching, then current.
+struct Reading {
+    file: ParquetFile,
+    /// With the page index, if that is in use.
+    metadata: Arc<ParquetMetaData>,
+    request: ReadRequest,
+    filter: RowFilter,
+    waiting: VecDeque<(Vec<Range<u64>>, WantedRows)>,
+    fetching: VecDeque<Fetch>,
+    current: Option<RowGroup>,
+}
+
+struct Fetch {
+    rows: WantedRows,
+    size: u64,
+    task: SpawnedTask<Result<Chunks>>,
+}
+
+impl Reading {
+    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            if let Some(group) = &mut self.current
+                && let Some(batch) = group.next_batch(&mut self.filter, &self.request)?
+            {
+                if batch.num_rows() > 0 {
+                    let (columns, stored) = (&self.request.columns, &self.file.footer.schema);
+                    return self.file.moved.restore(batch, columns, stored).map(Some);
+                }
+                // A long stretch without a match must not keep a cancelled query running.
+                tokio::task::coop::consume_budget().await;
+                continue;
+            }
+            self.current = None;
+            self.fetch_ahead();
+            let Some(Fetch { rows, task, .. }) = self.fetching.pop_front() else {
+                return Ok(None);
+            };
+            let chunks = task.join_unwind().await.map_err(Error::internal)??;
+            let (footer, columns) = (&self.file.footer, &self.request);
+            self.current = Some(RowGroup::new(
+                footer,
+                &self.metadata,
+                chunks,
+                rows,
+                columns,
+            )?);
+            self.filter.start_row_group();
+        }
+    }
+
+    fn fetch_ahead(&mut self) {
+        let ahead = match self.file.bytes.file.location.is_remote() {
+            _ if self.request.stops_early => 0,
+            true => GROUPS_AHEAD,
+            false => LOCAL_GROUPS_AHEAD,
+        };
+        while self.fetching.len() <= ahead
+            && self.fetching.iter().map(|fetch| fetch.size).sum::<u64>() < BYTES_AHEAD
+            && let Some((ranges, rows)) = self.waiting.pop_front()
+        {
+            let sizes = ranges.iter().map(|it| it.end.saturating_sub(it.start));
+            let size = sizes.fold(0, u64::saturating_add).min(BYTES_AHEAD);
+            let bytes = self.file.bytes.clone();
+            let task = SpawnedTask::spawn(async move { Chunks::fetch(&bytes, &ranges).await });
+            self.fetching.push_back(Fetch { rows, size, task });
+        }
+    }
+}

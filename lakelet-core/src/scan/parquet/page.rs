@@ -1,0 +1,174 @@
+//! One data page of a column that is not nested, readable at any row.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use datafusion::arrow::array::NullBufferBuilder;
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
+use datafusion::parquet::basic::Encoding;
+use datafusion::parquet::column::page::Page;
+
+use super::hybrid::{self, Hybrid, window};
+use super::plain::{Layout, Plain};
+use super::selection::Positions;
+use crate::scan::file_bytes::cut_short;
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub(super) struct DataPage {
+    /// Within the row group.
+    pub(super) rows: Range<u32>,
+    pub(super) values: Values,
+    gaps: Option<Gaps>,
+}
+
+/// NULLs have none.
+#[derive(Debug)]
+pub(super) enum Values {
+    Absent,
+    Plain(Plain),
+    /// Positions in the column's dictionary.
+    Keys(Hybrid),
+}
+
+impl DataPage {
+    pub(super) fn new(
+        page: &Page,
+        rows: Range<u32>,
+        layout: Layout,
+        is_optional: bool,
+    ) -> Result<Self> {
+        let mut count = rows.end - rows.start;
+        if page.num_values() != count {
+            return Err(cut_short());
+        }
+        let mut bytes = page.buffer().clone();
+        let present = take_levels(page, &mut bytes, is_optional)?;
+        let gaps = present.map(Gaps::new).filter(|gaps| gaps.values < count);
+        count = gaps.as_ref().map_or(count, |gaps| gaps.values);
+
+        let values = match page.encoding() {
+            _ if count == 0 => Values::Absent,
+            Encoding::PLAIN => Values::Plain(Plain::new(bytes, layout, count)?),
+            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
+                let width = take(&mut bytes, 1)?[0];
+                Values::Keys(Hybrid::new(bytes, width, count)?)
+            }
+            other => return Err(unlisted(other)),
+        };
+        Ok(Self { rows, values, gaps })
+    }
+
+    /// Notes which of these rows of the page are NULL, then calls `read` with the positions of their
+    /// values. A NULL gets the position of a neighbour.
+    pub(super) fn locate<T>(
+        &self,
+        rows: &Positions<'_>,
+        nulls: &mut NullBufferBuilder,
+        read: impl FnOnce(&Positions<'_>, &mut NullBufferBuilder) -> T,
+    ) -> T {
+        let Some(gaps) = &self.gaps else {
+            nulls.append_n_non_nulls(rows.len());
+            return read(rows, nulls);
+        };
+        let last = gaps.values.saturating_sub(1);
+        let (present, positions) = match rows {
+            Positions::Range(range) => {
+                let present = gaps.present.slice(range.start as usize, range.len());
+                let mut next = gaps.values_before(range.start as usize);
+                let mut positions = Vec::with_capacity(range.len());
+                for (start, end) in present.set_slices() {
+                    positions.resize(start, next);
+                    positions.extend(next..next + (end - start) as u32);
+                    next += (end - start) as u32;
+                }
+                positions.resize(range.len(), next.min(last));
+                (present, positions)
+            }
+            Positions::Listed { list, base } => {
+                let is_present = |index: usize| gaps.present.value((list[index] - base) as usize);
+                let present = BooleanBuffer::collect_bool(list.len(), is_present);
+                (present, rows.map(|row| gaps.values_before(row).min(last)))
+            }
+        };
+        nulls.append_buffer(&NullBuffer::new(present));
+        read(&Positions::listed(&positions), nulls)
+    }
+}
+
+/// Where the NULLs of a page are.
+#[derive(Debug)]
+struct Gaps {
+    present: BooleanBuffer,
+    /// For each 64 rows, their bits and the number of values before them.
+    words: Vec<(u64, u32)>,
+    values: u32,
+}
+
+impl Gaps {
+    fn new(present: BooleanBuffer) -> Self {
+        let (mut words, mut values) = (Vec::new(), 0);
+        for word in present.bit_chunks().iter_padded() {
+            words.push((word, values));
+            values += word.count_ones();
+        }
+        Self {
+            present,
+            words,
+            values,
+        }
+    }
+
+    fn values_before(&self, row: usize) -> u32 {
+        let (word, before) = self.words[row / 64];
+        before + (word & ((1 << (row % 64)) - 1)).count_ones()
+    }
+}
+
+/// Takes the levels off the front of a page, and gives the rows that have a value, if not all have.
+fn take_levels(page: &Page, bytes: &mut Bytes, is_optional: bool) -> Result<Option<BooleanBuffer>> {
+    let rows = page.num_values();
+    let levels = match page {
+        Page::DataPageV2 {
+            rep_levels_byte_len,
+            def_levels_byte_len,
+            ..
+        } => {
+            take(bytes, *rep_levels_byte_len as usize)?;
+            take(bytes, *def_levels_byte_len as usize)?
+        }
+        Page::DataPage { .. } if !is_optional => return Ok(None),
+        Page::DataPage {
+            def_level_encoding, ..
+        } => match *def_level_encoding {
+            Encoding::RLE => {
+                let length = u32::from_le_bytes(window(&take(bytes, 4)?, 0));
+                take(bytes, length as usize)?
+            }
+            #[expect(deprecated, reason = "old files have it")]
+            Encoding::BIT_PACKED => {
+                let bits = take(bytes, rows.div_ceil(8) as usize)?;
+                return Ok(Some(BooleanBuffer::new(bits.into(), 0, rows as usize)));
+            }
+            other => return Err(unlisted(other)),
+        },
+        Page::DictionaryPage { .. } => return Err(cut_short()),
+    };
+    match is_optional {
+        true => hybrid::bits(&levels, rows),
+        false => Ok(None),
+    }
+}
+
+fn take(bytes: &mut Bytes, length: usize) -> Result<Bytes> {
+    match length <= bytes.len() {
+        true => Ok(bytes.split_to(length)),
+        false => Err(cut_short()),
+    }
+}
+
+fn unlisted(encoding: Encoding) -> Error {
+    Error::corrupt(format!(
+        "a page has the encoding {encoding}, which the file's footer does not list"
+    ))
+}

@@ -1,0 +1,151 @@
+//! Values in Parquet's plain encoding, as data pages and dictionaries hold them.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::arrow::array::{ArrayData, ArrayRef, StringViewBuilder, make_array};
+use datafusion::arrow::buffer::{Buffer, NullBuffer};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::parquet::basic::Type as PhysicalType;
+use datafusion::parquet::schema::types::ColumnDescriptor;
+
+use super::hybrid::window;
+use super::selection::Positions;
+use crate::Result;
+use crate::scan::file_bytes::cut_short;
+
+/// A string view holds this many bytes itself.
+const INLINE_BYTES: usize = 12;
+
+/// The ways of storing a type that are decoded here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Layout {
+    FourBytes,
+    EightBytes,
+    DecimalInFour,
+    DecimalInEight,
+    /// Big-endian, in so many bytes.
+    DecimalInBytes(usize),
+    Text,
+}
+
+impl Layout {
+    pub(super) fn of(stored: &ColumnDescriptor, read_as: &DataType) -> Option<Self> {
+        use DataType::*;
+        Some(match (stored.physical_type(), read_as) {
+            (PhysicalType::INT32, Int32 | Date32) | (PhysicalType::FLOAT, Float32) => {
+                Self::FourBytes
+            }
+            (PhysicalType::INT64, Int64 | Timestamp(..)) | (PhysicalType::DOUBLE, Float64) => {
+                Self::EightBytes
+            }
+            (PhysicalType::INT32, Decimal128(..)) => Self::DecimalInFour,
+            (PhysicalType::INT64, Decimal128(..)) => Self::DecimalInEight,
+            (PhysicalType::FIXED_LEN_BYTE_ARRAY, Decimal128(..))
+                if (1..=16).contains(&stored.type_length()) =>
+            {
+                Self::DecimalInBytes(stored.type_length() as usize)
+            }
+            (PhysicalType::BYTE_ARRAY, Utf8View) => Self::Text,
+            _ => return None,
+        })
+    }
+
+    /// Of a value, or for text of the length before it.
+    fn size(self) -> usize {
+        match self {
+            Self::FourBytes | Self::DecimalInFour | Self::Text => 4,
+            Self::EightBytes | Self::DecimalInEight => 8,
+            Self::DecimalInBytes(size) => size,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Plain {
+    bytes: Bytes,
+    layout: Layout,
+    pub(super) count: u32,
+    /// Of text: where each value's length stands, and then where the last value ends.
+    offsets: Vec<u32>,
+}
+
+impl Plain {
+    pub(super) fn new(bytes: Bytes, layout: Layout, count: u32) -> Result<Self> {
+        if count as usize * layout.size() > bytes.len() {
+            return Err(cut_short());
+        }
+        let mut offsets = Vec::new();
+        if layout == Layout::Text {
+            offsets.reserve_exact(count as usize + 1);
+            let mut offset = 0;
+            for _ in 0..count {
+                offsets.push(offset as u32);
+                offset += 4 + u32::from_le_bytes(window(&bytes, offset)) as usize;
+            }
+            if offset > bytes.len() {
+                return Err(cut_short());
+            }
+            offsets.push(offset as u32);
+        }
+        Ok(Self {
+            bytes,
+            layout,
+            count,
+            offsets,
+        })
+    }
+
+    /// The values at these positions, which may come in any order. A NULL needs a position too.
+    pub(super) fn read(
+        &self,
+        positions: &Positions<'_>,
+        nulls: Option<NullBuffer>,
+        data_type: &DataType,
+    ) -> Result<ArrayRef> {
+        let bytes = self.bytes.as_ref();
+        let (fours, eights) = (bytes.as_chunks::<4>().0, bytes.as_chunks::<8>().0);
+        let four = |at: usize| i32::from_le_bytes(fours[at]);
+        let eight = |at: usize| i64::from_le_bytes(eights[at]);
+        let values = match self.layout {
+            Layout::FourBytes => Buffer::from_vec(positions.map(four)),
+            Layout::EightBytes => Buffer::from_vec(positions.map(eight)),
+            Layout::DecimalInFour => Buffer::from_vec(positions.map(|at| i128::from(four(at)))),
+            Layout::DecimalInEight => Buffer::from_vec(positions.map(|at| i128::from(eight(at)))),
+            Layout::DecimalInBytes(size @ ..=8) => Buffer::from_vec(positions.map(|at| {
+                i128::from(i64::from_be_bytes(window(bytes, at * size)) >> (64 - 8 * size))
+            })),
+            Layout::DecimalInBytes(size) => Buffer::from_vec(
+                positions
+                    .map(|at| i128::from_be_bytes(window(bytes, at * size)) >> (128 - 8 * size)),
+            ),
+            Layout::Text => return self.text(positions, nulls),
+        };
+        let data = ArrayData::builder(data_type.clone()).len(positions.len());
+        Ok(make_array(data.add_buffer(values).nulls(nulls).build()?))
+    }
+
+    fn text(&self, positions: &Positions<'_>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        let spans = positions.map(|at| self.offsets[at] + 4..self.offsets[at + 1]);
+        let mut views = StringViewBuilder::with_capacity(spans.len());
+        let page = views.append_block(self.bytes.clone().into());
+        for (row, span) in spans.iter().enumerate() {
+            match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                true => views.append_null(),
+                false => views.try_append_view(page, span.start, span.len() as u32)?,
+            }
+        }
+        let views = views.finish();
+
+        // A few strings must not keep their page alive. Without it, short ones also compare faster.
+        let extent = (spans.first().zip(spans.last()))
+            .map_or(0, |(first, last)| last.end.saturating_sub(first.start));
+        let long = spans.iter().map(|span| span.len());
+        let used: usize = long.filter(|length| *length > INLINE_BYTES).sum();
+        let is_sparse = matches!(positions, Positions::Listed { .. }) && used < extent as usize / 4;
+        Ok(Arc::new(match used == 0 || is_sparse {
+            true => views.gc(),
+            false => views,
+        }))
+    }
+}

@@ -1,0 +1,209 @@
+//! Decodes one row group, a window of rows at a time.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::parquet::arrow::ProjectionMask;
+use datafusion::parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder, RowSelectionPolicy,
+};
+use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::parquet::file::serialized_reader::SerializedPageReader;
+
+use super::chunks::{Chunks, page_locations};
+use super::column::FlatColumn;
+use super::footer::Footer;
+use super::row_filter::RowFilter;
+use super::selection::{Positions, Selection};
+use super::skipping::WantedRows;
+use crate::Result;
+use crate::scan::ReadRequest;
+use crate::scan::file_bytes::cut_short;
+
+/// Where few rows pass, a window is up to this many batches long, so that batches stay full.
+const MOST_BATCHES_IN_WINDOW: usize = 8;
+
+pub(super) struct RowGroup {
+    columns: Columns,
+    first_row: u64,
+    /// The rows still to come.
+    runs: VecDeque<Range<u32>>,
+    window_size: usize,
+}
+
+impl RowGroup {
+    pub(super) fn new(
+        footer: &Footer,
+        metadata: &Arc<ParquetMetaData>,
+        chunks: Chunks,
+        wanted: WantedRows,
+        request: &ReadRequest,
+    ) -> Result<Self> {
+        let chunks = Arc::new(chunks);
+        let (mut sources, mut others) = (Vec::new(), Vec::new());
+        for &column in &request.columns {
+            let data_type = footer.reader_schema.field(column).data_type();
+            let leaf = footer.leaves(column).next().ok_or_else(cut_short)?;
+            let chunk = metadata.row_group(wanted.group).column(leaf);
+            let Some(layout) = FlatColumn::layout(chunk, data_type) else {
+                sources.push(Source::Arrow(others.len()));
+                others.push(column);
+                continue;
+            };
+            let pages = (wanted.pages.as_ref())
+                .and(page_locations(metadata, wanted.group, leaf))
+                .filter(|pages| !pages.is_empty());
+            let (rows, pages) = (wanted.count, pages.map(<[_]>::to_vec));
+            let pages = SerializedPageReader::new(chunks.clone(), chunk, rows as usize, pages)?;
+            let column = FlatColumn::new(Box::new(pages), chunk, rows, layout, data_type.clone());
+            sources.push(Source::Flat(Box::new(column)));
+        }
+
+        let others = (!others.is_empty()).then(|| {
+            let options = ArrowReaderOptions::new().with_schema(footer.reader_schema.clone());
+            let for_reader = ArrowReaderMetadata::try_new(Arc::clone(metadata), options)?;
+            let mask = ProjectionMask::roots(for_reader.parquet_schema(), others);
+            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
+                chunks.as_ref().clone(),
+                for_reader,
+            );
+            let reader = (reader.with_row_groups(vec![wanted.group]))
+                .with_projection(mask)
+                .with_batch_size(request.batch_size)
+                // The other policy reads skipped pages too, and those were not fetched.
+                .with_row_selection_policy(RowSelectionPolicy::Selectors);
+            match &wanted.pages {
+                Some(pages) => reader.with_row_selection(pages.clone()).build(),
+                None => reader.build(),
+            }
+        });
+        let nothing = RecordBatch::new_empty(Arc::new(Schema::empty()));
+        Ok(Self {
+            columns: Columns {
+                sources,
+                others: others.transpose()?,
+                in_window: nothing.clone(),
+                after_window: nothing,
+                window: 0..0,
+            },
+            first_row: wanted.first_row,
+            runs: wanted.runs().into(),
+            window_size: request.batch_size.max(1),
+        })
+    }
+
+    /// The rows of the next window that are not deleted and may pass, which can be none.
+    pub(super) fn next_batch(
+        &mut self,
+        filter: &mut RowFilter,
+        request: &ReadRequest,
+    ) -> Result<Option<RecordBatch>> {
+        let Some(run) = self.runs.front_mut() else {
+            return Ok(None);
+        };
+        let window = (self.columns).open_window(run.start, run.len().min(self.window_size))?;
+        run.start = window.end;
+        self.runs.pop_front_if(|run| run.start == run.end);
+
+        let mut rows = Selection::Range(window.clone());
+        filter.narrow(&mut rows, &mut self.columns)?;
+        // Last, since the filter's first column is decoded faster without holes.
+        let start = self.first_row + u64::from(window.start);
+        if let Some(live) = request.live_rows(start..start + window.len() as u64) {
+            let live = match rows.within(&window) {
+                Positions::Range(_) => live,
+                Positions::Listed { list, base } => BooleanBuffer::collect_bool(list.len(), |it| {
+                    live.value((list[it] - base) as usize)
+                }),
+            };
+            rows.retain(&live);
+        }
+        let batches = (window.len() / rows.len().max(1)).clamp(1, MOST_BATCHES_IN_WINDOW);
+        self.window_size = request.batch_size.max(1).saturating_mul(batches);
+
+        let all = 0..if rows.is_empty() {
+            0
+        } else {
+            request.columns.len()
+        };
+        self.columns.batch(all, &rows).map(Some)
+    }
+}
+
+/// The requested columns, at one window.
+pub(super) struct Columns {
+    sources: Vec<Source>,
+    /// Arrow's reader, for the columns that are nested or of a rarer type or encoding.
+    others: Option<ParquetRecordBatchReader>,
+    in_window: RecordBatch,
+    after_window: RecordBatch,
+    window: Range<u32>,
+}
+
+enum Source {
+    Flat(Box<FlatColumn>),
+    /// Its position among the others.
+    Arrow(usize),
+}
+
+impl Columns {
+    fn open_window(&mut self, start: u32, mut length: usize) -> Result<Range<u32>> {
+        if let Some(reader) = &mut self.others {
+            if self.after_window.num_rows() == 0 {
+                self.after_window = reader.next().ok_or_else(cut_short)??;
+            }
+            let decoded = self.after_window.num_rows();
+            length = length.min(decoded);
+            self.in_window = self.after_window.slice(0, length);
+            self.after_window = self.after_window.slice(length, decoded - length);
+        }
+        for source in &mut self.sources {
+            if let Source::Flat(column) = source {
+                column.advance_to(start);
+            }
+        }
+        self.window = start..start + length as u32;
+        Ok(self.window.clone())
+    }
+
+    pub(super) fn flat(&mut self, column: usize) -> Option<&mut FlatColumn> {
+        match &mut self.sources[column] {
+            Source::Flat(column) => Some(column),
+            Source::Arrow(_) => None,
+        }
+    }
+
+    pub(super) fn batch(
+        &mut self,
+        columns: impl IntoIterator<Item = usize>,
+        rows: &Selection,
+    ) -> Result<RecordBatch> {
+        let arrays = columns.into_iter().map(|column| self.read(column, rows));
+        unnamed_batch(arrays.collect::<Result<_>>()?, rows.len())
+    }
+
+    fn read(&mut self, column: usize, rows: &Selection) -> Result<ArrayRef> {
+        let all = match &mut self.sources[column] {
+            Source::Flat(column) => return column.read(rows),
+            Source::Arrow(position) => self.in_window.column(*position),
+        };
+        Ok(match rows.within(&self.window) {
+            Positions::Range(range) => all.slice(range.start as usize, range.len()),
+            listed => take(all, &UInt32Array::from(listed.map(|at| at as u32)), None)?,
+        })
+    }
+}
+
+/// The scan and its predicates take columns by position.
+pub(super) fn unnamed_batch(arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let fields = (arrays.iter()).map(|array| Field::new("", array.data_type().clone(), true));
+    let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
+}
