@@ -1,13 +1,15 @@
-"""The arguments that `cargo xtask bench` gives a benchmark."""
+"""The arguments that every benchmark takes."""
 
 import argparse
 from pathlib import Path
 
 
-def parse_arguments(*more_paths: str) -> argparse.Namespace:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--scale", required=True)
-    parser.add_argument("--rounds", required=True, type=int)
-    for path in ["--cache", "--binary", *more_paths]:
-        parser.add_argument(path, required=True, type=Path)
-    return parser.parse_args()
+def parser(subject: str, *, scale: str = "1", rounds: int = 3) -> argparse.ArgumentParser:
+    common = argparse.ArgumentParser(f"cargo xtask bench {subject}")
+    common.add_argument("--scale", default=scale, help="the scale factor of the data")
+    common.add_argument(
+        "--rounds", default=rounds, type=int, help="the turns that each engine gets"
+    )
+    for given_by_xtask in ["--cache", "--binary"]:
+        common.add_argument(given_by_xtask, required=True, type=Path, help=argparse.SUPPRESS)
+    return common

@@ -1,6 +1,5 @@
 """Times a Hive table of many small files on MinIO, behind a proxy that delays each request."""
 
-import argparse
 import io
 import os
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bench import arguments
 from peers import process
 from peers.http_proxy import Request, start_http_proxy
 from peers.lakelet import Lakelet
@@ -26,9 +26,7 @@ LIMIT = "SELECT * FROM small_files LIMIT 10"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("binary", type=Path)
-    binary = parser.parse_args().binary
+    binary = arguments.parser("latency").parse_args().binary
 
     process.unwind_on_termination()
     with (

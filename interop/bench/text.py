@@ -8,13 +8,11 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from bench import engines
-from bench.arguments import parse_arguments
+from bench import arguments, engines
 from bench.engines import Engine, Result
 from peers import process
 from peers.duckdb import connect_duckdb
 from peers.lakelet import Lakelet
-from peers.process import Command
 from peers.rows import Row, assert_same_rows
 
 REPEATS = 3
@@ -41,7 +39,7 @@ QUERIES = {
 
 
 def main() -> None:
-    options = parse_arguments()
+    options = arguments.parser("text", scale="1.35").parse_args()
 
     file = lineitem(options.cache, options.scale)
     answers = [result.rows for result in duckdb(file, list(QUERIES.values()))]
@@ -86,9 +84,7 @@ def lakelet(binary: Path, file: Path, scratch: Path) -> Engine:
         f"CREATE EXTERNAL TABLE lineitem ({columns})"
         f" ROW FORMAT DELIMITED FIELDS TERMINATED BY '|' LOCATION {_literal(file.parent)}"
     )
-    script = scratch / "lakelet.sql"
-    command: Command = [binary, "--timing", "--format", "jsonl", "--file", script]
-    return partial(engines.run_script, command, engine.environment(), script)
+    return partial(engines.run_timed, engine)
 
 
 def duckdb(file: Path, queries: Sequence[str]) -> list[Result]:

@@ -1,14 +1,9 @@
 """Times CREATE TABLE AS beside DuckDB's COPY, and writes many partitions in little memory."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-from bench import engines, tpch
-from bench.arguments import parse_arguments
+from bench import arguments, engines, lakes, measured, suites
 from peers.duckdb import connect_duckdb
 from peers.lakelet import Lakelet
 from peers.rows import assert_same_rows
@@ -21,9 +16,10 @@ PARTITIONS, MEMORY_LIMIT, SCATTERED_BYTES = 1000, "2GiB", 10**10
 
 
 def main() -> None:
-    options = parse_arguments()
+    options = arguments.parser("write").parse_args()
 
-    tables = [it for it in tpch.tables(options.cache, options.scale) if it.name == "lineitem"]
+    sources = suites.tables(options.cache, "tpch", options.scale)
+    tables = [it for it in sources if it.name == "lineitem"]
     with tempfile.TemporaryDirectory(dir=options.cache) as scratch:
         print("| Format | Lakelet | DuckDB | ÷ DuckDB |\n|---|--:|--:|--:|")
         compare(options.binary, tables, Path(scratch), options.rounds)
@@ -33,7 +29,9 @@ def main() -> None:
 
 
 def compare(binary: Path, tables: list[Path], scratch: Path, rounds: int) -> None:
-    lakelet, duckdb = engines.lakelet(binary, tables, scratch), engines.duckdb(tables)
+    as_hive = lakes.in_format(tables, "hive")
+    lakelet = engines.lakelet(Lakelet(binary, scratch / "home"), as_hive)
+    duckdb = engines.duckdb(as_hive, scratch / "views.duckdb", version="1.5.5")
     (source,) = duckdb([TOTALS.format("lineitem")])
     for table_format, codec in CODECS.items():
         create = f"CREATE TABLE t WITH (format = '{table_format}') AS SELECT * FROM lineitem"
@@ -64,18 +62,13 @@ def scatter(lakelet: Lakelet, table_format: str, lineitem: Path) -> None:
     create = f"""CREATE TABLE t PARTITIONED BY (p) WITH (format = '{table_format}')
                  AS {" UNION ALL ".join([select] * copies)}"""
 
-    start = time.perf_counter()
     limited = lakelet.with_variables(LAKELET_ENGINE__MEMORY_LIMIT=MEMORY_LIMIT)
-    child = subprocess.Popen(limited.command(create), env=limited.environment())
-    _, status, usage = os.wait4(child.pid, 0)
-    seconds = time.perf_counter() - start
-    if status != 0:
-        sys.exit(f"{table_format}: the write failed")
+    done = measured.run(limited.command(create), limited.environment())
 
     counts = lakelet.query("SELECT count(l_comment || ''), count(DISTINCT p) FROM t")
     assert_same_rows(counts, [(rows * copies, PARTITIONS)])
     files = [file.stat().st_size for file in lakelet.home.rglob("*.parquet")]
-    peak, written = usage.ru_maxrss / 2**20, sum(files) / 10**9
+    seconds, peak, written = done.seconds, done.peak_bytes / 2**30, sum(files) / 10**9
     print(
         f"| {table_format} | {seconds:.0f} s | {peak:.2f} GiB | {len(files)} | {written:.1f} GB |"
     )

@@ -1,5 +1,7 @@
 """DuckDB, with extensions from installed packages instead of from the network."""
 
+from pathlib import Path
+
 import duckdb
 
 from peers import installed
@@ -11,7 +13,10 @@ def connect_duckdb(*extensions: str) -> duckdb.DuckDBPyConnection:
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     )
     for name in extensions:
-        package = installed.SITE_PACKAGES / f"duckdb_extension_{name}"
-        (file,) = package.rglob("*.duckdb_extension")
-        connection.load_extension(str(file))
+        connection.load_extension(str(extension_file(name)))
     return connection
+
+
+def extension_file(name: str) -> Path:
+    (file,) = (installed.SITE_PACKAGES / f"duckdb_extension_{name}").rglob("*.duckdb_extension")
+    return file

@@ -41,7 +41,7 @@ def start_metastore(folder: Path, *, framed: bool = False) -> Iterator[Metastore
     The other peers, and `Metastore.client`, cannot talk to a framed one.
     """
     metastore = Metastore(process.free_port(), folder / "warehouse")
-    metastore.warehouse.mkdir(parents=True)
+    metastore.warehouse.mkdir(parents=True, exist_ok=True)
 
     # Hive finds its settings on the class path, so they share a folder with our classes.
     classes = folder / "classes"

@@ -1,28 +1,31 @@
 //! Builds what a benchmark times, then hands over to `interop/bench`.
 
-use std::num::NonZeroU32;
+use std::ffi::OsString;
 use std::path::{PathBuf, absolute};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::command::Run;
 use crate::peers::{Peer, Peers};
 use crate::workspace;
 
-/// Without the plugins that no benchmark uses. One build makes both executables, so that they get
-/// the same dependencies with the same features.
-const BUILD: [&str; 5] = [
+/// Without the plugins that no benchmark uses.
+const BUILD: [&str; 3] = [
     "--release",
     "--no-default-features",
-    "--features=cli,local,hive,iceberg,delta,paimon",
-    "--bins",
-    "--examples",
+    "--features=cli,local,hms,hive,iceberg,delta,paimon",
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Subject {
-    /// TPC-H on Hive Parquet tables, beside DuckDB and DataFusion's plain scan
+    /// TPC-H on each format, on disk and on a distant store, beside DuckDB
     Tpch,
+    /// TPC-DS, likewise
+    Tpcds,
+    /// TPC-H on Iceberg and Delta with 5% of the line items deleted, and with none
+    Deletes,
+    /// A whole process: SELECT 1, and one partition of 100,000
+    Start,
     /// Scans of a delimited text table, beside DuckDB's CSV reader
     Text,
     /// A scan of 1,000 small files on MinIO, with 30 ms added to each request
@@ -35,56 +38,38 @@ enum Subject {
 pub struct Bench {
     #[arg(default_value = "tpch")]
     subject: Subject,
-    /// The TPC-H scale factor [default: 1; for text 1.35, which makes about 1 GB]
-    #[arg(long)]
-    scale: Option<f64>,
-    /// How many turns each engine gets
-    #[arg(long, default_value = "3")]
-    rounds: NonZeroU32,
     /// Time this lakelet binary instead of a release build
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
-    /// Time this build of the `plain_scan` example instead of a release build
-    #[arg(long, value_name = "PATH")]
-    plain_scan: Option<PathBuf>,
+    /// The benchmark's own options, which `-- --help` lists
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    options: Vec<OsString>,
 }
 
 impl Bench {
     pub fn run(self) -> Result<()> {
-        ensure!(
-            self.scale.is_none_or(|scale| scale > 0.0),
-            "--scale must be above 0"
-        );
-        let binary = executable(self.binary, "lakelet")?;
-        let (module, usual_scale) = match self.subject {
-            Subject::Tpch => ("bench", 1.0),
-            Subject::Text => ("bench.text", 1.35),
-            Subject::Write => ("bench.write", 1.0),
-            Subject::Latency => {
-                ensure!(self.scale.is_none(), "this benchmark has no --scale");
-                let peers = Peers::install(&[Peer::Python, Peer::Minio])?;
-                return peers.python("bench.latency").arg(binary).hand_over();
-            }
+        use Peer::*;
+        let binary = match self.binary {
+            Some(path) => absolute(path)?,
+            None => workspace::build(&BUILD)?.executable("lakelet")?,
         };
-        let mut python = Peers::install(&[Peer::Python])?.python(module);
-        if self.subject == Subject::Tpch {
-            let plain_scan = executable(self.plain_scan, "plain_scan")?;
-            python.arg("--plain-scan").arg(plain_scan);
-        }
-        python
-            .args(["--scale", &self.scale.unwrap_or(usual_scale).to_string()])
-            .args(["--rounds", &self.rounds.to_string()])
+        let (module, suite, peers): (_, _, &[_]) = match self.subject {
+            Subject::Tpch => ("queries", Some("tpch"), &[Python, Duckdb2, Minio, Trino]),
+            Subject::Tpcds => ("queries", Some("tpcds"), &[Python, Duckdb2, Minio, Trino]),
+            Subject::Deletes => ("deletes", None, &[Python, Sail, Trino]),
+            Subject::Start => ("start", None, &[Python]),
+            Subject::Text => ("text", None, &[Python]),
+            Subject::Latency => ("latency", None, &[Python, Minio]),
+            Subject::Write => ("write", None, &[Python]),
+        };
+        Peers::install(peers)?
+            .python(&format!("bench.{module}"))
+            .args(suite.map(|suite| format!("--suite={suite}")))
             .arg("--cache")
             .arg(workspace::cache()?.join("bench"))
             .arg("--binary")
             .arg(binary)
+            .args(self.options)
             .hand_over()
-    }
-}
-
-fn executable(given: Option<PathBuf>, name: &str) -> Result<PathBuf> {
-    match given {
-        Some(path) => Ok(absolute(path)?),
-        None => workspace::build(&BUILD)?.executable(name),
     }
 }

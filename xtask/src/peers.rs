@@ -27,6 +27,8 @@ pub enum Peer {
     Python,
     /// A Python environment for Sail, whose client cannot be installed beside Spark.
     Sail,
+    /// A Python environment for DuckDB 2, which only the benchmarks use.
+    Duckdb2,
     /// The Trino server, whose jars also hold HDFS.
     Trino,
     /// Java Paimon. It is fetched with the pip of [`Peer::Python`].
@@ -38,7 +40,7 @@ pub enum Peer {
 }
 
 impl Peer {
-    /// Every peer, in an order in which they can be installed.
+    /// Every peer of the tests, in an order in which they can be installed.
     pub const ALL: &[Peer] = &[
         Peer::Python,
         Peer::Sail,
@@ -52,6 +54,7 @@ impl Peer {
         match self {
             Peer::Python => "python",
             Peer::Sail => "sail",
+            Peer::Duckdb2 => "duckdb2",
             Peer::Trino => "trino",
             Peer::Paimon => "paimon",
             Peer::Minio => "minio",
@@ -66,7 +69,7 @@ impl Peer {
     /// Text that changes whenever the peer must be installed again.
     fn pinned_versions(self) -> Result<String> {
         Ok(match self {
-            Peer::Python | Peer::Sail => fs::read_to_string(self.requirements())?,
+            Peer::Python | Peer::Sail | Peer::Duckdb2 => fs::read_to_string(self.requirements())?,
             Peer::Trino => TRINO.to_owned(),
             Peer::Paimon => PYPAIMON_WITH_JAR.to_owned(),
             Peer::Minio => MINIO.to_owned(),
@@ -126,7 +129,9 @@ impl Peers {
             fs::remove_dir_all(&home)?;
         }
         match peer {
-            Peer::Python | Peer::Sail => install_environment(&home, &peer.requirements())?,
+            Peer::Python | Peer::Sail | Peer::Duckdb2 => {
+                install_environment(&home, &peer.requirements())?
+            }
             Peer::Trino => install_from_conda(&home, TRINO)?,
             Peer::Paimon => self.install_paimon(&home)?,
             Peer::Minio => install_from_conda(&home, MINIO)?,
