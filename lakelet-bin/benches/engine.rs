@@ -43,8 +43,8 @@ impl Lake {
 
     fn plan(&self, sql: &str) {
         let rows = self.runtime.block_on(self.session.execute(sql)).unwrap();
-        let planning = rows.unwrap().into_dataframe().create_physical_plan();
-        self.runtime.block_on(planning).unwrap();
+        let query = rows.unwrap().into_dataframe();
+        self.runtime.block_on(query.create_physical_plan()).unwrap();
     }
 }
 

@@ -77,12 +77,11 @@ impl MovedColumns {
         )
     }
 
-    /// `columns` are the positions of the batch's columns in `stored`, the file's schema.
+    /// `columns` are the positions in the file of the batch's columns.
     pub(in crate::scan) fn restore(
         &self,
         batch: RecordBatch,
         columns: &[usize],
-        stored: &Schema,
     ) -> Result<RecordBatch> {
         if !columns.iter().any(|column| self.contains(*column)) {
             return Ok(batch);
@@ -91,7 +90,7 @@ impl MovedColumns {
         for (column, leaves) in &self.0 {
             if let Ok(at) = columns.binary_search(column) {
                 arrays[at] = restore_leaves(&arrays[at], &mut leaves.iter())
-                    .context(|| cannot_read_column(&stored.fields()[*column]))?;
+                    .context(|| cannot_read_column(&schema.fields()[at]))?;
             }
         }
         Ok(RecordBatch::try_new(schema, arrays)?)

@@ -176,8 +176,7 @@ impl Reading {
                 && let Some(batch) = group.next_batch(&mut self.filter, &self.request)?
             {
                 if batch.num_rows() > 0 {
-                    let (columns, stored) = (&self.request.columns, &self.file.footer.schema);
-                    return self.file.moved.restore(batch, columns, stored).map(Some);
+                    return (self.file.moved.restore(batch, &self.request.columns)).map(Some);
                 }
                 // A long stretch without a match must not keep a cancelled query running.
                 tokio::task::coop::consume_budget().await;
@@ -189,13 +188,13 @@ impl Reading {
                 return Ok(None);
             };
             let chunks = task.join_unwind().await.map_err(Error::internal)??;
-            let (footer, columns) = (&self.file.footer, &self.request);
+            let (footer, request) = (&self.file.footer, &self.request);
             self.current = Some(RowGroup::new(
                 footer,
                 &self.metadata,
                 chunks,
                 rows,
-                columns,
+                request,
             )?);
             self.filter.start_row_group();
         }

@@ -6,15 +6,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray, RecordBatch, new_null_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExpr, conjunction, split_conjunction};
 use datafusion::physical_plan::metrics::{Count, MetricBuilder};
 
 use super::column::FlatColumn;
-use super::row_group::{Columns, unnamed_batch};
+use super::row_group::{Columns, batch_of};
 use super::selection::Selection;
 use crate::Result;
 use crate::expressions::{columns_of, with_columns_replaced};
@@ -135,7 +135,8 @@ impl Condition {
                 None => bits,
             }));
         }
-        Ok(self.evaluate(&all.batch(self.columns.iter().copied(), rows)?))
+        let arrays = all.arrays(self.columns.iter().copied(), rows)?;
+        Ok(self.evaluate(&unnamed_batch(arrays, rows.len())?))
     }
 
     /// Whether there are verdicts now. A dictionary of numbers is not tested for fewer rows than it has.
@@ -162,4 +163,10 @@ impl Condition {
             None => result.values().clone(),
         })
     }
+}
+
+/// A test takes its columns by position.
+fn unnamed_batch(arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let fields = (arrays.iter()).map(|array| Field::new("", array.data_type().clone(), true));
+    batch_of(Arc::new(Schema::new(Vec::from_iter(fields))), arrays, rows)
 }

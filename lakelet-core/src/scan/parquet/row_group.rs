@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
@@ -30,6 +30,7 @@ use crate::scan::file_bytes::cut_short;
 const MOST_BATCHES_IN_WINDOW: usize = 8;
 
 pub(super) struct RowGroup {
+    schema: SchemaRef,
     columns: Columns,
     first_row: u64,
     /// The rows still to come.
@@ -85,6 +86,7 @@ impl RowGroup {
         });
         let nothing = RecordBatch::new_empty(Arc::new(Schema::empty()));
         Ok(Self {
+            schema: Arc::new(footer.reader_schema.project(&request.columns)?),
             columns: Columns {
                 sources,
                 others: others.transpose()?,
@@ -127,12 +129,11 @@ impl RowGroup {
         let batches = (window.len() / rows.len().max(1)).clamp(1, MOST_BATCHES_IN_WINDOW);
         self.window_size = request.batch_size.max(1).saturating_mul(batches);
 
-        let all = 0..if rows.is_empty() {
-            0
-        } else {
-            request.columns.len()
-        };
-        self.columns.batch(all, &rows).map(Some)
+        if rows.is_empty() {
+            return Ok(Some(RecordBatch::new_empty(Arc::clone(&self.schema))));
+        }
+        let arrays = self.columns.arrays(0..request.columns.len(), &rows)?;
+        batch_of(Arc::clone(&self.schema), arrays, rows.len()).map(Some)
     }
 }
 
@@ -179,13 +180,12 @@ impl Columns {
         }
     }
 
-    pub(super) fn batch(
+    pub(super) fn arrays(
         &mut self,
         columns: impl IntoIterator<Item = usize>,
         rows: &Selection,
-    ) -> Result<RecordBatch> {
-        let arrays = columns.into_iter().map(|column| self.read(column, rows));
-        unnamed_batch(arrays.collect::<Result<_>>()?, rows.len())
+    ) -> Result<Vec<ArrayRef>> {
+        (columns.into_iter().map(|column| self.read(column, rows))).collect()
     }
 
     fn read(&mut self, column: usize, rows: &Selection) -> Result<ArrayRef> {
@@ -200,10 +200,11 @@ impl Columns {
     }
 }
 
-/// The scan and its predicates take columns by position.
-pub(super) fn unnamed_batch(arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let fields = (arrays.iter()).map(|array| Field::new("", array.data_type().clone(), true));
-    let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+pub(super) fn batch_of(
+    schema: SchemaRef,
+    arrays: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
 }

@@ -153,8 +153,8 @@ proptest! {
         request.deleted = Some(Arc::new(deleted.iter().collect()));
         request.batch_size = batch_size;
         let batches = read(&written(&rows, properties)?, request)?;
-        let named = |batch: &RecordBatch| RecordBatch::try_new(rows.schema(), batch.columns().to_vec());
-        let found = concat_batches(&schema, &batches.iter().map(named).collect::<Result<Vec<_>, _>>()?)?;
+        prop_assert!(batches.iter().all(|batch| batch.schema().fields() == schema.fields()));
+        let found = concat_batches(&schema, &batches)?;
 
         let positions = rows.column(0).as_primitive::<Int64Type>();
         let live = BooleanArray::from_unary(positions, |row| !deleted.contains(&(row as u64)));
