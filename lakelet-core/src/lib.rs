@@ -13,6 +13,8 @@ pub mod config;
 mod error;
 mod expressions;
 pub mod format;
+#[doc(hidden)]
+pub mod hosting;
 pub mod metastore;
 mod optimizer;
 pub mod plugin;

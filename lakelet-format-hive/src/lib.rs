@@ -29,6 +29,8 @@ use lakelet_core::Result;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::FormatPlugin;
+use lakelet_core::scan::{FileReader, ReaderRecipe};
+use lakelet_core::storage::Storage;
 use lakelet_core::write::Draft;
 
 #[doc(hidden)]
@@ -56,6 +58,10 @@ impl TableFormat for HiveFormat {
 
     fn location(&self, record: &TableRecord) -> Option<String> {
         layout::location(record).map(str::to_owned)
+    }
+
+    fn reader_from(&self, recipe: &ReaderRecipe, _: &Storage) -> Result<Arc<dyn FileReader>> {
+        Ok(Arc::new(text::TextReader::from_recipe(recipe)?))
     }
 
     fn registration_options(&self, _: &TableRecord) -> Vec<(&'static str, String)> {

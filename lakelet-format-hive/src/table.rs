@@ -106,10 +106,7 @@ impl HiveTable {
             filter.retain(&mut found, |partition| &partition.values);
             found
         } else {
-            self.context
-                .metastore()
-                .get_partitions(&self.layout.record, filter)
-                .await?
+            self.context.partitions(&self.layout.record, filter).await?
         };
         partitions.sort_by(|a, b| a.values.cmp(&b.values));
         Ok(partitions)

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lakelet_core::scan::{ColumnMapping, DataFile, FileReader, FileType, OpenFile};
+use lakelet_core::scan::{ColumnMapping, DataFile, FileReader, FileType, OpenFile, ReaderRecipe};
 use lakelet_core::storage::Storage;
 use lakelet_core::{Context, Error, Result};
 
@@ -35,6 +35,18 @@ struct SizeCheckingReader {
 
 struct RealSize(u64);
 
+fn recipe_for(file_type: FileType) -> ReaderRecipe {
+    ReaderRecipe::new("iceberg", format!("{file_type:?}"))
+}
+
+pub(crate) fn reader_from(recipe: &ReaderRecipe) -> Result<Arc<dyn FileReader>> {
+    let mut types = [FileType::Parquet, FileType::Orc, FileType::Avro].into_iter();
+    let file_type = (types.find(|it| recipe_for(*it) == *recipe))
+        .ok_or_else(|| Error::internal(format!("{} is no type of file", recipe.text)))?;
+    let inner = file_type.reader()?;
+    Ok(Arc::new(SizeCheckingReader { file_type, inner }))
+}
+
 impl SizeCheckingReader {
     async fn real_size(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<RealSize> {
         // A footer that is found proves the size.
@@ -55,6 +67,10 @@ impl SizeCheckingReader {
 
 #[async_trait]
 impl FileReader for SizeCheckingReader {
+    fn recipe(&self) -> Option<ReaderRecipe> {
+        Some(recipe_for(self.file_type))
+    }
+
     fn can_split(&self, file: &DataFile) -> bool {
         self.inner.can_split(file)
     }

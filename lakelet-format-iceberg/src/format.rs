@@ -5,7 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
+use lakelet_core::scan::{FileReader, ReaderRecipe};
 use lakelet_core::storage::Location;
+use lakelet_core::storage::Storage;
 use lakelet_core::write::Draft;
 use lakelet_core::{Error, Result};
 
@@ -44,6 +46,10 @@ impl TableFormat for IcebergFormat {
 
     fn registration_options(&self, record: &TableRecord) -> Vec<(&'static str, String)> {
         registration::options_of(record)
+    }
+
+    fn reader_from(&self, recipe: &ReaderRecipe, _: &Storage) -> Result<Arc<dyn FileReader>> {
+        crate::file_size::reader_from(recipe)
     }
 
     fn defines(&self, definition: &TableDefinition) -> bool {

@@ -48,22 +48,29 @@ impl Branch {
         Self::list(&self.storage, &self.root, name).await
     }
 
-    async fn list(storage: &Storage, root: &Location, name: &str) -> Result<Option<Arc<Self>>> {
+    /// A branch of which no snapshot or schema is known.
+    pub(crate) fn unlisted(storage: &Storage, root: &Location, name: &str) -> Result<Self> {
         let folder = match name {
             MAIN => root.clone(),
             _ => root.join(&format!("branch/branch-{name}"))?,
         };
-        // Snapshots first, so that every schema which they name is listed too.
-        let snapshot_files = files_in(storage, &folder.join("snapshot")?).await?;
-        let schema_files = files_in(storage, &folder.join("schema")?).await?;
-        let mut branch = Self {
+        Ok(Self {
             storage: storage.clone(),
             root: root.clone(),
             name: name.to_owned(),
             folder,
-            schemas: numbered(&schema_files, "schema-"),
-            snapshots: numbered(&snapshot_files, "snapshot-"),
-        };
+            schemas: BTreeMap::new(),
+            snapshots: BTreeMap::new(),
+        })
+    }
+
+    async fn list(storage: &Storage, root: &Location, name: &str) -> Result<Option<Arc<Self>>> {
+        let mut branch = Self::unlisted(storage, root, name)?;
+        // Snapshots first, so that every schema which they name is listed too.
+        let snapshot_files = files_in(storage, &branch.folder.join("snapshot")?).await?;
+        let schema_files = files_in(storage, &branch.folder.join("schema")?).await?;
+        branch.schemas = numbered(&schema_files, "schema-");
+        branch.snapshots = numbered(&snapshot_files, "snapshot-");
         if let Some(hint) = snapshot_files.get(LATEST) {
             branch.check_latest(hint).await?;
         }

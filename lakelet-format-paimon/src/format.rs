@@ -5,7 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
-use lakelet_core::storage::Location;
+use lakelet_core::scan::{FileReader, ReaderRecipe};
+use lakelet_core::storage::{Location, Storage};
 use lakelet_core::write::Draft;
 use lakelet_core::{Error, Result};
 
@@ -45,6 +46,10 @@ impl TableFormat for PaimonFormat {
         .flatten()
         .find(|location| !location.is_empty())
         .map(str::to_owned)
+    }
+
+    fn reader_from(&self, recipe: &ReaderRecipe, storage: &Storage) -> Result<Arc<dyn FileReader>> {
+        crate::scan::reader_from(recipe, storage)
     }
 
     fn defines(&self, definition: &TableDefinition) -> bool {

@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 
 use crate::error::from_library;
 
-#[derive(Debug)]
+#[derive(Debug, serde::Deserialize, serde::Serialize)]
 pub(crate) struct Schema {
     pub(crate) table: TableSchema,
     /// By field id, the types that the library does not know. In `table` they are bytes.

@@ -47,13 +47,18 @@ impl Version {
     }
 
     pub(crate) async fn at(branch: &Arc<Branch>, snapshot: Arc<Snapshot>) -> Result<Self> {
-        Ok(Self {
+        let schema = branch.schema(snapshot.commit.schema_id()).await?;
+        Ok(Self::of(branch, schema, snapshot))
+    }
+
+    pub(crate) fn of(branch: &Arc<Branch>, schema: Arc<Schema>, snapshot: Arc<Snapshot>) -> Self {
+        Self {
             branch: Arc::clone(branch),
-            schema: branch.schema(snapshot.commit.schema_id()).await?,
+            schema,
             snapshot: Some(snapshot),
             files: LibraryFiles::new(branch),
             is_latest: false,
-        })
+        }
     }
 
     /// When it was committed, if time travel chose it.

@@ -22,6 +22,7 @@ Examples:
   lakelet glue://eu-west-1 -c 'SHOW SCHEMAS'
   lakelet --config prod.toml -f report.sql -o report.parquet
   echo 'SHOW TABLES' | lakelet --format csv
+  lakelet --config prod.toml serve
 
 Exit status: 0 on success, 1 if a statement failed, 2 for bad usage or configuration.";
 
@@ -88,6 +89,23 @@ pub(super) enum Command {
     /// Show or check the configuration
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Serve Arrow Flight SQL
+    Serve {
+        /// Any address but loopback needs `server.users` or `server.tokens`
+        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:32010")]
+        listen: String,
+        /// Spread large queries over these workers
+        #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',')]
+        workers: Vec<String>,
+    },
+    /// Run parts of a server's queries
+    Worker {
+        /// Any address but loopback needs `server.worker_token`
+        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:32011")]
+        listen: String,
+    },
+    /// Read a password from standard input, and print its hash for `server.users`
+    HashPassword,
 }
 
 #[derive(Subcommand)]

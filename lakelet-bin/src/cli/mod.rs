@@ -15,6 +15,8 @@ mod listings;
 mod output;
 mod runner;
 mod script;
+#[cfg(feature = "server")]
+mod server;
 mod shell;
 mod signals;
 
@@ -50,13 +52,30 @@ fn run(arguments: &Arguments, signals: Signals) -> Outcome {
     arguments.check().map_err(Stop::Usage)?;
     let config = || arguments.config().map_err(Stop::Usage);
     let output = || Output::open(arguments.output.as_deref(), arguments.format);
-    let runner = || Runner::start(config()?, arguments.timing, signals);
+    let runner = || Runner::start(config()?, arguments.timing, signals.clone());
 
     match &arguments.command {
         Some(Command::Plugins) => listings::plugins(output()?),
         Some(Command::Config(ConfigCommand::Show)) => listings::settings(&config()?, output()?),
         Some(Command::Config(ConfigCommand::Check)) => {
+            #[cfg(feature = "server")]
+            lakelet_server::check(&config()?).map_err(Stop::Usage)?;
             config().map(|_| say("The configuration is valid."))
+        }
+        #[cfg(feature = "server")]
+        Some(Command::Serve { listen, workers }) => {
+            server::serve(config()?, listen, workers, &signals)
+        }
+        #[cfg(feature = "server")]
+        Some(Command::Worker { listen }) => server::work(config()?, listen, &signals),
+        #[cfg(feature = "server")]
+        Some(Command::HashPassword) => server::hash_password(),
+        #[cfg(not(feature = "server"))]
+        Some(Command::Serve { .. } | Command::Worker { .. } | Command::HashPassword) => {
+            let error = Error::config("this build has no `server` feature");
+            Err(Stop::Usage(
+                error.with_help("use a build with the `server` feature"),
+            ))
         }
         Some(Command::Doctor) => doctor::run(&runner()?, output()?),
         Some(Command::Demo) => demo::run(&runner()?, output()?),

@@ -11,7 +11,7 @@ use super::signals::Signals;
 use super::{Outcome, STACK_SIZE, Stop, catching_panics, say};
 
 /// How long cancelled tasks have to remove their spill files at the end.
-const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
+pub(super) const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
 
 pub(super) struct Runner {
     pub(super) session: Session,
@@ -22,14 +22,18 @@ pub(super) struct Runner {
     runtime: Option<Runtime>,
 }
 
+pub(super) fn runtime(threads: usize) -> Outcome<Runtime> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(STACK_SIZE)
+        .enable_all()
+        .build();
+    Ok(runtime.context(|| "cannot start the engine's threads")?)
+}
+
 impl Runner {
     pub(super) fn start(config: Config, timing: bool, signals: Signals) -> Outcome<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(config.threads())
-            .thread_stack_size(STACK_SIZE)
-            .enable_all()
-            .build()
-            .context(|| "cannot start the engine's threads")?;
+        let runtime = runtime(config.threads())?;
         let handle = runtime.handle().clone();
         let _inside = handle.enter();
         let session = Engine::new(config).and_then(|engine| engine.session());

@@ -119,6 +119,14 @@ async fn random_joins_give_the_rows_that_they_give_as_written() {
     for settings in ["", A_TABLE_FOR_EACH_THREAD, BY_MERGING] {
         others.push((settings, three_tables(settings).await));
     }
+    #[cfg(all(feature = "server", unix))]
+    let workers = crate::server::Process::two_workers();
+    #[cfg(all(feature = "server", unix))]
+    {
+        let lake = crate::server::on_cluster(three_tables("").await, &workers).await;
+        lake.rows(A_TABLE_FOR_EACH_THREAD).await;
+        others.push(("with two workers", lake));
+    }
     let (mut runner, mut with_rows) = (TestRunner::deterministic(), 0);
     let count = std::env::var("JOIN_QUERIES").map_or(QUERIES, |count| count.parse().unwrap());
     for _ in 0..count {

@@ -16,6 +16,9 @@ pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures"
 pub struct Lake {
     pub engine: Engine,
     pub session: Session,
+    /// If set, SQL goes to this server in place of the session.
+    #[cfg(all(feature = "server", unix))]
+    pub remote: Option<(crate::server::Client, crate::server::Process)>,
     scratch: TempDir,
 }
 
@@ -36,6 +39,8 @@ impl Lake {
         Self {
             session: engine.session().unwrap(),
             engine,
+            #[cfg(all(feature = "server", unix))]
+            remote: None,
             scratch,
         }
     }
@@ -87,10 +92,7 @@ impl Lake {
     /// Runs a script, in which `${SCRATCH}` and `${FIXTURES}` are those folders. Returns the rows of its
     /// last statement, if that is a query.
     pub async fn run(&self, script: &str) -> Result<Option<Vec<Vec<String>>>> {
-        let scratch = self.scratch.path().to_str().unwrap();
-        let script = format!("{script}\n;")
-            .replace("${SCRATCH}", scratch)
-            .replace("${FIXTURES}", FIXTURES);
+        let script = self.with_folders(&format!("{script}\n;"));
         let statements = split_statements(&script);
         let mut last = None;
         for sql in statements
@@ -98,22 +100,39 @@ impl Lake {
             .into_iter()
             .chain(Some(statements.rest).filter(|rest| !rest.is_empty()))
         {
-            last = match self.session.execute(sql).await? {
-                Some(rows) => Some(
-                    rows.collect()
-                        .await?
-                        .iter()
-                        .flat_map(cells)
-                        .collect::<Vec<_>>(),
-                ),
-                None => None,
-            };
+            let batches = self.execute(sql).await?;
+            last = batches.map(|batches| Vec::from_iter(batches.iter().flat_map(cells)));
         }
         last.iter_mut()
             .flatten()
             .flatten()
             .for_each(|cell| *cell = self.without_folders(cell));
         Ok(last)
+    }
+
+    async fn execute(&self, sql: &str) -> Result<Option<Vec<RecordBatch>>> {
+        #[cfg(all(feature = "server", unix))]
+        if let Some((client, _)) = &self.remote {
+            let batches = client.execute(sql).await;
+            return batches.map_err(|status| lakelet_core::Error::invalid(status.message()));
+        }
+        match self.session.execute(sql).await? {
+            Some(rows) => rows.collect().await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        #[cfg(all(feature = "server", unix))]
+        return self.remote.is_some();
+        #[cfg(not(all(feature = "server", unix)))]
+        false
+    }
+
+    /// With the paths that `${SCRATCH}` and `${FIXTURES}` stand for.
+    pub fn with_folders(&self, text: &str) -> String {
+        text.replace("${SCRATCH}", self.scratch.path().to_str().unwrap())
+            .replace("${FIXTURES}", FIXTURES)
     }
 
     /// The rows of a script that must succeed, each with its values joined by spaces.
@@ -196,7 +215,7 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// NULL is `NULL`, and the empty string is `(empty)`.
-fn cells(batch: &RecordBatch) -> Vec<Vec<String>> {
+pub fn cells(batch: &RecordBatch) -> Vec<Vec<String>> {
     let options = FormatOptions::new().with_null("NULL");
     let columns: Vec<_> = batch
         .columns()

@@ -28,6 +28,8 @@ mod pruning;
 mod real_hms;
 mod s3;
 mod scan;
+#[cfg(all(feature = "server", unix))]
+mod server;
 mod slt;
 mod statements;
 mod views;

@@ -13,7 +13,9 @@
 //!
 //! A file that holds `${FORMAT}` runs once for each of [`FORMATS`], which `skipif` can name. In it,
 //! `${PLUGIN}` is that format's plugin, and `${SCHEMA_FOLDER}` its folder for the schema `default`.
+//! `skipif server` leaves a record out of the run through a server, which sends no notices.
 
+use std::future;
 use std::path::Path;
 
 use async_trait::async_trait;
@@ -23,28 +25,40 @@ use crate::lake::{Lake, files_under};
 use crate::views::view_record;
 use crate::write::FORMATS;
 
+const TINY_PIECES: &str = "SET datafusion.execution.target_partitions = 7;
+    SET datafusion.execution.batch_size = 3; SET datafusion.optimizer.repartition_file_min_size = 1";
+
 #[tokio::test(flavor = "multi_thread")]
 async fn with_default_settings() {
-    run_files("").await;
+    run_files("", async || Lake::new()).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn without_pruning() {
-    run_files("SET lakelet.scan.pruning = false; SET datafusion.execution.target_partitions = 1")
-        .await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn in_tiny_pieces() {
     run_files(
-        "SET datafusion.execution.target_partitions = 7;
-         SET datafusion.execution.batch_size = 3;
-         SET datafusion.optimizer.repartition_file_min_size = 1",
+        "SET lakelet.scan.pruning = false; SET datafusion.execution.target_partitions = 1",
+        async || Lake::new(),
     )
     .await;
 }
 
-async fn run_files(settings: &'static str) {
+#[tokio::test(flavor = "multi_thread")]
+async fn in_tiny_pieces() {
+    run_files(TINY_PIECES, async || Lake::new()).await;
+}
+
+#[cfg(all(feature = "server", unix))]
+#[tokio::test(flavor = "multi_thread")]
+async fn through_a_server_with_two_workers() {
+    use crate::server::{Process, on_cluster};
+
+    let workers = Process::two_workers();
+    let settings = format!("{TINY_PIECES}; SET datafusion.execution.target_partitions = 2");
+    run_files(&settings, async || on_cluster(Lake::new(), &workers).await).await;
+    assert!(workers.iter().all(|it| it.metric("read_bytes_total") > 0));
+}
+
+async fn run_files(settings: &str, new_lake: impl AsyncFn() -> Lake) {
     let wanted = std::env::var("SLT").unwrap_or_default();
     let mut files = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/slt"));
     files.retain(|file| {
@@ -72,11 +86,12 @@ async fn run_files(settings: &'static str) {
                         "default"
                     },
                 );
-            let mut runner = Runner::new(async || {
-                let lake = Lake::new();
-                lake.rows(settings).await;
-                Ok(Database(lake))
-            });
+            let lake = new_lake().await;
+            lake.rows(settings).await;
+            let labels = lake.is_remote().then_some("server");
+            let mut lake = Some(lake);
+            let mut runner = Runner::new(|| future::ready(Ok(Database(lake.take().unwrap()))));
+            labels.inspect(|label| runner.add_label(label));
             runner.add_label(format);
             for record in sqllogictest::parse_with_name(&script, file.to_str().unwrap()).unwrap() {
                 if let Err(error) = runner.run_async(record).await {

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use crate::config::CatalogOptions;
 use crate::format::{Table, detect};
 use crate::metastore::{Metastore, TableRecord};
-use crate::session::Scope;
+use crate::session::{Scope, folder_of};
+use crate::storage::Location;
 use crate::{Context, Error, ErrorKind, Result};
 
 /// How many tables a listing opens at once.
@@ -58,6 +59,10 @@ impl Catalog {
             Some(folder) => Ok(Some(folder)),
             None => Ok((self.metastore.get_database(schema).await?).and_then(|it| it.location)),
         }
+    }
+
+    pub(crate) fn warehouse_folder(&self) -> Option<Location> {
+        Location::from_user(&self.own_warehouse()?).ok()
     }
 
     fn own_warehouse(&self) -> Option<String> {
@@ -185,6 +190,7 @@ impl TableName {
         record: TableRecord,
         scope: &Scope,
     ) -> Result<Arc<dyn Table>> {
+        scope.admit(&self.schema.catalog, folder_of(&record).as_ref());
         detect::of_record(&record)?
             .format
             .open(record, scope.table_context(self))

@@ -31,6 +31,7 @@ pub(crate) async fn managed_folder(
                      or SET hive.metastore.warehouse.dir",
                 )
             })?;
+            scope.require_allowed(&table.schema.catalog, &warehouse)?;
             child(&warehouse, &format.schema_folder(&table.schema.name))?
         }
     };
@@ -38,8 +39,10 @@ pub(crate) async fn managed_folder(
 }
 
 fn warehouse(table: &TableName, scope: &Scope) -> Option<Location> {
-    let set = scope.settings.warehouse().map(str::to_owned);
-    Location::from_user(&set.or_else(|| table.schema.catalog.own_warehouse())?).ok()
+    match scope.settings.warehouse() {
+        Some(set) => Location::from_user(set).ok(),
+        None => table.schema.catalog.warehouse_folder(),
+    }
 }
 
 fn child(parent: &Location, name: &str) -> Result<Location> {

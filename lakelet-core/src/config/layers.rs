@@ -150,7 +150,7 @@ impl ConfigBuilder {
             let is_setting = key.contains('.')
                 || TOP_KEYS
                     .iter()
-                    .any(|known| strsim::levenshtein(known, &key) <= 2);
+                    .any(|known| *known != "server" && strsim::levenshtein(known, &key) <= 2);
             if is_setting {
                 builder.set(&key, value, &name)
             } else {
@@ -224,10 +224,21 @@ fn lower_keys(values: Dict) -> Dict {
 pub(super) struct Setting {
     pub(super) path: Vec<String>,
     pub(super) value: String,
+    /// If it was written as a list.
+    list: Option<Vec<String>>,
     pub(super) origin: String,
 }
 
 impl Setting {
+    /// Those of a list, or of text with commas.
+    pub(super) fn items(&self) -> impl Iterator<Item = &str> {
+        let items: Vec<_> = match &self.list {
+            Some(items) => items.iter().map(String::as_str).collect(),
+            None => self.value.split(',').map(str::trim).collect(),
+        };
+        items.into_iter()
+    }
+
     pub(super) fn describe(&self) -> String {
         format!("bad setting `{}` in {}", self.path.join("."), self.origin)
     }
@@ -238,7 +249,8 @@ impl Setting {
                 .iter()
                 .any(|word| key.contains(word))
         };
-        let value = if self.path.last().is_some_and(is_secret) {
+        let is_hash = self.path.starts_with(&["server".into(), "users".into()]);
+        let value = if self.path.last().is_some_and(is_secret) || is_hash {
             "********".into()
         } else {
             mask_password(&self.value)
@@ -278,6 +290,7 @@ fn flatten(layers: &Figment, path: Vec<String>, value: &Value, settings: &mut Ve
         settings.push(Setting {
             path,
             value: as_text(value),
+            list: (value.as_array()).map(|items| items.iter().map(as_text).collect()),
             origin: origin.unwrap_or_default(),
         });
     }

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod layers;
+mod server;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,17 +13,20 @@ use datafusion::arrow::array::timezone::Tz;
 pub use self::catalog::CatalogOptions;
 pub use self::layers::ConfigBuilder;
 use self::layers::Setting;
+#[doc(hidden)]
+pub use self::server::ServerConfig;
 pub(crate) use self::values::{MAX_THREADS, flag, size};
 use crate::storage::Secret;
 use crate::{Context, Error, Result, plugin};
 
-const TOP_KEYS: [&str; 6] = [
+const TOP_KEYS: [&str; 7] = [
     "default_catalog",
     "default_schema",
     "read_only",
     "engine",
     "catalogs",
     "secrets",
+    "server",
 ];
 const ENGINE_KEYS: [&str; 4] = ["memory_limit", "threads", "spill_dir", "time_zone"];
 
@@ -39,6 +43,7 @@ pub struct Config {
     pub(crate) data_dir: Option<PathBuf>,
     pub(crate) catalogs: Vec<CatalogOptions>,
     pub(crate) secrets: Vec<Secret>,
+    pub(crate) server: ServerConfig,
     entries: Vec<ConfigEntry>,
 }
 
@@ -134,7 +139,7 @@ impl Config {
             ["default_schema"] => self.default_schema = Some(value.to_lowercase()),
             ["read_only"] => self.read_only = values::flag(value)?,
             ["engine", "memory_limit"] => self.memory_limit = values::memory(value)?,
-            ["engine", "threads"] => self.threads = values::threads(value)?,
+            ["engine", "threads"] => self.threads = values::count(value, 1..=MAX_THREADS)?,
             ["engine", "spill_dir"] => self.spill_dir = Some(value.into()),
             ["engine", "time_zone"] => {
                 value
@@ -142,6 +147,7 @@ impl Config {
                     .map_err(|_| Error::config(format!("'{value}' is not a time zone")))?;
                 self.time_zone = value.to_owned();
             }
+            ["server", rest @ ..] => self.server.apply(rest, setting)?,
             ["engine", key, ..] => check_key(key, &ENGINE_KEYS).and_then(|()| Err(misplaced()))?,
             [key, ..] => check_key(key, &TOP_KEYS).and_then(|()| Err(misplaced()))?,
             [] => {}
@@ -199,6 +205,6 @@ pub(crate) fn check_key(key: &str, known: &[&str]) -> Result<()> {
 
 fn misplaced() -> Error {
     Error::config("it is at the wrong depth").with_help(
-        "the sections are [engine], [catalogs.NAME] and [secrets.NAME], and they hold plain values",
+        "the sections are [engine], [server], [catalogs.NAME] and [secrets.NAME], and they hold plain values",
     )
 }

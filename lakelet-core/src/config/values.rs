@@ -1,5 +1,6 @@
 //! Reads the values of settings, all of which arrive as text.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
@@ -13,13 +14,10 @@ pub(crate) fn flag(text: &str) -> Result<bool> {
         .map_err(|_| Error::config(format!("'{text}' is neither true nor false")))
 }
 
-pub(super) fn threads(text: &str) -> Result<usize> {
-    let threads = text
-        .parse()
-        .ok()
-        .filter(|threads| (1..=MAX_THREADS).contains(threads));
-    threads
-        .ok_or_else(|| Error::config(format!("'{text}' is not a number from 1 to {MAX_THREADS}")))
+pub(super) fn count(text: &str, allowed: RangeInclusive<usize>) -> Result<usize> {
+    let (least, most) = (allowed.start(), allowed.end());
+    let count = text.parse().ok().filter(|count| allowed.contains(count));
+    count.ok_or_else(|| Error::config(format!("'{text}' is not a number from {least} to {most}")))
 }
 
 /// Bytes, from a size such as `8GiB` or a share of the machine such as `60%`.
@@ -60,6 +58,7 @@ pub(super) fn duration(text: &str) -> Result<Duration> {
             "ms" => number / 1000.0,
             "" | "s" => number,
             "m" | "min" => number * 60.0,
+            "h" => number * 3600.0,
             _ => return None,
         };
         Duration::try_from_secs_f64(seconds)

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::metastore::Metastore;
+use crate::Result;
+use crate::metastore::{Metastore, PartitionFilter, PartitionRecord, TableRecord};
 use crate::settings::Settings;
-use crate::storage::Storage;
+use crate::storage::{Location, Storage};
 
 /// The surroundings of a table. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -33,6 +34,20 @@ impl TableContext {
     /// The metastore that holds the table's record.
     pub fn metastore(&self) -> &Arc<dyn Metastore> {
         &self.metastore
+    }
+
+    /// [`Metastore::get_partitions`], which also lets a server's client reach their folders.
+    pub async fn partitions(
+        &self,
+        table: &TableRecord,
+        filter: &PartitionFilter,
+    ) -> Result<Vec<PartitionRecord>> {
+        let partitions = self.metastore.get_partitions(table, filter).await?;
+        if let Some(fence) = self.storage.fence() {
+            let folders = partitions.iter().flat_map(|it| &it.storage.location);
+            (folders.flat_map(|it| Location::parse(it))).for_each(|folder| fence.admit(&folder));
+        }
+        Ok(partitions)
     }
 
     /// The session's value for one of the format's [`settings`](super::TableFormat::settings).

@@ -15,7 +15,8 @@ use datafusion::catalog::TableProvider;
 pub use self::context::{Notices, TableContext};
 pub use self::definition::{Partitioning, TableDefinition};
 use crate::metastore::TableRecord;
-use crate::storage::Location;
+use crate::scan::{FileReader, ReaderRecipe};
+use crate::storage::{Location, Storage};
 use crate::write::{Draft, TableWriter};
 use crate::{Error, Result};
 
@@ -92,6 +93,18 @@ pub trait TableFormat: Debug + Send + Sync {
     /// The keys, in lower case, that `SET` takes for this format. See [`TableContext::setting`].
     fn settings(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// Makes, on a worker, the reader that one of this format's described in [`FileReader::recipe`].
+    fn reader_from(
+        &self,
+        recipe: &ReaderRecipe,
+        _storage: &Storage,
+    ) -> Result<Arc<dyn FileReader>> {
+        Err(Error::unsupported(format!(
+            "the worker cannot read files of format `{}`",
+            recipe.format
+        )))
     }
 }
 

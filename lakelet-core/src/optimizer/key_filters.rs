@@ -83,6 +83,9 @@ impl Descent {
                 .extend(filters.iter().filter_map(slot_of).cloned());
             return Ok(scan);
         }
+        if step.children().is_empty() {
+            return Ok(step);
+        }
         if let Some(join) = step.downcast_ref::<HashJoinExec>() {
             let sides = self.filtered_sides(join, &filters)?;
             return with_new_children_if_necessary(step, sides);

@@ -8,6 +8,7 @@
 //! | [`key_filters`] | Hands the keys of each join's built side to the scans under its other side |
 //! | [`rollups`] | Makes the levels of a ROLLUP from groups, not from rows |
 //! | [`second_try`] | Plans again with joins that spill, if memory runs out before the first row |
+//! | [`spreading`] | Offers the query to a cluster |
 
 mod decimals;
 mod estimate;
@@ -24,6 +25,7 @@ mod rollups;
 mod second_try;
 mod selectivity;
 mod shared_result;
+mod spreading;
 
 use std::sync::Arc;
 
@@ -38,6 +40,8 @@ use self::joins::{Budget, PlanJoins};
 use self::key_filters::AddKeyFilters;
 use self::rollups::GroupOnce;
 pub(crate) use self::second_try::execute;
+pub use self::spreading::{Spreader, portable, with_key_filters};
+pub(crate) use self::spreading::{Spreading, execute_in_parts};
 
 /// A hash table, which cannot spill, is planned to take at most this part of the memory limit.
 const HASH_TABLE_DIVISOR: usize = 3;

@@ -1,17 +1,20 @@
 //! Runs a query again if an estimate was too low, and a step that cannot spill ran out of memory.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::physical_plan::execute_stream;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::DataFrame;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::shared_result::SharedResultExec;
-use super::{plan_joins, replace};
+use super::{plan_joins, replace, spreading};
 
 /// The rows of a query. Once one has been sent, there is no second try.
 pub(crate) async fn execute(
@@ -21,20 +24,32 @@ pub(crate) async fn execute(
     let (state, query) = query.into_parts();
     let plan = state.create_physical_plan(&query).await?;
     let may_help = plan.exists(|it| Ok(it.is::<HashJoinExec>() || it.is::<SharedResultExec>()))?;
-    let mut batches = execute_stream(plan, state.task_ctx())?;
+    let mut batches = start(&state, &query, plan).await?;
 
     let from_first = async move {
         match batches.next().await {
             Some(Err(error)) if may_help && is_out_of_memory(&error) => {
                 drop(batches);
-                let again = DataFrame::new(wary(state, memory_limit), query);
-                Ok::<_, DataFusionError>(again.execute_stream().await?.boxed())
+                let state = wary(state, memory_limit);
+                let plan = state.create_physical_plan(&query).await?;
+                Ok::<_, DataFusionError>(start(&state, &query, plan).await?.boxed())
             }
             None => Ok(stream::empty().boxed()),
             first => Ok(stream::iter(first).chain(batches).boxed()),
         }
     };
     Ok(stream::once(from_first).try_flatten().boxed())
+}
+
+async fn start(
+    state: &SessionState,
+    query: &LogicalPlan,
+    plan: Arc<dyn ExecutionPlan>,
+) -> Result<SendableRecordBatchStream> {
+    match spreading::offer(state, query, &plan).await? {
+        Some(batches) => Ok(batches),
+        None => execute_stream(plan, state.task_ctx()),
+    }
 }
 
 fn is_out_of_memory(error: &DataFusionError) -> bool {

@@ -1,12 +1,13 @@
 //! Rows that a file still stores, but its table no longer has.
 
+use std::any::Any;
 use std::collections::HashSet;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch};
-use datafusion::arrow::datatypes::Fields;
+use datafusion::arrow::datatypes::{Fields, Schema};
 use datafusion::arrow::row::{RowConverter, SortField};
 use roaring::RoaringTreemap;
 
@@ -17,7 +18,7 @@ use crate::Result;
 /// Loads a file's deleted rows. It is asked once for each range of the file, so it should go through
 /// [`Storage::cached`](crate::storage::Storage::cached).
 #[async_trait]
-pub trait Deletes: Debug + Send + Sync {
+pub trait Deletes: Any + Debug + Send + Sync {
     /// The deleted rows. A delete file that is missing or damaged is an error that names it.
     async fn load(&self) -> Result<Deleted>;
 }
@@ -30,6 +31,13 @@ pub struct Deleted {
     pub positions: Option<Arc<RoaringTreemap>>,
     /// By their values.
     pub keys: Vec<Arc<DeletedKeys>>,
+}
+
+#[async_trait]
+impl Deletes for Deleted {
+    async fn load(&self) -> Result<Deleted> {
+        Ok(self.clone())
+    }
 }
 
 /// Deletes every row whose key columns equal one of a set of keys. NULL equals NULL.
@@ -75,6 +83,14 @@ impl DeletedKeys {
     /// Roughly how many bytes the set takes.
     pub fn memory_size(&self) -> usize {
         self.keys.iter().map(|key| key.len() + 32).sum()
+    }
+
+    pub(super) fn to_batch(&self) -> Result<RecordBatch> {
+        let parser = self.encoder.parser();
+        let columns = (self.encoder).convert_rows(self.keys.iter().map(|key| parser.parse(key)))?;
+        let nullable = (self.fields.iter()).map(|it| it.as_ref().clone().with_nullable(true));
+        let schema = Arc::new(Schema::new(Fields::from_iter(nullable)));
+        Ok(RecordBatch::try_new(schema, columns)?)
     }
 
     /// True for the rows that stay.

@@ -20,6 +20,7 @@ mod mapping;
 #[cfg(feature = "orc")]
 mod orc;
 mod parquet;
+pub(crate) mod parts;
 mod provider;
 mod pruning;
 mod read_ahead;
@@ -48,7 +49,7 @@ pub use self::mapping::{ColumnMapping, ColumnSource, MatchBy};
 pub use self::provider::SharedScan;
 #[cfg(not(feature = "avro"))]
 pub(crate) use self::reader::left_out;
-pub use self::reader::{BatchStream, FileReader, FileType, OpenFile, ReadRequest};
+pub use self::reader::{BatchStream, FileReader, FileType, OpenFile, ReadRequest, ReaderRecipe};
 pub use self::skips::Skipped;
 pub(crate) use self::source::with_conditions;
 pub use self::value_filter::ValueFilter;

@@ -17,7 +17,7 @@ use datafusion::physical_plan::empty::EmptyExec;
 
 use super::file_rows::cannot_read_column;
 use super::skips::{Extent, Skipped};
-use super::source::SharedSource;
+use super::source::{Origin, SharedSource};
 use super::value_filter::is_repeatable;
 use super::{
     FilePlanner, PADDED, ScanRequest, UNREADABLE, ValueFilter, pruning, splits, statistics,
@@ -136,7 +136,7 @@ impl SharedScan {
         let partition_schema = self.schema.project(&self.partition_columns)?;
         let is_open = |filter: &&Expr| !ValueFilter::settles(&partition_schema, filter);
         let source = SharedSource::new(
-            self.context.clone(),
+            Origin::of(&self.context),
             self.schema(),
             &projection,
             predicate(filters.iter().filter(is_open).collect()).transpose()?,

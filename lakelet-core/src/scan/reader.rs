@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::array::{BooleanBufferBuilder, RecordBatch};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Fields, SchemaRef};
 use datafusion::config::ConfigOptions;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
@@ -49,6 +49,38 @@ impl FileType {
             Self::Avro => Err(left_out("Avro", "avro")),
         }
     }
+
+    pub(super) fn recipe(self) -> Option<ReaderRecipe> {
+        Some(ReaderRecipe::new("", format!("{self:?}")))
+    }
+
+    pub(super) fn of_recipe(recipe: &ReaderRecipe) -> Option<Self> {
+        let mut all = [Self::Parquet, Self::Orc, Self::Avro].into_iter();
+        all.find(|it| it.recipe().as_ref() == Some(recipe))
+    }
+}
+
+/// How another process makes the same [`FileReader`]. It crosses a network, and holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ReaderRecipe {
+    /// The plugin whose [`reader_from`](crate::format::TableFormat::reader_from) is given it.
+    pub format: String,
+    /// Whatever that needs.
+    pub text: String,
+    /// Any columns that it needs as well.
+    pub columns: Fields,
+}
+
+impl ReaderRecipe {
+    /// A recipe without columns.
+    pub fn new(format: impl Into<String>, text: impl Into<String>) -> Self {
+        Self {
+            format: format.into(),
+            text: text.into(),
+            columns: Fields::empty(),
+        }
+    }
 }
 
 #[cfg(not(all(feature = "avro", feature = "orc")))]
@@ -65,6 +97,11 @@ pub trait FileReader: Debug + Send + Sync {
     /// Whether ranges of this file can be read apart.
     fn can_split(&self, _file: &DataFile) -> bool {
         true
+    }
+
+    /// How a worker makes this reader. Without one, a query that needs it runs on the server alone.
+    fn recipe(&self) -> Option<ReaderRecipe> {
+        None
     }
 
     /// Reads just enough to know the file's schema. It runs for each range, so cache what it reads.

@@ -29,22 +29,41 @@ use super::{DataFile, InKeys, ReadRequest, file_rows, pruning};
 use crate::Context;
 use crate::expressions::with_columns_replaced;
 use crate::format::TableContext;
+use crate::storage::Storage;
+
+/// What a running scan needs of its table's context.
+#[derive(Clone, Debug)]
+pub(super) struct Origin {
+    pub(super) name: Arc<str>,
+    pub(super) storage: Storage,
+    pub(super) pruning: bool,
+}
+
+impl Origin {
+    pub(super) fn of(context: &TableContext) -> Self {
+        Self {
+            name: Arc::clone(&context.name),
+            storage: context.storage.clone(),
+            pruning: context.pruning(),
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct SharedSource {
-    context: TableContext,
-    schema: TableSchema,
-    projection: ProjectionExprs,
+    pub(super) origin: Origin,
+    pub(super) schema: TableSchema,
+    pub(super) projection: ProjectionExprs,
     /// Only a licence to skip: the filter that it came from stays in the plan.
-    predicate: Option<Arc<dyn PhysicalExpr>>,
-    config: Arc<ConfigOptions>,
+    pub(super) predicate: Option<Arc<dyn PhysicalExpr>>,
+    pub(super) config: Arc<ConfigOptions>,
     batch_size: usize,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl SharedSource {
     pub(super) fn new(
-        context: TableContext,
+        origin: Origin,
         schema: SchemaRef,
         projection: &[usize],
         predicate: Option<Arc<dyn PhysicalExpr>>,
@@ -52,7 +71,7 @@ impl SharedSource {
         metrics: ExecutionPlanMetricsSet,
     ) -> Self {
         Self {
-            context,
+            origin,
             projection: ProjectionExprs::from_indices(projection, &schema),
             schema: schema.into(),
             predicate,
@@ -77,14 +96,20 @@ impl SharedSource {
     }
 }
 
+pub(super) fn as_shared_scan(
+    plan: &Arc<dyn ExecutionPlan>,
+) -> Option<(&FileScanConfig, &SharedSource)> {
+    plan.downcast_ref::<DataSourceExec>()?
+        .downcast_to_file_source()
+}
+
 /// If the plan is a shared scan, one that may skip the rows of its output that fail these conditions.
 pub(crate) fn with_conditions(
     plan: &Arc<dyn ExecutionPlan>,
     conditions: &[Arc<dyn PhysicalExpr>],
 ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-    let Some((scan, source)) = (plan.downcast_ref::<DataSourceExec>())
-        .and_then(|plan| plan.downcast_to_file_source::<SharedSource>())
-        .filter(|(scan, source)| scan.limit.is_none() && source.context.pruning())
+    let Some((scan, source)) =
+        as_shared_scan(plan).filter(|(scan, source)| scan.limit.is_none() && source.origin.pruning)
     else {
         return Ok(None);
     };
@@ -111,7 +136,7 @@ impl FileSource for SharedSource {
             .clone()
             .try_map_exprs(|expr| reassign_expr_columns(expr, &read_schema))?;
         let reader = PieceReader {
-            context: self.context.clone(),
+            origin: self.origin.clone(),
             table,
             projector: projection.make_projector(&read_schema)?,
             skipped: MetricBuilder::new(&self.metrics)
@@ -163,7 +188,7 @@ impl FileSource for SharedSource {
         } else {
             (", ", "")
         };
-        write!(f, "{before}table={}{after}", self.context.name())?;
+        write!(f, "{before}table={}{after}", self.origin.name)?;
         self.predicate
             .iter()
             .try_for_each(|predicate| write!(f, "{before}predicate={predicate}{after}"))
@@ -183,7 +208,7 @@ impl FileSource for SharedSource {
                 PushedDown::No;
                 filters.len()
             ]);
-        if filters.is_empty() || !self.context.pruning() {
+        if filters.is_empty() || !self.origin.pruning {
             return Ok(not_applied);
         }
         Ok(not_applied.with_updated_node(Arc::new(self.with_conditions(filters)) as _))
@@ -228,7 +253,7 @@ impl FileOpener for Opener {
 }
 
 struct PieceReader {
-    context: TableContext,
+    origin: Origin,
     table: SchemaRef,
     /// For a whole file, in terms of the table.
     request: ReadRequest,
@@ -252,10 +277,11 @@ impl PieceReader {
             range: range.start..end,
             ..self.request.clone()
         };
-        let storage = self.context.storage().clone();
+        let storage = self.origin.storage.clone();
         let batches = file_rows::rows(storage, Arc::clone(file), Arc::clone(&self.table), request);
         let project = move |batch: crate::Result<_>| {
-            (self.projector).project_batch(&batch.context(|| self.context.cannot_read())?)
+            let batch = batch.context(|| format!("cannot read table {}", self.origin.name))?;
+            self.projector.project_batch(&batch)
         };
         batches.map(project).boxed()
     }

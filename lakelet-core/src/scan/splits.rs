@@ -31,9 +31,11 @@ const MAX_PIECES_PER_FILE: u64 = 1 << 14;
 
 /// The rows that start in some bytes of a file.
 #[derive(Clone, Debug)]
-pub(super) struct Piece {
-    pub(super) file: Arc<DataFile>,
-    pub(super) range: Range<u64>,
+pub struct Piece {
+    /// The file.
+    pub file: Arc<DataFile>,
+    /// The bytes.
+    pub range: Range<u64>,
 }
 
 impl Piece {
@@ -53,17 +55,57 @@ pub(super) fn file_groups(
     limit: Option<usize>,
     config: &ConfigOptions,
 ) -> Vec<FileGroup> {
-    let is_remote = files.iter().any(|file| file.location.is_remote());
-    let total = (files.iter()).fold(0u64, |total, file| total.saturating_add(file.size));
     let mut threads = config.execution.target_partitions.max(1);
     if limit.is_some_and(|rows| rows <= config.execution.batch_size) {
         threads = threads.min(THREADS_FOR_SMALL_LIMIT);
     }
-    let work = total.saturating_add(BYTES_PER_OPENING * files.len() as u64);
+    let work = total_size(&files).saturating_add(BYTES_PER_OPENING * files.len() as u64);
     if work < WORK_FOR_THREADS.min(config.optimizer.repartition_file_min_size as u64) {
         threads = 1;
     }
-    let share = total
+    dealt(pieces_for(threads, files, config), threads)
+}
+
+/// Deals files out to several processes, each with exactly this many groups. Each gets a run of
+/// neighbouring pieces, the same for every query, so that its caches are of use.
+pub(super) fn shares(
+    files: Vec<Arc<DataFile>>,
+    processes: usize,
+    threads: usize,
+    config: &ConfigOptions,
+) -> Vec<Vec<FileGroup>> {
+    let total = u128::from(total_size(&files)).max(1);
+    let (mut shares, mut before) = (vec![Vec::new(); processes], 0);
+    for piece in pieces_for(processes * threads, files, config) {
+        let middle = before + u128::from(piece.size() / 2);
+        before += u128::from(piece.size());
+        let process = (middle * processes as u128 / total) as usize;
+        shares[process.min(processes - 1)].push(piece);
+    }
+    let groups = |pieces| {
+        let mut groups = dealt(pieces, threads);
+        groups.resize_with(threads, FileGroup::default);
+        groups
+    };
+    shares.into_iter().map(groups).collect()
+}
+
+pub(super) fn one_group(pieces: Vec<Piece>) -> FileGroup {
+    dealt(pieces, 1).pop().unwrap_or_default()
+}
+
+pub(super) fn pieces_in(group: &FileGroup) -> Vec<Piece> {
+    let bundles = group.iter().filter_map(|it| it.extension::<Arc<Bundle>>());
+    bundles.flat_map(|bundle| bundle.0.clone()).collect()
+}
+
+fn total_size(files: &[Arc<DataFile>]) -> u64 {
+    (files.iter()).fold(0, |total, file| total.saturating_add(file.size))
+}
+
+fn pieces_for(threads: usize, files: Vec<Arc<DataFile>>, config: &ConfigOptions) -> Vec<Piece> {
+    let is_remote = files.iter().any(|file| file.location.is_remote());
+    let share = total_size(&files)
         .div_ceil(threads as u64 * PIECES_PER_THREAD)
         .max(config.optimizer.repartition_file_min_size as u64);
     let piece_size = match config.optimizer.repartition_file_scans {
@@ -71,9 +113,11 @@ pub(super) fn file_groups(
         true if threads > 1 => share,
         _ => u64::MAX,
     };
+    Vec::from_iter(files.into_iter().flat_map(|file| cut(file, piece_size)))
+}
 
-    let pieces = Vec::from_iter(files.into_iter().flat_map(|file| cut(file, piece_size)));
-    let most = match is_remote {
+fn dealt(pieces: Vec<Piece>, threads: usize) -> Vec<FileGroup> {
+    let most = match pieces.iter().any(|piece| piece.file.location.is_remote()) {
         true => pieces.len().div_ceil(threads).min(BUNDLE_PIECES),
         false => 1,
     };

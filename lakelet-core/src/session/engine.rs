@@ -73,6 +73,9 @@ impl Engine {
             settings: Arc::default(),
             notices: Default::default(),
             writes: Arc::default(),
+            allowed_paths: None,
+            parameters: None,
+            inserted: Arc::default(),
             datafusion: self.datafusion_state(self.datafusion_defaults()),
         };
         scope.enter_default_catalog();
@@ -91,6 +94,10 @@ impl Engine {
 
     pub(crate) fn config(&self) -> &Config {
         &self.0.config
+    }
+
+    pub(crate) fn runtime(&self) -> &Arc<RuntimeEnv> {
+        &self.0.runtime
     }
 
     pub(crate) fn spill_dir(&self) -> std::path::PathBuf {

@@ -1,24 +1,26 @@
 //! An engine, its sessions, and the results of their statements.
 
+mod confinement;
 mod engine;
 mod health;
 mod memory;
 mod rows;
 mod scope;
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use chrono::SubsecRound;
 use futures::FutureExt;
 use parking_lot::Mutex;
 
+pub(crate) use self::confinement::folder_of;
 pub use self::engine::Engine;
 pub use self::health::HealthCheck;
 pub use self::rows::Rows;
 pub(crate) use self::scope::Scope;
+use crate::Result;
 use crate::sql::Statement;
-use crate::{Error, Result};
+use crate::write::without_panic;
 
 /// One user's attached catalogs, current schema and settings. Clones share them.
 #[derive(Clone, Debug)]
@@ -32,16 +34,7 @@ impl Session {
     /// For a script, see [`split_statements`](crate::split_statements). Dropping the future cancels
     /// the statement; see [`Session::finish_writes`].
     pub async fn execute(&self, sql: &str) -> Result<Option<Rows>> {
-        let run = async {
-            match Statement::parse(sql)? {
-                Some(statement) => statement.run(self).await,
-                None => Ok(None),
-            }
-        };
-        AssertUnwindSafe(run.boxed())
-            .catch_unwind()
-            .await
-            .unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
+        self.execute_in(self.scope(), sql).await
     }
 
     /// Waits until every cancelled write has ended. One that had begun to commit goes on, and then
@@ -67,9 +60,22 @@ impl Session {
         health::check_all(&self.scope()).await
     }
 
+    pub(crate) async fn execute_in(&self, scope: Scope, sql: &str) -> Result<Option<Rows>> {
+        let run = async {
+            match Statement::parse(sql)? {
+                Some(statement) => statement.run(self, scope).await,
+                None => Ok(None),
+            }
+        };
+        without_panic(run.boxed()).await
+    }
+
     /// The state as it is now, which one statement works with from start to end.
     pub(crate) fn scope(&self) -> Scope {
         let mut scope = self.scope.lock().clone();
+        if let Some(allowed) = &scope.allowed_paths {
+            scope.storage = scope.storage.fenced(allowed);
+        }
         scope.datafusion.mark_start_execution();
         // So that `now()` fits a table's timestamps.
         let start = &mut scope

@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::SessionState;
 
 use super::Engine;
 use crate::catalog::{Catalog, SchemaName, TableName};
 use crate::format::{Notices, TableContext};
+use crate::hosting::Inserted;
 use crate::settings::Settings;
-use crate::storage::Storage;
+use crate::sql::counted;
+use crate::storage::{Location, Storage};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -25,6 +28,11 @@ pub(crate) struct Scope {
     pub(crate) datafusion: SessionState,
     /// Each write holds it for reading until it has committed or cleaned up.
     pub(crate) writes: Arc<tokio::sync::RwLock<()>>,
+    /// Set for a server's client, which is confined to these and its catalogs' own folders.
+    pub(crate) allowed_paths: Option<Arc<[Location]>>,
+    /// A column of values for each parameter of the statement.
+    pub(crate) parameters: Option<RecordBatch>,
+    pub(crate) inserted: Inserted,
 }
 
 impl Scope {
@@ -80,6 +88,13 @@ impl Scope {
             settings: Arc::clone(&self.settings),
             notices: self.notices.clone(),
         }
+    }
+
+    /// For the commit of an insert to call.
+    pub(crate) fn report_inserted(&self, rows: u64, table: &TableName) {
+        self.inserted.get_or_init(|| rows);
+        let rows = counted(rows, "row");
+        self.notices.push(format!("{rows} inserted into {table}"));
     }
 
     /// For statements that describe tables. A format's settings steer its scans, and one that

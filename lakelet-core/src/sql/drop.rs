@@ -92,6 +92,8 @@ async fn deletable_folder(
         scope.notices.push(notice);
         return Ok(None);
     }
+    scope.admit(&table.schema.catalog, Some(&folder));
+    scope.storage.check_reach(&folder)?;
     Ok(Some(folder))
 }
 

@@ -6,13 +6,13 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::common::ScalarValue;
 use futures::FutureExt;
 
-use super::counted;
 use super::cursor::Cursor;
 use super::lexer::Kind;
 use super::query::Query;
 use super::sources::{Sources, writer_of};
 use super::table::partition_value;
 use crate::catalog::TableName;
+use crate::hosting::Description;
 use crate::session::Scope;
 use crate::write::{Assignment, Commit, Fit, Insertion, TableWriter, WriteMode, transact};
 use crate::{Context, Error, Result};
@@ -33,6 +33,22 @@ enum Targets {
     All,
     Listed(Vec<String>),
     ByName,
+}
+
+impl Targets {
+    /// The column that each of the query's goes to, unless its own names say so.
+    fn among(
+        &self,
+        schema: &Schema,
+        constants: &[(usize, ScalarValue)],
+    ) -> Result<Option<Vec<usize>>> {
+        let is_open = |column: &usize| constants.iter().all(|(fixed, _)| fixed != column);
+        Ok(match self {
+            Self::All => Some((0..schema.fields().len()).filter(is_open).collect()),
+            Self::Listed(names) => Some(positions(schema, names, constants)?),
+            Self::ByName => None,
+        })
+    }
 }
 
 impl Insert {
@@ -70,6 +86,28 @@ impl Insert {
         written.context(|| format!("cannot write table {table}"))
     }
 
+    pub(super) async fn describe(mut self, scope: &Scope) -> Result<Description> {
+        let table = scope.table(&self.name)?;
+        let columns = async {
+            let record = table.record().await?;
+            let opened = table.open_record(record.clone(), scope).await?;
+            let writer = writer_of(&table, &record, opened.as_ref()).await?;
+            let (schema, constants) = (
+                writer.schema(),
+                self.constants(writer.as_ref(), &Fit::new(scope))?,
+            );
+            let targets = self.targets.among(&schema, &constants)?;
+            Ok::<_, Error>(schema.project(&targets.unwrap_or_default())?)
+        };
+        let columns = columns
+            .await
+            .context(|| format!("cannot write table {table}"))?;
+        Ok(Description {
+            columns: None,
+            parameters: self.query.types_in_values(columns.fields()),
+        })
+    }
+
     async fn write(self, table: &TableName, mut scope: Scope) -> Result<()> {
         table.schema.catalog.writable()?;
         // Before the query is planned: an overwrite must not start from a later version than it reads.
@@ -86,13 +124,9 @@ impl Insert {
             true => WriteMode::OverwriteNamed(constants.clone()),
         };
 
+        let known = self.targets.among(&schema, &constants)?;
         let mut query = self.query;
-        let is_open = |column: &usize| constants.iter().all(|(fixed, _)| fixed != column);
-        let known = match &self.targets {
-            Targets::All => Some((0..schema.fields().len()).filter(is_open).collect()),
-            Targets::Listed(names) => Some(positions(&schema, names, &constants)?),
-            Targets::ByName => None,
-        };
+        query.read_bound_rows(&mut scope)?;
         if let Some(targets) = &known {
             query.fit_values(schema.project(targets)?.fields(), &fit, &mut scope)?;
         }
@@ -138,12 +172,9 @@ async fn stage(
     scope: Scope,
 ) -> Result<Commit> {
     let commit = writer.stage(&insertion).await?;
-    let notice = format!(
-        "{} inserted into {table}",
-        counted(insertion.row_count(), "row")
-    );
+    let rows = insertion.row_count();
     Ok(commit
-        .map(move |outcome| outcome.map(|()| scope.notices.push(notice)))
+        .map(move |outcome| outcome.map(|()| scope.report_inserted(rows, &table)))
         .boxed())
 }
 

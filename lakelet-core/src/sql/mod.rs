@@ -12,6 +12,7 @@ mod harmless;
 mod insert;
 mod lexer;
 mod query;
+mod redaction;
 mod schema;
 mod secret;
 mod set;
@@ -24,8 +25,11 @@ mod view;
 use self::cursor::Cursor;
 pub use self::lexer::{Statements, split_statements};
 pub(crate) use self::query::add_dialect_rules;
+pub use self::redaction::without_values;
 pub(crate) use self::sources::columns_of;
 pub(crate) use self::view::query_text;
+use crate::hosting::Description;
+use crate::session::Scope;
 use crate::{Error, ErrorKind, Result, Rows, Session};
 
 const MAX_STATEMENT_BYTES: usize = 16 << 20;
@@ -129,8 +133,33 @@ impl Statement {
         Ok(Some(statement))
     }
 
-    pub(crate) async fn run(self, session: &Session) -> Result<Option<Rows>> {
+    pub(crate) async fn describe(self, session: &Session) -> Result<Description> {
         let scope = session.scope();
+        match self {
+            Self::Query(query) => query.describe(&scope).await,
+            Self::Insert(insert) => insert.describe(&scope).await,
+            Self::Show(_) | Self::Describe(_) => Ok(Description {
+                columns: self.run(session, scope).await?.map(|rows| rows.schema()),
+                parameters: Vec::new(),
+            }),
+            _ => Ok(Description::default()),
+        }
+    }
+
+    pub(crate) async fn run(self, session: &Session, scope: Scope) -> Result<Option<Rows>> {
+        match &self {
+            Self::Copy(_) => scope.require_operator("COPY TO")?,
+            Self::Secret(_) => scope.require_operator("CREATE SECRET or DROP SECRET")?,
+            Self::Connect(connect::Connect::Attach { .. }) => scope.require_operator("ATTACH")?,
+            _ => {}
+        }
+        let may_have_query = matches!(
+            self,
+            Self::Query(_) | Self::Insert(_) | Self::Table(_) | Self::Copy(_)
+        );
+        if scope.parameters.is_some() && !may_have_query {
+            return Err(Error::invalid("this statement takes no parameters"));
+        }
         match self {
             Self::Query(query) => query
                 .plan(&scope)
@@ -161,7 +190,7 @@ fn refusal(what: &str) -> Error {
 }
 
 /// Such as `1 row` or `2 rows`.
-fn counted(count: u64, noun: &str) -> String {
+pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -48,6 +48,7 @@ impl SchemaChange {
             record.parameters = properties(cursor)?;
             location = location.or_else(|| record.parameters.remove("location"));
         }
+        record.parameters.remove(CHOSEN_LOCATION);
         if let Some(location) = location {
             record.location = Some(Location::from_user(&location)?.to_string());
             record
@@ -72,6 +73,9 @@ impl SchemaChange {
                 let created = async {
                     if schema.is_information_schema() {
                         return Err(Error::already_exists("every catalog has it"));
+                    }
+                    if let Some(location) = &record.location {
+                        scope.require_allowed(&schema.catalog, &Location::parse(location)?)?;
                     }
                     schema
                         .catalog

@@ -108,6 +108,9 @@ impl Action {
             } => {
                 let opened = table.open_record(table.record().await?, scope).await?;
                 for NewPartition { values, location } in partitions {
+                    if let Some(location) = &location {
+                        scope.require_allowed(&table.schema.catalog, location)?;
+                    }
                     if !opened.add_partition(&values, location).await? && !if_not_exists {
                         return Err(Error::already_exists(format!(
                             "partition ({}) already exists",

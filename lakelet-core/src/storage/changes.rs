@@ -19,7 +19,12 @@ impl Storage {
     /// Writes a small file, in place of any of that name. No reader sees a part of it.
     pub async fn put(&self, file: &Location, bytes: Bytes) -> Result<()> {
         if !file.is_remote() {
-            return on_disk(file, &bytes)?.seal(self).await?.publish(self).await;
+            return self
+                .on_disk(file, &bytes)?
+                .seal(self)
+                .await?
+                .publish(self)
+                .await;
         }
         let written = self.store(file)?.put(file.path(), bytes.into()).await;
         written.map(drop).context(|| cannot_write(file))
@@ -32,7 +37,7 @@ impl Storage {
     pub(crate) async fn put_if_absent(&self, file: &Location, bytes: Bytes) -> Result<bool> {
         let created = match file.is_remote() {
             true => self.put_remote_if_absent(file, bytes).await,
-            false => on_disk(file, &bytes)?.link().await,
+            false => self.on_disk(file, &bytes)?.link().await,
         };
         created.context(|| cannot_write(file))
     }
@@ -90,7 +95,7 @@ impl Storage {
 
     /// Removes a folder on local disk if it holds nothing but other such folders.
     pub(crate) async fn remove_if_empty(&self, folder: &Location) {
-        if let Some(path) = folder.local_path() {
+        if let (Some(path), Ok(())) = (folder.local_path(), self.check_reach(folder)) {
             let _ = blocking(move || Ok(remove_empty_folders(&path)?)).await;
         }
     }
@@ -113,11 +118,11 @@ impl Storage {
             )),
         }
     }
-}
 
-fn on_disk(file: &Location, bytes: &[u8]) -> Result<NewFile> {
-    let mut staged = NewFile::create(file, &std::env::temp_dir())?;
-    staged.append(bytes).map(|()| staged)
+    fn on_disk(&self, file: &Location, bytes: &[u8]) -> Result<NewFile> {
+        let mut staged = NewFile::create(self, file, &std::env::temp_dir())?;
+        staged.append(bytes).map(|()| staged)
+    }
 }
 
 fn remove_empty_folders(folder: &Path) -> std::io::Result<()> {

@@ -2,6 +2,7 @@
 
 mod changes;
 mod endpoint;
+mod fence;
 mod folders;
 mod kept_ranges;
 mod location;
@@ -21,9 +22,12 @@ use object_store::local::LocalFileSystem;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::io::AsyncWriteExt;
 
+pub(crate) use self::fence::Fence;
+use self::fence::FencedStore;
 use self::folders::{Folders, LocalFolders};
 use self::kept_ranges::KeptRanges;
 pub use self::location::Location;
+pub(crate) use self::location::Service;
 pub(crate) use self::observed::Traffic;
 use self::observed::{ObservedStore, Observer, SmallFile};
 pub use self::observed::{Request, RequestKind, RequestLog};
@@ -53,6 +57,7 @@ pub struct Storage {
     kept_ranges: KeptRanges,
     observer: Observer,
     small_file: Option<Arc<SmallFile>>,
+    fence: Option<Arc<Fence>>,
 }
 
 impl Storage {
@@ -72,15 +77,20 @@ impl Storage {
             kept_ranges: KeptRanges::new(0),
             observer: Observer::default(),
             small_file: None,
+            fence: None,
         }
     }
 
     /// The store that holds a location. Address it with [`Location::path`]. It connects on first use.
     pub fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
         Ok(Arc::new(ObservedStore {
-            inner: match location.is_remote() {
-                true => Arc::new(self.secrets.store(location, &self.network)?),
-                false => Arc::clone(&self.local),
+            inner: match (location.is_remote(), self.fence.clone()) {
+                (true, _) => Arc::new(self.secrets.store(location, &self.network)?),
+                (false, None) => Arc::clone(&self.local),
+                (false, Some(fence)) => {
+                    let inner = Arc::clone(&self.local);
+                    Arc::new(FencedStore { inner, fence })
+                }
             },
             is_remote: location.is_remote(),
             observer: self.observer.clone(),
@@ -142,6 +152,7 @@ impl Storage {
         identity: impl Into<String>,
         load: impl Future<Output = Result<(T, usize)>>,
     ) -> Result<Arc<T>> {
+        self.check_reach(file)?;
         let key = (
             self.secrets.id,
             TypeId::of::<T>(),
@@ -205,6 +216,27 @@ impl Storage {
         &self.observer.traffic
     }
 
+    pub(crate) fn all_bytes_fetched(&self) -> usize {
+        self.observer.all_bytes.value()
+    }
+
+    /// The same storage, which reaches no local file outside these folders.
+    pub(crate) fn fenced(&self, folders: &[Location]) -> Self {
+        Self {
+            fence: Some(Arc::new(Fence::around(folders))),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn fence(&self) -> Option<&Fence> {
+        self.fence.as_deref()
+    }
+
+    /// For every way to a local file that does not lead through [`Self::store`].
+    pub(crate) fn check_reach(&self, location: &Location) -> Result<()> {
+        self.fence().map_or(Ok(()), |fence| fence.check(location))
+    }
+
     /// For reading several parts of one file: if it is small and far away, the first read fetches all.
     pub(crate) fn for_file(&self, file: &Location, size: u64) -> Self {
         let is_worth_it = file.is_remote() && size <= SMALL_FILE_BYTES;
@@ -215,6 +247,7 @@ impl Storage {
     }
 
     async fn folders(&self, location: &Location) -> Result<Option<Arc<dyn Folders>>> {
+        self.check_reach(location)?;
         match location.is_remote() {
             true => self.secrets.store(location, &self.network)?.folders().await,
             false => Ok(Some(Arc::new(LocalFolders))),
@@ -223,6 +256,7 @@ impl Storage {
 
     /// The file at a location, if there is one. A table's location may be that of its only file.
     pub async fn as_file(&self, location: &Location) -> Result<Option<ObjectMeta>> {
+        self.check_reach(location)?;
         let is_folder = match location.local_path() {
             Some(path) => tokio::fs::metadata(path).await.is_ok_and(|it| it.is_dir()),
             None => location.path().is_root(),

@@ -66,6 +66,8 @@ pub(crate) struct Traffic {
 pub(super) struct Observer {
     log: Arc<RwLock<Weak<Mutex<Vec<Request>>>>>,
     pub(super) traffic: Traffic,
+    /// Over the whole engine.
+    pub(super) all_bytes: Count,
 }
 
 impl Observer {
@@ -73,6 +75,11 @@ impl Observer {
         let log = Arc::default();
         *self.log.write() = Arc::downgrade(&log);
         RequestLog(log)
+    }
+
+    fn count_bytes(&self, bytes: usize) {
+        self.traffic.bytes.add(bytes);
+        self.all_bytes.add(bytes);
     }
 }
 
@@ -120,7 +127,7 @@ impl ObservedStore {
         let store = self.observe(RequestKind::Get, Some(path));
         let found = store.get_opts(path, options).await?;
         let length = found.range.end - found.range.start;
-        self.observer.traffic.bytes.add(length as usize);
+        self.observer.count_bytes(length as usize);
         Ok(found)
     }
 
@@ -190,7 +197,7 @@ impl ObjectStore for ObservedStore {
         let store = self.observe(RequestKind::Get, Some(path));
         let parts = store.get_ranges(path, ranges).await?;
         let length = parts.iter().map(Bytes::len).sum();
-        self.observer.traffic.bytes.add(length);
+        self.observer.count_bytes(length);
         Ok(parts)
     }
 

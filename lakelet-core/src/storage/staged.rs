@@ -30,7 +30,8 @@ pub struct NewFile {
 
 impl NewFile {
     /// A file for another store is built in `spill_dir`.
-    pub(crate) fn create(target: &Location, spill_dir: &Path) -> Result<Self> {
+    pub(crate) fn create(storage: &Storage, target: &Location, spill_dir: &Path) -> Result<Self> {
+        storage.check_reach(target)?;
         let staged = match target.local_path() {
             Some(path) => hidden_file_near(&path),
             None => tempfile::NamedTempFile::with_prefix_in("lakelet-", spill_dir)

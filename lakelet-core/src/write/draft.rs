@@ -50,7 +50,7 @@ impl Draft {
 
     /// Starts a file under a name that no other writer will use. It appears with [`Self::publish`].
     pub fn create(&self, target: &Location) -> Result<NewFile> {
-        let file = NewFile::create(target, &self.spill_dir)?;
+        let file = NewFile::create(&self.storage, target, &self.spill_dir)?;
         self.note(|state| state.staged.push(file.staged_path()))?;
         Ok(file)
     }

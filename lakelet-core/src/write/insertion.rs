@@ -10,9 +10,9 @@ use futures::StreamExt;
 
 use super::files::{self, Limits};
 use super::{Assignment, Draft, FileLayout, WriteMode, WrittenFile};
-use crate::Result;
 use crate::scan::BatchStream;
 use crate::session::Scope;
+use crate::{Result, optimizer};
 
 /// Rows that take this much memory make a row group.
 const ROW_GROUP_BYTES: usize = 64 << 20;
@@ -53,7 +53,7 @@ impl Insertion {
 
     /// Writes the rows on all threads: one file for each partition, or more past the target size.
     pub async fn write_files(&self, layout: Arc<dyn FileLayout>) -> Result<Vec<WrittenFile>> {
-        let streams = self.query().execute_stream_partitioned().await?;
+        let streams = optimizer::execute_in_parts(self.query()).await?;
         let threads = self.scope.engine.config().threads;
         let file_bytes = self.scope.settings.target_file_size();
         let share = self.memory_limit() / MEMORY_DIVISOR / threads.max(streams.len());

@@ -54,7 +54,7 @@ where
     })
 }
 
-pub(super) async fn without_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+pub(crate) async fn without_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let outcome = AssertUnwindSafe(work).catch_unwind().await;
     outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
 }

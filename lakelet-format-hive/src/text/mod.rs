@@ -17,11 +17,14 @@ pub mod in_memory;
 mod json;
 mod lines;
 mod nesting;
+mod recipe;
 mod settings;
 mod spark_options;
 mod times;
 mod values;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -31,7 +34,7 @@ use datafusion::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 use lakelet_core::Result;
 use lakelet_core::format::Notices;
-use lakelet_core::scan::{BatchStream, DataFile, FileReader, OpenFile, ReadRequest};
+use lakelet_core::scan::{BatchStream, DataFile, FileReader, OpenFile, ReadRequest, ReaderRecipe};
 use lakelet_core::storage::Storage;
 
 use self::chunks::Chunks;
@@ -40,6 +43,7 @@ pub(crate) use self::encoder::TextEncoder;
 use self::faults::Faults;
 use self::framing::Framing;
 use self::lines::{Block, Lines};
+use self::recipe::Recipe;
 pub(crate) use self::settings::Settings;
 pub(crate) use self::spark_options::check as check_spark_options;
 
@@ -47,7 +51,7 @@ pub(crate) use self::spark_options::check as check_spark_options;
 const MAX_BATCH_BYTES: usize = 16 << 20;
 
 /// Whose rules turn lines into rows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 #[non_exhaustive]
 pub enum TextKind {
     /// LazySimpleSerDe.
@@ -108,6 +112,7 @@ pub(crate) struct TextReader {
     /// Whether a fault is an error rather than a notice.
     fails_fast: bool,
     notices: Notices,
+    recipe: Arc<Recipe>,
 }
 
 impl TextReader {
@@ -118,6 +123,13 @@ impl TextReader {
         notices: &Notices,
     ) -> Result<Self> {
         use TextKind::*;
+        let asked = RefCell::new(BTreeMap::new());
+        let noting = |key: &str| {
+            let value = settings.get(key)?;
+            asked.borrow_mut().insert(key.to_owned(), value.to_owned());
+            Some(value)
+        };
+        let settings = Settings(&noting);
         let syntax: Arc<dyn Syntax> = match kind {
             Delimited => Arc::new(delimited::Dialect::new(settings)?),
             SparkText => Arc::new(delimited::Dialect::whole_lines()),
@@ -146,6 +158,10 @@ impl TextReader {
             syntax,
             fails_fast,
             notices: notices.clone(),
+            recipe: Arc::new(Recipe {
+                kind,
+                settings: asked.take(),
+            }),
         })
     }
 
@@ -173,6 +189,10 @@ impl TextReader {
 
 #[async_trait]
 impl FileReader for TextReader {
+    fn recipe(&self) -> Option<ReaderRecipe> {
+        self.recipe.with_columns(&self.fields)
+    }
+
     fn can_split(&self, file: &DataFile) -> bool {
         self.framing.can_split() && self.syntax.can_split(file.size) && !chunks::is_compressed(file)
     }

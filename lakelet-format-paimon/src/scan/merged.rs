@@ -9,6 +9,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use futures::StreamExt;
 use lakelet_core::scan::{
     BatchStream, ColumnMapping, DataFile, FileReader, FileType, MatchBy, OpenFile, ReadRequest,
+    ReaderRecipe,
 };
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Context, Error, Result};
@@ -158,6 +159,10 @@ impl SplitReader {
 
 #[async_trait]
 impl FileReader for SplitReader {
+    fn recipe(&self) -> Option<ReaderRecipe> {
+        super::recipe::of(&self.scan.version, &self.scan.schemas, &self.split)
+    }
+
     fn can_split(&self, _: &DataFile) -> bool {
         false
     }

@@ -9,6 +9,7 @@ mod direct;
 mod library;
 mod merged;
 mod predicate;
+mod recipe;
 mod retyped;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -26,6 +27,7 @@ use paimon::spec::Predicate;
 use self::direct::DirectFiles;
 use self::library::LibraryScan;
 use self::merged::MergedFiles;
+pub(crate) use self::recipe::reader_from;
 use crate::schema::Schema;
 use crate::values;
 use crate::version::{Version, Wanted};

@@ -31,6 +31,10 @@ pub(super) struct AvroReader;
 
 #[async_trait]
 impl FileReader for AvroReader {
+    fn recipe(&self) -> Option<super::ReaderRecipe> {
+        super::FileType::Avro.recipe()
+    }
+
     async fn open(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<Box<dyn OpenFile>> {
         let bytes = FileBytes::new(file, storage)?;
         let head = bytes.cached(0, Head::load(&bytes)).await?;

@@ -39,6 +39,10 @@ pub(super) struct OrcReader;
 
 #[async_trait]
 impl FileReader for OrcReader {
+    fn recipe(&self) -> Option<super::ReaderRecipe> {
+        super::FileType::Orc.recipe()
+    }
+
     async fn open(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<Box<dyn OpenFile>> {
         let bytes = FileBytes::new(file, storage)?;
         let footer = bytes.cached(0, Footer::load(&bytes)).await?;

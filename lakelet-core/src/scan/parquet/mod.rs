@@ -54,6 +54,10 @@ pub(super) struct ParquetReader;
 
 #[async_trait]
 impl FileReader for ParquetReader {
+    fn recipe(&self) -> Option<super::ReaderRecipe> {
+        super::FileType::Parquet.recipe()
+    }
+
     async fn open(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<Box<dyn OpenFile>> {
         let path = file.location.path().clone();
         let object = ParquetObjectReader::new(storage.store(&file.location)?, path)

@@ -11,14 +11,13 @@ use futures::FutureExt;
 use self::columns::Columns;
 use self::pending::PendingTable;
 pub(super) use self::syntax::properties;
-use super::counted;
 use super::query::Query;
 use super::schema::unless;
 use crate::catalog::{TableName, ownership};
 use crate::format::{TableDefinition, TableFormat, detect};
 use crate::metastore::TableRecord;
-use crate::session::Scope;
-use crate::storage::Location;
+use crate::session::{Scope, folder_of};
+use crate::storage::{Location, Service};
 use crate::write::{Assignment, Commit, Draft, Fit, Insertion, persistently, transact};
 use crate::{Error, ErrorKind, Result};
 
@@ -59,6 +58,11 @@ impl CreateTable {
         };
         ownership::disown(&mut definition.properties);
         let format = detect::of_definition(&definition)?.format;
+        let catalog = &table.schema.catalog;
+        for location in named_locations(&definition, format) {
+            scope.require_allowed(catalog, &location)?;
+        }
+        scope.admit(catalog, None);
         let plan = match self.query {
             Some(query) => Some(query.plan(scope).await?),
             None => None,
@@ -71,10 +75,12 @@ impl CreateTable {
             let record = format
                 .register(definition, scope.table_context(table))
                 .await?;
+            require_allowed(&record, None, table, scope)?;
             return store(table, record).await;
         }
         let is_in_warehouse = format.chosen_location(&definition)?.is_none();
         let folder = place(&mut definition, format, table, scope).await?;
+        scope.admit(catalog, Some(&folder));
         let must_be_empty = is_in_warehouse || plan.is_some();
         let new = NewTable {
             rows: plan.map(|plan| (plan, has_chosen_types)),
@@ -147,7 +153,9 @@ impl NewTable {
         } = self;
         let (names, is_managed) = (definition.columns.clone(), definition.is_managed);
         let context = scope.table_context(&table);
+        let folder = definition.location.clone();
         let mut record = self.format.create(definition, context, &draft).await?;
+        require_allowed(&record, folder.as_ref(), &table, &scope)?;
         if is_managed {
             ownership::claim(&mut record);
         }
@@ -170,16 +178,15 @@ impl NewTable {
             false => Fit::new(&scope).exactly(),
         };
         let assignment = Assignment::new(schema, plan.schema().fields(), &targets, &[], fit)?;
-        let notices = scope.notices.clone();
-        let insertion = Insertion::new(scope, plan, assignment, draft.clone());
+        let insertion = Insertion::new(scope.clone(), plan, assignment, draft.clone());
         let commit = writer.stage(&insertion).await?;
-        let rows = counted(insertion.row_count(), "row");
+        let rows = insertion.row_count();
         let finish = async move {
             // A rival that has taken the name may have taken the folder too.
             require_absent(&table).await?;
             commit.await?;
             store_filled(&table, &pending, &draft).await?;
-            notices.push(format!("{rows} inserted into {table}"));
+            scope.report_inserted(rows, &table);
             Ok(())
         };
         Ok(finish.boxed())
@@ -203,6 +210,33 @@ async fn store_filled(table: &TableName, pending: &PendingTable, draft: &Draft) 
         Err(_) => Err(error
             .context("it is left behind without all of its partitions")
             .with_help("drop it, and run the statement again")),
+    }
+}
+
+/// The places that a statement names. Local ones in its properties are left to the storage layer,
+/// since a value such as the delimiter `/` would pass for one.
+fn named_locations(definition: &TableDefinition, format: &dyn TableFormat) -> Vec<Location> {
+    let values = (definition.properties.values()).chain(definition.serde_properties.values());
+    let is_in_store =
+        |it: &Location| !matches!(it.store_key().0, Service::Local | Service::Unknown);
+    (values
+        .flat_map(|value| Location::parse(value))
+        .filter(is_in_store))
+    .chain(definition.location.clone())
+    .chain(format.chosen_location(definition).ok().flatten())
+    .collect()
+}
+
+/// A stored record opens its folder to clients, so they cannot store one that points elsewhere.
+fn require_allowed(
+    record: &TableRecord,
+    checked: Option<&Location>,
+    table: &TableName,
+    scope: &Scope,
+) -> Result<()> {
+    match folder_of(record).filter(|folder| Some(folder) != checked) {
+        Some(folder) => scope.require_allowed(&table.schema.catalog, &folder),
+        None => Ok(()),
     }
 }
 

@@ -7,6 +7,7 @@ mod lineage;
 mod mixed_numbers;
 mod names;
 mod padding;
+mod parameters;
 mod spark_functions;
 mod struct_fields;
 mod tables;
@@ -16,7 +17,8 @@ mod values;
 
 use std::sync::Arc;
 
-use datafusion::execution::SessionStateBuilder;
+use datafusion::arrow::datatypes::Field;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::Analyzer;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
@@ -32,8 +34,9 @@ pub(super) use self::tokens::check_length;
 use super::cursor::Cursor;
 use super::refusal;
 use super::sources::Sources;
+use crate::hosting::Description;
 use crate::session::Scope;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result, types};
 
 /// How deep brackets and subqueries may nest, as sqlparser counts.
 pub(super) const MAX_NESTING: usize = 256;
@@ -77,17 +80,7 @@ impl Query {
     }
 
     pub(super) fn new(mut statement: Statement, names: Names) -> Result<Self> {
-        let explained = match &mut statement {
-            Statement::Explain(explain) => explain.statement.as_mut(),
-            other => other,
-        };
-        let Statement::Statement(inner) = explained else {
-            return Err(not_a_query(explained));
-        };
-        let ast::Statement::Query(query) = inner.as_mut() else {
-            return Err(not_a_query(inner));
-        };
-        let relations = clauses::check(query, &names)?;
+        let relations = clauses::check(body_of(&mut statement)?, &names)?;
         Ok(Self {
             statement: Box::new(statement),
             names,
@@ -99,12 +92,61 @@ impl Query {
         self.plan_from(&Sources::new(scope)).await
     }
 
-    pub(super) async fn plan_from(self, sources: &Sources<'_>) -> Result<LogicalPlan> {
-        let state = tables::fetch(&self, sources).await?;
+    pub(super) async fn plan_from(mut self, sources: &Sources<'_>) -> Result<LogicalPlan> {
+        let mut state = sources.scope.datafusion.clone();
+        self.bind(sources.scope.parameters.as_ref(), &mut state)?;
+        self.plan_in(state, sources).await
+    }
+
+    pub(super) async fn describe(self, scope: &Scope) -> Result<Description> {
+        let mut parameters = vec![None; self.names.parameters];
+        let (state, sources) = (scope.datafusion.clone(), Sources::new(scope));
+        let plan = match self.plan_in(state, &sources).await {
+            // Some expressions can be planned only once their parameters have types.
+            Err(error) if !parameters.is_empty() && error.kind() != ErrorKind::NotFound => None,
+            planned => Some(planned?),
+        };
+        let inferred = plan.as_ref().and_then(|it| it.get_parameter_types().ok());
+        for (position, wanted) in parameters.iter_mut().enumerate() {
+            let found =
+                (inferred.as_ref()).and_then(|it| it.get(&parameters::name_at(position))?.clone());
+            *wanted = found.map(|it| {
+                types::without_views(&Field::new("", it, true))
+                    .data_type()
+                    .clone()
+            });
+        }
+        Ok(Description {
+            columns: plan.map(|plan| Arc::clone(plan.schema().inner())),
+            parameters,
+        })
+    }
+
+    async fn plan_in(self, state: SessionState, sources: &Sources<'_>) -> Result<LogicalPlan> {
+        let state = tables::fetch(&self, state, sources).await?;
         match state.statement_to_plan(*self.statement).await? {
             plan @ (LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) => Ok(plan),
             plan => names::present(plan, &self.names, &state),
         }
+    }
+
+    fn body_mut(&mut self) -> Result<&mut ast::Query> {
+        body_of(&mut self.statement)
+    }
+}
+
+/// The query itself, under any EXPLAIN.
+fn body_of(statement: &mut Statement) -> Result<&mut ast::Query> {
+    let explained = match statement {
+        Statement::Explain(explain) => explain.statement.as_mut(),
+        other => other,
+    };
+    match explained {
+        Statement::Statement(inner) => match inner.as_mut() {
+            ast::Statement::Query(query) => Ok(query),
+            other => Err(not_a_query(other)),
+        },
+        other => Err(not_a_query(other)),
     }
 }
 

@@ -24,9 +24,12 @@ use crate::sql::sources::{Reading, Sources};
 use crate::{Context, Error, Result};
 
 /// A state whose catalogs hold just what the query names.
-pub(super) async fn fetch(query: &Query, sources: &Sources<'_>) -> Result<SessionState> {
+pub(super) async fn fetch(
+    query: &Query,
+    mut state: SessionState,
+    sources: &Sources<'_>,
+) -> Result<SessionState> {
     let scope = sources.scope;
-    let mut state = scope.datafusion.clone();
     let defaults = &mut state.config_mut().options_mut().catalog;
     defaults.default_catalog = scope.current_catalog.clone().unwrap_or_default();
     defaults.default_schema.clone_from(&scope.current_schema);

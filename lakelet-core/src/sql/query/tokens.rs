@@ -28,6 +28,7 @@ pub(in crate::sql) struct Names {
     pub(super) spellings: HashMap<String, String>,
     /// By the name that stands for the version.
     pub(super) versions: HashMap<String, AsOf>,
+    pub(super) parameters: usize,
 }
 
 #[derive(Debug)]
@@ -42,7 +43,10 @@ pub(super) fn prepare(sql: &str) -> Result<(Vec<TokenWithSpan>, Names)> {
         .tokenize_with_location()
         .map_err(ParserError::from)?;
     check_length(&tokens)?;
-    let mut names = Names::default();
+    let mut names = Names {
+        parameters: super::parameters::number(&mut tokens)?,
+        ..Names::default()
+    };
     fold_case(&mut tokens, &mut names);
     Ok((cut_versions(tokens, &mut names)?, names))
 }

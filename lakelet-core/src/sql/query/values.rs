@@ -9,7 +9,6 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
     self, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, SetExpr,
 };
@@ -27,20 +26,14 @@ impl Query {
         fit: &Fit,
         scope: &mut Scope,
     ) -> Result<()> {
-        let Statement::Statement(statement) = self.statement.as_mut() else {
-            return Ok(());
-        };
-        let ast::Statement::Query(query) = statement.as_mut() else {
-            return Ok(());
-        };
-        let SetExpr::Values(values) = query.body.as_mut() else {
+        let SetExpr::Values(values) = self.body_mut()?.body.as_mut() else {
             return Ok(());
         };
         for row in &mut values.rows {
             Assignment::check_width(row.len(), columns.len())?;
             for (position, value) in row.iter_mut().enumerate() {
                 let given = std::mem::replace(value, Expr::value(ast::Value::Null));
-                *value = call(function_name(position), given);
+                *value = call(function_name(position), Some(given));
             }
         }
         for (position, column) in columns.iter().enumerate() {
@@ -62,14 +55,14 @@ fn function_name(position: usize) -> String {
     format!("value_for_column_{position}")
 }
 
-fn call(name: String, argument: Expr) -> Expr {
+pub(super) fn call(name: String, argument: Option<Expr>) -> Expr {
     Expr::Function(Function {
         name: vec![Ident::new(name)].into(),
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
         args: FunctionArguments::List(FunctionArgumentList {
             duplicate_treatment: None,
-            args: vec![FunctionArg::Unnamed(argument.into())],
+            args: Vec::from_iter(argument.map(|it| FunctionArg::Unnamed(it.into()))),
             clauses: Vec::new(),
         }),
         filter: None,

@@ -1,0 +1,96 @@
+//! `lakelet serve`, `lakelet worker` and `lakelet hash-password`.
+
+use std::io::{IsTerminal, Write};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use lakelet_core::{Config, Context, Error, ErrorKind, Result};
+use tokio::sync::oneshot;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::signals::Signals;
+use super::{Outcome, Stop, runner, say};
+
+pub(super) fn serve(
+    config: Config,
+    address: &str,
+    workers: &[String],
+    signals: &Signals,
+) -> Outcome {
+    let threads = config.threads();
+    until_stopped(threads, signals, |stop| {
+        lakelet_server::serve(config, address, workers, stop)
+    })
+}
+
+pub(super) fn work(config: Config, address: &str, signals: &Signals) -> Outcome {
+    until_stopped(config.threads(), signals, |stop| {
+        lakelet_server::work(config, address, stop)
+    })
+}
+
+pub(super) fn hash_password() -> Outcome {
+    if std::io::stdin().is_terminal() {
+        say("Type the password, which will be shown, and press Enter.");
+    }
+    let line = std::io::stdin().lines().next().transpose();
+    let password = line
+        .context(|| "cannot read the password")?
+        .unwrap_or_default();
+    if password.is_empty() {
+        let error = Error::config("the password is empty").with_help("give it on standard input");
+        return Err(Stop::Usage(error));
+    }
+    let hash = lakelet_server::hash_password(&password)?;
+    Ok(writeln!(std::io::stdout(), "{hash}").context(|| "cannot print the hash")?)
+}
+
+/// One signal lets the running queries finish. A second ends the program at once.
+fn until_stopped<F: Future<Output = Result<()>>>(
+    threads: usize,
+    signals: &Signals,
+    run: impl FnOnce(BoxFuture<'static, ()>) -> F,
+) -> Outcome {
+    log_as_json();
+    let runtime = runner::runtime(threads)?;
+    let (stop, stopped) = oneshot::channel::<()>();
+    let outcome = runtime.block_on(async {
+        let mut running = std::pin::pin!(run(stopped.map(drop).boxed()));
+        let interruption = tokio::select! {
+            outcome = &mut running => return outcome.map_err(failure),
+            interruption = signals.interruption() => interruption,
+        };
+        drop(stop);
+        let mut outcome = Err(interruption);
+        signals
+            .outlast(async { outcome = running.await.map_err(failure) })
+            .await;
+        outcome
+    });
+    runtime.shutdown_timeout(runner::SHUTDOWN_TIMEOUT);
+    outcome
+}
+
+fn failure(error: Error) -> Stop {
+    match error.kind() {
+        ErrorKind::Config => Stop::Usage(error),
+        _ => Stop::Failed(error),
+    }
+}
+
+/// Only our own lines: those of libraries may hold addresses with signatures.
+fn log_as_json() {
+    let lines = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false);
+    let ours = Targets::new().with_target("lakelet_server", Level::INFO);
+    let lines = lines
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .with_filter(ours);
+    // A program that embeds the command line may have set its own.
+    let _ = tracing_subscriber::registry().with(lines).try_init();
+}

@@ -1,0 +1,193 @@
+//! Keeps a server's client to the local folders that it may reach.
+//!
+//! It stands in the storage layer because paths also come from manifests, logs and properties.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path as DiskPath, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, stream};
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, RenameOptions, Result as StoreResult,
+};
+use parking_lot::RwLock;
+
+use super::Location;
+use crate::{Error, ErrorKind, Result};
+
+/// The local folders that one statement may reach. They grow as it opens tables.
+#[derive(Debug, Default)]
+pub(crate) struct Fence(RwLock<Folders>);
+
+#[derive(Debug, Default)]
+struct Folders {
+    spelled: HashSet<PathBuf>,
+    /// With their symbolic links followed.
+    real: HashSet<PathBuf>,
+}
+
+impl Fence {
+    pub(crate) fn around<'a>(folders: impl IntoIterator<Item = &'a Location>) -> Self {
+        let fence = Self::default();
+        folders.into_iter().for_each(|folder| fence.open(folder));
+        fence
+    }
+
+    /// Lets in a folder that the operator chose, wherever its links lead.
+    pub(crate) fn open(&self, folder: &Location) {
+        if let Some(path) = folder.local_path() {
+            let mut folders = self.0.write();
+            folders.real.extend(real_path(&path));
+            folders.spelled.insert(path);
+        }
+    }
+
+    /// Lets in the folder of a registered table or partition. One under an open folder adds nothing,
+    /// since a client may have registered it, and it may be a link that leads out.
+    pub(crate) fn admit(&self, folder: &Location) {
+        if !self.spells(folder) {
+            self.open(folder);
+        }
+    }
+
+    /// Whether a local path is under an open folder as it is written, before links are followed.
+    pub(crate) fn spells(&self, location: &Location) -> bool {
+        let Folders { spelled, real } = &*self.0.read();
+        let is_open = |folder: &DiskPath| spelled.contains(folder) || real.contains(folder);
+        (location.local_path()).is_some_and(|path| path.ancestors().any(is_open))
+    }
+
+    /// Remote locations pass.
+    pub(crate) fn check(&self, location: &Location) -> Result<()> {
+        match location.is_remote() {
+            true => Ok(()),
+            false => self.check_path(location.path()),
+        }
+    }
+
+    pub(crate) fn folders(&self) -> Vec<String> {
+        let spelled = &self.0.read().spelled;
+        spelled.iter().map(|it| it.display().to_string()).collect()
+    }
+
+    fn check_path(&self, path: &Path) -> Result<()> {
+        let (path, folders) = (format!("/{path}"), self.0.read());
+        let is_inside = |real: PathBuf| real.ancestors().any(|it| folders.real.contains(it));
+        if real_path(path.as_ref()).is_some_and(is_inside) {
+            return Ok(());
+        }
+        let problem = format!("{path} is or leads outside the folders that clients may reach");
+        Err(Error::new(ErrorKind::Denied, problem)
+            .with_help("the operator can add its folder to `server.allowed_paths`"))
+    }
+}
+
+/// Where a path leads, even if its end does not exist yet. `None` for a link that leads nowhere,
+/// through which a write would make a file anywhere.
+fn real_path(path: &DiskPath) -> Option<PathBuf> {
+    let existing = path.ancestors().find(|it| it.symlink_metadata().is_ok())?;
+    let mut real = existing.canonicalize().ok()?;
+    real.extend(path.strip_prefix(existing).ok()?);
+    Some(real)
+}
+
+/// Local disk, behind a fence.
+#[derive(Debug)]
+pub(super) struct FencedStore {
+    pub(super) inner: Arc<dyn ObjectStore>,
+    pub(super) fence: Arc<Fence>,
+}
+
+impl FencedStore {
+    fn pass(&self, path: &Path) -> StoreResult<&dyn ObjectStore> {
+        self.fence.check_path(path)?;
+        Ok(self.inner.as_ref())
+    }
+}
+
+impl fmt::Display for FencedStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(f)
+    }
+}
+
+#[async_trait]
+impl ObjectStore for FencedStore {
+    async fn put_opts(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> StoreResult<PutResult> {
+        self.pass(path)?.put_opts(path, payload, options).await
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        path: &Path,
+        options: PutMultipartOptions,
+    ) -> StoreResult<Box<dyn MultipartUpload>> {
+        self.pass(path)?.put_multipart_opts(path, options).await
+    }
+
+    async fn get_opts(&self, path: &Path, options: GetOptions) -> StoreResult<GetResult> {
+        self.pass(path)?.get_opts(path, options).await
+    }
+
+    async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> StoreResult<Vec<Bytes>> {
+        self.pass(path)?.get_ranges(path, ranges).await
+    }
+
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, StoreResult<Path>>,
+    ) -> BoxStream<'static, StoreResult<Path>> {
+        let fence = Arc::clone(&self.fence);
+        let checked = move |path: StoreResult<Path>| {
+            let path = path?;
+            fence.check_path(&path)?;
+            Ok(path)
+        };
+        self.inner.delete_stream(paths.map(checked).boxed())
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, StoreResult<ObjectMeta>> {
+        let fence = Arc::clone(&self.fence);
+        // A listing follows links, and would show the names and sizes behind them.
+        let checked = move |file: StoreResult<ObjectMeta>| {
+            let file = file?;
+            fence.check_path(&file.location)?;
+            Ok(file)
+        };
+        match self.pass(prefix.unwrap_or(&Path::default())) {
+            Ok(store) => store.list(prefix).map(checked).boxed(),
+            Err(refusal) => stream::iter([Err(refusal)]).boxed(),
+        }
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> StoreResult<ListResult> {
+        let store = self.pass(prefix.unwrap_or(&Path::default()))?;
+        let listing = store.list_with_delimiter(prefix).await?;
+        for file in &listing.objects {
+            self.pass(&file.location)?;
+        }
+        Ok(listing)
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> StoreResult<()> {
+        self.pass(from)?;
+        self.pass(to)?.copy_opts(from, to, options).await
+    }
+
+    async fn rename_opts(&self, from: &Path, to: &Path, options: RenameOptions) -> StoreResult<()> {
+        self.pass(from)?;
+        self.pass(to)?.rename_opts(from, to, options).await
+    }
+}

@@ -1,0 +1,100 @@
+//! Connections to workers, from the server and from one another.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use datafusion::error::DataFusionError;
+use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
+use datafusion_distributed::{ChannelResolver, WorkerChannel};
+use http::HeaderValue;
+use http::header::AUTHORIZATION;
+use lakelet_core::hosting::ServerConfig;
+use lakelet_core::{Context, Error, Result};
+use parking_lot::Mutex;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+use tower::ServiceExt;
+use url::Url;
+
+use crate::listener::{PING_INTERVAL, PING_TIMEOUT, innermost, read_pem};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(super) struct Channels {
+    bearer: Option<HeaderValue>,
+    tls: Option<ClientTlsConfig>,
+    /// Each connects again by itself when it has to.
+    open: Arc<Mutex<HashMap<Url, Channel>>>,
+}
+
+impl Channels {
+    pub(super) fn new(settings: &ServerConfig) -> Result<Self> {
+        let bearer = |token| {
+            let mut value = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
+            value.set_sensitive(true);
+            Some(value)
+        };
+        let authority = settings.worker_ca.as_deref().map(read_pem).transpose()?;
+        Ok(Self {
+            bearer: settings.worker_token.as_ref().and_then(bearer),
+            tls: authority
+                .map(|pem| ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))),
+            open: Arc::default(),
+        })
+    }
+
+    pub(super) fn url_of(&self, address: &str) -> Result<Url> {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let has_port = address
+            .rsplit_once(':')
+            .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        let url = Url::parse(&format!("{scheme}://{address}")).ok();
+        let url = (url.filter(|_| has_port && !address.contains(['/', '@', '?', '#'])))
+            .ok_or_else(|| Error::config("a worker in --workers is not of the form host:port"))?;
+        self.channel(&url).map(|_| url)
+    }
+
+    fn channel(&self, url: &Url) -> Result<Channel> {
+        if let Some(channel) = self.open.lock().get(url) {
+            return Ok(channel.clone());
+        }
+        let endpoint =
+            Endpoint::from_shared(url.to_string()).and_then(|endpoint| match &self.tls {
+                Some(tls) => endpoint.tls_config(tls.clone()),
+                None => Ok(endpoint),
+            });
+        let channel = (endpoint.map_err(|error| Error::config(innermost(&error))))
+            .context(|| format!("cannot connect to worker {}", url.authority()))?
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_TIMEOUT)
+            // All queries share a connection. One whose client has stopped reading fills its
+            // streams' windows, and must leave room for the others.
+            .initial_stream_window_size(2 << 20)
+            .initial_connection_window_size(i32::MAX as u32)
+            .connect_lazy();
+        self.open.lock().insert(url.clone(), channel.clone());
+        Ok(channel)
+    }
+}
+
+#[async_trait]
+impl ChannelResolver for Channels {
+    async fn get_worker_client_for_url(
+        &self,
+        url: &Url,
+    ) -> Result<Box<dyn WorkerChannel>, DataFusionError> {
+        let bearer = self.bearer.clone();
+        let signed = self
+            .channel(url)?
+            .map_request(move |mut request: http::Request<_>| {
+                request
+                    .headers_mut()
+                    .extend(bearer.clone().map(|it| (AUTHORIZATION, it)));
+                request
+            });
+        Ok(create_worker_client(BoxCloneSyncChannel::new(signed)))
+    }
+}

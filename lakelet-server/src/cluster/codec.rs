@@ -1,0 +1,136 @@
+//! Sends the shared scan. DataFusion's own codec would drop its deletes and column mappings.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::{internal_datafusion_err, not_impl_datafusion_err, not_impl_err};
+use datafusion::error::Result;
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::logical_expr::ScalarUDF;
+use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
+use datafusion_proto::physical_plan::from_proto::parse_physical_expr;
+use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
+use datafusion_proto::physical_plan::{AsExecutionPlan, PhysicalExtensionCodec};
+use datafusion_proto::protobuf::{self, PhysicalExprNode, PhysicalPlanNode};
+use lakelet_core::hosting::cluster::ScanPart;
+use lakelet_core::storage::Storage;
+use prost::Message;
+
+use super::Plan;
+use super::files::FileList;
+
+#[derive(Debug)]
+pub(super) struct Codec {
+    /// With this process's own secrets.
+    storage: Storage,
+    /// While a plan is checked, the functions that a worker knows by name.
+    functions: Option<Vec<Arc<ScalarUDF>>>,
+}
+
+#[derive(Message)]
+struct Scan {
+    #[prost(string, tag = "1")]
+    table: String,
+    #[prost(message, required, tag = "2")]
+    schema: protobuf::Schema,
+    #[prost(message, repeated, tag = "3")]
+    outputs: Vec<PhysicalExprNode>,
+    #[prost(string, repeated, tag = "4")]
+    output_names: Vec<String>,
+    #[prost(message, optional, tag = "5")]
+    predicate: Option<PhysicalExprNode>,
+    #[prost(uint64, optional, tag = "6")]
+    limit: Option<u64>,
+    #[prost(bool, tag = "7")]
+    pruning: bool,
+    #[prost(bool, tag = "8")]
+    is_fenced: bool,
+    #[prost(string, repeated, tag = "9")]
+    fence: Vec<String>,
+    #[prost(message, required, tag = "10")]
+    files: FileList,
+}
+
+impl Codec {
+    pub(super) fn new(storage: Storage) -> Self {
+        let functions = None;
+        Self { storage, functions }
+    }
+
+    /// Sends a plan on a round trip within this process, and fails unless it comes back.
+    pub(super) fn check(mut self, plan: &Plan, state: &SessionState) -> Result<()> {
+        self.functions = Some(state.scalar_functions().values().cloned().collect());
+        let sent =
+            PhysicalPlanNode::try_from_physical_plan(Arc::clone(plan), &self)?.encode_to_vec();
+        let back = PhysicalPlanNode::try_decode(&sent)?
+            .try_into_physical_plan(&state.task_ctx(), &self)?;
+        let types = |plan: &Plan| {
+            Vec::from_iter(
+                plan.schema()
+                    .fields()
+                    .iter()
+                    .map(|it| it.data_type().clone()),
+            )
+        };
+        match types(&back) == types(plan) {
+            true => Ok(()),
+            false => not_impl_err!("a plan whose columns change on the way"),
+        }
+    }
+}
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(&self, step: Plan, bytes: &mut Vec<u8>) -> Result<()> {
+        let part = ScanPart::of(&step)
+            .ok_or_else(|| not_impl_datafusion_err!("the step {}", step.name()))?;
+        let expr = |expr| serialize_physical_expr(expr, self);
+        let scan = Scan {
+            schema: part.schema.as_ref().try_into()?,
+            outputs: part
+                .projection
+                .iter()
+                .map(|it| expr(&it.expr))
+                .collect::<Result<_>>()?,
+            output_names: part.projection.iter().map(|it| it.alias.clone()).collect(),
+            predicate: part.predicate.as_ref().map(expr).transpose()?,
+            limit: part.limit.map(|rows| rows as u64),
+            pruning: part.pruning,
+            is_fenced: part.fence.is_some(),
+            files: FileList::of(&part.groups)?,
+            fence: part.fence.unwrap_or_default(),
+            table: part.table,
+        };
+        bytes.extend(scan.encode_to_vec());
+        Ok(())
+    }
+
+    fn try_decode(&self, bytes: &[u8], _: &[Plan], context: &TaskContext) -> Result<Plan> {
+        let scan = Scan::decode(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
+        let schema = Arc::new(Schema::try_from(&scan.schema)?);
+        let expr = |expr| parse_physical_expr(expr, context, &schema, self);
+        let outputs = (scan.outputs.iter().zip(scan.output_names))
+            .map(|(output, name)| Ok(ProjectionExpr::new(expr(output)?, name)));
+        let fence = scan.is_fenced.then_some(scan.fence);
+        let storage = ScanPart::storage_within(&self.storage, fence.as_deref())?;
+        let part = ScanPart {
+            table: scan.table,
+            projection: ProjectionExprs::from(outputs.collect::<Result<Vec<_>>>()?),
+            predicate: scan.predicate.as_ref().map(expr).transpose()?,
+            limit: scan.limit.map(|rows| rows as usize),
+            pruning: scan.pruning,
+            groups: scan.files.into_groups(&storage)?,
+            schema: Arc::clone(&schema),
+            fence,
+        };
+        Ok(part.into_plan(storage, Arc::clone(context.session_config().options())))
+    }
+
+    /// Functions travel by name, and a view's own may have the name of one that differs.
+    fn try_encode_udf(&self, function: &ScalarUDF, _: &mut Vec<u8>) -> Result<()> {
+        let mut known = self.functions.iter().flatten();
+        match self.functions.is_none() || known.any(|it| **it == *function) {
+            true => Ok(()),
+            false => not_impl_err!("this form of the function {}", function.name()),
+        }
+    }
+}

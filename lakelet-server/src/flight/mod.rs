@@ -1,0 +1,265 @@
+//! The calls of Arrow Flight SQL.
+
+mod actions;
+mod browsing;
+mod handles;
+mod parameters;
+mod results;
+mod server_info;
+
+use std::sync::Arc;
+
+use arrow_flight::flight_service_server::FlightService;
+use arrow_flight::sql::{
+    Any, Command, DoPutPreparedStatementResult, DoPutUpdateResult, ProstMessageExt,
+    TicketStatementQuery,
+};
+use arrow_flight::{
+    Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo,
+    HandshakeRequest, HandshakeResponse, PollInfo, PutResult, SchemaResult, Ticket,
+};
+use bytes::Bytes;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::Schema;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use prost::Message;
+use tonic::{Request, Response, Status, Streaming};
+
+pub(crate) use self::handles::Handles;
+use crate::clients::Visit;
+use crate::queries::{Queries, Started};
+use crate::status::{Reply, malformed};
+
+type Replies<T> = BoxStream<'static, Reply<T>>;
+
+pub(crate) struct FlightSql {
+    queries: Arc<Queries>,
+}
+
+impl FlightSql {
+    pub(crate) fn new(queries: Arc<Queries>) -> Self {
+        Self { queries }
+    }
+
+    /// A statement that is no query runs here and now, since clients need not fetch its result.
+    async fn plan(
+        &self,
+        client: Visit,
+        sql: Arc<str>,
+        parameters: Option<RecordBatch>,
+    ) -> Reply<FlightInfo> {
+        let ticket = |statement_handle| {
+            TicketStatementQuery { statement_handle }
+                .as_any()
+                .encode_to_vec()
+        };
+        match self.queries.start(client.clone(), sql, parameters).await? {
+            Started::Planned(planned) => {
+                let schema = planned.rows.schema();
+                let handle = client.handles.lock().keep_planned(planned);
+                results::info(&results::sent_schema(&schema), ticket(handle))
+            }
+            Started::Done(inserted) => Ok(results::info(&Schema::empty(), ticket(Bytes::new()))?
+                .with_total_records(count(inserted))),
+        }
+    }
+
+    async fn update(
+        &self,
+        client: Visit,
+        sql: Arc<str>,
+        parameters: Option<RecordBatch>,
+    ) -> Reply<Vec<u8>> {
+        let inserted = match self.queries.start(client.clone(), sql, parameters).await? {
+            Started::Done(inserted) => inserted,
+            Started::Planned(planned) => {
+                let rows = self.queries.fetch(client, planned);
+                rows.try_for_each(|_| future::ok(())).await.map(|()| None)?
+            }
+        };
+        let record_count = count(inserted).max(0);
+        Ok(DoPutUpdateResult { record_count }.encode_to_vec())
+    }
+}
+
+#[async_trait::async_trait]
+impl FlightService for FlightSql {
+    type HandshakeStream = Replies<HandshakeResponse>;
+    type ListFlightsStream = Replies<FlightInfo>;
+    type DoGetStream = Replies<FlightData>;
+    type DoPutStream = Replies<PutResult>;
+    type DoExchangeStream = Replies<FlightData>;
+    type DoActionStream = Replies<arrow_flight::Result>;
+    type ListActionsStream = Replies<ActionType>;
+
+    /// Its work is done in the headers, as for any call.
+    async fn handshake(
+        &self,
+        _: Request<Streaming<HandshakeRequest>>,
+    ) -> Reply<Response<Self::HandshakeStream>> {
+        Ok(replies([HandshakeResponse::default()]))
+    }
+
+    async fn get_flight_info(
+        &self,
+        request: Request<FlightDescriptor>,
+    ) -> Reply<Response<FlightInfo>> {
+        let (client, descriptor) = opened(request)?;
+        let info = match command(&descriptor.cmd)? {
+            Command::CommandStatementQuery(it) => self.plan(client, it.query.into(), None).await?,
+            Command::CommandPreparedStatementQuery(it) => {
+                let prepared = client
+                    .handles
+                    .lock()
+                    .prepared(&it.prepared_statement_handle)?
+                    .clone();
+                self.plan(client, prepared.sql, prepared.parameters).await?
+            }
+            other => results::info(browsing::schema(&other)?.as_ref(), descriptor.cmd.to_vec())?,
+        };
+        Ok(Response::new(info.with_descriptor(descriptor)))
+    }
+
+    async fn get_schema(
+        &self,
+        request: Request<FlightDescriptor>,
+    ) -> Reply<Response<SchemaResult>> {
+        let (client, descriptor) = opened(request)?;
+        let sql = match command(&descriptor.cmd)? {
+            Command::CommandStatementQuery(it) => it.query.into(),
+            Command::CommandPreparedStatementQuery(it) => Arc::clone(
+                &client
+                    .handles
+                    .lock()
+                    .prepared(&it.prepared_statement_handle)?
+                    .sql,
+            ),
+            other => {
+                let schema = results::encoded(browsing::schema(&other)?.as_ref())?;
+                return Ok(Response::new(SchemaResult { schema }));
+            }
+        };
+        let schema = results::encoded_columns(&self.queries.describe(&client, &sql).await?)?;
+        Ok(Response::new(SchemaResult { schema }))
+    }
+
+    async fn do_get(&self, request: Request<Ticket>) -> Reply<Response<Self::DoGetStream>> {
+        let (client, ticket) = opened(request)?;
+        let (schema, batches) = match command(&ticket.ticket)? {
+            Command::TicketStatementQuery(it) if it.statement_handle.is_empty() => {
+                (Arc::new(Schema::empty()), stream::empty().boxed())
+            }
+            Command::TicketStatementQuery(it) => {
+                let planned = client.handles.lock().take_planned(&it.statement_handle)?;
+                (
+                    results::sent_schema(&planned.rows.schema()),
+                    self.queries.fetch(client, planned),
+                )
+            }
+            other => {
+                let (schema, subject) = (browsing::schema(&other)?, other.type_url().to_owned());
+                let rows = browsing::rows(other, &client.session);
+                let batch = self.queries.aside(&client, &subject, rows).await?;
+                (schema, stream::iter([Ok(batch)]).boxed())
+            }
+        };
+        Ok(Response::new(results::messages(schema, batches)))
+    }
+
+    async fn do_put(
+        &self,
+        request: Request<Streaming<FlightData>>,
+    ) -> Reply<Response<Self::DoPutStream>> {
+        let (client, mut messages) = opened(request)?;
+        let mut first = messages
+            .message()
+            .await?
+            .ok_or_else(|| malformed("it is empty"))?;
+        let descriptor =
+            (first.flight_descriptor.take()).ok_or_else(|| malformed("it has no command"))?;
+        let bound = parameters::read(stream::iter([Ok(first)]).chain(messages));
+        let answer = match command(&descriptor.cmd)? {
+            Command::CommandStatementUpdate(it) => {
+                self.update(client, it.query.into(), None).await?
+            }
+            Command::CommandPreparedStatementUpdate(it) => {
+                let prepared = client
+                    .handles
+                    .lock()
+                    .prepared(&it.prepared_statement_handle)?
+                    .clone();
+                let parameters = bound.await?.or(prepared.parameters);
+                self.update(client, prepared.sql, parameters).await?
+            }
+            Command::CommandPreparedStatementQuery(it) => {
+                let (handle, parameters) = (it.prepared_statement_handle, bound.await?);
+                client.handles.lock().prepared(&handle)?.parameters = parameters;
+                let prepared_statement_handle = Some(handle);
+                DoPutPreparedStatementResult {
+                    prepared_statement_handle,
+                }
+                .encode_to_vec()
+            }
+            Command::CommandStatementIngest(_) => {
+                return Err(Status::unimplemented(
+                    "bulk ingestion is not supported; bind the rows to an INSERT with one row of VALUES",
+                ));
+            }
+            other => return Err(unsupported(other.type_url())),
+        };
+        let app_metadata = answer.into();
+        Ok(replies([PutResult { app_metadata }]))
+    }
+
+    async fn do_action(&self, request: Request<Action>) -> Reply<Response<Self::DoActionStream>> {
+        let (client, action) = opened(request)?;
+        let answer = actions::run(&action, client, &self.queries).await?;
+        Ok(replies(answer.map(arrow_flight::Result::new)))
+    }
+
+    async fn list_actions(&self, _: Request<Empty>) -> Reply<Response<Self::ListActionsStream>> {
+        Ok(replies(actions::list()))
+    }
+
+    async fn list_flights(&self, _: Request<Criteria>) -> Reply<Response<Self::ListFlightsStream>> {
+        Err(unsupported("ListFlights"))
+    }
+
+    async fn poll_flight_info(&self, _: Request<FlightDescriptor>) -> Reply<Response<PollInfo>> {
+        Err(unsupported("PollFlightInfo"))
+    }
+
+    async fn do_exchange(
+        &self,
+        _: Request<Streaming<FlightData>>,
+    ) -> Reply<Response<Self::DoExchangeStream>> {
+        Err(unsupported("DoExchange"))
+    }
+}
+
+fn opened<T>(request: Request<T>) -> Reply<(Visit, T)> {
+    let (_, mut extensions, message) = request.into_parts();
+    let client = extensions
+        .remove()
+        .ok_or_else(|| Status::internal("the call has no session"))?;
+    Ok((client, message))
+}
+
+fn command(bytes: &[u8]) -> Reply<Command> {
+    Command::try_from(Any::decode(bytes).map_err(malformed)?).map_err(malformed)
+}
+
+fn replies<T: Send + 'static>(items: impl IntoIterator<Item = T>) -> Response<Replies<T>> {
+    Response::new(stream::iter(Vec::from_iter(items)).map(Ok).boxed())
+}
+
+/// As Flight spells it, with -1 for "not known".
+fn count(rows: Option<u64>) -> i64 {
+    rows.and_then(|rows| rows.try_into().ok()).unwrap_or(-1)
+}
+
+fn unsupported(call: &str) -> Status {
+    let name = call.rsplit('.').next().unwrap_or_default();
+    Status::unimplemented(format!("`{name:.80}` is not supported"))
+}

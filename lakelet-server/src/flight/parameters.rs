@@ -1,0 +1,85 @@
+//! Reads the values that a client binds.
+
+use std::panic::AssertUnwindSafe;
+
+use arrow_flight::FlightData;
+use arrow_flight::decode::FlightRecordBatchStream;
+use arrow_flight::error::FlightError;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::ipc::root_as_message;
+use futures::{FutureExt, Stream, TryStreamExt, future};
+use lakelet_core::Error;
+use tonic::Status;
+
+use crate::status::{Reply, malformed};
+
+const MAX_BYTES: usize = 256 << 20;
+
+/// Columns of NULLs take no bytes, however long they claim to be.
+const MAX_VALUES: i64 = 1 << 28;
+
+/// A column for each parameter, or `None` if there is none.
+pub(super) async fn read(
+    messages: impl Stream<Item = Reply<FlightData>> + Send + 'static,
+) -> Reply<Option<RecordBatch>> {
+    let mut size = Size::default();
+    let messages = messages
+        .try_filter(|message| future::ready(!message.data_header.is_empty()))
+        .and_then(move |message| future::ready(size.add(&message).map(|()| message)));
+    let mut batches =
+        FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from));
+    let decode = async {
+        let all: Vec<_> = (&mut batches).try_collect().await?;
+        let schema = batches
+            .schema()
+            .filter(|schema| !schema.fields().is_empty());
+        Ok(schema
+            .map(|schema| concat_batches(schema, &all))
+            .transpose()?)
+    };
+    // Arrow's decoder panics on some damage.
+    match AssertUnwindSafe(decode).catch_unwind().await {
+        Ok(Ok(values)) => Ok(values),
+        Ok(Err(FlightError::Tonic(status))) => Err(*status),
+        Ok(Err(error)) => Err(malformed(error)),
+        Err(panic) => Err(malformed(Error::from_panic(&*panic))),
+    }
+}
+
+#[derive(Default)]
+struct Size {
+    bytes: usize,
+    values: i64,
+}
+
+impl Size {
+    fn add(&mut self, message: &FlightData) -> Reply<()> {
+        let header = root_as_message(&message.data_header).map_err(malformed)?;
+        let dictionary = header.header_as_dictionary_batch().and_then(|it| it.data());
+        if let Some(batch) = header.header_as_record_batch().or(dictionary) {
+            // The decoder would allocate whatever size they claim to have.
+            if batch.compression().is_some() {
+                return Err(Status::unimplemented(
+                    "compressed parameters are not supported",
+                ));
+            }
+            let lengths = batch
+                .nodes()
+                .into_iter()
+                .flatten()
+                .map(|column| column.length());
+            for length in lengths.chain([batch.length()]) {
+                self.values = self.values.saturating_add(length.saturating_abs());
+            }
+        }
+        self.bytes += message.data_header.len() + message.data_body.len();
+        match self.bytes <= MAX_BYTES && self.values <= MAX_VALUES {
+            true => Ok(()),
+            false => Err(Status::resource_exhausted(format!(
+                "the parameters are over {} MiB or {MAX_VALUES} values; bind fewer rows at a time",
+                MAX_BYTES >> 20
+            ))),
+        }
+    }
+}
