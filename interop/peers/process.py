@@ -44,8 +44,11 @@ def serve(
     folder: Path,
     is_ready: Callable[[], bool],
     variables: Mapping[str, str] | None = None,
-) -> Iterator[None]:
-    """Keeps a server running in `folder`. `is_ready` may raise OSError to say "not yet"."""
+) -> Iterator[int]:
+    """Keeps a server running in `folder`, and gives its process id.
+
+    `is_ready` may raise OSError to say "not yet".
+    """
     folder.mkdir(parents=True, exist_ok=True)
     log, environment = folder / "server.log", {**os.environ, **(variables or {})}
     with log.open("wb") as output:
@@ -63,7 +66,7 @@ def serve(
             if server.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{name} did not start:\n{_tail(log.read_text())}")
             time.sleep(0.5)
-        yield
+        yield server.pid
     finally:
         # Its data is scratch, so there is nothing to shut down gracefully for.
         server.kill()

@@ -13,7 +13,7 @@ use crate::workspace;
 const BUILD: [&str; 3] = [
     "--release",
     "--no-default-features",
-    "--features=cli,local,hms,hive,iceberg,delta,paimon",
+    "--features=cli,local,hms,hive,iceberg,delta,paimon,server",
 ];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -32,6 +32,8 @@ enum Subject {
     Latency,
     /// CREATE TABLE AS in each format, beside DuckDB's COPY, then into 1,000 partitions
     Write,
+    /// 32 clients on one server for five minutes
+    Load,
 }
 
 #[derive(clap::Args)]
@@ -61,6 +63,7 @@ impl Bench {
             Subject::Text => ("text", None, &[Python]),
             Subject::Latency => ("latency", None, &[Python, Minio]),
             Subject::Write => ("write", None, &[Python]),
+            Subject::Load => ("load", None, &[Python, Duckdb2]),
         };
         Peers::install(peers)?
             .python(&format!("bench.{module}"))

@@ -1,0 +1,105 @@
+"""The ADBC Flight SQL driver, with a password over TLS, on a server in front of the metastore."""
+
+import re
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow.compute as pc
+import pytest
+from adbc_driver_manager import AdbcStatusCode, Error
+
+from peers.certificates import make_certificates
+from peers.lakelet_server import hash_password, query, start_server
+from writes.samples import FORMATS
+
+PASSWORD = "pass wörd:1"
+
+
+@pytest.fixture
+def server(lakelet_hms, tmp_path):
+    users = f"users = {{ ana = '{hash_password(lakelet_hms, PASSWORD)}' }}"
+    tls = make_certificates(tmp_path)
+    with start_server(lakelet_hms, tmp_path / "server", users, tls=tls) as server:
+        yield server
+
+
+@pytest.fixture
+def client(server):
+    with server.connect(username="ana", password=PASSWORD) as client:
+        yield client
+
+
+def test_a_wrong_password_is_refused(server):
+    with pytest.raises(Error) as refusal:
+        server.connect(username="ana", password="hush")
+    assert refusal.value.status_code == AdbcStatusCode.UNAUTHENTICATED
+    assert server.metric("refused_logins_total") == 1
+    assert "hush" not in server.log_file.read_text()
+
+
+def test_browsing(client, schema):
+    query(client, "CREATE TABLE browsed (id BIGINT, tags ARRAY<STRING>) WITH (format = 'iceberg')")
+    query(client, "CREATE TABLE passed_over (id INT)")
+    assert client.adbc_get_info()["vendor_name"] == "Lakelet"
+    assert "TABLE" in client.adbc_get_table_types()
+
+    catalogs = client.adbc_get_objects(depth="catalogs").read_all()
+    assert catalogs["catalog_name"].to_pylist() == ["hms", "local"]
+    filters = {"catalog_filter": "hms", "db_schema_filter": schema}
+    (catalog,) = client.adbc_get_objects(table_name_filter="brow%", **filters).read_all().to_pylist()
+    (found,) = catalog["catalog_db_schemas"]
+    (table,) = found["db_schema_tables"]
+    assert [column["column_name"] for column in table["table_columns"]] == ["id", "tags"]
+    assert client.adbc_get_table_schema("browsed", **filters).names == ["id", "tags"]
+
+
+@pytest.mark.parametrize("table_format", FORMATS)
+def test_parameters_and_inserts(table_format, client, lakelet_hms):
+    table = f"bound_{table_format}"
+    columns = "id INT, name STRING, day DATE, price DECIMAL(6, 2)"
+    rows = [(1, "it's; -- ?", date(2026, 1, 2), Decimal("1.50")), (2, None, None, None)]
+    with client.cursor() as cursor:
+        cursor.execute(f"CREATE TABLE {table} ({columns}) WITH (format = '{table_format}')")
+        cursor.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", rows)
+        assert cursor.rowcount == 2
+        cursor.execute(f"INSERT INTO {table} (id) VALUES (3)")
+    assert query(client, f"SELECT * FROM {table} WHERE name = ?", rows[0][1]) == rows[:1]
+    assert query(client, f"SELECT * FROM {table} WHERE id BETWEEN $1 AND $1", 2) == rows[1:]
+    assert lakelet_hms.query(f"SELECT id FROM {table} ORDER BY id") == [(1,), (2,), (3,)]
+
+
+def test_each_connection_has_its_own_session(server, client, schema):
+    query(client, "USE local.default")
+    with server.connect(username="ana", password=PASSWORD) as other:
+        query(other, "CREATE TABLE mine AS SELECT 1 AS id")
+    assert query(client, f"SELECT * FROM hms.{schema}.mine") == [(1,)]
+    with pytest.raises(Error) as refusal:
+        query(client, "SELECT * FROM mine")
+    assert refusal.value.status_code == AdbcStatusCode.NOT_FOUND
+
+
+def test_ten_million_rows_are_streamed(server, client):
+    def fetch(count):
+        with client.cursor() as cursor:
+            cursor.execute(f"SELECT value, repeat('x', 100) FROM range({count})")
+            return sum(pc.sum(batch[0]).as_py() for batch in cursor.fetch_record_batch())
+
+    assert fetch(500_000) == sum(range(500_000))
+    before = server.resident_bytes(peak=True)
+    assert fetch(10_000_000) == sum(range(10_000_000))
+    # The result is over 1 GB.
+    assert server.resident_bytes(peak=True) - before < 100 * 2**20
+
+
+def test_the_example_in_the_docs(server, lakelet_hms, capsys, monkeypatch):
+    lakelet_hms.query(
+        "CREATE SCHEMA sales",
+        "CREATE TABLE sales.orders AS SELECT 'FR' AS country, 7 AS amount, '2026-01-01' AS dt",
+    )
+    page = (Path(__file__).parent.parent / "docs/server.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL)
+    monkeypatch.setenv("LAKELET_PASSWORD", PASSWORD)
+    monkeypatch.chdir(server.tls.authority.parent)
+    exec(example.replace("lakelet.example.com:32010", server.address))
+    assert capsys.readouterr().out == "[('FR', 7)]\n"
