@@ -16,8 +16,26 @@
 //! # }
 //! ```
 //!
+//! Or add its catalogs to a DataFusion context that you have:
+//!
+//! ```
+//! # #[tokio::main]
+//! # async fn main() -> lakelet::Result<()> {
+//! # let home = tempfile::tempdir()?;
+//! # let config = lakelet::Config::builder().data_dir(home.path()).build()?;
+//! let session = lakelet::Engine::new(config)?.session()?;
+//! session.execute("CREATE TABLE t WITH (format = 'iceberg') AS SELECT 1 AS id").await?;
+//!
+//! let context = lakelet::datafusion::prelude::SessionContext::new();
+//! session.register_catalogs(&context).await;
+//! assert_eq!(context.table("local.default.t").await?.count().await?, 1);
+//! # Ok(())
+//! # }
+//! ```
+//!
 //! The Cargo features `hms`, `glue`, `local`, `hive`, `iceberg`, `delta` and `paimon` each link one
-//! plugin. A catalog or table whose feature is off is refused with an error that names the feature.
+//! plugin. `orc` and `avro` add file types, `hdfs` a store, and `cli` and `server` the program. All
+//! are on by default. What needs one that is off is refused with an error that names it.
 //! To write a plugin of your own, see the crate `lakelet-core`.
 
 #[cfg(feature = "cli")]

@@ -31,15 +31,18 @@ pub use inventory::submit as register;
 
 pub use self::config::Config;
 pub use self::error::{Context, Error, ErrorKind, Result};
-pub use self::session::{Engine, HealthCheck, Rows, Session};
-pub use self::sql::{Statements, check_syntax, split_statements};
+pub use self::session::{Engine, Rows, Session};
+pub use self::sql::{Statements, split_statements};
 
-/// Makes a property test repeatable and quick.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
+/// The settings that make a property test repeatable, for Lakelet's own crates.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! seeded {
+    () => {
+        proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        }
+    };
 }

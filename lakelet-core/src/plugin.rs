@@ -1,6 +1,6 @@
 //! How a crate adds a metastore or a table format: it registers one, and the binary links it.
 //!
-//! ```ignore
+//! ```text
 //! lakelet_core::register!(FormatPlugin::new("hudi", &HudiFormat));
 //! lakelet_core::register!(MetastorePlugin::new("nessie", &["uri"], NessieMetastore::build));
 //! ```

@@ -201,7 +201,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn any_damage_to_a_frame_is_noticed(

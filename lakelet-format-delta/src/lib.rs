@@ -89,13 +89,3 @@ impl TableFormat for DeltaFormat {
         creation::create(definition, context.storage(), draft).await
     }
 }
-
-/// Makes a property test repeatable and quick.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

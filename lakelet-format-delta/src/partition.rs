@@ -187,7 +187,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn any_text_is_a_value_or_refused(text in "[-+0-9.eE :TZé]{1,45}") {

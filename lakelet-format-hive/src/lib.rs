@@ -13,8 +13,10 @@ mod folders;
 mod foreign;
 mod layout;
 mod partition_values;
+mod planner;
 mod projection;
 mod register;
+mod registered_partitions;
 mod spark;
 mod symlinks;
 mod table;
@@ -98,15 +100,5 @@ impl TableFormat for HiveFormat {
             context.storage().create_folder(&folder).await?;
         }
         Ok(record)
-    }
-}
-
-/// Makes a property test repeatable and quick.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
     }
 }

@@ -1,18 +1,13 @@
 //! An opened Hive table: its partitions, and the files in them.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
-use datafusion::common::ScalarValue;
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use lakelet_core::format::{Table, TableContext, TableVersion, metadata_tables};
-use lakelet_core::metastore::{
-    NULL_PARTITION, PartitionFilter, PartitionRecord, TableRecord, partition_name,
-};
-use lakelet_core::scan::{DataFile, FilePlanner, ScanRequest, SharedScan};
+use lakelet_core::metastore::{PartitionFilter, PartitionRecord, TableRecord, partition_name};
+use lakelet_core::scan::{ScanRequest, SharedScan};
 use lakelet_core::storage::Location;
 use lakelet_core::write::TableWriter;
 use lakelet_core::{Context, Error, ErrorKind, Result};
@@ -32,7 +27,7 @@ pub(crate) struct HiveTable {
 /// A partition, or the whole of a table that has none.
 pub(crate) struct Folder {
     pub(crate) record: PartitionRecord,
-    location: Location,
+    pub(crate) location: Location,
     pub(crate) files: Vec<(Location, ObjectMeta)>,
 }
 
@@ -81,7 +76,7 @@ impl HiveTable {
         partition
     }
 
-    async fn discover_partitions(&self) -> Result<Vec<PartitionRecord>> {
+    pub(crate) async fn discover_partitions(&self) -> Result<Vec<PartitionRecord>> {
         let found = folders::partitions(
             &self.context,
             &self.layout.location,
@@ -129,7 +124,7 @@ impl HiveTable {
     }
 
     /// The projected partitions that have files.
-    async fn projected_folders(
+    pub(crate) async fn projected_folders(
         &self,
         projection: &Projection,
         request: Option<&ScanRequest<'_>>,
@@ -181,107 +176,16 @@ impl HiveTable {
         })
     }
 
-    fn in_partition<T>(&self, partition: &PartitionRecord, result: Result<T>) -> Result<T> {
+    pub(crate) fn in_partition<T>(
+        &self,
+        partition: &PartitionRecord,
+        result: Result<T>,
+    ) -> Result<T> {
         match self.is_partitioned() {
             true => result
                 .context(|| format!("cannot read partition {}", self.name_of(&partition.values))),
             false => result,
         }
-    }
-
-    fn require_registered_partitions(&self) -> Result<()> {
-        match (self.is_partitioned(), self.layout.discovers_partitions) {
-            (false, _) => Err(Error::invalid("it is not partitioned")),
-            (true, true) => Err(Error::unsupported(
-                "its partitions are found from its folders, not registered",
-            )),
-            (true, false) if self.layout.projection.is_some() => Err(Error::unsupported(
-                "its partitions are projected, not registered",
-            )),
-            (true, false) => Ok(()),
-        }
-    }
-}
-
-#[async_trait]
-impl FilePlanner for HiveTable {
-    fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.layout.schema)
-    }
-
-    fn partition_columns(&self) -> Vec<usize> {
-        (self.layout.data_column_count()..self.layout.schema.fields().len()).collect()
-    }
-
-    async fn plan(&self, request: &ScanRequest<'_>) -> Result<Vec<DataFile>> {
-        let (keys, conditions) = (
-            self.layout.partition_keys.clone(),
-            request.partition_filter.clone(),
-        );
-        let skipped = request.skipped.clone();
-        // On an error all stay: the shared scan applies the filter again, and reports it.
-        let filter = PartitionFilter::new(move |partitions| {
-            let columns = partition_values::typed(&keys, partitions, |_, _| {});
-            let verdicts = columns
-                .and_then(|columns| conditions.matches(partitions.len(), &columns))
-                .unwrap_or_default();
-            let failing = partitions
-                .iter()
-                .zip(&verdicts)
-                .filter(|(_, passes)| !**passes);
-            failing.for_each(|(values, _)| skipped.add_partition(values));
-            verdicts
-        })
-        .implying(&self.layout.partition_keys, request.filters);
-        let mut folders = match &self.layout.projection {
-            Some(projection) => self.projected_folders(projection, Some(request)).await?,
-            None => self.folders(&filter, IfMissing::Fail).await?,
-        };
-        folders.retain(|folder| !folder.files.is_empty());
-
-        let notices = self.context.notices();
-        let texts: Vec<_> = folders
-            .iter()
-            .map(|folder| folder.record.values.as_slice())
-            .collect();
-        let values =
-            partition_values::typed(&self.layout.partition_keys, &texts, |key, partition| {
-                let topic = format!(
-                    "partitions whose `{}` is read as NULL for not being {}",
-                    key.name(),
-                    key.data_type()
-                );
-                notices.tally(topic, 1, &folders[partition].location.to_string());
-            })?;
-
-        let mut files = Vec::new();
-        for (position, folder) in folders.iter().enumerate() {
-            let decoding = self.in_partition(
-                &folder.record,
-                self.layout.decoding(&folder.record.storage, notices),
-            )?;
-            let constants = values
-                .iter()
-                .map(|column| ScalarValue::try_from_array(column, position));
-            let constants: Vec<_> = self
-                .partition_columns()
-                .into_iter()
-                .zip(constants.collect::<Result<Vec<_>, _>>()?)
-                .collect();
-            files.extend(folder.files.iter().map(|(location, listed)| {
-                let mut file = DataFile::new(
-                    location.clone(),
-                    listed.size,
-                    Arc::clone(&decoding.reader),
-                    Arc::clone(&decoding.mapping),
-                );
-                file.modified = Some(listed.last_modified);
-                file.heeds_writer_marks = true;
-                file.constants.clone_from(&constants);
-                file
-            }));
-        }
-        Ok(files)
     }
 }
 
@@ -335,57 +239,18 @@ impl Table for HiveTable {
     }
 
     async fn partition_names(&self) -> Result<Option<Vec<String>>> {
-        if self.require_registered_partitions().is_err() {
-            return Ok(None);
-        }
-        let partitions = self
-            .context
-            .metastore()
-            .list_partitions(&self.layout.record)
-            .await?;
-        Ok(Some(
-            partitions
-                .iter()
-                .map(|values| self.name_of(values))
-                .collect(),
-        ))
+        self.registered_names().await
     }
 
     async fn repair_partitions(&self) -> Result<usize> {
-        self.require_registered_partitions()?;
-        let metastore = self.context.metastore();
-        let mut known: HashSet<_> = metastore
-            .list_partitions(&self.layout.record)
-            .await?
-            .into_iter()
-            .collect();
-        let mut found = self.discover_partitions().await?;
-        found.retain(|partition| !known.contains(&partition.values));
-        if let Some(twin) = found
-            .iter()
-            .find(|partition| !known.insert(partition.values.clone()))
-        {
-            return Err(Error::invalid(format!(
-                "two folders spell partition {}",
-                self.name_of(&twin.values)
-            )));
-        }
-        metastore
-            .add_partitions(&self.layout.record, &found)
-            .await?;
-        Ok(found.len())
+        self.register_missing().await
     }
 
     async fn find_partitions(
         &self,
         given: &[(String, Option<String>)],
     ) -> Result<Vec<Vec<String>>> {
-        self.require_registered_partitions()?;
-        let registered = self
-            .context
-            .metastore()
-            .list_partitions(&self.layout.record);
-        partition_values::matching(&self.layout.partition_keys, registered.await?, given)
+        self.registered_matching(given).await
     }
 
     async fn add_partition(
@@ -393,58 +258,6 @@ impl Table for HiveTable {
         given: &[(String, Option<String>)],
         location: Option<Location>,
     ) -> Result<bool> {
-        self.require_registered_partitions()?;
-        let keys = &self.layout.partition_keys;
-        let values = keys.iter().map(|key| {
-            let (_, value) = given
-                .iter()
-                .find(|(name, _)| *name == key.name().to_lowercase())?;
-            Some(
-                value
-                    .clone()
-                    .filter(|value| !value.is_empty())
-                    .unwrap_or_else(|| NULL_PARTITION.into()),
-            )
-        });
-        let values = values
-            .collect::<Option<Vec<_>>>()
-            .filter(|_| given.len() == keys.len())
-            .ok_or_else(|| {
-                let names: Vec<_> = keys.iter().map(|key| key.name().as_str()).collect();
-                Error::invalid(format!(
-                    "a partition needs one value for each of: {}",
-                    names.join(", ")
-                ))
-            })?;
-        let mut mistyped = None;
-        partition_values::typed(keys, &[&values], |key, _| mistyped = Some(Arc::clone(key)))?;
-        if let Some(key) = mistyped {
-            return Err(Error::invalid(format!(
-                "the value of `{}` is not {}",
-                key.name(),
-                key.data_type()
-            )));
-        }
-
-        let metastore = self.context.metastore();
-        if metastore
-            .list_partitions(&self.layout.record)
-            .await?
-            .contains(&values)
-        {
-            return Ok(false);
-        }
-        let folder = match location {
-            Some(chosen) => chosen,
-            None => {
-                let usual = self.layout.location.join(&self.name_of(&values))?;
-                self.context.storage().create_folder(&usual).await?;
-                usual
-            }
-        };
-        metastore
-            .add_partitions(&self.layout.record, &[self.partition_at(values, &folder)])
-            .await?;
-        Ok(true)
+        self.register(given, location).await
     }
 }

@@ -207,7 +207,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn any_pattern_is_refused_or_usable(pattern in "[yMdHSXQ.'%é\\[\\]]{0,12}", text in "[0-9+Z.é]{0,12}") {

@@ -37,13 +37,3 @@ lakelet_core::register!(lakelet_core::plugin::FormatPlugin::new(
     "iceberg",
     &format::IcebergFormat
 ));
-
-/// Makes a property test repeatable and quick.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

@@ -32,13 +32,3 @@ lakelet_core::register!(FormatPlugin::new("paimon", &format::PaimonFormat));
 
 /// How many small files are fetched at a time.
 const CONCURRENT_READS: usize = 16;
-
-/// Makes a property test repeatable and quick.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

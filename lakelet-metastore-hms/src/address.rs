@@ -99,7 +99,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn whatever_parses_round_trips(uri in r"(thrift://)?[\[\]:a1é./]{0,8}") {

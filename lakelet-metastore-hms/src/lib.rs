@@ -26,13 +26,3 @@ lakelet_core::register!(
         .with_aliases(&["hive_metastore"])
         .with_uri_scheme("thrift")
 );
-
-/// Makes a property test repeatable and quick.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

@@ -9,13 +9,6 @@ use crate::command::Run;
 use crate::peers::{Peer, Peers};
 use crate::workspace;
 
-/// Without the plugins that no benchmark uses.
-const BUILD: [&str; 3] = [
-    "--release",
-    "--no-default-features",
-    "--features=cli,local,hms,hive,iceberg,delta,paimon,server",
-];
-
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Subject {
     /// TPC-H on each format, on disk and on a distant store, beside DuckDB
@@ -53,7 +46,7 @@ impl Bench {
         use Peer::*;
         let binary = match self.binary {
             Some(path) => absolute(path)?,
-            None => workspace::build(&BUILD)?.executable("lakelet")?,
+            None => workspace::build(&["--release"])?.executable("lakelet")?,
         };
         let (module, suite, peers): (_, _, &[_]) = match self.subject {
             Subject::Tpch => ("queries", Some("tpch"), &[Python, Duckdb2, Minio, Trino]),

@@ -5,6 +5,9 @@
 
 mod bench;
 mod command;
+mod dist;
+mod features;
+mod new_format;
 mod peers;
 mod workspace;
 
@@ -44,6 +47,23 @@ enum Task {
     },
     /// Run a benchmark, and check its answers
     Bench(Bench),
+    /// Make a crate for a new table format, and link it into the program
+    NewFormat {
+        /// As in `WITH (format = 'NAME')`
+        name: String,
+    },
+    /// Check that each Cargo feature compiles alone, and brings no other's dependencies
+    Features {
+        /// Also leave out what other features turn on in shared crates. It takes ten times as long.
+        #[arg(long)]
+        apart: bool,
+    },
+    /// Make an archive of a stripped release build, in target/dist
+    Dist {
+        /// Also link a binary for each feature, and print what that adds
+        #[arg(long)]
+        sizes: bool,
+    },
     /// Check the Python code with ruff and mypy
     LintPython {
         /// Format the code, and apply ruff's safe fixes
@@ -64,8 +84,19 @@ fn main() -> Result<()> {
             .args(script_args)
             .hand_over(),
         Task::Bench(bench) => bench.run(),
+        Task::NewFormat { name } => new_format(&name),
+        Task::Features { apart } => features::check(apart),
+        Task::Dist { sizes } => dist::make(sizes),
         Task::LintPython { fix } => lint_python(fix),
     }
+}
+
+fn new_format(name: &str) -> Result<()> {
+    new_format::create(&workspace::root(), name)?;
+    workspace::cargo("fmt").arg("--all").run()?;
+    println!("Made lakelet-format-{name}. docs/plugins.md walks through it. To test it:");
+    println!("  cargo test -p lakelet -p lakelet-format-{name} --lib");
+    Ok(())
 }
 
 fn interop(pytest_args: &[OsString]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Finds the repository's folders, and builds its executables.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -20,11 +21,31 @@ pub fn cache() -> Result<PathBuf> {
     Ok(home.join(".cache/lakelet"))
 }
 
-/// Runs `cargo build` on the `lakelet` package.
+/// A cargo command in the root of the repository.
+pub fn cargo(task: &str) -> Command {
+    let mut cargo = command("cargo");
+    cargo.current_dir(root()).arg(task);
+    cargo
+}
+
+/// The features of the `lakelet` package.
+pub fn features() -> Result<Vec<String>> {
+    let metadata = cargo("metadata")
+        .args(["--no-deps", "--format-version=1"])
+        .read()?;
+    let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
+    let mut packages = metadata["packages"].as_array().into_iter().flatten();
+    let features = packages.find(|package| package["name"] == "lakelet");
+    let features = features.and_then(|package| package["features"].as_object());
+    let names = features
+        .context("cargo names no features of `lakelet`")?
+        .keys();
+    Ok(names.filter(|name| *name != "default").cloned().collect())
+}
+
+/// Runs `cargo build` on the `lakelet` package, unless the flags name others.
 pub fn build(flags: &[&str]) -> Result<Built> {
-    let messages = command("cargo")
-        .current_dir(root())
-        .args(["build", "--package", "lakelet"])
+    let messages = cargo("build")
         .arg("--message-format=json-render-diagnostics")
         .args(flags)
         .read()?;

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
 use lakelet_core::config::ConfigBuilder;
-use lakelet_core::{Config, Error, Result};
+use lakelet_core::{Config, Error, Result, plugin};
 
 use super::output::TextFormat;
 use super::script::Source;
@@ -74,6 +75,10 @@ pub(super) struct Arguments {
     #[arg(long, global = true)]
     pub(super) timing: bool,
 
+    /// Log each step to standard error; -vv adds each request to a store
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub(super) verbose: u8,
+
     #[command(subcommand)]
     pub(super) command: Option<Command>,
 }
@@ -90,6 +95,7 @@ pub(super) enum Command {
     #[command(subcommand)]
     Config(ConfigCommand),
     /// Serve Arrow Flight SQL
+    #[command(after_help = "Example:\n  lakelet --config prod.toml serve --listen 0.0.0.0:32010")]
     Serve {
         /// Any address but loopback needs `server.users` or `server.tokens`
         #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:32010")]
@@ -106,6 +112,9 @@ pub(super) enum Command {
     },
     /// Read a password from standard input, and print its hash for `server.users`
     HashPassword,
+    /// Print a script that completes this program's arguments
+    #[command(after_help = "Example:\n  source <(lakelet completions bash)")]
+    Completions { shell: Shell },
 }
 
 #[derive(Subcommand)]
@@ -119,10 +128,18 @@ pub(super) enum ConfigCommand {
 impl Arguments {
     /// Exits if the arguments do not parse, or ask for the help or the version.
     pub(super) fn from_process() -> Self {
-        let matches = Self::command().get_matches();
+        let matches = Self::command()
+            .long_version(&*version().leak())
+            .get_matches();
         let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         arguments.scripts = arguments.scripts_in_order(&matches);
         arguments
+    }
+
+    pub(super) fn completions(shell: Shell) -> Vec<u8> {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Self::command(), "lakelet", &mut script);
+        script
     }
 
     fn scripts_in_order(&self, matches: &ArgMatches) -> Vec<Source> {
@@ -178,4 +195,11 @@ impl Arguments {
         }
         builder.build()
     }
+}
+
+fn version() -> String {
+    let metastores = Vec::from_iter(plugin::metastores().iter().map(|it| it.name())).join(", ");
+    let formats = Vec::from_iter(plugin::formats().iter().map(|it| it.name())).join(", ");
+    let (own, engine) = (env!("CARGO_PKG_VERSION"), datafusion::DATAFUSION_VERSION);
+    format!("{own}\nmetastores: {metastores}\nformats: {formats}\nDataFusion {engine}")
 }

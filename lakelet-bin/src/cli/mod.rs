@@ -1,6 +1,7 @@
 //! The command line, for a binary of your own that links more plugins.
 //!
-//! ```ignore
+//! ```no_run
+//! # mod my_plugin {}
 //! use my_plugin as _;
 //!
 //! fn main() -> std::process::ExitCode {
@@ -11,10 +12,14 @@
 mod arguments;
 mod demo;
 mod doctor;
+mod excerpt;
 mod listings;
+mod logging;
 mod output;
+mod progress;
 mod runner;
 mod script;
+mod secrecy;
 #[cfg(feature = "server")]
 mod server;
 mod shell;
@@ -50,11 +55,17 @@ pub fn main() -> ExitCode {
 
 fn run(arguments: &Arguments, signals: Signals) -> Outcome {
     arguments.check().map_err(Stop::Usage)?;
+    let is_service = matches!(
+        arguments.command,
+        Some(Command::Serve { .. } | Command::Worker { .. })
+    );
+    logging::start(arguments.verbose, is_service);
     let config = || arguments.config().map_err(Stop::Usage);
     let output = || Output::open(arguments.output.as_deref(), arguments.format);
     let runner = || Runner::start(config()?, arguments.timing, signals.clone());
 
     match &arguments.command {
+        Some(Command::Completions { shell }) => output()?.print(&Arguments::completions(*shell)),
         Some(Command::Plugins) => listings::plugins(output()?),
         Some(Command::Config(ConfigCommand::Show)) => listings::settings(&config()?, output()?),
         Some(Command::Config(ConfigCommand::Check)) => {
@@ -84,7 +95,11 @@ fn run(arguments: &Arguments, signals: Signals) -> Outcome {
                 let error = Error::config("the shell cannot write to --output");
                 return Err(Stop::Usage(error.with_help("give the query with -c or -f")));
             }
-            shell::run(config()?.data_dir(), &runner()?, output()?)
+            let mut output = output()?;
+            if arguments.format.is_none() && std::io::stdout().is_terminal() {
+                output.set_format(None);
+            }
+            shell::run(config()?.data_dir(), &runner()?, output)
         }
         None => {
             let scripts = Script::open_all(&arguments.scripts).map_err(Stop::Usage)?;
@@ -102,7 +117,8 @@ type Outcome<T = ()> = Result<T, Stop>;
 /// Why the program, or a statement in the shell, ended early.
 #[derive(Debug)]
 enum Stop {
-    Failed(Error),
+    /// With the place in the statement, if it can be shown.
+    Failed(Error, Option<String>),
     /// The arguments or the configuration are wrong.
     Usage(Error),
     /// By the signal of this number.
@@ -115,19 +131,21 @@ impl Stop {
     /// Tells the user, and returns the exit status.
     fn report(self) -> u8 {
         let (message, status) = match self {
-            Self::Failed(error) => (error.to_string(), 1),
+            Self::Failed(error, None) => (error.to_string(), 1),
+            Self::Failed(error, Some(excerpt)) => (format!("{error}\n{excerpt}"), 1),
             Self::Usage(error) => (error.to_string(), 2),
             Self::Interrupted(signal) => ("interrupted".into(), 128 + signal),
             Self::ClosedPipe => return 0,
         };
-        say(format_args!("error: {message}"));
+        let label = console::style("error:").for_stderr().red().bold();
+        say(format_args!("{label} {message}"));
         status
     }
 }
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
-        Self::Failed(error)
+        Self::Failed(error, None)
     }
 }
 
@@ -151,7 +169,8 @@ mod tests {
 
     #[test]
     fn a_panic_becomes_an_error() {
-        let Err(Stop::Failed(error)) = catching_panics(|| panic!("index {} is too big", 3)) else {
+        let Err(Stop::Failed(error, _)) = catching_panics(|| panic!("index {} is too big", 3))
+        else {
             panic!("it should have failed");
         };
         assert_eq!(error.summary(), "internal error: index 3 is too big");

@@ -1,14 +1,16 @@
 //! Runs one statement at a time, and streams its rows to an output.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
-use lakelet_core::{Config, Context, Engine, Error, Session};
+use lakelet_core::{Config, Context, Engine, Error, Session, hosting};
 use tokio::runtime::{Handle, Runtime};
 
 use super::output::Output;
+use super::progress::Bar;
 use super::signals::Signals;
-use super::{Outcome, STACK_SIZE, Stop, catching_panics, say};
+use super::{Outcome, STACK_SIZE, Stop, catching_panics, excerpt, say};
 
 /// How long cancelled tasks have to remove their spill files at the end.
 pub(super) const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
@@ -16,7 +18,7 @@ pub(super) const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
 pub(super) struct Runner {
     pub(super) session: Session,
     pub(super) signals: Signals,
-    timing: bool,
+    pub(super) timing: Cell<bool>,
     handle: Handle,
     /// `None` only while the runner is dropped.
     runtime: Option<Runtime>,
@@ -40,7 +42,7 @@ impl Runner {
         Ok(Self {
             session: session.map_err(Stop::Usage)?,
             signals,
-            timing,
+            timing: Cell::new(timing),
             handle: handle.clone(),
             runtime: Some(runtime),
         })
@@ -52,10 +54,16 @@ impl Runner {
         let outcome = catching_panics(|| self.stream(statement, output));
         let elapsed = started.elapsed();
         self.session.take_notices().into_iter().for_each(say);
-        if self.timing && outcome.is_ok() {
+        if self.timing.get() && outcome.is_ok() {
             say(format_args!("time: {:.6} s", elapsed.as_secs_f64()));
         }
-        outcome
+        outcome.map_err(|stop| match stop {
+            Stop::Failed(error, _) => {
+                let excerpt = error.span().and_then(|span| excerpt::of(statement, span));
+                Stop::Failed(error, excerpt)
+            }
+            other => other,
+        })
     }
 
     /// Runs a statement of the program's own, whose notices would mean nothing to the user.
@@ -67,6 +75,7 @@ impl Runner {
 
     fn stream(&self, statement: &str, output: &mut Output) -> Outcome {
         let _inside = self.handle.enter();
+        let mut bar = Bar::start(hosting::progress(&self.session));
         let executed = self.wait(self.session.execute(statement));
         if matches!(executed, Err(Stop::Interrupted(_))) {
             (self.handle).block_on(self.signals.outlast(self.session.finish_writes()));
@@ -77,8 +86,12 @@ impl Runner {
         let mut result = output.begin(&rows.schema())?;
         let mut batches = self.wait(rows.stream())?;
         while let Some(batch) = self.wait(batches.try_next())? {
+            if batch.num_rows() > 0 && result.shows_rows_at_once() {
+                bar.wipe();
+            }
             result.write(&batch)?;
         }
+        bar.wipe();
         result.finish()
     }
 
@@ -91,7 +104,7 @@ impl Runner {
             tokio::select! {
                 biased;
                 stop = self.signals.interruption() => Err(stop),
-                result = work => result.map_err(|error| Stop::Failed(error.into())),
+                result = work => result.map_err(|error| Stop::from(error.into())),
             }
         })
     }

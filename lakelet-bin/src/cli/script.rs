@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, ErrorKind, Read};
 use std::path::PathBuf;
 
+use lakelet_core::hosting::MAX_STATEMENT_BYTES;
 use lakelet_core::{Context, Error, Result, split_statements};
 
 use super::{Outcome, Stop};
@@ -91,10 +92,15 @@ impl Script {
             // Not just `rest` is kept: the text may end inside a comment, which `rest` leaves out.
             self.line += line_breaks(&text[..done]);
             self.pending.drain(..done);
+            if self.pending.len() > MAX_STATEMENT_BYTES {
+                let (name, mebibytes) = (&self.name, MAX_STATEMENT_BYTES >> 20);
+                let message = format!("a statement in {name} is longer than {mebibytes} MiB");
+                return Err(Error::new(lakelet_core::ErrorKind::LimitExceeded, message).into());
+            }
         }
     }
 
-    /// Reads until a statement may have ended. False at the end of the input.
+    /// Reads until a statement may have ended, or is too long. False at the end of the input.
     fn read_past_semicolon(&mut self) -> Result<bool> {
         loop {
             let chunk = match self.reader.fill_buf() {
@@ -104,8 +110,8 @@ impl Script {
             let (length, has_semicolon) = (chunk.len(), chunk.contains(&b';'));
             self.pending.extend_from_slice(chunk);
             self.reader.consume(length);
-            if length == 0 || has_semicolon {
-                return Ok(has_semicolon);
+            if length == 0 || has_semicolon || self.pending.len() > MAX_STATEMENT_BYTES {
+                return Ok(length > 0);
             }
         }
     }
@@ -113,9 +119,10 @@ impl Script {
     /// Says where in a file the failed statement starts.
     fn locate(&self, stop: Stop, before: &str) -> Stop {
         match stop {
-            Stop::Failed(error) if self.is_file => {
+            Stop::Failed(error, excerpt) if self.is_file => {
                 let line = self.line + line_breaks(before);
-                Stop::Failed(error.context(format!("the statement at {}:{line} failed", self.name)))
+                let place = format!("the statement at {}:{line} failed", self.name);
+                Stop::Failed(error.context(place), excerpt)
             }
             other => other,
         }

@@ -6,9 +6,6 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakelet_core::{Config, Context, Error, ErrorKind, Result};
 use tokio::sync::oneshot;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use super::signals::Signals;
 use super::{Outcome, Stop, runner, say};
@@ -53,7 +50,6 @@ fn until_stopped<F: Future<Output = Result<()>>>(
     signals: &Signals,
     run: impl FnOnce(BoxFuture<'static, ()>) -> F,
 ) -> Outcome {
-    log_as_json();
     let runtime = runner::runtime(threads)?;
     let (stop, stopped) = oneshot::channel::<()>();
     let outcome = runtime.block_on(async {
@@ -76,21 +72,6 @@ fn until_stopped<F: Future<Output = Result<()>>>(
 fn failure(error: Error) -> Stop {
     match error.kind() {
         ErrorKind::Config => Stop::Usage(error),
-        _ => Stop::Failed(error),
+        _ => error.into(),
     }
-}
-
-/// Only our own lines: those of libraries may hold addresses with signatures.
-fn log_as_json() {
-    let lines = tracing_subscriber::fmt::layer()
-        .json()
-        .flatten_event(true)
-        .with_target(false);
-    let ours = Targets::new().with_target("lakelet_server", Level::INFO);
-    let lines = lines
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false)
-        .with_filter(ours);
-    // A program that embeds the command line may have set its own.
-    let _ = tracing_subscriber::registry().with(lines).try_init();
 }

@@ -123,9 +123,34 @@ pub fn read_line(stream: &mut impl BufRead) -> String {
 fn help_and_version_go_to_standard_output() {
     let user = User::new();
     assert!(user.run(&["--help"]).succeeded().contains("Examples:"));
-    assert_eq!(
-        user.run(&["--version"]).succeeded(),
-        concat!("lakelet ", env!("CARGO_PKG_VERSION"), "\n")
+    let version = user.run(&["--version"]).succeeded();
+    assert!(version.starts_with(concat!("lakelet ", env!("CARGO_PKG_VERSION"), "\n")));
+    assert!(version.contains("\nformats: delta, hive, iceberg, paimon\n"));
+    assert!(
+        user.run(&["completions", "bash"])
+            .succeeded()
+            .contains("--default-schema")
+    );
+}
+
+#[test]
+fn verbose_logs_the_steps_and_no_secret() {
+    let user = User::new();
+    let sql = "CREATE SECRET s (TYPE s3, KEY_ID 'a', SECRET 'hush');
+               CREATE TABLE t AS SELECT 1 AS n; SELECT * FROM t";
+    let log = user.run(&["-v", "-c", sql]).stderr;
+    assert!(
+        log.contains("planned a scan") && log.contains("format=\"hive\""),
+        "{log}"
+    );
+    assert!(
+        !log.contains("hush") && !log.contains("Get ") && !log.contains('\u{1b}'),
+        "{log}"
+    );
+    assert!(
+        user.run(&["-vv", "-c", "SELECT * FROM t"])
+            .stderr
+            .contains("Get ")
     );
 }
 

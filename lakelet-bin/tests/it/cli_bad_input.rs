@@ -62,6 +62,18 @@ fn sql_that_does_not_parse() {
 }
 
 #[test]
+fn the_place_is_shown_unless_the_statement_may_hold_a_secret() {
+    let user = user_with_table();
+    let excerpt = "  |  '日本', idd FROM sales\n  |          ^^^\n";
+    assert_refused(&user, "SELECT\n\t'日本', idd FROM sales", &[excerpt]);
+    let done = user.run(&["-c", "CRAETE SECRET s (TYPE s3, SECRET 'hush')"]);
+    assert!(
+        done.stderr.contains("CREATE?") && !done.stderr.contains("hush"),
+        "{done:?}"
+    );
+}
+
+#[test]
 fn a_bad_configuration() {
     let user = User::new();
     for (text, words) in [

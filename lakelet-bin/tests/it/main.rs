@@ -9,6 +9,7 @@ mod cli;
 mod cli_bad_input;
 mod cli_formats;
 mod cli_output;
+mod contract;
 mod delta;
 mod detection;
 mod estate;
@@ -22,6 +23,8 @@ mod hms;
 mod iceberg;
 mod joins;
 mod lake;
+mod library;
+mod limits;
 mod paimon;
 mod pruning;
 #[cfg(feature = "hms")]

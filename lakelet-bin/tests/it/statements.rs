@@ -1,6 +1,5 @@
-//! What a `.slt` file cannot hold: statements that are huge, oddly spelt, or made from a result.
-
-use lakelet_core::ErrorKind;
+//! What a `.slt` file cannot hold: statements that are oddly spelt or made from a result, and the
+//! places of errors.
 
 use crate::lake::Lake;
 
@@ -16,18 +15,65 @@ async fn a_comment_ends_with_any_kind_of_line() {
 }
 
 #[tokio::test]
-async fn a_statement_past_a_limit_is_refused() {
+async fn an_error_points_at_its_place() {
     let lake = Lake::new();
-    for sql in [
-        format!("SELECT '{}'", "x".repeat(17 << 20)),
-        format!("SELECT {}1{}", "(".repeat(10_000), ")".repeat(10_000)),
-        format!("SELECT 1{}", " + 1".repeat(10_000)),
-        format!("SELECT true{}", " OR true".repeat(10_000)),
-        format!("SELECT 1, 2{}", " UNION ALL SELECT 1, 2".repeat(2_000)),
-        format!("CREATE EXTERNAL TABLE t (a {})", "array<".repeat(10_000)),
+    lake.rows("CREATE TABLE orders (id INT, amount INT)").await;
+    // The place is in brackets.
+    for (marked, words) in [
+        ("[SELEC] 1", "did you mean SELECT?"),
+        ("SELECT * [FORM] orders", "did you mean FROM?"),
+        (
+            "SELECT id FROM orders WEHRE [id] = 1",
+            "did you mean WHERE?",
+        ),
+        (
+            "SELECT 'é',\r\n  'é' + [)]",
+            "found `)` at line 2, column 9",
+        ),
+        ("SELECT 1 +[]", "found the end of the statement"),
+        (
+            "SELECT 1, []'open",
+            "a string is not closed at line 1, column 11",
+        ),
+        (
+            "/* a */ INSERT INTO orders\n SELECT 1, 2 x [y]",
+            "at line 2, column 16",
+        ),
+        ("DESCRIBE orders o [p]", "column 19"),
+        ("CREATE TABLE t (a INT [b] INT)", "found `b`"),
+        ("CREATE TABLE t (a [strng])", "did you mean `string`?"),
+        (
+            "SELECT 1 AS amont FROM orders WHERE [Amont] > 1",
+            "did you mean `amount`?",
+        ),
+        (
+            "SELECT o.id, [o.amont] FROM orders o",
+            "did you mean `o.amount`?",
+        ),
+        ("SELECT [zzz] FROM orders", "here there are: id, amount"),
+        (
+            "SELECT [id] FROM orders a, orders b",
+            "column `id` is ambiguous",
+        ),
+        ("SELECT [lenght]('a')", "did you mean `length`?"),
+        (
+            "SELECT 'ordres' FROM default.[ordres]",
+            "did you mean `orders`?",
+        ),
+        ("USE CATALOG [locl]", "did you mean `local`?"),
+        (
+            "SET [lakelet.scan.prunning] = true",
+            "did you mean `lakelet.scan.pruning`?",
+        ),
     ] {
-        let error = lake.session.execute(&sql).await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::LimitExceeded, "{sql:.60}: {error}");
+        let place = marked.find('[').unwrap()..marked.find(']').unwrap() - 1;
+        let error = lake
+            .session
+            .execute(&marked.replace(['[', ']'], ""))
+            .await
+            .unwrap_err();
+        assert!(error.to_string().contains(words), "{marked}: {error}");
+        assert_eq!(error.span(), Some(place), "{marked}: {error}");
     }
 }
 

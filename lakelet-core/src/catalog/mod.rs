@@ -2,6 +2,7 @@
 
 pub(crate) mod information_schema;
 pub(crate) mod ownership;
+pub(crate) mod providers;
 
 use std::fmt;
 use std::sync::Arc;
@@ -160,6 +161,7 @@ impl TableName {
     }
 
     pub(crate) async fn find(&self) -> Result<Option<TableRecord>> {
+        tracing::debug!(table = %self, "asking the metastore");
         self.metastore()
             .get_table(&self.schema.name, &self.name)
             .await
@@ -174,7 +176,7 @@ impl TableName {
         Err(match self.schema.table_names().await {
             Ok(others) => missing.suggesting(&self.name, others),
             Err(cause) if cause.kind() == ErrorKind::NotFound => cause.context(missing),
-            Err(_) => missing,
+            Err(_) => missing.about(&self.name),
         })
     }
 
@@ -190,11 +192,12 @@ impl TableName {
         record: TableRecord,
         scope: &Scope,
     ) -> Result<Arc<dyn Table>> {
-        scope.admit(&self.schema.catalog, folder_of(&record).as_ref());
-        detect::of_record(&record)?
-            .format
-            .open(record, scope.table_context(self))
-            .await
+        let folder = folder_of(&record);
+        scope.admit(&self.schema.catalog, folder.as_ref());
+        let plugin = detect::of_record(&record)?;
+        let folder = folder.as_ref().map(tracing::field::display);
+        tracing::debug!(table = %self, format = plugin.name(), folder, "opening");
+        plugin.format.open(record, scope.table_context(self)).await
     }
 
     pub(crate) fn cannot_read(&self) -> String {

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::Result;
 use crate::metastore::{Metastore, PartitionFilter, PartitionRecord, TableRecord};
+use crate::session::Progress;
 use crate::settings::Settings;
 use crate::storage::{Location, Storage};
 
@@ -18,6 +19,7 @@ pub struct TableContext {
     pub(crate) metastore: Arc<dyn Metastore>,
     pub(crate) settings: Arc<Settings>,
     pub(crate) notices: Notices,
+    pub(crate) progress: Arc<Progress>,
 }
 
 impl TableContext {

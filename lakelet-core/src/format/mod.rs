@@ -1,6 +1,7 @@
 //! What a table's files mean. A [`TableFormat`] claims metastore records and opens them.
 
 mod context;
+pub mod contract;
 mod definition;
 pub(crate) mod detect;
 pub mod metadata_tables;

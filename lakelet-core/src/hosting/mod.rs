@@ -1,8 +1,9 @@
-//! What `lakelet-server` needs of the engine. The two crates are released together, and nothing
-//! here is promised to other programs.
+//! What Lakelet's own server and command line need of the engine. They are released with it, and
+//! nothing here is promised to other programs.
 
 pub mod browse;
 pub mod cluster;
+pub mod editing;
 
 use std::sync::{Arc, OnceLock};
 
@@ -12,8 +13,9 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use self::cluster::Spreader;
 pub use crate::config::ServerConfig;
 use crate::optimizer::Spreading;
-use crate::sql::Statement;
-pub use crate::sql::without_values;
+pub use crate::session::{HealthCheck, Progress, check_health};
+pub use crate::sql::{MAX_STATEMENT_BYTES, check_syntax, without_values};
+use crate::sql::{Statement, located};
 use crate::write::without_panic;
 use crate::{Config, Engine, Result, Rows, Session};
 
@@ -53,6 +55,7 @@ pub async fn describe(session: &Session, sql: &str) -> Result<Description> {
         }
     }))
     .await
+    .map_err(|error| located(error, sql))
 }
 
 /// How many rows a statement inserted. It is set by the commit, even if the statement is cancelled.
@@ -68,6 +71,11 @@ pub async fn execute(
     let mut scope = session.scope();
     (scope.parameters, scope.inserted) = (parameters, inserted);
     session.execute_in(scope, sql).await
+}
+
+/// How far the session's latest statement has come.
+pub fn progress(session: &Session) -> Arc<Progress> {
+    session.update(|scope| Arc::clone(&scope.progress))
 }
 
 /// How many bytes of the memory limit queries hold now.

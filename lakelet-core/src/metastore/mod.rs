@@ -1,6 +1,5 @@
 //! Where tables are recorded. A [`Metastore`] deals in neutral records and knows no table format.
 
-#[doc(hidden)]
 pub mod contract;
 mod filter;
 mod partition_name;

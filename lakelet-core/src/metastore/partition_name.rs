@@ -80,7 +80,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::seeded!())]
 
         #[test]
         fn names_round_trip(pairs in prop::collection::vec((".{1,6}", "(?s).{0,12}"), 1..4)) {

@@ -1,7 +1,12 @@
 //! The records of a metastore. Start from `default()` and set the fields that you have.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+
+use crate::storage::Location;
+use crate::types::declared_field;
 use crate::{Error, Result};
 
 /// Free-form parameters of a record.
@@ -119,6 +124,19 @@ impl TableRecord {
     pub fn parameter_is(&self, key: &str, value: &str) -> bool {
         self.parameter(key)
             .is_some_and(|stored| stored.eq_ignore_ascii_case(value))
+    }
+
+    /// The columns as the record has them, with the partition keys last.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        let columns = self.storage.columns.iter().chain(&self.partition_keys);
+        let fields = columns.map(|column| declared_field(&column.name, &column.hive_type));
+        Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)))
+    }
+
+    /// The location in its storage descriptor. Having none is an error.
+    pub fn folder(&self) -> Result<Location> {
+        let location = self.storage.location.as_deref();
+        Location::parse(location.ok_or_else(|| Error::corrupt("its record has no location"))?)
     }
 
     /// Whether the table belongs to another catalog or schema, which this record points to.

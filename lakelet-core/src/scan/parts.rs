@@ -84,6 +84,7 @@ impl ScanPart {
             name: self.table.into(),
             storage,
             pruning: self.pruning,
+            progress: Arc::default(),
         };
         let mut source =
             SharedSource::new(origin, self.schema, &[], self.predicate, config, metrics);

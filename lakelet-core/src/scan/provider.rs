@@ -118,6 +118,9 @@ impl SharedScan {
         if let Some(all) = predicate(filters.iter().collect()) {
             pruning::by_bounds(&mut files, &self.schema, all?);
         }
+        let (table, bytes) = (self.context.name(), splits::total_size(&files));
+        tracing::debug!(table, files = files.len(), bytes, "planned a scan");
+        self.context.progress.add_planned(bytes);
         if files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(Arc::new(
                 self.schema.project(&projection)?,

@@ -169,7 +169,7 @@ impl ReadRequest {
     }
 
     /// The runs of rows among `rows` that are not deleted, counted from `rows.start`.
-    pub fn live_runs(&self, rows: Range<u64>) -> Vec<Range<usize>> {
+    pub(super) fn live_runs(&self, rows: Range<u64>) -> Vec<Range<usize>> {
         let mut deleted = self.deleted.as_deref().map(RoaringTreemap::iter);
         deleted
             .iter_mut()
@@ -229,7 +229,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::seeded!())]
 
         #[test]
         fn live_runs_hold_exactly_the_rows_not_deleted(

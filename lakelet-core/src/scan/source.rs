@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::task::Poll;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::internal_datafusion_err;
@@ -29,6 +30,7 @@ use super::{DataFile, InKeys, ReadRequest, file_rows, pruning};
 use crate::Context;
 use crate::expressions::with_columns_replaced;
 use crate::format::TableContext;
+use crate::session::Progress;
 use crate::storage::Storage;
 
 /// What a running scan needs of its table's context.
@@ -37,6 +39,7 @@ pub(super) struct Origin {
     pub(super) name: Arc<str>,
     pub(super) storage: Storage,
     pub(super) pruning: bool,
+    pub(super) progress: Arc<Progress>,
 }
 
 impl Origin {
@@ -45,6 +48,7 @@ impl Origin {
             name: Arc::clone(&context.name),
             storage: context.storage.clone(),
             pruning: context.pruning(),
+            progress: Arc::clone(&context.progress),
         }
     }
 }
@@ -263,9 +267,14 @@ struct PieceReader {
 
 impl PieceReader {
     fn rows(self: Arc<Self>, Piece { file, range }: &Piece) -> Batches {
+        let (progress, size) = (Arc::clone(&self.origin.progress), range.end - range.start);
+        let ending = stream::poll_fn(move |_| {
+            progress.add_scanned(size);
+            Poll::Ready(None)
+        });
         if !self.may_match(file) {
             self.skipped.add(1);
-            return stream::empty().boxed();
+            return ending.boxed();
         }
         // The last piece has no end, so that no offset in a damaged footer can leave rows out of all.
         let end = if range.end == file.size {
@@ -283,7 +292,7 @@ impl PieceReader {
             let batch = batch.context(|| format!("cannot read table {}", self.origin.name))?;
             self.projector.project_batch(&batch)
         };
-        batches.map(project).boxed()
+        batches.map(project).chain(ending).boxed()
     }
 
     /// A join or a top-k may have narrowed the predicate since planning.

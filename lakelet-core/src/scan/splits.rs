@@ -99,7 +99,7 @@ pub(super) fn pieces_in(group: &FileGroup) -> Vec<Piece> {
     bundles.flat_map(|bundle| bundle.0.clone()).collect()
 }
 
-fn total_size(files: &[Arc<DataFile>]) -> u64 {
+pub(super) fn total_size(files: &[Arc<DataFile>]) -> u64 {
     (files.iter()).fold(0, |total, file| total.saturating_add(file.size))
 }
 

@@ -72,6 +72,7 @@ impl Engine {
             current_schema: String::new(),
             settings: Arc::default(),
             notices: Default::default(),
+            progress: Arc::default(),
             writes: Arc::default(),
             allowed_paths: None,
             parameters: None,
@@ -87,7 +88,8 @@ impl Engine {
         })
     }
 
-    /// The way to every file that this engine reads, under the configured secrets.
+    /// The way to every file, for Lakelet's own server and tests.
+    #[doc(hidden)]
     pub fn storage(&self) -> &Storage {
         &self.0.storage
     }

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 
-use super::Scope;
+use super::{Scope, Session};
 use crate::catalog::Catalog;
 use crate::storage::{Location, Storage};
 use crate::{Context, Error, Result};
@@ -19,7 +19,9 @@ pub struct HealthCheck {
     pub outcome: Result<String>,
 }
 
-pub(super) async fn check_all(scope: &Scope) -> Vec<HealthCheck> {
+/// Connects to each catalog and its warehouse, and lists each secret's scope. It changes nothing.
+pub async fn check_health(session: &Session) -> Vec<HealthCheck> {
+    let scope = &session.scope();
     let catalogs = scope.catalogs.values();
     let catalogs = catalogs.map(|catalog| check_catalog(catalog, scope));
     let (catalogs, secrets) = futures::join!(join_all(catalogs), check_secrets(&scope.storage));

@@ -4,22 +4,26 @@ mod confinement;
 mod engine;
 mod health;
 mod memory;
+mod progress;
 mod rows;
 mod scope;
 
 use std::sync::Arc;
 
 use chrono::SubsecRound;
+use datafusion::prelude::SessionContext;
 use futures::FutureExt;
 use parking_lot::Mutex;
 
 pub(crate) use self::confinement::folder_of;
 pub use self::engine::Engine;
-pub use self::health::HealthCheck;
+pub use self::health::{HealthCheck, check_health};
+pub use self::progress::Progress;
 pub use self::rows::Rows;
 pub(crate) use self::scope::Scope;
 use crate::Result;
-use crate::sql::Statement;
+use crate::catalog::providers;
+use crate::sql::{self, Statement};
 use crate::write::without_panic;
 
 /// One user's attached catalogs, current schema and settings. Clones share them.
@@ -35,6 +39,17 @@ impl Session {
     /// the statement; see [`Session::finish_writes`].
     pub async fn execute(&self, sql: &str) -> Result<Option<Rows>> {
         self.execute_in(self.scope(), sql).await
+    }
+
+    /// Adds this session's catalogs to a DataFusion context, in place of any of the same names.
+    ///
+    /// Its queries can then read their tables and views, each as it is at that time, in DataFusion's
+    /// own SQL and with its optimizer. Column names are in lower case. They cannot write.
+    ///
+    /// DataFusion's listings cannot wait for a metastore, so they show the names as they were at
+    /// this call. A catalog that is down lists nothing, and leaves a [notice](Self::take_notices).
+    pub async fn register_catalogs(&self, context: &SessionContext) {
+        providers::register(self, context).await;
     }
 
     /// Waits until every cancelled write has ended. One that had begun to commit goes on, and then
@@ -55,19 +70,16 @@ impl Session {
         (scope.current_catalog.clone(), scope.current_schema.clone())
     }
 
-    /// Connects to each catalog and its warehouse, and lists each secret's scope. It changes nothing.
-    pub async fn check_health(&self) -> Vec<HealthCheck> {
-        health::check_all(&self.scope()).await
-    }
-
     pub(crate) async fn execute_in(&self, scope: Scope, sql: &str) -> Result<Option<Rows>> {
+        tracing::debug!("running {}", sql::without_values(sql));
+        scope.progress.reset();
         let run = async {
             match Statement::parse(sql)? {
                 Some(statement) => statement.run(self, scope).await,
                 None => Ok(None),
             }
         };
-        without_panic(run.boxed()).await
+        (without_panic(run.boxed()).await).map_err(|error| sql::located(error, sql))
     }
 
     /// The state as it is now, which one statement works with from start to end.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::SessionState;
 
-use super::Engine;
+use super::{Engine, Progress};
 use crate::catalog::{Catalog, SchemaName, TableName};
 use crate::format::{Notices, TableContext};
 use crate::hosting::Inserted;
@@ -25,6 +25,7 @@ pub(crate) struct Scope {
     pub(crate) current_schema: String,
     pub(crate) settings: Arc<Settings>,
     pub(crate) notices: Notices,
+    pub(crate) progress: Arc<Progress>,
     pub(crate) datafusion: SessionState,
     /// Each write holds it for reading until it has committed or cleaned up.
     pub(crate) writes: Arc<tokio::sync::RwLock<()>>,
@@ -87,6 +88,7 @@ impl Scope {
             metastore: Arc::clone(table.metastore()),
             settings: Arc::clone(&self.settings),
             notices: self.notices.clone(),
+            progress: Arc::clone(&self.progress),
         }
     }
 

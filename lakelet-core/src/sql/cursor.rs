@@ -173,7 +173,7 @@ impl<'a> Cursor<'a> {
         for Token { span, .. } in &self.tokens[self.next..] {
             // To sqlparser, a comment would run on past a line that ends in CR alone.
             let blanks = &self.sql[end.unwrap_or(span.start)..span.start];
-            text.push_str(&blanks.replace("\r\n", "\n").replace('\r', "\n"));
+            text.push_str(&blanks.replace('\r', "\n"));
             text.push_str(&self.sql[span.clone()]);
             end = Some(span.end);
         }
@@ -181,26 +181,24 @@ impl<'a> Cursor<'a> {
         text
     }
 
+    /// Hands the rest of the statement to another parser.
+    pub(super) fn parse_rest<T>(&mut self, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        let start = self.tokens.get(self.next).map_or(0, |it| it.span.start);
+        parse(&self.take_rest()).map_err(|error| error.shifted(start as isize))
+    }
+
     /// Never quotes a string, which may be a secret.
     pub(super) fn expected(&self, what: &str) -> Error {
         let Some(token) = self.tokens.get(self.next) else {
-            return Error::syntax(format!(
-                "syntax error: expected {what}, found the end of the statement"
-            ));
+            let message = format!("syntax error: expected {what}, found the end of the statement");
+            return Error::syntax(message).at(self.tokens.last().map_or(0, |it| it.span.end));
         };
         let found = match token.kind {
             Kind::Text => "a string".into(),
             _ if self.quotes_tokens => format!("`{:.60}`", token.value),
             _ => "something else".into(),
         };
-        let before = &self.sql[..token.span.start];
-        let (line, column) = (
-            before.matches('\n').count() + 1,
-            before.chars().rev().take_while(|c| *c != '\n').count() + 1,
-        );
-        Error::syntax(format!(
-            "syntax error: expected {what}, found {found} at line {line}, column {column}"
-        ))
+        Error::syntax(format!("syntax error: expected {what}, found {found}")).at(token.span.start)
     }
 
     fn take_value(&mut self, kinds: &[Kind]) -> Option<String> {

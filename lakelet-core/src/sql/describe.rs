@@ -39,12 +39,12 @@ impl Describe {
         }
         let is_query = matches!(cursor.word_at(0).as_str(), "select" | "with" | "values")
             || cursor.kind_at(0) == Some(Kind::Sign('('));
-        let rest = cursor.take_rest();
-        Ok(Self::Columns(if is_query {
-            Query::parse(&rest)?
-        } else {
-            Query::parse(&format!("SELECT * FROM {rest}"))?
-        }))
+        let start = if is_query { "" } else { "SELECT * FROM " };
+        let query = cursor.parse_rest(|rest| {
+            Query::parse(&format!("{start}{rest}"))
+                .map_err(|it| it.shifted(-(start.len() as isize)))
+        });
+        query.map(Self::Columns)
     }
 
     pub(super) async fn run(self, scope: Scope) -> Result<Rows> {

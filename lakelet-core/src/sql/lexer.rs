@@ -10,6 +10,7 @@ use crate::{Error, Result};
 
 /// A script, cut at its semicolons.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Statements<'a> {
     /// The statements that a semicolon ends, without it. Empty ones are left out.
     pub complete: Vec<&'a str>,
@@ -38,7 +39,7 @@ pub fn split_statements(script: &str) -> Statements<'_> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// A keyword, a bare name or digits.
     Word,
     QuotedName,
@@ -47,14 +48,14 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Token<'a> {
-    pub(super) kind: Kind,
+pub(crate) struct Token<'a> {
+    pub(crate) kind: Kind,
     /// Without quotes or escapes.
-    pub(super) value: Cow<'a, str>,
-    pub(super) span: Range<usize>,
+    pub(crate) value: Cow<'a, str>,
+    pub(crate) span: Range<usize>,
 }
 
-pub(super) struct Lexer<'a> {
+pub(crate) struct Lexer<'a> {
     sql: &'a str,
     position: usize,
     token_start: usize,
@@ -62,13 +63,18 @@ pub(super) struct Lexer<'a> {
 }
 
 impl<'a> Lexer<'a> {
-    pub(super) fn new(sql: &'a str) -> Self {
+    pub(crate) fn new(sql: &'a str) -> Self {
         Self {
             sql,
             position: 0,
             token_start: 0,
             clause: Clause::default(),
         }
+    }
+
+    /// Where the latest token began, even if it did not end.
+    pub(crate) fn token_start(&self) -> usize {
+        self.token_start
     }
 
     fn rest(&self) -> &'a str {
@@ -163,6 +169,7 @@ impl<'a> Iterator for Lexer<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.token()
+            .map_err(|error| error.at(self.token_start))
             .inspect_err(|_| self.position = self.sql.len())
             .transpose()
     }
@@ -292,7 +299,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::seeded!())]
 
         #[test]
         fn no_string_ends_a_statement(texts in prop::collection::vec("[;'\"`\\\\*/$é\n-]{0,8}", 0..4)) {

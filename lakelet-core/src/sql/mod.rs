@@ -10,7 +10,9 @@ mod describe;
 mod drop;
 mod harmless;
 mod insert;
+mod keywords;
 mod lexer;
+mod places;
 mod query;
 mod redaction;
 mod schema;
@@ -23,16 +25,21 @@ mod table;
 mod view;
 
 use self::cursor::Cursor;
+pub(crate) use self::keywords::is_keyword;
+pub use self::keywords::keywords;
+pub(crate) use self::lexer::{Kind, Lexer};
 pub use self::lexer::{Statements, split_statements};
-pub(crate) use self::query::add_dialect_rules;
+pub(crate) use self::places::located;
+pub(crate) use self::query::{add_dialect_rules, in_lower_case};
 pub use self::redaction::without_values;
-pub(crate) use self::sources::columns_of;
+pub(crate) use self::sources::{columns_of, latest_rows};
 pub(crate) use self::view::query_text;
 use crate::hosting::Description;
 use crate::session::Scope;
 use crate::{Error, ErrorKind, Result, Rows, Session};
 
-const MAX_STATEMENT_BYTES: usize = 16 << 20;
+/// The longest statement.
+pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
 
 /// First words of statements that other engines run and Lakelet does not.
 const REFUSED: [&str; 21] = [
@@ -96,7 +103,11 @@ impl Statement {
                 "there are several statements where one is expected",
             ));
         }
+        let start = text.as_ptr().addr() - sql.as_ptr().addr();
+        (Self::parse_one(text).map(Some)).map_err(|error| error.shifted(start as isize))
+    }
 
+    fn parse_one(text: &str) -> Result<Self> {
         let mut cursor = Cursor::new(text)?;
         let (first, second) = (cursor.word_at(0), cursor.word_at(1));
         let statement = match (first.as_str(), second.as_str()) {
@@ -126,11 +137,11 @@ impl Statement {
                 return Err(refusal(&format!("{first} {second}").to_uppercase()));
             }
             (first, _) if REFUSED.contains(&first) => return Err(refusal(&first.to_uppercase())),
-            ("copy", _) => Self::Copy(copy::CopyTo::parse(&cursor.take_rest())?),
-            _ => Self::Query(query::Query::parse(&cursor.take_rest())?),
+            ("copy", _) => Self::Copy(cursor.parse_rest(copy::CopyTo::parse)?),
+            _ => Self::Query(cursor.parse_rest(query::Query::parse)?),
         };
         cursor.expect_end()?;
-        Ok(Some(statement))
+        Ok(statement)
     }
 
     pub(crate) async fn describe(self, session: &Session) -> Result<Description> {
@@ -180,7 +191,6 @@ impl Statement {
 }
 
 /// Parses one statement without running it, for the fuzzer.
-#[doc(hidden)]
 pub fn check_syntax(sql: &str) -> Result<()> {
     Statement::parse(sql).map(|_| ())
 }
@@ -224,7 +234,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::seeded!())]
 
         #[test]
         fn a_damaged_statement_parses_or_is_refused(
@@ -236,8 +246,11 @@ mod tests {
             let mut text: Vec<char> = sample.chars().collect();
             let start = at.index(text.len());
             text.splice(start..text.len().min(start + removed), inserted.chars());
-            if let Err(error) = Statement::parse(&String::from_iter(text)) {
+            let text = String::from_iter(text);
+            if let Err(error) = Statement::parse(&text) {
                 prop_assert_ne!(error.kind(), ErrorKind::Internal);
+                let span = located(error, &text).span();
+                prop_assert!(span.is_none_or(|span| text.get(span).is_some()));
             }
         }
     }

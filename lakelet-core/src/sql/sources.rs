@@ -53,12 +53,18 @@ pub(crate) async fn columns_of(
     scope: &Scope,
 ) -> Result<SchemaRef> {
     let scope = scope.for_describing();
-    let sources = Sources::new(&scope);
+    Ok(latest_rows(table, record, &scope).await?.schema())
+}
+
+/// Of a table or a view, with the columns as it spells them. The errors do not name it.
+pub(crate) async fn latest_rows(
+    table: &TableName,
+    record: TableRecord,
+    scope: &Scope,
+) -> Result<Arc<dyn TableProvider>> {
+    let sources = Sources::new(scope);
     let source = sources.open(table, record).await?;
-    let provider = sources
-        .read(table, source, &Reading::default(), &[])
-        .await?;
-    Ok(provider.schema())
+    sources.read(table, source, &Reading::default(), &[]).await
 }
 
 /// Fails if the table or view cannot be read, and otherwise gives why it cannot be written, if so.

@@ -109,6 +109,7 @@ pub(super) struct ObservedStore {
 
 impl ObservedStore {
     fn observe(&self, kind: RequestKind, path: Option<&Path>) -> &dyn ObjectStore {
+        tracing::trace!("{kind:?} {}", path.map_or("", Path::as_ref));
         self.observer.traffic.requests.add(1);
         if let Some(log) = self.observer.log.read().upgrade() {
             log.lock().push(Request {

@@ -36,6 +36,7 @@ impl Retries {
                 "other writers have kept committing first for {PATIENCE:?}"
             )));
         }
+        tracing::debug!("an attempt to commit did not succeed; trying again");
         let percent = (RandomState::new().hash_one(self.longest) % 100) as u32;
         tokio::time::sleep(self.longest * percent / 100).await;
         self.longest = LONGEST_PAUSE.min(self.longest * 2);

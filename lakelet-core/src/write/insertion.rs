@@ -92,9 +92,11 @@ impl Insertion {
 
     fn assigned(&self, stream: SendableRecordBatchStream) -> BatchStream {
         let (assignment, count) = (Arc::clone(&self.assignment), Arc::clone(&self.count));
+        let progress = Arc::clone(&self.scope.progress);
         let assigned = stream.map(move |batch| {
             let batch = assignment.apply(&batch?)?;
             count.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
+            progress.add_written(batch.num_rows() as u64);
             Ok(batch)
         });
         assigned.boxed()

@@ -55,7 +55,9 @@ pub trait TableWriter: Send + Sync {
     fn schema(&self) -> SchemaRef;
 
     /// The columns that a PARTITION clause may name, by position.
-    fn partition_columns(&self) -> Vec<usize>;
+    fn partition_columns(&self) -> Vec<usize> {
+        Vec::new()
+    }
 
     /// Writes the rows to files that are not yet part of the table. In CREATE TABLE AS, the table's
     /// metastore is a stand-in, and the real one gets the records after the commit.
@@ -66,7 +68,9 @@ pub trait TableWriter: Send + Sync {
 #[async_trait]
 pub trait FileLayout: Send + Sync {
     /// The values that decide each row's partition. None if the table has no partitions.
-    fn partition_values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>>;
+    fn partition_values(&self, _rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        Ok(Vec::new())
+    }
 
     /// One for each of these partitions, which have not been asked about before.
     async fn destinations(&self, partitions: &[Vec<ScalarValue>]) -> Result<Vec<Destination>>;

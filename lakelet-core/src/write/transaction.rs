@@ -33,7 +33,10 @@ where
             staged = without_panic(staging) => staged,
         };
         let outcome = match staged {
-            Ok(commit) => without_panic(commit).await,
+            Ok(commit) => {
+                tracing::debug!("committing");
+                without_panic(commit).await
+            }
             Err(error) => Err(error),
         };
         if outcome.is_err() {

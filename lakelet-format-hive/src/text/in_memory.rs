@@ -98,7 +98,7 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn any_text_gives_the_same_number_of_rows_whichever_columns_are_read(

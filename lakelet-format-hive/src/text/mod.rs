@@ -303,7 +303,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn any_ranges_give_each_line_once(

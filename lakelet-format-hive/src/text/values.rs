@@ -259,7 +259,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn numbers_round_trip(whole: i64, real: f64, cents in -99_999..=99_999i128) {

@@ -78,7 +78,7 @@ fn read(bytes: &[u8]) -> lakelet_core::Result<Vec<Row>> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(lakelet_core::seeded!())]
 
     #[test]
     fn what_was_written_is_read(rows in rows(), codec in codecs()) {

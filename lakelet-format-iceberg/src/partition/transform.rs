@@ -175,7 +175,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn no_time_is_outside_its_projection(hours in -20_000..20_000i64, micros in -2..3i64, other: i64) {

@@ -55,7 +55,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn a_damaged_header_is_left_for_the_decoder_to_refuse(rest: Vec<u8>) {

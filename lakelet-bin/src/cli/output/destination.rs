@@ -78,7 +78,9 @@ fn is_stream(path: &Path) -> bool {
 fn failure(error: io::Error, name: &str) -> Stop {
     match error.kind() {
         io::ErrorKind::BrokenPipe => Stop::ClosedPipe,
-        _ => Stop::Failed(Error::from(error).context(format!("cannot write {name}"))),
+        _ => Error::from(error)
+            .context(format!("cannot write {name}"))
+            .into(),
     }
 }
 

@@ -3,6 +3,7 @@
 mod columnar;
 mod delimited;
 mod destination;
+mod fitted;
 mod json;
 mod table;
 mod values;
@@ -33,6 +34,8 @@ pub(super) enum TextFormat {
 #[derive(Clone, Copy)]
 enum Format {
     Text(TextFormat),
+    /// The shell's table, which is shortened to suit the terminal.
+    Fitted,
     Parquet,
     Arrow,
 }
@@ -56,7 +59,7 @@ impl Format {
         }))
     }
 
-    fn encoder(self, schema: &Schema) -> Result<Box<dyn Encoder>> {
+    fn encoder(self, schema: &Schema, fitted_rows: usize) -> Result<Box<dyn Encoder>> {
         Ok(match self {
             Self::Text(TextFormat::Table) => Box::new(table::Table::boxed_in(schema)),
             Self::Text(TextFormat::Markdown) => Box::new(table::Table::markdown(schema)),
@@ -64,6 +67,10 @@ impl Format {
             Self::Text(TextFormat::Tsv) => Box::new(delimited::Delimited::new(schema, b'\t')),
             Self::Text(TextFormat::Json) => Box::new(json::Json::array(schema)),
             Self::Text(TextFormat::Jsonl) => Box::new(json::Json::lines(schema)),
+            Self::Fitted => {
+                let (_, width) = console::Term::stdout().size();
+                Box::new(fitted::Fitted::new(schema, width.into(), fitted_rows))
+            }
             Self::Parquet => Box::new(columnar::Parquet::new(schema)?),
             Self::Arrow => Box::new(columnar::Arrow::new(schema)?),
         })
@@ -92,6 +99,7 @@ trait Encoder {
 pub(super) struct Output {
     destination: Destination,
     format: Format,
+    fitted_rows: usize,
     has_result: bool,
 }
 
@@ -101,13 +109,29 @@ impl Output {
         Ok(Self {
             format: Format::choose(path, flag).map_err(Stop::Usage)?,
             destination: Destination::open(path).map_err(Stop::Usage)?,
+            fitted_rows: fitted::DEFAULT_ROWS,
             has_result: false,
         })
     }
 
+    /// `None` fits tables to the terminal.
+    pub(super) fn set_format(&mut self, format: Option<TextFormat>) {
+        self.format = format.map_or(Format::Fitted, Format::Text);
+    }
+
+    pub(super) fn set_fitted_rows(&mut self, rows: usize) {
+        self.fitted_rows = rows;
+    }
+
+    /// Writes something that is no table, and nothing else.
+    pub(super) fn print(mut self, bytes: &[u8]) -> Outcome {
+        self.destination.write(bytes)?;
+        self.destination.commit()
+    }
+
     /// Starts a result.
     pub(super) fn begin(&mut self, schema: &Schema) -> Outcome<ResultWriter<'_>> {
-        let is_binary = !matches!(self.format, Format::Text(_));
+        let is_binary = matches!(self.format, Format::Parquet | Format::Arrow);
         let separator = match self.format.separator() {
             _ if !self.has_result => "",
             Some(separator) => separator,
@@ -120,7 +144,7 @@ impl Output {
             None => "",
         };
         Ok(ResultWriter {
-            encoder: self.format.encoder(schema)?,
+            encoder: self.format.encoder(schema, self.fitted_rows)?,
             separator,
             output: self,
         })
@@ -149,6 +173,10 @@ pub(super) struct ResultWriter<'a> {
 }
 
 impl ResultWriter<'_> {
+    pub(super) fn shows_rows_at_once(&self) -> bool {
+        !self.output.destination.is_file() && !matches!(self.output.format, Format::Fitted)
+    }
+
     pub(super) fn write(&mut self, batch: &RecordBatch) -> Outcome {
         if batch.num_rows() == 0 {
             return Ok(());

@@ -3,7 +3,6 @@
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use lakelet_core::Result;
-use rustyline::GraphemeClusterMode;
 
 use super::{Encoder, values};
 
@@ -140,7 +139,7 @@ impl Encoder for Table {
 }
 
 /// Makes visible the characters that would steer the terminal, or break a Markdown table.
-fn escape(text: String, is_markdown: bool) -> String {
+pub(super) fn escape(text: String, is_markdown: bool) -> String {
     let is_markup = |c| is_markdown && matches!(c, '|' | '\\' | '<');
     if !text.contains(|c: char| c.is_control() || is_markup(c)) {
         return text;
@@ -158,10 +157,9 @@ fn escape(text: String, is_markdown: bool) -> String {
 }
 
 /// The terminal cells that a line takes.
-fn width(line: &str) -> usize {
-    // The measure panics on a line that is far too long to be padded anyway.
-    if line.is_ascii() || line.len() > 50 * MAX_WIDTH {
-        return line.len();
+pub(super) fn width(line: &str) -> usize {
+    match line.is_ascii() {
+        true => line.len(),
+        false => console::measure_text_width(line),
     }
-    GraphemeClusterMode::Unicode.width(line).into()
 }

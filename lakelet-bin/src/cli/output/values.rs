@@ -284,7 +284,6 @@ pub(super) fn write_json_string(mut text: &str, out: &mut String) {
 mod tests {
     use datafusion::arrow::array::{Decimal128Array, StringArray};
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -312,11 +311,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn any_text_reads_back_from_json(characters: Vec<char>) {

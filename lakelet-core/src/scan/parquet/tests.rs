@@ -123,7 +123,7 @@ fn passing(rows: &RecordBatch, predicate: Option<&Arc<dyn PhysicalExpr>>) -> Res
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(crate::seeded!())]
 
     #[test]
     fn a_read_gives_every_live_row_that_passes(

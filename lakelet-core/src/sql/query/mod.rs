@@ -26,14 +26,15 @@ use datafusion::sql::sqlparser::ast;
 
 use self::clauses::Relations;
 pub(super) use self::in_subqueries::keeps_nulls;
-pub(super) use self::names::{as_stored, in_lower_case};
+pub(super) use self::names::as_stored;
+pub(crate) use self::names::in_lower_case;
 pub(super) use self::padding::padded_operand;
 pub(super) use self::struct_fields::AnyCaseFields;
 use self::tokens::Names;
 pub(super) use self::tokens::check_length;
 use super::cursor::Cursor;
-use super::refusal;
 use super::sources::Sources;
+use super::{places, refusal};
 use crate::hosting::Description;
 use crate::session::Scope;
 use crate::{Error, ErrorKind, Result, types};
@@ -59,7 +60,7 @@ impl Query {
     pub(super) fn rest_of(cursor: &mut Cursor<'_>) -> Result<Self> {
         match cursor.word_at(0).as_str() {
             "select" | "with" | "values" | "from" | "" if !cursor.at_end() => {
-                Self::parse(&cursor.take_rest())
+                cursor.parse_rest(Self::parse)
             }
             _ => Err(cursor.expected("a query")),
         }
@@ -67,6 +68,10 @@ impl Query {
 
     /// Any statement that DataFusion knows, with its names in lower case and its AS OF clauses set aside.
     pub(super) fn parse_statement(sql: &str) -> Result<(Statement, Names)> {
+        Self::parse_tokens(sql).map_err(|error| places::of_parser(error, sql))
+    }
+
+    fn parse_tokens(sql: &str) -> Result<(Statement, Names)> {
         let (tokens, names) = tokens::prepare(sql)?;
         let mut statements = DFParserBuilder::new(tokens)
             .with_recursion_limit(MAX_NESTING)

@@ -23,9 +23,7 @@ pub(in crate::sql) fn as_stored(view: LogicalPlan) -> Result<Arc<dyn TableProvid
 }
 
 /// The table, with its column names in lower case.
-pub(in crate::sql) fn in_lower_case(
-    table: Arc<dyn TableProvider>,
-) -> Result<Arc<dyn TableProvider>> {
+pub(crate) fn in_lower_case(table: Arc<dyn TableProvider>) -> Result<Arc<dyn TableProvider>> {
     let schema = table.schema();
     let names = || schema.fields().iter().map(|field| field.name());
     let mut seen = HashSet::new();

@@ -277,7 +277,7 @@ mod tests {
     use crate::text::in_memory::strings;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn quoted_fields_come_back_whole(

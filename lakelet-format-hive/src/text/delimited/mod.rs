@@ -111,7 +111,7 @@ mod tests {
     const ESCAPED: [(&str, &str); 2] = [("field.delim", ","), ("escape.delim", "\\")];
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(lakelet_core::seeded!())]
 
         #[test]
         fn escaped_fields_come_back_whole(

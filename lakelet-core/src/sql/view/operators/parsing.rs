@@ -243,7 +243,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::seeded!())]
 
         #[test]
         fn digits_round_half_away_from_zero(thousandths in -1_000_000..1_000_000_i128) {

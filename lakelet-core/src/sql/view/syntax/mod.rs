@@ -338,7 +338,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::seeded!())]
 
         #[test]
         fn a_damaged_view_is_translated_or_refused(

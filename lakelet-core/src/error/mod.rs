@@ -1,11 +1,9 @@
-//! The one error type, and the conversions that keep its kind across DataFusion.
+//! The one error type.
+
+mod conversions;
 
 use std::fmt;
-
-use datafusion::arrow::error::ArrowError;
-use datafusion::error::DataFusionError;
-use datafusion::parquet::errors::ParquetError;
-use datafusion::sql::sqlparser::parser::ParserError;
+use std::ops::Range;
 
 /// A result whose error is Lakelet's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -57,6 +55,17 @@ pub struct Error {
     /// The innermost cause first.
     messages: Vec<String>,
     help: Option<String>,
+    pub(crate) place: Option<Place>,
+}
+
+/// What an error is about in its statement. The first two become the third on their way out.
+#[derive(Clone, Debug)]
+pub(crate) enum Place {
+    /// Wherever this name is, which may have dots.
+    Name(String),
+    /// The token at this byte.
+    Offset(usize),
+    Span(Range<usize>),
 }
 
 macro_rules! constructors {
@@ -75,6 +84,7 @@ impl Error {
             kind,
             messages: vec![message.to_string()],
             help: None,
+            place: None,
         }
     }
 
@@ -97,6 +107,14 @@ impl Error {
         self.kind
     }
 
+    /// The bytes of the SQL text that the error is about, if that is known.
+    pub fn span(&self) -> Option<Range<usize>> {
+        match &self.place {
+            Some(Place::Span(span)) => Some(span.clone()),
+            _ => None,
+        }
+    }
+
     /// Says what was being done; the messages so far become its cause.
     #[must_use]
     pub fn context(mut self, message: impl fmt::Display) -> Self {
@@ -114,9 +132,10 @@ impl Error {
         self
     }
 
-    /// Suggests the candidate nearest to a mistyped name, if one is near enough.
+    /// Points at a mistyped name, and suggests the nearest candidate, if one is near enough.
     #[must_use]
-    pub fn suggesting(self, typed: &str, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
+    pub fn suggesting(mut self, typed: &str, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        self = self.about(typed);
         let typed = typed.to_lowercase();
         let nearest = names
             .into_iter()
@@ -132,6 +151,29 @@ impl Error {
             Some((_, name)) => self.with_help(format!("did you mean `{}`?", name.as_ref())),
             None => self,
         }
+    }
+
+    pub(crate) fn about(mut self, name: &str) -> Self {
+        self.place = Some(Place::Name(name.to_owned()));
+        self
+    }
+
+    pub(crate) fn at(mut self, offset: usize) -> Self {
+        self.place = Some(Place::Offset(offset));
+        self
+    }
+
+    /// For an error in a part of a text, when that part starts at this byte.
+    pub(crate) fn shifted(mut self, start: isize) -> Self {
+        if let Some(Place::Offset(offset)) = &mut self.place {
+            *offset = offset.saturating_add_signed(start);
+        }
+        self
+    }
+
+    /// The innermost message.
+    pub(crate) fn cause_mut(&mut self) -> &mut String {
+        &mut self.messages[0]
     }
 
     /// The messages on one line, without the help: for a table cell or a notice.
@@ -182,115 +224,4 @@ impl<T, E: Into<Error>> Context<T> for Result<T, E> {
     fn context<M: fmt::Display>(self, message: impl FnOnce() -> M) -> Result<T> {
         self.map_err(|error| error.into().context(message()))
     }
-}
-
-impl From<Error> for DataFusionError {
-    fn from(error: Error) -> Self {
-        Self::External(Box::new(error))
-    }
-}
-
-impl From<Error> for object_store::Error {
-    fn from(error: Error) -> Self {
-        Self::Generic {
-            store: "Lakelet",
-            source: Box::new(error),
-        }
-    }
-}
-
-impl From<DataFusionError> for Error {
-    fn from(error: DataFusionError) -> Self {
-        if let Some(ours) = Self::find_in(&error) {
-            return ours;
-        }
-        match error.find_root() {
-            DataFusionError::SQL(error, _) => (**error).clone().into(),
-            DataFusionError::NotImplemented(what) => {
-                Self::unsupported(format!("not supported: {what}"))
-            }
-            DataFusionError::Plan(message)
-            | DataFusionError::Execution(message)
-            | DataFusionError::Configuration(message) => Self::invalid(message),
-            DataFusionError::SchemaError(error, _) => Self::invalid(error),
-            DataFusionError::ArrowError(error, _) => Self::invalid(error),
-            DataFusionError::ParquetError(error) => from_parquet(error),
-            DataFusionError::ObjectStore(error) => from_store(error),
-            DataFusionError::IoError(error) => Self::new(ErrorKind::Io, error),
-            DataFusionError::ResourcesExhausted(message) => {
-                Self::new(ErrorKind::LimitExceeded, message)
-                    .context("the query does not fit in its memory or spill space")
-                    .with_help("raise `engine.memory_limit`, or lower `engine.threads`")
-            }
-            DataFusionError::External(error) => Self::invalid(error),
-            other => Self::internal(other.strip_backtrace()),
-        }
-    }
-}
-
-impl From<ParserError> for Error {
-    fn from(error: ParserError) -> Self {
-        match error {
-            ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
-                Self::syntax(format!("syntax error: {message}"))
-            }
-            ParserError::RecursionLimitExceeded => Self::new(
-                ErrorKind::LimitExceeded,
-                "the statement is nested too deeply",
-            ),
-        }
-    }
-}
-
-impl From<ArrowError> for Error {
-    fn from(error: ArrowError) -> Self {
-        Self::find_in(&error).unwrap_or_else(|| Self::invalid(error))
-    }
-}
-
-impl From<ParquetError> for Error {
-    fn from(error: ParquetError) -> Self {
-        from_parquet(&error)
-    }
-}
-
-impl From<object_store::Error> for Error {
-    fn from(error: object_store::Error) -> Self {
-        from_store(&error)
-    }
-}
-
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        let kind = match error.kind() {
-            std::io::ErrorKind::NotFound => ErrorKind::NotFound,
-            std::io::ErrorKind::PermissionDenied => ErrorKind::Denied,
-            _ => ErrorKind::Io,
-        };
-        Self::new(kind, error)
-    }
-}
-
-fn from_parquet(error: &ParquetError) -> Error {
-    let store_error = match error {
-        ParquetError::External(cause) => cause.downcast_ref(),
-        _ => None,
-    };
-    Error::find_in(error)
-        .or(store_error.map(from_store))
-        .unwrap_or_else(|| Error::corrupt(error))
-}
-
-fn from_store(error: &object_store::Error) -> Error {
-    use object_store::Error as Store;
-    Error::find_in(error).unwrap_or_else(|| match error {
-        Store::NotFound { path, .. } => Error::not_found(format!("{path} does not exist")),
-        Store::AlreadyExists { path, .. } => {
-            Error::already_exists(format!("{path} already exists"))
-        }
-        Store::PermissionDenied { .. } | Store::Unauthenticated { .. } => {
-            Error::new(ErrorKind::Denied, error)
-        }
-        _ => Error::new(ErrorKind::Io, error),
-    })
 }

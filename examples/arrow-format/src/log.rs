@@ -1,0 +1,96 @@
+//! The commits of a table. `_log/N` has a line for each file that version N added.
+
+use std::hash::{BuildHasher, RandomState};
+
+use futures::future::try_join_all;
+use lakelet_core::storage::{Location, Storage};
+use lakelet_core::write::{Draft, Retries, WrittenFile};
+use lakelet_core::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(super) struct Log {
+    pub(super) folder: Location,
+    pub(super) latest: i64,
+    storage: Storage,
+}
+
+pub(super) struct Entry {
+    pub(super) file: Location,
+    pub(super) size: u64,
+    pub(super) rows: u64,
+}
+
+impl Log {
+    /// Writes version 0, which has no files.
+    pub(super) async fn start(folder: &Location, draft: &Draft) -> Result<()> {
+        // A commit that finds its own bytes in place counts as done, so no two may be alike.
+        let unique = format!("# {}\n", RandomState::new().hash_one(()));
+        match draft.put_if_absent(&folder.join("_log/0")?, unique).await? {
+            true => Ok(()),
+            false => Err(Error::conflict(format!(
+                "{folder} has become another table"
+            ))),
+        }
+    }
+
+    pub(super) async fn open(storage: &Storage, folder: Location) -> Result<Self> {
+        let commits = storage.list(&folder.join("_log")?).await?;
+        let versions = commits
+            .iter()
+            .filter_map(|it| it.location.filename()?.parse().ok());
+        Ok(Self {
+            latest: versions
+                .max()
+                .ok_or_else(|| Error::corrupt("its log is empty"))?,
+            storage: storage.clone(),
+            folder,
+        })
+    }
+
+    pub(super) async fn files(&self, version: i64) -> Result<Vec<Entry>> {
+        let commits =
+            try_join_all(Vec::from_iter((1..=version).map(|it| self.added_by(it)))).await?;
+        Ok(commits.into_iter().flatten().collect())
+    }
+
+    /// Takes the first version that is free. Appends cannot conflict.
+    pub(super) async fn append(self, files: Vec<WrittenFile>, draft: Draft) -> Result<()> {
+        let line =
+            |it: &WrittenFile| format!("{} {} {}\n", it.location.file_name(), it.size, it.rows);
+        let (text, mut retries) = (
+            String::from_iter(files.iter().map(line)),
+            Retries::default(),
+        );
+        let mut version = self.latest + 1;
+        while !files.is_empty()
+            && !draft
+                .commit_file(&self.commit(version)?, text.clone())
+                .await?
+        {
+            retries.pause().await?;
+            version += 1;
+        }
+        Ok(())
+    }
+
+    fn commit(&self, version: i64) -> Result<Location> {
+        self.folder.join(&format!("_log/{version}"))
+    }
+
+    async fn added_by(&self, version: i64) -> Result<Vec<Entry>> {
+        let bytes = self.storage.read(&self.commit(version)?).await?;
+        let entry = |line: &str| {
+            let mut words = line.strip_suffix('\n')?.split(' ');
+            Some(Entry {
+                file: self.folder.join(words.next()?).ok()?,
+                size: words.next()?.parse().ok()?,
+                rows: words.next()?.parse().ok()?,
+            })
+        };
+        let entries: Option<_> = String::from_utf8_lossy(&bytes)
+            .split_inclusive('\n')
+            .map(entry)
+            .collect();
+        entries.ok_or_else(|| Error::corrupt(format!("version {version} of its log is damaged")))
+    }
+}

@@ -1,0 +1,92 @@
+//! An opened table. It lists its files, and the shared scan reads them.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
+use lakelet_core::format::{Table, TableContext, TableVersion, metadata_tables};
+use lakelet_core::metastore::TableRecord;
+use lakelet_core::scan::{
+    ColumnMapping, DataFile, FilePlanner, FileType, MatchBy, ScanRequest, SharedScan,
+};
+use lakelet_core::storage::Location;
+use lakelet_core::write::TableWriter;
+use lakelet_core::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct TemplateTable {
+    pub(crate) schema: SchemaRef,
+    pub(crate) folder: Location,
+    context: TableContext,
+}
+
+impl TemplateTable {
+    pub(crate) fn new(record: &TableRecord, context: TableContext) -> Result<Self> {
+        Ok(Self {
+            schema: record.schema()?,
+            folder: record.folder()?,
+            context,
+        })
+    }
+
+    async fn files(&self) -> Result<Vec<DataFile>> {
+        let reader = FileType::Parquet.reader()?;
+        let mapping = Arc::new(ColumnMapping::of_fields(
+            MatchBy::Name,
+            self.schema.fields(),
+        ));
+        let mut files = Vec::new();
+        for listed in self.context.storage().list(&self.folder).await? {
+            let location = self.folder.with_path(listed.location);
+            // Files that are still being written are hidden.
+            if !location.file_name().starts_with(['.', '_']) {
+                let mut file =
+                    DataFile::new(location, listed.size, reader.clone(), mapping.clone());
+                file.modified = Some(listed.last_modified);
+                files.push(file);
+            }
+        }
+        Ok(files)
+    }
+}
+
+#[async_trait]
+impl Table for TemplateTable {
+    async fn provider(&self, version: Option<&TableVersion>) -> Result<Arc<dyn TableProvider>> {
+        match version {
+            None => Ok(SharedScan::provider(
+                self.context.clone(),
+                Arc::new(self.clone()),
+            )),
+            Some(_) => Err(Error::unsupported("its format keeps no versions")),
+        }
+    }
+
+    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
+        Ok(Box::new(self.clone()))
+    }
+
+    fn metadata_table_names(&self) -> &'static [&'static str] {
+        &["data_files"]
+    }
+
+    async fn metadata_table(&self, _: &str) -> Result<Arc<dyn TableProvider>> {
+        let files = self.files().await?.into_iter();
+        metadata_tables::data_files(
+            files.map(|it| (it.location.to_string(), it.size)),
+            Vec::new(),
+        )
+    }
+}
+
+#[async_trait]
+impl FilePlanner for TemplateTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    async fn plan(&self, _: &ScanRequest<'_>) -> Result<Vec<DataFile>> {
+        self.files().await
+    }
+}
