@@ -24,9 +24,13 @@ def start_cluster(lakelet, folder, of_server="", of_workers=""):
             for name in ["one", "other"]
         ]
         workers = list(map(stack.enter_context, starts))
-        start = start_server(lakelet, folder / "server", shared + of_server, workers=workers, tls=tls)
+        start = start_server(
+            lakelet, folder / "server", shared + of_server, workers=workers, tls=tls
+        )
         server = stack.enter_context(start)
-        yield stack.enter_context(server.connect()), server, workers
+        client = stack.enter_context(server.connect())
+        query(client, "SET datafusion.optimizer.repartition_file_min_size = 1000")
+        yield client, server, workers
 
 
 def test_tpch_gives_the_answers_of_one_process(lakelet, tmp_path):
@@ -36,7 +40,6 @@ def test_tpch_gives_the_answers_of_one_process(lakelet, tmp_path):
         alone.connect() as reference,
         start_cluster(lakelet, tmp_path) as (client, server, workers),
     ):
-        query(client, "SET datafusion.optimizer.repartition_file_min_size = 1000")
         for number, sql in enumerate(suites.queries("tpch"), 1):
             assert query(client, sql) == query(reference, sql), f"query {number}"
             assert server.metric("queries_spread_total") == number, server.log()[-2:]

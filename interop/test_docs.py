@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from peers.minio import SECRET, KEY_ID
+from peers.minio import KEY_ID, SECRET
 
 ROOT = Path(__file__).parent.parent
 ORDERS = """AS SELECT 'FR' AS country, 7 AS amount, '2026-01-01' AS dt, DATE '2026-01-01' AS day,
@@ -57,9 +57,11 @@ def test_the_sql_of_a_page(page, lakelet, metastore, minio, moto, tmp_path):
         sql = sql.replace("'localhost:9000'", f"'{minio.endpoint}'")
         sql = sql.replace("'reader', SECRET '...'", f"'{KEY_ID}', SECRET '{SECRET}'")
         assert "ROLE_ARN" not in sql and not re.search(r"'(gs|abfss?|hdfs|https)://", sql)
-        return sql.replace("s3://lake/", "s3://lake/docs/").replace(
-            "s3a://lake/", "s3a://lake/docs/"
-        ).replace("'/data/", f"'{tmp_path}/")
+        return (
+            sql.replace("s3://lake/", "s3://lake/docs/")
+            .replace("s3a://lake/", "s3a://lake/docs/")
+            .replace("'/data/", f"'{tmp_path}/")
+        )
 
     secret = minio.create_secret("of_the_test")
     lakelet.query(secret, *map(on_loopback, BEFORE.get(page.name, [])))

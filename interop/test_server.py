@@ -47,7 +47,9 @@ def test_browsing(client, schema):
     catalogs = client.adbc_get_objects(depth="catalogs").read_all()
     assert catalogs["catalog_name"].to_pylist() == ["hms", "local"]
     filters = {"catalog_filter": "hms", "db_schema_filter": schema}
-    (catalog,) = client.adbc_get_objects(table_name_filter="brow%", **filters).read_all().to_pylist()
+    (catalog,) = (
+        client.adbc_get_objects(table_name_filter="brow%", **filters).read_all().to_pylist()
+    )
     (found,) = catalog["catalog_db_schemas"]
     (table,) = found["db_schema_tables"]
     assert [column["column_name"] for column in table["table_columns"]] == ["id", "tags"]

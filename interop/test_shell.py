@@ -55,7 +55,9 @@ def shell(lakelet, **variables):
 
 
 def test_completion_and_a_fitted_table(lakelet):
-    lakelet.query("CREATE TABLE numbers AS SELECT value, repeat('x', 99) AS padding FROM range(999)")
+    lakelet.query(
+        "CREATE TABLE numbers AS SELECT value, repeat('x', 99) AS padding FROM range(999)"
+    )
     with shell(lakelet) as terminal:
         terminal.type("SEL\t * FROM numb\t\rWHERE padd\t", "SELECT . FROM numbers.*WHERE padding")
         screen = terminal.type(" > '' ORDER BY 1;\r", r"999 rows \(40 shown\)")

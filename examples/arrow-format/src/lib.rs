@@ -27,7 +27,7 @@ impl TableFormat for ArrowFormat {
     fn claim(&self, record: &TableRecord) -> Option<Claim> {
         record
             .parameter_is("table_type", "arrow")
-            .then_some(Claim::Marker(0))
+            .then_some(Claim::Marker(100))
     }
 
     async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>> {

@@ -118,7 +118,8 @@ pub enum Claim {
     /// By a property that other formats' records may carry too.
     Hint,
     /// By a marker that names the format. Where a record has the markers of two, as when one format
-    /// mirrors another, the higher precedence wins.
+    /// mirrors another, the higher precedence wins. Lakelet's own are below 100, and 0 is that of a
+    /// refusal of records with unknown markers.
     Marker(u8),
 }
 

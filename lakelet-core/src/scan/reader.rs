@@ -168,26 +168,6 @@ impl ReadRequest {
         }
     }
 
-    /// The runs of rows among `rows` that are not deleted, counted from `rows.start`.
-    pub(super) fn live_runs(&self, rows: Range<u64>) -> Vec<Range<usize>> {
-        let mut deleted = self.deleted.as_deref().map(RoaringTreemap::iter);
-        deleted
-            .iter_mut()
-            .for_each(|deleted| deleted.advance_to(rows.start));
-        let gaps = deleted
-            .into_iter()
-            .flatten()
-            .take_while(|position| *position < rows.end);
-        let mut next = 0;
-        gaps.chain([rows.end])
-            .map(|gap| {
-                let gap = (gap - rows.start) as usize;
-                std::mem::replace(&mut next, gap + 1)..gap
-            })
-            .filter(|run| !run.is_empty())
-            .collect()
-    }
-
     /// A bit for each of `rows`, set unless it is deleted. `None` if none is.
     pub(super) fn live_rows(&self, rows: Range<u64>) -> Option<BooleanBuffer> {
         let mut deleted = self.deleted.as_deref()?.iter();
@@ -232,14 +212,16 @@ mod tests {
         #![proptest_config(crate::seeded!())]
 
         #[test]
-        fn live_runs_hold_exactly_the_rows_not_deleted(
+        fn the_live_rows_are_exactly_those_not_deleted(
             deleted in prop::collection::btree_set(0..60u64, 0..40),
             start in 0..60u64,
             length in 0..30u64,
         ) {
             let mut request = ReadRequest::new(Vec::new());
             request.deleted = Some(Arc::new(deleted.iter().collect()));
-            let live = request.live_runs(start..start + length).into_iter().flatten().map(|row| start + row as u64);
+            let bits = request.live_rows(start..start + length);
+            let is_live = |row: &u64| bits.as_ref().is_none_or(|it| it.value((row - start) as usize));
+            let live = (start..start + length).filter(is_live);
             prop_assert!(live.eq((start..start + length).filter(|row| !deleted.contains(row))));
         }
     }

@@ -30,5 +30,6 @@ pub(super) fn mistyped_as(word: &str) -> Option<&'static str> {
     let word = word.to_uppercase();
     keywords()
         .filter(|keyword| word.strip_suffix('S') != Some(keyword))
-        .find(|keyword| strsim::osa_distance(keyword, &word) == 1)
+        .filter(|keyword| strsim::osa_distance(keyword, &word) == 1)
+        .min_by_key(|keyword| keyword.len().abs_diff(word.len()))
 }

@@ -31,7 +31,7 @@ impl TableFormat for TemplateFormat {
     fn claim(&self, record: &TableRecord) -> Option<Claim> {
         record
             .parameter_is(MARKER, NAME)
-            .then_some(Claim::Marker(0))
+            .then_some(Claim::Marker(100))
     }
 
     async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>> {

@@ -14,7 +14,7 @@ use super::{Encoder, values};
 pub(super) const DEFAULT_ROWS: usize = 40;
 
 /// Columns are left out rather than squeezed below this.
-const NARROWEST: usize = 12;
+const NARROWEST: usize = 20;
 
 /// The values of so few rows are wrapped and not cut, so that a plan or a statement is whole.
 const WRAPPED_ROWS: usize = 5;
@@ -145,10 +145,7 @@ impl Encoder for Fitted {
                 false => width(text) + 2 * text.matches('\n').count(),
             });
             // The name of a nested type may be far longer than its values.
-            let of_type = headings[1][at]
-                .as_deref()
-                .map_or(0, width)
-                .min(2 * NARROWEST);
+            let of_type = headings[1][at].as_deref().map_or(0, width).min(NARROWEST);
             wanted.fold(of_type.max(1), usize::max)
         };
         let columns = lay_out(Vec::from_iter((0..fields().len()).map(widest)), self.screen);

@@ -2,7 +2,9 @@
 
 mod clauses;
 mod final_order;
+mod in_lists;
 mod in_subqueries;
+mod length;
 mod lineage;
 mod mixed_numbers;
 mod names;
@@ -12,6 +14,7 @@ mod spark_functions;
 mod struct_fields;
 mod tables;
 mod tokens;
+mod total_subqueries;
 mod using;
 mod values;
 
@@ -26,12 +29,12 @@ use datafusion::sql::sqlparser::ast;
 
 use self::clauses::Relations;
 pub(super) use self::in_subqueries::keeps_nulls;
+pub(super) use self::length::check_length;
 pub(super) use self::names::as_stored;
 pub(crate) use self::names::in_lower_case;
 pub(super) use self::padding::padded_operand;
 pub(super) use self::struct_fields::AnyCaseFields;
 use self::tokens::Names;
-pub(super) use self::tokens::check_length;
 use super::cursor::Cursor;
 use super::sources::Sources;
 use super::{places, refusal};
@@ -177,5 +180,7 @@ pub(crate) fn add_dialect_rules(mut builder: SessionStateBuilder) -> SessionStat
     rules.insert(0, Arc::new(mixed_numbers::FloatsBeforeDecimals));
     rules.insert(0, Arc::new(padding::IgnorePadding));
     rules.insert(0, Arc::new(in_subqueries::ThreeValuedIn));
+    rules.insert(0, Arc::new(total_subqueries::TotalsHaveOneRow));
+    rules.push(Arc::new(in_lists::KeepListsApart));
     builder.with_analyzer_rules(rules)
 }

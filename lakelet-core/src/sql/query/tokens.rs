@@ -12,11 +12,8 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use crate::{Error, ErrorKind, Result};
-
-/// `a OR b OR ...` and `... UNION ...` parse into trees as deep as they are long, and planning recurses.
-const MAX_CHAINED_OPERATORS: usize = 5_000;
-const MAX_UNIONS_AND_JOINS: usize = 1_000;
+use super::check_length;
+use crate::{Error, Result};
 
 /// More tokens than the expression of any AS OF clause has.
 const AS_OF_LOOKAHEAD: usize = 256;
@@ -137,47 +134,4 @@ fn as_of_keywords(tokens: &[TokenWithSpan]) -> Option<(bool, usize)> {
 
 pub(super) fn misplaced_as_of() -> Error {
     Error::syntax("syntax error: AS OF must follow the name of a stored table, before any alias")
-}
-
-pub(in crate::sql) fn check_length(tokens: &[TokenWithSpan]) -> Result<()> {
-    // For each open bracket, the length of the chain that leads into it.
-    let (mut outer, mut chain, mut relations) = (Vec::new(), 0, 0);
-    for token in tokens {
-        match &token.token {
-            Token::LParen | Token::LBracket | Token::LBrace => outer.push(chain),
-            Token::RParen | Token::RBrace => chain = outer.pop().unwrap_or(0),
-            Token::RBracket => chain = outer.pop().unwrap_or(0) + 1,
-            Token::Comma => chain = outer.last().copied().unwrap_or(0),
-            Token::Word(word) => match word.keyword {
-                Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT | Keyword::JOIN => {
-                    relations += 1
-                }
-                Keyword::WHEN | Keyword::SELECT => chain = outer.last().copied().unwrap_or(0),
-                Keyword::AND
-                | Keyword::OR
-                | Keyword::IS
-                | Keyword::LIKE
-                | Keyword::IN
-                | Keyword::AT => chain += 1,
-                _ => {}
-            },
-            Token::Whitespace(_)
-            | Token::Number(..)
-            | Token::SingleQuotedString(_)
-            | Token::Period => {}
-            _ => chain += 1,
-        }
-        if chain > MAX_CHAINED_OPERATORS {
-            let message =
-                format!("an expression chains more than {MAX_CHAINED_OPERATORS} operators");
-            return Err(Error::new(ErrorKind::LimitExceeded, message)
-                .with_help("use IN for a long list of values"));
-        }
-        if relations > MAX_UNIONS_AND_JOINS {
-            let message =
-                format!("the query has more than {MAX_UNIONS_AND_JOINS} unions and joins");
-            return Err(Error::new(ErrorKind::LimitExceeded, message));
-        }
-    }
-    Ok(())
 }

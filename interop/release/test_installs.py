@@ -1,0 +1,83 @@
+"""Lakelet as users get it, outside the checkout. These build for long, and need `cargo xtask dist`."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, folder):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def from_archive(folder):
+    (archive,) = ROOT.glob("target/dist/*.tar.gz")
+    run("tar", "-xzf", archive, "--strip-components=1", folder=folder)
+    return folder / "lakelet"
+
+
+def from_git(folder):
+    install = ["cargo", "install", "--debug", "--locked", "--root", folder]
+    run(*install, "--git", ROOT.as_uri(), "lakelet", folder=folder)
+    return folder / "bin/lakelet"
+
+
+@pytest.mark.parametrize("install", [from_archive, from_git])
+def test_the_demo_and_a_metastore(install, lakelet_hms, spark, schema, tmp_path):
+    lakelet = replace(lakelet_hms, binary=install(tmp_path))
+    demo = subprocess.check_output([lakelet.binary, "demo"], env=lakelet.environment(), cwd="/")
+    assert b"Norway" in demo
+    table = f"{schema}.{install.__name__}"
+    spark.query(f"CREATE TABLE {table} STORED AS PARQUET AS SELECT 7 AS id")
+    assert lakelet.query(f"SELECT * FROM {table}") == [(7,)]
+
+
+def test_a_new_crate_with_two_features(lakelet_hms, metastore, schema, tmp_path):
+    for name in ["iceberg", "delta"]:
+        lakelet_hms.query(f"CREATE TABLE {name} WITH (format = '{name}') AS SELECT 4217 AS id")
+    run("cargo", "new", "program", folder=tmp_path)
+    crate = tmp_path / "program"
+    features = ["--no-default-features", "--features=hms,iceberg"]
+    run("cargo", "add", "--path", ROOT / "lakelet-bin", *features, folder=crate)
+    run("cargo", "add", "futures", "tokio", "--features=tokio/full", folder=crate)
+    shutil.copy(ROOT / "lakelet-bin/examples/query.rs", crate / "src/main.rs")
+
+    def query(table):
+        variables = {
+            "CARGO_PROFILE_DEV_DEBUG": "false",
+            "LAKELET_CATALOGS__PROD__TYPE": "hms",
+            "LAKELET_CATALOGS__PROD__URI": metastore.uri,
+            "LAKELET_HOME": str(tmp_path / "home"),
+        }
+        command = ["cargo", "run", "--quiet", "--", f"SELECT * FROM prod.{schema}.{table}"]
+        return subprocess.run(
+            command, cwd=crate, env=os.environ | variables, capture_output=True, text=True
+        )
+
+    iceberg = query("iceberg")
+    assert "4217" in iceberg.stdout, iceberg.stderr[-3000:]
+    assert "this build has no `delta` feature" in query("delta").stderr
+
+
+def test_the_example_and_a_new_format(lakelet, tmp_path, monkeypatch):
+    monkeypatch.setenv("LAKELET_HOME", str(lakelet.home))
+    run("git", "clone", ROOT, "clone", folder=tmp_path)
+    clone = tmp_path / "clone"
+    example = clone / "examples/arrow-format"
+    shutil.copy(clone / "Cargo.lock", example)
+    run("cargo", "xtask", "new-format", "ledger", folder=clone)
+    tested = run(
+        "cargo", "test", "-p", "lakelet", "-p", "lakelet-format-ledger", "--lib", folder=clone
+    )
+    assert "it_keeps_the_contract ... ok" in tested
+
+    for name, folder in [("ledger", clone), ("arrow", example)]:
+        sql = f"CREATE TABLE {name} WITH (format = '{name}') AS SELECT 4217 AS id; SELECT * FROM {name}"
+        assert "4217" in run("cargo", "run", "--", "-c", sql, folder=folder)
