@@ -1,4 +1,4 @@
-"""Lakelet as users get it, outside the checkout. These build for long, and need `cargo xtask dist`."""
+"""Lakelet as users get it, outside the checkout. Run `cargo xtask dist` first."""
 
 import os
 import shutil
@@ -79,5 +79,5 @@ def test_the_example_and_a_new_format(lakelet, tmp_path, monkeypatch):
     assert "it_keeps_the_contract ... ok" in tested
 
     for name, folder in [("ledger", clone), ("arrow", example)]:
-        sql = f"CREATE TABLE {name} WITH (format = '{name}') AS SELECT 4217 AS id; SELECT * FROM {name}"
-        assert "4217" in run("cargo", "run", "--", "-c", sql, folder=folder)
+        sql = f"CREATE TABLE {name} WITH (format = '{name}') AS SELECT 4217 AS id"
+        assert "4217" in run("cargo", "run", "--", "-c", f"{sql}; SELECT * FROM {name}", folder=folder)

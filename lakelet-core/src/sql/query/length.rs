@@ -23,8 +23,8 @@ pub(in crate::sql) fn check_length(tokens: &[TokenWithSpan]) -> Result<()> {
     // For each open bracket, what held outside it.
     let mut outer: Vec<(usize, bool)> = Vec::new();
     let (mut chain, mut is_in_from, mut relations) = (0, false, 0);
-    // Past its own limit, the parser takes these keywords for names and reports something else.
-    let (mut negations, mut cases) = (0, 0_usize);
+    // Past its own limit the parser takes NOT and CASE for names, and it has none for EXPLAIN.
+    let (mut negations, mut openings) = (0, 0_usize);
     let mut previous = Keyword::NoKeyword;
     for token in tokens {
         let leading_in = outer.last().map_or(0, |(chain, _)| *chain);
@@ -61,10 +61,10 @@ pub(in crate::sql) fn check_length(tokens: &[TokenWithSpan]) -> Result<()> {
             } else {
                 0
             };
-            cases += usize::from(previous == Keyword::CASE);
-            cases = cases.saturating_sub(usize::from(previous == Keyword::END));
+            openings += usize::from(matches!(previous, Keyword::CASE | Keyword::EXPLAIN));
+            openings = openings.saturating_sub(usize::from(previous == Keyword::END));
         }
-        if outer.len() + negations + cases > MAX_NESTING {
+        if outer.len() + negations + openings > MAX_NESTING {
             return Err(ParserError::RecursionLimitExceeded.into());
         }
         if chain > MAX_CHAINED_OPERATORS {
