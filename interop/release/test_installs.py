@@ -80,4 +80,6 @@ def test_the_example_and_a_new_format(lakelet, tmp_path, monkeypatch):
 
     for name, folder in [("ledger", clone), ("arrow", example)]:
         sql = f"CREATE TABLE {name} WITH (format = '{name}') AS SELECT 4217 AS id"
-        assert "4217" in run("cargo", "run", "--", "-c", f"{sql}; SELECT * FROM {name}", folder=folder)
+        assert "4217" in run(
+            "cargo", "run", "--", "-c", f"{sql}; SELECT * FROM {name}", folder=folder
+        )
