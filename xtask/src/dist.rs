@@ -20,6 +20,9 @@ const SYSTEM_LIBRARIES: [&str; 7] = [
     "ld-linux",
 ];
 
+/// What plugins are measured on top of. Without a feature of the engine, each would be built again.
+const BASE: [&str; 4] = ["cli", "orc", "avro", "hdfs"];
+
 pub fn make(shows_sizes: bool) -> Result<()> {
     let folder = workspace::root().join("target/dist");
     let name = format!("lakelet-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
@@ -86,28 +89,31 @@ fn require_only_libc(binary: &Path) -> Result<()> {
 }
 
 fn print_sizes(scratch: &Path) -> Result<()> {
-    let measure = |feature: &str| -> Result<_> {
-        let features = format!("--features=lakelet/cli,lakelet/{feature}");
+    let measure = |features: &[&str]| -> Result<_> {
+        let qualified = Vec::from_iter(features.iter().map(|it| format!("lakelet/{it}")));
+        let qualified = format!("--features={}", qualified.join(","));
         // With the whole workspace selected, the other crates are not built again.
         let flags = [
             "--release",
             "--workspace",
             "--bin=lakelet",
             "--no-default-features",
-            &features,
+            &qualified,
         ];
         let size = mebibytes(&stripped(&flags, scratch.to_owned())?)?;
-        Ok((size, features::crates_of(&format!("cli,{feature}"))?.len()))
+        Ok((size, features::crates_of(&features.join(","))?.len()))
     };
-    let (size, crates) = measure("cli")?;
-    println!("\n| Feature | MiB | Crates |\n|---|--:|--:|\n| `cli` alone | {size:.1} | {crates} |");
+    let base = measure(&BASE)?;
+    println!("\n| Feature | MiB | Crates |\n|---|--:|--:|");
+    println!("| `{}` | {:.1} | {} |", BASE.join("`, `"), base.0, base.1);
     for feature in workspace::features()?.iter().filter(|it| *it != "cli") {
-        let with = measure(feature)?;
-        println!(
-            "| `{feature}` | +{:.1} | +{} |",
-            with.0 - size,
-            with.1 - crates
-        );
+        let others = Vec::from_iter(BASE.into_iter().filter(|it| it != feature));
+        let (with, without) = match others.len() < BASE.len() {
+            true => (base, measure(&others)?),
+            false => (measure(&[&others[..], &[feature.as_str()]].concat())?, base),
+        };
+        let (size, crates) = (with.0 - without.0, with.1 - without.1);
+        println!("| `{feature}` | +{size:.1} | +{crates} |");
     }
     Ok(fs::remove_file(scratch)?)
 }
