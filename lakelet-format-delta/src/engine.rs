@@ -34,6 +34,9 @@ use url::Url;
 use crate::log::{CONCURRENT_READS, LogFile, Segment};
 use crate::uri;
 
+/// The kernel has work to do for each batch, whatever its size.
+const CHECKPOINT_BATCH_ROWS: usize = 8192;
+
 /// Where the kernel is told that every table is.
 pub(crate) static TABLE_URL: LazyLock<Url> =
     LazyLock::new(|| Url::parse("table:///").expect("the URL is valid"));
@@ -174,7 +177,8 @@ fn decode_json(bytes: Bytes, schema: SchemaRef) -> DeltaResult<Batches> {
 fn decode_parquet(bytes: Bytes, schema: SchemaRef) -> DeltaResult<Batches> {
     let footer = parquet_footer(&bytes)?;
     let (order, columns) = arrow_utils::parquet_read_plan(&schema, &footer)?;
-    let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, footer);
+    let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes, footer)
+        .with_batch_size(CHECKPOINT_BATCH_ROWS);
     if let Some(columns) = columns {
         reader = reader.with_projection(columns);
     }

@@ -1,8 +1,7 @@
 //! The data files of one version, in a form that is cheap to keep and to plan from.
 
-use std::collections::HashSet;
-
 use chrono::{DateTime, Utc};
+use datafusion::common::HashSet;
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
 use delta_kernel::scan::StatsOptions;
 use delta_kernel::{DeltaResult, Engine};
@@ -14,13 +13,14 @@ use lakelet_core::{Context, Error, Result};
 
 use crate::deletion_vector::DeletionVector;
 use crate::engine::to_kernel;
-use crate::partition::Partitions;
+use crate::partition::{Partitions, PartitionsBuilder};
 use crate::snapshot::Snapshot;
 use crate::statistics::Statistics;
 use crate::uri;
 
 #[derive(Debug)]
 pub(crate) struct Files {
+    root: Location,
     pub(crate) list: Vec<File>,
     pub(crate) partitions: Partitions,
     /// One row for each file, in the same order.
@@ -29,7 +29,8 @@ pub(crate) struct Files {
 
 #[derive(Debug)]
 pub(crate) struct File {
-    pub(crate) location: Location,
+    /// As the log spells it. Most queries of a large table need the location of few files.
+    path: Box<str>,
     pub(crate) size: u64,
     pub(crate) modified: Option<DateTime<Utc>>,
     /// Its place among the [`Files::partitions`].
@@ -48,26 +49,38 @@ impl Files {
             .without_row_transforms()
             .build()?;
         let (mut list, mut statistics) = (Vec::new(), Vec::<ArrayRef>::new());
-        let mut partitions = Partitions::new(snapshot.schema.clone());
+        let mut partitions = PartitionsBuilder::new(snapshot.schema.clone());
         for batch in scan.scan_metadata(engine)? {
             let live = batch?.scan_files.apply_selection_vector()?;
             let adds = StructArray::from(live.try_into_record_batch()?);
             read_adds(&adds, root, &mut partitions, &mut list).map_err(to_kernel)?;
             statistics.extend(adds.column_by_name("stats_parsed").cloned());
         }
-        check_distinct(&list).map_err(to_kernel)?;
         Ok(Self {
+            root: root.clone(),
             list,
-            partitions,
+            partitions: partitions.finish().map_err(to_kernel)?,
             statistics: Statistics::new(&statistics)?,
         })
+    }
+
+    /// Where these of its files are.
+    pub(crate) fn locate<'a>(
+        &self,
+        files: impl Iterator<Item = &'a File>,
+    ) -> Result<Vec<Location>> {
+        let locate =
+            |file: &File| uri::resolve(&self.root, &file.path).context(|| damaged(&file.path));
+        let locations = files.map(locate).collect::<Result<Vec<_>>>()?;
+        check_distinct(&locations)?;
+        Ok(locations)
     }
 
     pub(crate) fn memory_size(&self) -> usize {
         let of_file = |file: &File| {
             let vector = file.deletion_vector.as_ref();
             size_of::<File>()
-                + file.location.path().as_ref().len()
+                + file.path.len()
                 + vector.map_or(0, |vector| vector.memory_size())
                 + ALLOCATION_OVERHEAD
         };
@@ -77,13 +90,13 @@ impl Files {
     }
 }
 
-/// A guess at what a file's scheme and the allocator add to its size in memory.
-const ALLOCATION_OVERHEAD: usize = 64;
+/// A guess at what the allocator adds to a file's size in memory.
+const ALLOCATION_OVERHEAD: usize = 16;
 
 fn read_adds(
     adds: &StructArray,
     root: &Location,
-    partitions: &mut Partitions,
+    partitions: &mut PartitionsBuilder,
     files: &mut Vec<File>,
 ) -> Result<()> {
     let paths: &StringArray = child(adds, "path")?;
@@ -98,16 +111,20 @@ fn read_adds(
                 .is_valid(row)
                 .then(|| read_vector(vectors, row, root));
             Ok(File {
-                location: uri::resolve(root, path)?,
+                path: path.into(),
                 size: unsigned(sizes.value(row), "size")?,
                 modified: DateTime::from_timestamp_millis(times.value(row)),
-                partition: partitions.add(values, row)?,
+                partition: partitions.add(values, row),
                 deletion_vector: vector.transpose()?.map(Box::new),
             })
         };
-        files.push(file().context(|| format!("the log's entry for file {path} is damaged"))?);
+        files.push(file().context(|| damaged(path))?);
     }
     Ok(())
+}
+
+fn damaged(path: &str) -> String {
+    format!("the log's entry for file {path} is damaged")
 }
 
 fn read_vector(vectors: &StructArray, row: usize, root: &Location) -> Result<DeletionVector> {
@@ -128,13 +145,10 @@ fn read_vector(vectors: &StructArray, row: usize, root: &Location) -> Result<Del
 
 /// Actions are matched by the text of their path and by deletion vector. A writer that gets either
 /// wrong in a `remove` leaves a file in the table twice.
-fn check_distinct(files: &[File]) -> Result<()> {
+fn check_distinct(files: &[Location]) -> Result<()> {
     let mut seen = HashSet::with_capacity(files.len());
-    match files.iter().find(|file| !seen.insert(&file.location)) {
-        Some(file) => Err(Error::corrupt(format!(
-            "its log lists file {} twice",
-            file.location
-        ))),
+    match files.iter().find(|file| !seen.insert(*file)) {
+        Some(file) => Err(Error::corrupt(format!("its log lists file {file} twice"))),
         None => Ok(()),
     }
 }

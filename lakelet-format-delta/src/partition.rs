@@ -1,13 +1,14 @@
 //! Partition values, which the log holds as text. Each distinct partition is parsed once.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use chrono::DateTime;
-use datafusion::arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
+use datafusion::arrow::array::{Array, ArrayRef, StringArray, StringBuilder, new_empty_array};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::common::{HashMap, ScalarValue};
 use delta_kernel::expressions::Scalar;
-use deltalake::arrow::array::{Array, AsArray, MapArray};
+use deltalake::arrow::array::{Array as _, AsArray, MapArray};
 use deltalake::kernel::DataType as DeltaType;
 use lakelet_core::metastore::{NULL_PARTITION, partition_name};
 use lakelet_core::scan::ValueFilter;
@@ -19,85 +20,117 @@ use crate::schema::TableSchema;
 #[derive(Debug)]
 pub(crate) struct Partitions {
     schema: Arc<TableSchema>,
-    list: Vec<Partition>,
-    by_text: HashMap<Vec<Option<String>>, usize>,
+    count: usize,
+    /// An array for each partition column, with a row for each partition.
+    texts: Vec<StringArray>,
+    values: Vec<ArrayRef>,
 }
 
-#[derive(Debug)]
-pub(crate) struct Partition {
-    /// As Hive spells it, such as `dt=2026-01-01/country=CN`.
-    pub(crate) name: String,
-    /// Each with its column's position in the table.
-    pub(crate) values: Vec<(usize, ScalarValue)>,
+/// Gives each distinct partition a place, while a log is replayed.
+pub(crate) struct PartitionsBuilder {
+    schema: Arc<TableSchema>,
+    texts: Vec<StringBuilder>,
+    places: HashMap<Box<[u8]>, usize>,
+    /// Kept to save an allocation for each file.
+    key: Vec<u8>,
 }
 
-impl Partitions {
+impl PartitionsBuilder {
     pub(crate) fn new(schema: Arc<TableSchema>) -> Self {
         Self {
+            texts: Vec::from_iter(
+                schema
+                    .partition_columns
+                    .iter()
+                    .map(|_| StringBuilder::new()),
+            ),
             schema,
-            list: Vec::new(),
-            by_text: HashMap::new(),
+            places: HashMap::default(),
+            key: Vec::new(),
         }
     }
 
     /// The place of the partition that a row of `partitionValues` names.
-    pub(crate) fn add(&mut self, maps: &MapArray, row: usize) -> Result<usize> {
-        let Self { schema, list, .. } = self;
-        let text = |column: &usize| lookup(maps, row, &schema.columns[*column].physical_name);
-        let texts: Vec<_> = schema.partition_columns.iter().map(text).collect();
-        if let Some(place) = self.by_text.get(&texts) {
-            return Ok(*place);
+    pub(crate) fn add(&mut self, maps: &MapArray, row: usize) -> usize {
+        /// It is in no UTF-8 text.
+        const SEPARATOR: u8 = 0xFF;
+
+        let text = |column: &usize| lookup(maps, row, &self.schema.columns[*column].physical_name);
+        let texts = self.schema.partition_columns.iter().map(text);
+        self.key.clear();
+        for text in texts.clone() {
+            self.key.extend(text.unwrap_or_default().as_bytes());
+            self.key.push(SEPARATOR);
         }
-        list.push(Partition::parse(schema, &texts)?);
-        self.by_text.insert(texts, list.len() - 1);
-        Ok(list.len() - 1)
+        if let Some(place) = self.places.get(self.key.as_slice()) {
+            return *place;
+        }
+        (self.texts.iter_mut().zip(texts)).for_each(|(column, text)| column.append_option(text));
+        let place = self.places.len();
+        self.places.insert(self.key.as_slice().into(), place);
+        place
     }
 
-    pub(crate) fn get(&self, place: usize) -> &Partition {
-        &self.list[place]
+    pub(crate) fn finish(mut self) -> Result<Partitions> {
+        let schema = self.schema;
+        let texts = Vec::from_iter(self.texts.iter_mut().map(StringBuilder::finish));
+        let values = (schema.partition_columns.iter().zip(&texts)).map(|(&column, texts)| {
+            let delta_type = &schema.columns[column].delta_type;
+            parse_column(texts, delta_type, schema.arrow.field(column))
+        });
+        Ok(Partitions {
+            count: self.places.len(),
+            values: values.collect::<Result<_>>()?,
+            texts,
+            schema,
+        })
+    }
+}
+
+impl Partitions {
+    /// Each with its column's position in the table.
+    pub(crate) fn values(&self, place: usize) -> Result<Vec<(usize, ScalarValue)>> {
+        (self.schema.partition_columns.iter().zip(&self.values))
+            .map(|(column, values)| Ok((*column, ScalarValue::try_from_array(values, place)?)))
+            .collect()
+    }
+
+    /// By place, and as Hive spells them, such as `dt=2026-01-01/country=CN`.
+    pub(crate) fn names(&self) -> Result<Vec<String>> {
+        let name = |place| {
+            let values = self.values(place)?;
+            let pairs = values
+                .iter()
+                .zip(&self.texts)
+                .map(|((column, value), texts)| {
+                    let text = texts.is_valid(place).then(|| texts.value(place));
+                    (
+                        self.schema.arrow.field(*column).name(),
+                        spelling(text, value),
+                    )
+                });
+            Ok(partition_name(pairs))
+        };
+        (0..self.count).map(name).collect()
     }
 
     /// For each partition, whether it passes.
     pub(crate) fn matching(&self, filter: &ValueFilter) -> Result<Vec<bool>> {
-        if filter.is_empty() || self.list.is_empty() {
-            return Ok(vec![true; self.list.len()]);
+        if filter.is_empty() || self.count == 0 {
+            return Ok(vec![true; self.count]);
         }
-        let columns = (0..self.schema.partition_columns.len()).map(|key| {
-            ScalarValue::iter_to_array(self.list.iter().map(|found| found.values[key].1.clone()))
-        });
-        filter.matches(self.list.len(), &columns.collect::<Result<Vec<_>, _>>()?)
+        filter.matches(self.count, &self.values)
     }
 
     pub(crate) fn memory_size(&self) -> usize {
-        // The name, the values and the key of `by_text` each hold about the same text.
-        let of_one = |found: &Partition| 3 * found.name.len() + 128 * (1 + found.values.len());
-        self.list.iter().map(of_one).sum()
-    }
-}
-
-impl Partition {
-    fn parse(schema: &TableSchema, texts: &[Option<String>]) -> Result<Self> {
-        let (mut names, mut values) = (Vec::new(), Vec::new());
-        for (&column, text) in schema.partition_columns.iter().zip(texts) {
-            let (field, text) = (schema.arrow.field(column), text.as_deref());
-            let delta_type = &schema.columns[column].delta_type;
-            let value = parse_value(text, delta_type, field.data_type()).ok_or_else(|| {
-                Error::corrupt(format!(
-                    "'{}' is no {delta_type} for partition column `{}`",
-                    text.unwrap_or_default(),
-                    field.name()
-                ))
-            })?;
-            names.push((field.name(), spelling(text, &value)));
-            values.push((column, value));
-        }
-        let name = partition_name(names);
-        Ok(Self { name, values })
+        (self.texts.iter().zip(&self.values))
+            .map(|(texts, values)| texts.get_array_memory_size() + values.get_array_memory_size())
+            .sum()
     }
 }
 
 /// The protocol takes an empty text for NULL, whatever the type.
-fn lookup(maps: &MapArray, row: usize, key: &str) -> Option<String> {
+fn lookup<'a>(maps: &'a MapArray, row: usize, key: &str) -> Option<&'a str> {
     let keys = maps.keys().as_string_opt::<i32>()?;
     let values = maps.values().as_string_opt::<i32>()?;
     let offsets = maps.value_offsets();
@@ -106,7 +139,41 @@ fn lookup(maps: &MapArray, row: usize, key: &str) -> Option<String> {
         entries.find(|entry| keys.value(*entry).to_lowercase() == key.to_lowercase())
     })?;
     let text = values.is_valid(entry).then(|| values.value(entry))?;
-    (!text.is_empty()).then(|| text.to_owned())
+    (!text.is_empty()).then_some(text)
+}
+
+fn parse_column(texts: &StringArray, delta_type: &DeltaType, field: &Field) -> Result<ArrayRef> {
+    if texts.is_empty() {
+        return Ok(new_empty_array(field.data_type()));
+    }
+    if let Some(values) = parse_at_once(texts, field.data_type()) {
+        return Ok(values);
+    }
+    let values = texts.iter().map(|text| {
+        parse_value(text, delta_type, field.data_type()).ok_or_else(|| {
+            let (text, name) = (text.unwrap_or_default(), field.name());
+            Error::corrupt(format!(
+                "the log is damaged: '{text}' is no {delta_type} for partition column `{name}`"
+            ))
+        })
+    });
+    Ok(ScalarValue::iter_to_array(
+        values.collect::<Result<Vec<_>>>()?,
+    )?)
+}
+
+/// What [`parse_value`] would give, far sooner, for the usual types and if no text is odd.
+fn parse_at_once(texts: &StringArray, to: &DataType) -> Option<ArrayRef> {
+    let to = match to {
+        DataType::Utf8 => &DataType::Utf8View,
+        to if to.is_integer() || *to == DataType::Date32 => to,
+        _ => return None,
+    };
+    let strict = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    cast_with_options(texts, to, &strict).ok()
 }
 
 /// Strings come as views, which is how plans hold them.
@@ -193,6 +260,23 @@ mod tests {
         fn any_text_is_a_value_or_refused(text in "[-+0-9.eE :TZé]{1,45}") {
             for value in [decimal(&text, 38, 2), timestamp(&text)].into_iter().flatten() {
                 prop_assert!(!value.is_null());
+            }
+        }
+
+        #[test]
+        fn a_column_parses_as_its_values_do(
+            text in "[-+ ]?[0-9]{1,4}(-[01][0-9]-[0-3][0-9])?|__HIVE_DEFAULT_PARTITION__",
+        ) {
+            for (delta_type, to) in [
+                (DeltaType::BYTE, DataType::Int8),
+                (DeltaType::DATE, DataType::Date32),
+                (DeltaType::STRING, DataType::Utf8),
+            ] {
+                let alone = parse_value(Some(&text), &delta_type, &to);
+                let texts = StringArray::from(vec![text.as_str()]);
+                let column = parse_column(&texts, &delta_type, &Field::new("p", to, true));
+                let first = column.ok().map(|it| ScalarValue::try_from_array(&it, 0).unwrap());
+                prop_assert_eq!(first, alone);
             }
         }
     }

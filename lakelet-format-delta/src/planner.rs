@@ -69,20 +69,21 @@ impl FilePlanner for DeltaPlanner {
             })
             .collect();
         let reader = FileType::Parquet.reader()?;
-        let planned = wanted.into_iter().map(|(index, file)| {
+        let locations = files.locate(wanted.iter().map(|(_, file)| *file))?;
+        let planned = (wanted.into_iter().zip(locations)).map(|((index, file), location)| {
             let (reader, mapping) = (Arc::clone(&reader), Arc::clone(&schema.mapping));
             let vector = file.deletion_vector.as_ref();
-            let mut planned = DataFile::new(file.location.clone(), file.size, reader, mapping);
+            let mut planned = DataFile::new(location, file.size, reader, mapping);
             planned.modified = file.modified;
-            planned.constants = files.partitions.get(file.partition).values.clone();
+            planned.constants = files.partitions.values(file.partition)?;
             planned.heeds_writer_marks = true;
             planned.rows = rows.get(index);
             planned.bounds = (statistics.iter())
                 .map(|(column, known)| (*column, known.bounds(index, vector.is_some())))
                 .collect();
             planned.deletes = vector.map(|vector| vector.deletes(storage, planned.identity()));
-            planned
+            Ok(planned)
         });
-        Ok(planned.collect())
+        planned.collect()
     }
 }

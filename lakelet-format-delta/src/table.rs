@@ -57,16 +57,15 @@ impl DeltaTable {
     async fn data_files(&self) -> Result<Arc<dyn TableProvider>> {
         let files = self.latest().await?.files(&self.log).await?;
         let (list, rows) = (files.list.iter(), files.statistics.rows());
-        let partition = |file: &File| {
-            Some(&files.partitions.get(file.partition).name).filter(|name| !name.is_empty())
-        };
+        let (locations, names) = (files.locate(list.clone())?, files.partitions.names()?);
+        let partition = |file: &File| Some(&names[file.partition]).filter(|name| !name.is_empty());
         let deleted = |file: &File| {
             let vector = file.deletion_vector.as_ref();
             Some(vector.map_or(0, |vector| vector.cardinality))
         };
         let partitions = StringArray::from_iter(list.clone().map(partition));
         metadata_tables::data_files(
-            (list.clone()).map(|file| (file.location.to_string(), file.size)),
+            (locations.iter().zip(list.clone())).map(|(at, file)| (at.to_string(), file.size)),
             vec![
                 ("partition", Arc::new(partitions)),
                 (
@@ -80,13 +79,9 @@ impl DeltaTable {
 
     async fn partitions(&self) -> Result<Arc<dyn TableProvider>> {
         let files = self.latest().await?.files(&self.log).await?;
+        let names = files.partitions.names()?;
         let sizes = (files.list.iter())
-            .map(|file| {
-                (
-                    files.partitions.get(file.partition).name.clone(),
-                    [file.size],
-                )
-            })
+            .map(|file| (names[file.partition].clone(), [file.size]))
             .filter(|(name, _)| !name.is_empty());
         metadata_tables::partitions(sizes)
     }

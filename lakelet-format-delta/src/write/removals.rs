@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::engine::{self, to_kernel};
 use crate::files::child;
 use crate::log::Log;
-use crate::partition::Partitions;
+use crate::partition::PartitionsBuilder;
 use crate::snapshot::Snapshot;
 
 /// The body of a `remove` action for each, without its time, in the order of their paths.
@@ -38,7 +38,7 @@ fn replay(table: &Snapshot, replaced: &Replaced, engine: &dyn Engine) -> DeltaRe
         .scan_builder()
         .without_row_transforms()
         .build()?;
-    let (mut partitions, mut removals) = (Partitions::new(Arc::clone(&table.schema)), Vec::new());
+    let mut removals = Vec::new();
     for batch in scan.scan_metadata(engine)? {
         let live = batch?
             .scan_files
@@ -48,9 +48,12 @@ fn replay(table: &Snapshot, replaced: &Replaced, engine: &dyn Engine) -> DeltaRe
         let values = child(&adds, "fileConstantValues")
             .and_then(|it| child::<MapArray>(it, "partitionValues"));
         let values = values.map_err(to_kernel)?;
-        for (row, add) in as_json(&live)?.into_iter().enumerate() {
-            let place = partitions.add(values, row).map_err(to_kernel)?;
-            let typed = Vec::from_iter(partitions.get(place).values.iter().map(|it| it.1.clone()));
+        let mut partitions = PartitionsBuilder::new(Arc::clone(&table.schema));
+        let places = Vec::from_iter((0..live.num_rows()).map(|row| partitions.add(values, row)));
+        let partitions = partitions.finish().map_err(to_kernel)?;
+        for (add, place) in as_json(&live)?.into_iter().zip(places) {
+            let columns = partitions.values(place).map_err(to_kernel)?;
+            let typed = Vec::from_iter(columns.into_iter().map(|(_, value)| value));
             if replaced.contains(&typed) {
                 removals.push(removal(add));
             }
