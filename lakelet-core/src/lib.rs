@@ -30,7 +30,7 @@ pub mod write;
 pub use inventory::submit as register;
 
 pub use self::config::Config;
-pub use self::error::{Context, Error, ErrorKind, Result};
+pub use self::error::{Context, Error, ErrorKind, Result, without_panic};
 pub use self::session::{Engine, Rows, Session};
 pub use self::sql::{Statements, split_statements};
 

@@ -1,11 +1,10 @@
 //! Turns the library's errors and panics into Lakelet's.
 
 use std::error::Error as StdError;
-use std::panic::AssertUnwindSafe;
 
-use futures::FutureExt;
+use futures::TryFutureExt;
 use lakelet_core::storage::Location;
-use lakelet_core::{Error, ErrorKind, Result};
+use lakelet_core::{Error, ErrorKind, Result, without_panic};
 
 pub(crate) fn from_library(error: paimon::Error) -> Error {
     describe(&error)
@@ -42,10 +41,7 @@ fn of_cause(cause: &(dyn StdError + 'static), message: &str) -> Error {
 
 /// Runs a call into the library, whose decoders can panic on damaged files.
 pub(crate) async fn guarded<T>(call: impl Future<Output = paimon::Result<T>>) -> Result<T> {
-    match AssertUnwindSafe(call).catch_unwind().await {
-        Ok(result) => result.map_err(from_library),
-        Err(panic) => Err(Error::from_panic(&*panic)),
-    }
+    without_panic(call.map_err(from_library)).await
 }
 
 /// What an error about a file starts with.

@@ -4,16 +4,15 @@
 //! The work is done in tasks of its own. So it stops on time even if its client has stopped reading,
 //! and it cleans up after a client that has gone.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use lakelet_core::hosting::{self, Description, Inserted, ServerConfig};
-use lakelet_core::{Error, Rows, Session};
+use lakelet_core::{Error, Rows, Session, without_panic};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -205,8 +204,7 @@ impl Queries {
             let arrival = Instant::now();
             slot = Some(self.slot().await?);
             query.queued += arrival.elapsed();
-            let outcome = AssertUnwindSafe(work).catch_unwind().await;
-            (outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))).map_err(status_of)
+            without_panic(work).await.map_err(status_of)
         };
         let outcome = tokio::select! {
             biased;

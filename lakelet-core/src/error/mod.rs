@@ -4,9 +4,18 @@ mod conversions;
 
 use std::fmt;
 use std::ops::Range;
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
 
 /// A result whose error is Lakelet's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Makes an error of a panic in `work`. Other people's decoders can panic on damaged files.
+pub async fn without_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = AssertUnwindSafe(work).catch_unwind().await;
+    outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
+}
 
 /// What went wrong, for callers to match on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-pub use crate::sql::keywords;
-use crate::sql::{Kind, Lexer, columns_of, is_keyword};
+use crate::sql::{Kind, Lexer, columns_of};
+pub use crate::sql::{is_keyword, keywords};
 use crate::{Result, Session};
 
 /// What a token looks like.

@@ -16,8 +16,7 @@ use crate::optimizer::Spreading;
 pub use crate::session::{HealthCheck, Progress, check_health};
 pub use crate::sql::{MAX_STATEMENT_BYTES, check_syntax, without_values};
 use crate::sql::{Statement, located};
-use crate::write::without_panic;
-use crate::{Config, Engine, Result, Rows, Session};
+use crate::{Config, Engine, Result, Rows, Session, without_panic};
 
 /// The `[server]` section.
 pub fn server_config(config: &Config) -> &ServerConfig {

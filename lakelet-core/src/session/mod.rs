@@ -21,10 +21,9 @@ pub use self::health::{HealthCheck, check_health};
 pub use self::progress::Progress;
 pub use self::rows::Rows;
 pub(crate) use self::scope::Scope;
-use crate::Result;
 use crate::catalog::providers;
 use crate::sql::{self, Statement};
-use crate::write::without_panic;
+use crate::{Result, without_panic};
 
 /// One user's attached catalogs, current schema and settings. Clones share them.
 #[derive(Clone, Debug)]

@@ -17,7 +17,8 @@ pub fn keywords() -> impl Iterator<Item = &'static str> {
     KEYWORDS.split(' ')
 }
 
-pub(crate) fn is_keyword(word: &str) -> bool {
+/// In any case.
+pub fn is_keyword(word: &str) -> bool {
     keywords().any(|keyword| keyword.eq_ignore_ascii_case(word))
 }
 

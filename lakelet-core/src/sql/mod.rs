@@ -25,8 +25,7 @@ mod table;
 mod view;
 
 use self::cursor::Cursor;
-pub(crate) use self::keywords::is_keyword;
-pub use self::keywords::keywords;
+pub use self::keywords::{is_keyword, keywords};
 pub(crate) use self::lexer::{Kind, Lexer};
 pub use self::lexer::{Statements, split_statements};
 pub(crate) use self::places::located;

@@ -19,10 +19,9 @@ use parking_lot::Mutex;
 use super::draft::CONCURRENT_UPLOADS;
 use super::encoding::{FinishedFile, GrowingFile};
 use super::spill::{Piece, Spill};
-use super::transaction::without_panic;
 use super::{Destination, Draft, FileLayout, WrittenFile};
 use crate::scan::BatchStream;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, without_panic};
 
 const MAX_PARTITIONS: usize = 100_000;
 const ROW_GROUP_ROWS: usize = 1 << 20;

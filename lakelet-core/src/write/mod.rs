@@ -35,7 +35,7 @@ pub use self::insertion::Insertion;
 pub use self::mode::{Replaced, WriteMode};
 pub use self::parquet::ParquetOptions;
 pub use self::spelling::{spell, spell_partition_value};
-pub(crate) use self::transaction::{transact, without_panic};
+pub(crate) use self::transaction::transact;
 use crate::Result;
 use crate::scan::ColumnBounds;
 use crate::storage::Location;

@@ -1,14 +1,12 @@
 //! Runs a write so that it ends whole or not at all, even if its statement is cancelled.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use futures::FutureExt;
 use tokio::sync::oneshot;
 
 use super::{Commit, Draft};
 use crate::session::Scope;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, without_panic};
 
 /// Runs `stage` and then its commit, in a task of their own.
 ///
@@ -55,9 +53,4 @@ where
             .with_help("no file was deleted; look at the table before running the statement again"),
         _ => error,
     })
-}
-
-pub(crate) async fn without_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let outcome = AssertUnwindSafe(work).catch_unwind().await;
-    outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
 }

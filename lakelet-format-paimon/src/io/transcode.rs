@@ -1,17 +1,15 @@
 //! Rewrites an ORC or Parquet manifest (see the option `manifest.format`) as Avro.
 
-use std::panic::AssertUnwindSafe;
-
 use apache_avro::types::Value;
 use apache_avro::{Schema, Writer};
 use bytes::Bytes;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Fields, Int32Type, Int64Type, TimeUnit};
-use futures::{FutureExt, TryStreamExt};
+use futures::TryStreamExt;
 use lakelet_core::scan::{FileType, ReadRequest};
 use lakelet_core::storage::{Location, Storage};
-use lakelet_core::{Error, Result};
+use lakelet_core::{Error, Result, without_panic};
 use serde_json::json;
 
 pub(super) async fn to_avro(
@@ -28,8 +26,7 @@ pub(super) async fn to_avro(
         let batches: Vec<_> = opened.read(request).await?.try_collect().await?;
         encode(&fields, batches)
     };
-    let outcome = AssertUnwindSafe(transcode).catch_unwind().await;
-    outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
+    without_panic(transcode).await
 }
 
 fn encode(fields: &Fields, batches: Vec<RecordBatch>) -> Result<Bytes> {

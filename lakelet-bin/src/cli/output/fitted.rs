@@ -171,14 +171,7 @@ fn type_name(field: &Field) -> String {
 
 fn rows_of(batch: &RecordBatch) -> Result<Vec<Row>> {
     let columns = values::columns(batch)?;
-    let cell = |column: &values::Values, row| {
-        if column.is_null(row) {
-            return Ok(None);
-        }
-        let mut text = String::new();
-        column.write_text(row, &mut text)?;
-        Ok(Some(escape(text, false)))
-    };
+    let cell = |column: &values::Values, row| Ok(column.text(row)?.map(|it| escape(it, false)));
     let row = |row| columns.iter().map(|column| cell(column, row)).collect();
     (0..batch.num_rows()).map(row).collect()
 }

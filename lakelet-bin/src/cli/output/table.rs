@@ -106,11 +106,7 @@ impl Encoder for Table {
         let mut out = String::new();
         for row in 0..batch.num_rows() {
             let cell = |column: &values::Values| {
-                if column.is_null(row) {
-                    return Ok("NULL".into());
-                }
-                let mut text = String::new();
-                column.write_text(row, &mut text)?;
+                let text = column.text(row)?.unwrap_or_else(|| "NULL".into());
                 Ok(escape(text, self.is_markdown))
             };
             let cells = columns.iter().map(cell).collect::<Result<Vec<_>>>()?;

@@ -55,6 +55,16 @@ impl<'a> Values<'a> {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
+    /// `None` is NULL.
+    pub(super) fn text(&self, row: usize) -> Result<Option<String>> {
+        if self.is_null(row) {
+            return Ok(None);
+        }
+        let mut text = String::new();
+        self.write_text(row, &mut text)?;
+        Ok(Some(text))
+    }
+
     /// Appends a value that is not NULL, with no quotes around it.
     pub(super) fn write_text(&self, row: usize, out: &mut String) -> Result<()> {
         match &self.shape {

@@ -182,7 +182,7 @@ fn tables_in(statement: &[Token]) -> Vec<(Vec<String>, Option<String>)> {
 fn quoted_if_needed(name: String) -> String {
     let is_plain = name.chars().all(|c| c.is_alphanumeric() || c == '_')
         && !name.starts_with(|c: char| c.is_ascii_digit())
-        && !editing::keywords().any(|keyword| keyword.eq_ignore_ascii_case(&name));
+        && !editing::is_keyword(&name);
     match is_plain {
         true => name,
         false => format!("\"{}\"", name.replace('"', "\"\"")),

@@ -7,9 +7,10 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr, cast};
 use datafusion::optimizer::AnalyzerRule;
+
+use super::rewriting::keeping_names;
 
 #[derive(Debug)]
 pub(super) struct KeepListsApart;
@@ -18,14 +19,7 @@ impl AnalyzerRule for KeepListsApart {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let rewritten = plan.transform_up_with_subqueries(|step| {
             let is_condition = matches!(step, LogicalPlan::Filter(_) | LogicalPlan::Join(_));
-            let names = NamePreserver::new(&step);
-            step.map_expressions(|expr| {
-                if !expr.exists(|it| Ok(may_become_list(it)))? {
-                    return Ok(Transformed::no(expr));
-                }
-                let name = names.save(&expr);
-                Ok(guarded(expr, is_condition)?.update_data(|it| name.restore(it)))
-            })
+            keeping_names(step, may_become_list, |expr| guarded(expr, is_condition))
         });
         Ok(rewritten?.data)
     }

@@ -20,64 +20,101 @@ const INFIX_WORDS: [Keyword; 18] = {
 };
 
 pub(in crate::sql) fn check_length(tokens: &[TokenWithSpan]) -> Result<()> {
-    // For each open bracket, what held outside it.
-    let mut outer: Vec<(usize, bool)> = Vec::new();
-    let (mut chain, mut is_in_from, mut relations) = (0, false, 0);
-    // Past its own limit the parser takes NOT and CASE for names, and it has none for EXPLAIN.
-    let (mut negations, mut openings) = (0, 0_usize);
-    let mut previous = Keyword::NoKeyword;
+    let mut tally = Tally::default();
     for token in tokens {
-        let leading_in = outer.last().map_or(0, |(chain, _)| *chain);
-        match &token.token {
+        tally.note(&token.token);
+        tally.check()?;
+    }
+    Ok(())
+}
+
+/// What holds inside one pair of brackets.
+#[derive(Clone, Copy, Default)]
+struct Level {
+    /// The operators of the expression so far, with those that lead into the brackets.
+    chain: usize,
+    is_in_from: bool,
+}
+
+#[derive(Default)]
+struct Tally {
+    level: Level,
+    outer: Vec<Level>,
+    relations: usize,
+    /// NOTs in a row. Past its own limit, the parser takes NOT and CASE for names.
+    negations: usize,
+    /// CASEs that have not ended, and EXPLAINs, for which the parser has no limit.
+    openings: usize,
+    previous: Option<Keyword>,
+}
+
+impl Tally {
+    fn note(&mut self, token: &Token) {
+        match token {
             Token::LParen | Token::LBracket | Token::LBrace => {
-                outer.push((chain, std::mem::take(&mut is_in_from)));
+                self.outer.push(self.level);
+                self.level.is_in_from = false;
             }
             Token::RParen | Token::RBrace | Token::RBracket => {
-                (chain, is_in_from) = outer.pop().unwrap_or_default();
-                chain += usize::from(token.token == Token::RBracket);
+                self.level = self.outer.pop().unwrap_or_default();
+                self.level.chain += usize::from(*token == Token::RBracket);
             }
-            Token::Comma => (chain, relations) = (leading_in, relations + usize::from(is_in_from)),
-            Token::Word(word) => match word.keyword {
-                Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT | Keyword::JOIN => {
-                    relations += 1
-                }
-                Keyword::WHEN => chain = leading_in,
-                Keyword::SELECT => (chain, is_in_from) = (leading_in, false),
-                Keyword::FROM => is_in_from = previous != Keyword::DISTINCT,
-                Keyword::BY | Keyword::VALUES | Keyword::WHERE => is_in_from = false,
-                keyword if INFIX_WORDS.contains(&keyword) => chain += 1,
-                _ => {}
-            },
+            Token::Comma => {
+                self.start_expression();
+                self.relations += usize::from(self.level.is_in_from);
+            }
+            Token::Word(word) => self.note_word(word.keyword),
             Token::Whitespace(_)
             | Token::Number(..)
             | Token::SingleQuotedString(_)
             | Token::Period => {}
-            _ => chain += 1,
+            _ => self.level.chain += 1,
         }
-        if let Token::Word(word) = &token.token {
-            previous = word.keyword;
-            negations = if previous == Keyword::NOT {
-                negations + 1
-            } else {
-                0
-            };
-            openings += usize::from(matches!(previous, Keyword::CASE | Keyword::EXPLAIN));
-            openings = openings.saturating_sub(usize::from(previous == Keyword::END));
+    }
+
+    fn note_word(&mut self, keyword: Keyword) {
+        use Keyword::*;
+        match keyword {
+            UNION | EXCEPT | INTERSECT | JOIN => self.relations += 1,
+            WHEN => self.start_expression(),
+            SELECT => {
+                self.start_expression();
+                self.level.is_in_from = false;
+            }
+            FROM => self.level.is_in_from = self.previous != Some(DISTINCT),
+            BY | VALUES | WHERE => self.level.is_in_from = false,
+            CASE | EXPLAIN => self.openings += 1,
+            END => self.openings = self.openings.saturating_sub(1),
+            _ if INFIX_WORDS.contains(&keyword) => self.level.chain += 1,
+            _ => {}
         }
-        if outer.len() + negations + openings > MAX_NESTING {
+        self.negations = if keyword == NOT {
+            self.negations + 1
+        } else {
+            0
+        };
+        self.previous = Some(keyword);
+    }
+
+    fn start_expression(&mut self) {
+        self.level.chain = self.outer.last().map_or(0, |outer| outer.chain);
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.outer.len() + self.negations + self.openings > MAX_NESTING {
             return Err(ParserError::RecursionLimitExceeded.into());
         }
-        if chain > MAX_CHAINED_OPERATORS {
+        if self.level.chain > MAX_CHAINED_OPERATORS {
             let message =
                 format!("an expression chains more than {MAX_CHAINED_OPERATORS} operators");
             return Err(Error::new(ErrorKind::LimitExceeded, message)
                 .with_help("use IN for a long list of values"));
         }
-        if relations > MAX_UNIONS_AND_JOINS {
+        if self.relations > MAX_UNIONS_AND_JOINS {
             let message =
                 format!("the query has more than {MAX_UNIONS_AND_JOINS} unions and joins");
             return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
+        Ok(())
     }
-    Ok(())
 }

@@ -13,10 +13,11 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, Union, cast};
 use datafusion::optimizer::AnalyzerRule;
+
+use super::rewriting::keeping_names;
 
 /// Functions whose arguments take one common type.
 const UNIFYING_FUNCTIONS: [&str; 8] = [
@@ -77,13 +78,9 @@ fn rewrite_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             )));
         }
     }
-    let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-    plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr
-            .transform_up(|expr| rewrite_expr(expr, &schema))?
-            .update_data(|expr| name.restore(expr)))
-    })
+    let schema = merge_schema(&plan.inputs());
+    let rewrite = |expr: Expr| expr.transform_up(|it| rewrite_expr(it, &schema));
+    keeping_names(plan, |_| true, rewrite)
 }
 
 fn rewrite_expr(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {

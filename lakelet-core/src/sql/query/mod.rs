@@ -10,6 +10,7 @@ mod mixed_numbers;
 mod names;
 mod padding;
 mod parameters;
+mod rewriting;
 mod spark_functions;
 mod struct_fields;
 mod tables;

@@ -8,11 +8,11 @@ use datafusion::config::ConfigOptions;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::functions::string::expr_fn::rtrim;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::lineage::lineage;
+use super::rewriting::keeping_names;
 use crate::scan::SharedScan;
 
 #[derive(Debug)]
@@ -31,13 +31,9 @@ impl AnalyzerRule for IgnorePadding {
             if !reads_padded {
                 return Ok(Transformed::no(plan));
             }
-            let (padded, names) = (padded_inputs(&plan), NamePreserver::new(&plan));
-            plan.map_expressions(|expr| {
-                let name = names.save(&expr);
-                Ok(expr
-                    .transform_up(|expr| Ok(trim_operands(expr, &padded)))?
-                    .update_data(|expr| name.restore(expr)))
-            })
+            let padded = padded_inputs(&plan);
+            let trim = |expr: Expr| expr.transform_up(|it| Ok(trim_operands(it, &padded)));
+            keeping_names(plan, |_| true, trim)
         });
         Ok(rewritten?.data)
     }

@@ -6,9 +6,10 @@ use datafusion::common::not_impl_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
 use datafusion::optimizer::AnalyzerRule;
+
+use super::rewriting::keeping_names;
 
 #[derive(Debug)]
 pub(super) struct TotalsHaveOneRow;
@@ -16,16 +17,8 @@ pub(super) struct TotalsHaveOneRow;
 impl AnalyzerRule for TotalsHaveOneRow {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let rewritten = plan.transform_up_with_subqueries(|step| {
-            let names = NamePreserver::new(&step);
-            step.map_expressions(|expr| {
-                if !expr.exists(|it| Ok(matches!(it, Expr::Exists(_) | Expr::InSubquery(_))))? {
-                    return Ok(Transformed::no(expr));
-                }
-                let name = names.save(&expr);
-                Ok(expr
-                    .transform_up(mended)?
-                    .update_data(|it| name.restore(it)))
-            })
+            let is_test = |it: &Expr| matches!(it, Expr::Exists(_) | Expr::InSubquery(_));
+            keeping_names(step, is_test, |expr| expr.transform_up(mended))
         });
         Ok(rewritten?.data)
     }
