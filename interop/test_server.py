@@ -94,14 +94,12 @@ def test_ten_million_rows_are_streamed(server, client):
     assert server.resident_bytes(peak=True) - before < 100 * 2**20
 
 
-def test_the_example_in_the_docs(server, lakelet_hms, capsys, monkeypatch):
-    lakelet_hms.query(
-        "CREATE SCHEMA sales",
-        "CREATE TABLE sales.orders AS SELECT 'FR' AS country, 7 AS amount, '2026-01-01' AS dt",
-    )
+def test_the_example_in_the_docs(server, lakelet_hms, schema, capsys, monkeypatch):
+    lakelet_hms.query("CREATE TABLE sold AS SELECT 'FR' AS country, 7 AS amount, '2026-01-01' dt")
     page = (Path(__file__).parent.parent / "docs/server.md").read_text()
     (example,) = re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL)
     monkeypatch.setenv("LAKELET_PASSWORD", PASSWORD)
     monkeypatch.chdir(server.tls.authority.parent)
+    example = example.replace("sales.orders", f"{schema}.sold")
     exec(example.replace("lakelet.example.com:32010", server.address))
     assert capsys.readouterr().out == "[('FR', 7)]\n"
