@@ -98,7 +98,8 @@ const PLAIN_TABLE_TYPES: [&str; 8] = [
     "json",
     "text",
 ];
-const HIVE_FORMATS: [&str; 11] = [
+const HIVE_FORMATS: [&str; 12] = [
+    "hive",
     "parquet",
     "parquetfile",
     "text",

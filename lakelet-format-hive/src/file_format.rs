@@ -34,7 +34,7 @@ impl FileFormat {
     /// By the word after STORED AS, the `format` option, or Spark's provider.
     pub(crate) fn named(name: &str) -> Option<Self> {
         Some(match name.to_lowercase().as_str() {
-            "parquet" | "parquetfile" => Self::Parquet,
+            "parquet" | "parquetfile" | "hive" => Self::Parquet,
             "text" | "textfile" => Self::Text,
             "orc" | "orcfile" => Self::Orc,
             "avro" | "avrofile" => Self::Avro,

@@ -74,6 +74,10 @@ impl TableFormat for HiveFormat {
         register::is_hive(definition)
     }
 
+    fn variants(&self) -> &'static [&'static str] {
+        &["parquet", "text", "csv", "json", "avro", "orc"]
+    }
+
     fn registers(&self, definition: &TableDefinition) -> bool {
         definition.says_external
     }

@@ -58,10 +58,11 @@ pub(crate) fn of_definition(definition: &TableDefinition) -> Result<&'static For
 }
 
 fn available() -> String {
-    let names: Vec<_> = plugin::formats()
-        .into_iter()
-        .map(FormatPlugin::name)
-        .collect();
+    let describe = |plugin: &FormatPlugin| match plugin.format.variants() {
+        [] => plugin.name().to_owned(),
+        variants => format!("{} ({})", plugin.name(), variants.join(", ")),
+    };
+    let names = Vec::from_iter(plugin::formats().into_iter().map(describe));
     format!("the table formats in this build are: {}", names.join(", "))
 }
 

@@ -43,6 +43,11 @@ pub trait TableFormat: Debug + Send + Sync {
         false
     }
 
+    /// What else than its name `format` may say, for the help on a mistyped one.
+    fn variants(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Whether a statement without a query describes a table that exists, rather than a new one.
     fn registers(&self, definition: &TableDefinition) -> bool {
         definition.columns.is_empty()

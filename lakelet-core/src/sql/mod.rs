@@ -41,7 +41,7 @@ use crate::{Error, ErrorKind, Result, Rows, Session};
 pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
 
 /// First words of statements that other engines run and Lakelet does not.
-const REFUSED: [&str; 21] = [
+const REFUSED: [&str; 17] = [
     "add",
     "analyze",
     "begin",
@@ -51,18 +51,14 @@ const REFUSED: [&str; 21] = [
     "comment",
     "commit",
     "deallocate",
-    "delete",
     "execute",
     "grant",
-    "merge",
     "optimize",
     "prepare",
     "refresh",
     "revoke",
     "rollback",
     "start",
-    "truncate",
-    "update",
 ];
 
 #[derive(Debug)]
@@ -134,6 +130,11 @@ impl Statement {
             ("create", "or") => return Err(refusal("CREATE OR REPLACE")),
             ("create" | "drop" | "alter", _) => {
                 return Err(refusal(&format!("{first} {second}").to_uppercase()));
+            }
+            ("update" | "delete" | "merge" | "truncate", _) => {
+                return Err(refusal(&first.to_uppercase()).with_help(
+                    "INSERT OVERWRITE replaces a table or its partitions with a query's rows",
+                ));
             }
             (first, _) if REFUSED.contains(&first) => return Err(refusal(&first.to_uppercase())),
             ("copy", _) => Self::Copy(cursor.parse_rest(copy::CopyTo::parse)?),

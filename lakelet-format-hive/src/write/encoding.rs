@@ -37,7 +37,8 @@ pub(super) fn of(layout: &Layout, table: &Schema, storage: &StorageDescriptor) -
                 &avro_schema::of_columns(&fields, provider.is_some())?,
             ),
         },
-        (FileFormat::Orc, _) => Err(Error::unsupported("ORC files cannot be written")),
+        (FileFormat::Orc, _) => Err(Error::unsupported("ORC files cannot be written")
+            .with_help("write to a table in another format, such as Parquet")),
         (_, Some(provider)) => Err(Error::unsupported(format!(
             "a table that Spark made with USING {provider} cannot be written"
         ))),
