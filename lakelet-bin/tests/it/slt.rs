@@ -55,7 +55,10 @@ async fn through_a_server_with_two_workers() {
     let workers = Process::two_workers();
     let settings = format!("{TINY_PIECES}; SET datafusion.execution.target_partitions = 2");
     run_files(&settings, async || on_cluster(Lake::new(), &workers).await).await;
-    assert!(workers.iter().all(|it| it.metric("read_bytes_total") > 0));
+    // A few chosen files may read no table.
+    if std::env::var_os("SLT").is_none() {
+        assert!(workers.iter().all(|it| it.metric("read_bytes_total") > 0));
+    }
 }
 
 async fn run_files(settings: &str, new_lake: impl AsyncFn() -> Lake) {
