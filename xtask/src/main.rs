@@ -31,6 +31,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         pytest_args: Vec<OsString>,
     },
+    /// Install what those tests need, ahead of their first run
+    Install,
     /// Keep a Hive Metastore running until Ctrl-C
     Services {
         /// Run Trino on it too
@@ -75,6 +77,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Interop { pytest_args } => interop(&pytest_args),
+        Task::Install => Peers::install(Peer::ALL).map(drop),
         Task::Services { trino } => services(trino),
         Task::Fixtures {
             format,
