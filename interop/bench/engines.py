@@ -5,7 +5,7 @@ import pickle
 import re
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from peers import installed
 from peers.duckdb import connect_duckdb, extension_file
 from peers.lakelet import Lakelet, parse_rows
 from peers.minio import KEY_ID, SECRET
+from peers.process import Command
 from peers.rows import Row
 from peers.trino import Trino
 
@@ -75,16 +76,16 @@ def duckdb(
                 ENDPOINT '127.0.0.1:{s3_port}', URL_STYLE 'path', USE_SSL false)"""
         )
     files = [str(extension_file(name)) for name in extensions]
-
-    def run(queries: Sequence[str]) -> list[Result]:
-        job = {"database": str(database), "extensions": files, "setup": setup, "queries": queries}
-        script = Path(__file__).with_name("duckdb_process.py")
-        done = measured.run([python, "-P", script], None, json.dumps(job))
-        timed = pickle.loads(done.stdout)
-        return [Result(seconds, rows, done.peak_bytes, done.seconds) for seconds, rows in timed]
-
+    job = {"database": str(database), "extensions": files, "setup": setup}
+    run = partial(_run_script, python, "duckdb_process.py", job)
     run([f"CREATE VIEW {table.name} AS FROM {_duckdb_scan(table)}" for table in tables])
     return run
+
+
+def plain_scan(tables: Sequence[Table]) -> Engine:
+    """Stock DataFusion on the files of Hive tables on disk, with no catalog."""
+    job = {"folders": {table.name: str(table.folder) for table in tables}}
+    return partial(_run_script, Path(sys.executable), "datafusion_process.py", job)
 
 
 def trino(server: Trino, tables: Sequence[Table]) -> Engine:
@@ -105,6 +106,15 @@ def trino(server: Trino, tables: Sequence[Table]) -> Engine:
 
 def literal(text: object) -> str:
     return "'{}'".format(str(text).replace("'", "''"))
+
+
+def _run_script(
+    python: Path, script: str, job: Mapping[str, object], queries: Sequence[str]
+) -> list[Result]:
+    command: Command = [python, "-P", Path(__file__).with_name(script)]
+    done = measured.run(command, None, json.dumps({**job, "queries": queries}))
+    timed = pickle.loads(done.stdout)
+    return [Result(seconds, rows, done.peak_bytes, done.seconds) for seconds, rows in timed]
 
 
 def _registration(table: Table) -> str:

@@ -58,9 +58,7 @@ def main() -> None:
                 times = race.run(each)
             print_row([table_format, store, version, *summary(times)])
             details |= {f"{name}, {table_format}, {store}": times[name] for name in times}
-    for name, times_of_one in details.items():
-        if name.startswith("Trino"):
-            print(f"\nTrino's repeated runs take {sum(times_of_one.repeated.values()):.1f} s.")
+    print_references(details)
     if options.details:
         print_details(details)
 
@@ -89,6 +87,8 @@ def contenders(
         is_hive = tables[0].format == "hive"
         if options.as_hive and store == "disk" and not is_hive:
             each["As Hive"] = lakelet("as-hive", [it.as_hive() for it in tables])
+        if options.suite == "tpch" and store == "disk" and is_hive:
+            each["Plain DataFusion"] = engines.plain_scan(tables)
         if options.trino and store == "disk" and is_hive:
             metastore = stack.enter_context(start_metastore(scratch / "metastore"))
             trino = stack.enter_context(start_trino(scratch / "trino", metastore))
@@ -110,6 +110,15 @@ def summary(times: Mapping[str, Times]) -> list[str]:
         f"{sum(ours.repeated.values()) / as_hive:.2f}" if as_hive else "",
         f"{ours.peak_bytes / 2**30:.2f} / {theirs.peak_bytes / 2**30:.2f}",
     ]
+
+
+def print_references(details: Mapping[str, Times]) -> None:
+    """Of the engines that read only the Hive tables on disk."""
+    for name in ["Plain DataFusion", "Trino"]:
+        if times := details.get(f"{name}, hive, disk"):
+            theirs = sum(times.repeated.values())
+            ratio = sum(details["Lakelet, hive, disk"].repeated.values()) / theirs
+            print(f"\n{name} repeats in {theirs:.2f} s. Lakelet takes {ratio:.2f} times that.")
 
 
 def print_details(details: Mapping[str, Times]) -> None:
