@@ -36,7 +36,7 @@ class Metastore:
 
 @contextmanager
 def start_metastore(folder: Path, *, framed: bool = False) -> Iterator[Metastore]:
-    """Runs an empty metastore, with its database and its warehouse in `folder`.
+    """Runs a metastore, with its database and its warehouse in `folder`. They outlive it.
 
     The other peers, and `Metastore.client`, cannot talk to a framed one.
     """
@@ -44,8 +44,8 @@ def start_metastore(folder: Path, *, framed: bool = False) -> Iterator[Metastore
     metastore.warehouse.mkdir(parents=True, exist_ok=True)
 
     # Hive finds its settings on the class path, so they share a folder with our classes.
-    classes = folder / "classes"
-    _write_settings(classes, folder / "derby", metastore.warehouse, framed)
+    classes, database = folder / "classes", folder / "derby"
+    _write_settings(classes, database, metastore.warehouse, framed)
     jars = installed.spark_jars()
     sources = sorted((Path(__file__).parent / "java").glob("*.java"))
     process.run(["javac", "-proc:none", "-cp", jars, "-d", classes, *sources], folder)
@@ -54,6 +54,7 @@ def start_metastore(folder: Path, *, framed: bool = False) -> Iterator[Metastore
     # Unless it is given this, Hive sets up a logger whose jar Spark leaves out.
     java += [f"-Dlog4j.configurationFile={classes}/log4j2.properties"]
     java += ["-Dderby.system.durability=test", "-cp", f"{classes}:{jars}"]
+    java += [f"-Ddatabase.exists={database.exists()}"]
     command = [*java, "Metastore", "-p", str(metastore.port)]
     is_ready = partial(process.is_listening, metastore.port)
     with process.serve("the Hive Metastore", command, folder, is_ready):

@@ -5,7 +5,9 @@ import org.apache.hadoop.hive.metastore.txn.TxnDbUtil;
 /** Creates the lock tables, which the metastore does not do itself, then runs the stock server. */
 public class Metastore {
   public static void main(String[] args) throws Throwable {
-    TxnDbUtil.prepDb(new HiveConf());
+    if (!Boolean.getBoolean("database.exists")) {
+      TxnDbUtil.prepDb(new HiveConf());
+    }
     HiveMetaStore.main(args);
   }
 }
