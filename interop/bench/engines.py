@@ -97,6 +97,8 @@ def trino(server: Trino, tables: Sequence[Table]) -> Engine:
         )
 
     def timed(query: str) -> Result:
+        # DuckDB's text of TPC-H 15 groups by an alias, which Trino does not allow.
+        query = re.sub(r"GROUP BY\s+supplier_no", "GROUP BY l_suppkey", query)
         start = time.perf_counter()
         rows = server.query("USE hive.default", query)
         return Result(time.perf_counter() - start, rows)

@@ -22,6 +22,8 @@ def write_tables(folder: Path, metastore: Metastore, lakelet: Lakelet) -> None:
     """Makes `hive`, `iceberg` and `delta` in the metastore. Delta's log lies beside the files."""
     data = folder / "delta"
     delta = DeltaTable.create(data, SCHEMA, partition_by=["p"])
+    # While it is empty: the metastore lists every file of a table that it is given.
+    lakelet.query(f"CREATE EXTERNAL TABLE delta WITH (format = 'delta', location = '{data}')")
     stored = pa.schema([SCHEMA.field("id").with_metadata({"PARQUET:field_id": "1"})])
     file = io.BytesIO()
     pq.write_table(pa.table([list(range(ROWS_PER_FILE))], schema=stored), file)
@@ -50,7 +52,6 @@ def write_tables(folder: Path, metastore: Metastore, lakelet: Lakelet) -> None:
                 )
 
     lakelet.query(
-        f"CREATE EXTERNAL TABLE delta WITH (format = 'delta', location = '{data}')",
         f"""CREATE EXTERNAL TABLE hive (id BIGINT) PARTITIONED BY (p INT)
             STORED AS PARQUET LOCATION '{data}'""",
         "MSCK REPAIR TABLE hive",

@@ -87,7 +87,7 @@ def contenders(
         is_hive = tables[0].format == "hive"
         if options.as_hive and store == "disk" and not is_hive:
             each["As Hive"] = lakelet("as-hive", [it.as_hive() for it in tables])
-        if options.suite == "tpch" and store == "disk" and is_hive:
+        if options.suite == "tpch" and float(options.scale) <= 1 and store == "disk" and is_hive:
             each["Plain DataFusion"] = engines.plain_scan(tables)
         if options.trino and store == "disk" and is_hive:
             metastore = stack.enter_context(start_metastore(scratch / "metastore"))
