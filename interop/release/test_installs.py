@@ -24,19 +24,20 @@ def from_archive(folder):
 
 
 def from_git(folder):
-    install = ["cargo", "install", "--debug", "--locked", "--root", folder]
-    run(*install, "--git", ROOT.as_uri(), "lakelet", folder=folder)
+    # With CARGO_TARGET_DIR set, it finds the dependencies that were built for the archive.
+    source = ["--git", ROOT.resolve().as_uri(), "lakelet"]
+    run("cargo", "install", "--locked", "--root", folder, *source, folder=folder)
     return folder / "bin/lakelet"
 
 
 @pytest.mark.parametrize("install", [from_archive, from_git])
-def test_the_demo_and_a_metastore(install, lakelet_hms, spark, schema, tmp_path):
-    lakelet = replace(lakelet_hms, binary=install(tmp_path))
-    demo = subprocess.check_output([lakelet.binary, "demo"], env=lakelet.environment(), cwd="/")
+def test_the_demo_and_a_metastore(install, lakelet, lakelet_hms, spark, schema, tmp_path):
+    binary = install(tmp_path)
+    demo = subprocess.check_output([binary, "demo"], env=lakelet.environment(), cwd="/")
     assert b"Norway" in demo
     table = f"{schema}.{install.__name__}"
     spark.query(f"CREATE TABLE {table} STORED AS PARQUET AS SELECT 7 AS id")
-    assert lakelet.query(f"SELECT * FROM {table}") == [(7,)]
+    assert replace(lakelet_hms, binary=binary).query(f"SELECT * FROM {table}") == [(7,)]
 
 
 def test_a_new_crate_with_two_features(lakelet_hms, metastore, schema, tmp_path):
