@@ -1,4 +1,4 @@
-//! Makes the archive that users download, and says what its size is made of.
+//! Makes the archive that users download.
 
 use std::env::consts::{ARCH, OS};
 use std::fs;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::command::{Run, command};
-use crate::{features, workspace};
+use crate::workspace;
 
 /// What comes with the C library on Linux.
 const SYSTEM_LIBRARIES: [&str; 7] = [
@@ -20,10 +20,7 @@ const SYSTEM_LIBRARIES: [&str; 7] = [
     "ld-linux",
 ];
 
-/// What plugins are measured on top of. Without a feature of the engine, each would be built again.
-const BASE: [&str; 4] = ["cli", "orc", "avro", "hdfs"];
-
-pub fn make(shows_sizes: bool) -> Result<()> {
+pub fn make() -> Result<()> {
     let folder = workspace::root().join("target/dist");
     let name = format!("lakelet-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
     let contents = folder.join(&name);
@@ -62,13 +59,11 @@ pub fn make(shows_sizes: bool) -> Result<()> {
         mebibytes(&archive)?,
         mebibytes(&binary)?
     );
-    if shows_sizes {
-        print_sizes(&folder.join("measured"))?;
-    }
     Ok(())
 }
 
-fn stripped(flags: &[&str], target: PathBuf) -> Result<PathBuf> {
+/// Builds the program with these flags of Cargo, and writes it to `target` without its symbols.
+pub fn stripped(flags: &[&str], target: PathBuf) -> Result<PathBuf> {
     let built = workspace::build(flags)?.executable("lakelet")?;
     command("strip").arg("-o").arg(&target).arg(built).run()?;
     Ok(target)
@@ -88,36 +83,6 @@ fn require_only_libc(binary: &Path) -> Result<()> {
     Ok(())
 }
 
-fn print_sizes(scratch: &Path) -> Result<()> {
-    let measure = |features: &[&str]| -> Result<_> {
-        let qualified = Vec::from_iter(features.iter().map(|it| format!("lakelet/{it}")));
-        let qualified = format!("--features={}", qualified.join(","));
-        // With the whole workspace selected, the other crates are not built again.
-        let flags = [
-            "--release",
-            "--workspace",
-            "--bin=lakelet",
-            "--no-default-features",
-            &qualified,
-        ];
-        let size = mebibytes(&stripped(&flags, scratch.to_owned())?)?;
-        Ok((size, features::crates_of(&features.join(","))?.len()))
-    };
-    let base = measure(&BASE)?;
-    println!("\n| Feature | MiB | Crates |\n|---|--:|--:|");
-    println!("| `{}` | {:.1} | {} |", BASE.join("`, `"), base.0, base.1);
-    for feature in workspace::features()?.iter().filter(|it| *it != "cli") {
-        let others = Vec::from_iter(BASE.into_iter().filter(|it| it != feature));
-        let (with, without) = match others.len() < BASE.len() {
-            true => (base, measure(&others)?),
-            false => (measure(&[&others[..], &[feature.as_str()]].concat())?, base),
-        };
-        let (size, crates) = (with.0 - without.0, with.1 - without.1);
-        println!("| `{feature}` | +{size:.1} | +{crates} |");
-    }
-    Ok(fs::remove_file(scratch)?)
-}
-
-fn mebibytes(file: &Path) -> Result<f64> {
+pub fn mebibytes(file: &Path) -> Result<f64> {
     Ok(fs::metadata(file)?.len() as f64 / f64::from(1 << 20))
 }

@@ -9,6 +9,7 @@ mod dist;
 mod features;
 mod new_format;
 mod peers;
+mod sizes;
 mod workspace;
 
 use std::ffi::OsString;
@@ -61,10 +62,12 @@ enum Task {
         apart: bool,
     },
     /// Make an archive of a stripped release build, in target/dist
-    Dist {
-        /// Also link a binary for each feature, and print what that adds
-        #[arg(long)]
-        sizes: bool,
+    Dist,
+    /// Link a binary for each Cargo feature, and print what the feature adds
+    Sizes {
+        /// Cargo's profile. With `dev` it takes minutes instead of hours.
+        #[arg(long, default_value = "release")]
+        profile: String,
     },
     /// Check the Python code with ruff and mypy
     LintPython {
@@ -89,7 +92,8 @@ fn main() -> Result<()> {
         Task::Bench(bench) => bench.run(),
         Task::NewFormat { name } => new_format(&name),
         Task::Features { apart } => features::check(apart),
-        Task::Dist { sizes } => dist::make(sizes),
+        Task::Dist => dist::make(),
+        Task::Sizes { profile } => sizes::print(&profile),
         Task::LintPython { fix } => lint_python(fix),
     }
 }
