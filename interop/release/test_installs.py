@@ -24,9 +24,15 @@ def from_archive(folder):
 
 
 def from_git(folder):
-    # With CARGO_TARGET_DIR set, it finds the dependencies that were built for the archive.
+    # In one CARGO_TARGET_DIR, Cargo takes the working tree's crates and the commit's for each
+    # other. Only the dependencies may be shared.
+    clean = ["cargo", "clean", "--release", "--workspace"]
     source = ["--git", ROOT.resolve().as_uri(), "lakelet"]
-    run("cargo", "install", "--locked", "--root", folder, *source, folder=folder)
+    run(*clean, folder=ROOT)
+    try:
+        run("cargo", "install", "--locked", "--root", folder, *source, folder=folder)
+    finally:
+        run(*clean, folder=ROOT)
     return folder / "bin/lakelet"
 
 
