@@ -7,8 +7,9 @@ use anyhow::Result;
 use crate::dist::{mebibytes, stripped};
 use crate::{features, workspace};
 
-/// What plugins are measured on top of. Without a feature of the engine, each would be built again.
-const BASE: [&str; 4] = ["cli", "orc", "avro", "hdfs"];
+/// What plugins are measured on top of. Without a feature of the engine, each would be built again;
+/// without a format, the linker would drop the readers of files.
+const BASE: [&str; 5] = ["cli", "hive", "orc", "avro", "hdfs"];
 
 #[derive(Clone, Copy)]
 struct Size {
