@@ -47,6 +47,24 @@ def test_tpch_gives_the_answers_of_one_process(lakelet, tmp_path):
         assert one < 2 * other and other < 2 * one
 
 
+def test_a_certificate_alone_turns_on_a_workers_tls(lakelet, tmp_path):
+    tls = make_certificates(tmp_path)
+    with start_server(lakelet, tmp_path / "worker", command="worker", tls=tls) as worker:
+        assert worker.metric("tasks_total") == 0
+
+
+def test_the_notices_of_workers_reach_the_client(lakelet, tmp_path):
+    (tmp_path / "t").mkdir()
+    for name in "abcd":
+        (tmp_path / "t" / name).write_text("1\nx\n" * 1000)
+    lakelet.query(f"CREATE EXTERNAL TABLE t (n INT) STORED AS TEXTFILE LOCATION '{tmp_path}/t'")
+    with start_cluster(lakelet, tmp_path) as (client, server, _):
+        assert query(client, "SELECT count(n) FROM t") == [(4000,)]
+        ((notice,),) = query(client, "SHOW NOTICES")
+        assert "read as NULL for not being Int32: 4000," in notice
+        assert server.metric("queries_spread_total") == 1
+
+
 @pytest.mark.parametrize("workers_have_secret", [True, False])
 def test_workers_use_their_own_secrets(workers_have_secret, lakelet, minio, tmp_path):
     lakelet.query(

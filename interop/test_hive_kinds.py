@@ -196,9 +196,9 @@ def test_trino_strings(trino, schema, agree, table, properties):
 
 
 REGISTERED = {
-    "csv": ("(a STRING, b STRING, c STRING) WITH (format = 'csv')", ODD_CSV),
+    "csv": ("(a STRING, b STRING, c STRING) STORED AS CSV", ODD_CSV),
     "json": (
-        f"{JSON_COLUMNS} WITH (format = 'json')",
+        f"{JSON_COLUMNS} STORED AS JSONFILE",
         '{"ID": 1, "s": 1.50, "tags": [1, null], "ts": "2024-02-29 01:02:03"}\n{"_col0": 2}\n',
     ),
     "openx": (

@@ -261,7 +261,8 @@ def test_each_refusal_names_its_cause_and_the_secret(lakelet, tmp_path):
 
         assert_refused("keys are wrong", key_id="nobody")
         assert_refused("keys are wrong", secret="not-the-right-one")
-        assert_refused("region is wrong", region="eu-west-1")
+        elsewhere = minio.create_secret(region="eu-west-1")
+        assert lakelet.query(elsewhere, "SELECT * FROM t") == [("row",)]
         assert_refused("cannot reach", endpoint=f"127.0.0.1:{closed}")
         # The first may not list, which must not pass for an empty table.
         assert_refused("denied", **minio.limited_keys("lake", "s3:GetObject"))

@@ -1,6 +1,11 @@
 """The ADBC Flight SQL driver, with a password over TLS, on a server in front of the metastore."""
 
+import os
+import pty
 import re
+import subprocess
+import termios
+import time
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -11,6 +16,7 @@ from adbc_driver_manager import AdbcStatusCode, Error
 
 from peers.certificates import make_certificates
 from peers.lakelet_server import hash_password, query, start_server
+from peers.process import TIMEOUT_SECONDS
 from writes.samples import FORMATS
 
 PASSWORD = "pass wörd:1"
@@ -79,6 +85,45 @@ def test_each_connection_has_its_own_session(server, client, schema):
     with pytest.raises(Error) as refusal:
         query(client, "SELECT * FROM mine")
     assert refusal.value.status_code == AdbcStatusCode.NOT_FOUND
+
+
+def test_notices_reach_the_driver(client):
+    query(client, "CREATE TABLE noticed AS SELECT 1 AS id")
+    query(client, "INSERT INTO noticed VALUES (2), (3)")
+    ((notice,),) = query(client, "SHOW NOTICES")
+    assert notice.startswith("2 rows inserted")
+
+
+def test_long_rows_side_by_side_fit_the_drivers_messages(client):
+    text = "repeat('x', CASE WHEN value < 300 THEN 100000 ELSE 1 END)"
+    assert len(query(client, f"SELECT {text} FROM range(8000)")) == 8000
+
+
+def test_hash_password_does_not_show_what_is_typed(lakelet):
+    ours, theirs = pty.openpty()
+    command = [lakelet.binary, "hash-password"]
+    with subprocess.Popen(command, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE) as hasher:
+        try:
+            wait_until(lambda: not echoes(theirs))
+            os.write(ours, b"hush\n")
+            assert hasher.communicate(timeout=TIMEOUT_SECONDS)[0].startswith(b"$argon2id$")
+        finally:
+            hasher.kill()
+    assert b"hush" not in os.read(ours, 1 << 16)
+    assert echoes(theirs)
+    os.close(ours)
+    os.close(theirs)
+
+
+def echoes(terminal):
+    return termios.tcgetattr(terminal)[3] & termios.ECHO
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_ten_million_rows_are_streamed(server, client):

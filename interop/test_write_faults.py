@@ -100,10 +100,6 @@ def test_all_rows_or_none(table_format, kind, mishap, lakelet_hms, metastore, mi
 
         if len(fault.changes) < step or not fault.kills:
             assert (status, outcomes[-1]) == (0, after), story
-        elif table_format == "parquet" and exists:
-            # Files appear one by one, and old ones go only when all the new ones are there.
-            old = before or set()
-            assert old <= outcomes[-1] <= old | NEW or outcomes[-1] == after, story
         else:
             assert outcomes[-1] in (before, after), story
         if len(fault.changes) < step:

@@ -16,10 +16,12 @@ THEIR_PARTITIONS, OUR_PARTITIONS = 3, 5
 def test_every_row_is_there_once(table_format, store, lakelet_hms, peers, minio, schema, tmp_path):
     table, secret = f"{table_format}_{store}", minio.create_secret()
     root = tmp_path if store == "disk" else f"s3://lake/{schema}"
+    # Java is told to take the lock, which on disk it would not by default.
+    accepted = ", writable = true" if table == "paimon_disk" else ""
     lakelet_hms.query(
         secret,
         f"""CREATE TABLE {table} (id INT, p INT) PARTITIONED BY (p)
-            WITH (format = '{table_format}', location = '{root}/{table}')""",
+            WITH (format = '{table_format}', location = '{root}/{table}'{accepted})""",
     )
     rows = [
         (n, n % (THEIR_PARTITIONS if n < INSERTS else OUR_PARTITIONS))

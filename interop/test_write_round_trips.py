@@ -4,11 +4,12 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import pytest
-from deltalake import QueryBuilder, write_deltalake
+from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from pyarrow import compute
 from pyarrow import table as arrow_table
 from pypaimon import CatalogFactory
 
+from fixtures import paimon_steps
 from fixtures.paimon_steps import Steps
 from peers.rows import assert_same_rows
 from writes import samples
@@ -73,9 +74,9 @@ def test_hive_csv(lakelet_hms, spark, trino, schema):
     )
     assert sorted(spark.query(f"SELECT * FROM {schema}.csv")) == sorted(rows)
     assert sorted(trino.query(f"SELECT * FROM hive.{schema}.csv")) == sorted(rows)
-    trino.query(f"INSERT INTO hive.{schema}.csv VALUES ('by', 'Trino')")
-    spark.query(f"INSERT INTO {schema}.csv VALUES ('by', 'Spark')")
-    expected = [*rows, ("by", "Trino"), ("by", "Spark")]
+    trino.query(f"INSERT INTO hive.{schema}.csv VALUES ('by', 'Trino \"x\" \\')")
+    spark.query(f"INSERT INTO {schema}.csv VALUES ('by', 'Spark \"x\" \\\\')")
+    expected = [*rows, ("by", 'Trino "x" \\'), ("by", 'Spark "x" \\')]
     assert_same_rows(lakelet_hms.query("SELECT * FROM csv"), expected)
 
 
@@ -124,6 +125,32 @@ def test_delta_rs(name, lakelet_hms, peers):
     assert_has_copies(lakelet_hms, sample, table)
 
 
+@pytest.mark.parametrize(
+    ("column_type", "values"),
+    [
+        ("BOOLEAN", "(true), (false)"),
+        ("FLOAT", "(0.1), (-3)"),
+        ("DOUBLE", "(1.5), (1e300)"),
+        ("DOUBLE", "(1.5), ('NaN'::DOUBLE)"),
+        ("DOUBLE", "(1.5), ('-Infinity'::DOUBLE)"),
+        ("DECIMAL(38, 10)", "(100000.5), (-1234567890123456789.0123456789)"),
+        ("DECIMAL(20, 0)", "(99999999999999999999), (1)"),
+        ("TIMESTAMP", "('9999-12-31 23:59:59.999999'), ('2026-01-01')"),
+        ("BINARY", "('a'::BYTEA), ('b'::BYTEA)"),
+    ],
+)
+def test_delta_rs_finds_each_row_by_a_filter(column_type, values, lakelet, tmp_path):
+    lakelet.query(
+        f"CREATE TABLE t (x {column_type}, s STRUCT<n: INT>) "
+        f"WITH (format = 'delta', location = '{tmp_path}/t')",
+        f"INSERT INTO t (x) VALUES {values}",
+    )
+    files = DeltaTable(tmp_path / "t").to_pyarrow_dataset()
+    first = files.to_table()["x"][0]
+    assert files.to_table(filter=compute.field("x") == first).num_rows == 1
+    assert files.to_table(filter=compute.field("s").is_null()).num_rows == 2
+
+
 def test_a_delta_checkpoint_alone_is_enough(lakelet_hms, peers, trino, schema, tmp_path):
     lakelet_hms.query(
         f"""CREATE TABLE summed (id INT, p STRING) PARTITIONED BY (p)
@@ -157,6 +184,10 @@ def test_trinos_table_with_deleted_rows(table_format, options, lakelet_hms, trin
             AS SELECT * FROM (VALUES (1, 1), (2, 1), (3, 2), (4, 2)) AS t (id, p)""",
         f"DELETE FROM {in_trino} WHERE id IN (1, 3)",
     )
+    if table_format == "delta":
+        refusal = lakelet_hms.error(minio.create_secret(), f"INSERT INTO {table} VALUES (0, 0)")
+        assert "also written by Trino" in refusal
+        lakelet_hms.query(f"ALTER TABLE {table} SET TBLPROPERTIES (writable = true)")
     rows = lakelet_hms.query(
         minio.create_secret(),
         f"INSERT INTO {table} VALUES (1, 1), (3, 2)",
@@ -216,7 +247,8 @@ def test_paimon_upserts_alternate_with_javas(bucket, file_format, lakelet_hms, p
     table = f"upserts_{abs(bucket)}"
     lakelet_hms.query(
         f"""CREATE TABLE {table} (id INT, k STRING, v STRING, PRIMARY KEY (id, k))
-            WITH (format = 'paimon', bucket = {bucket}, 'file.format' = '{file_format}')""",
+            WITH (format = 'paimon', bucket = {bucket}, 'file.format' = '{file_format}',
+                  writable = true)""",
         f"INSERT INTO {table} SELECT value, repeat('é', value), 'first' FROM range(12)",
     )
     steps, read = Steps(table), Steps(table)
@@ -232,6 +264,50 @@ def test_paimon_upserts_alternate_with_javas(bucket, file_format, lakelet_hms, p
     assert_same_rows(rows, [(n, "é" * n, versions[n // 4]) for n in range(12)])
     read.read()
     assert_same_rows(rows, peers.java_paimon([read])[0])
+
+
+def test_paimon_on_s3_needs_no_setting_beside_javas_lock(lakelet_hms, peers, minio, schema):
+    secret = minio.create_secret()
+    options = f"WITH (format = 'paimon', location = 's3://lake/{schema}/locked')"
+    lakelet_hms.query(secret, f"CREATE TABLE locked (id INT, p INT) {options}")
+    peers.insert_one_by_one("paimon", "locked", [(1, 1)])
+    rows = lakelet_hms.query(secret, "INSERT INTO locked VALUES (2, 2)", "SELECT * FROM locked")
+    assert sorted(rows) == [(1, 1), (2, 2)]
+    # Java would lock the first name, not this one.
+    again = f"CREATE EXTERNAL TABLE again {options}"
+    assert "Java" in lakelet_hms.error(secret, again, "INSERT INTO again VALUES (3, 3)")
+
+
+def test_paimon_tables_of_javas(lakelet_hms, metastore, schema):
+    """Java spells these NULLs at greater length, and keeps ORC and Avro files beside ours."""
+    wide = {"ts": "TIMESTAMP(6)", "d": "DECIMAL(25, 0)"}
+    tables = [Steps(name) for name in ("nulls", "null_ours", "in_orc", "in_avro")]
+    nulls, ours, in_orc, in_avro = tables
+    nulls.create({"id": "INT"} | wide, partition=list(wide))
+    nulls.write((1, None, None), (2, None, "1"), (3, "2026-01-01T00:00:00", None))
+    ours.create({"id": "INT"} | wide, partition=list(wide))
+    for steps in (in_orc, in_avro):
+        steps.create({"id": "INT"}, options={"file.format": steps.table.removeprefix("in_")})
+        steps.write((1,))
+    catalog = {"metastore": "hive", "uri": metastore.uri, "warehouse": metastore.warehouse.as_uri()}
+    paimon_steps.run(catalog, schema, tables)
+
+    assert "`writable = true`" in lakelet_hms.error("INSERT INTO in_orc VALUES (2)")
+    lakelet_hms.query(
+        *(f"ALTER TABLE {steps.table} SET TBLPROPERTIES (writable = true)" for steps in tables),
+        "INSERT OVERWRITE nulls VALUES (4, NULL, NULL)",
+        "INSERT OVERWRITE nulls PARTITION (ts = NULL, d = 1) SELECT 0 WHERE false",
+        "INSERT INTO null_ours VALUES (1, NULL, NULL), (2, NULL, 1)",
+        "INSERT INTO in_orc VALUES (2)",
+        "INSERT INTO in_avro VALUES (2)",
+    )
+    reads = [Steps(steps.table) for steps in tables]
+    reads[1].overwrite((3, None, None))
+    for steps in reads:
+        steps.read()
+    answers = paimon_steps.run(catalog, schema, reads)
+    ids = [sorted(row["id"] for row in rows) for rows in answers]
+    assert ids == [[3, 4], [2, 3], [1, 2], [1, 2]]
 
 
 @pytest.mark.parametrize("name", LAKE)

@@ -1,8 +1,11 @@
 """Every format is written on every store, and through both metastores."""
 
+from pathlib import Path
+
 import pytest
 from pyiceberg.catalog.glue import GlueCatalog
 
+from fixtures.iceberg import hive_catalog
 from writes.samples import FORMATS
 
 
@@ -68,8 +71,7 @@ def test_a_large_file_is_uploaded_in_parts(lakelet, minio):
 
 @pytest.mark.parametrize("table_format", FORMATS)
 def test_only_a_managed_tables_files_are_dropped(table_format, lakelet_hms, metastore, schema):
-    suffix = ".db" if table_format == "paimon" else ""
-    folder = metastore.warehouse / f"{schema}{suffix}" / table_format
+    folder = metastore.warehouse / f"{schema}.db" / table_format
     options = f"format = '{table_format}'"
     lakelet_hms.query(f"CREATE TABLE {table_format} WITH ({options}) AS SELECT 1 AS id")
     assert list(folder.rglob("*.parquet"))
@@ -82,6 +84,19 @@ def test_only_a_managed_tables_files_are_dropped(table_format, lakelet_hms, meta
     lakelet_hms.query(f"DROP TABLE {table_format}")
     assert list(folder.rglob("*.parquet"))
     assert set(folder.rglob("*")) == files
+
+
+def test_a_renamed_iceberg_table_is_dropped_alone(lakelet_hms, metastore, schema):
+    lakelet_hms.query("CREATE TABLE renamed WITH (format = 'iceberg') AS SELECT 1 AS id")
+    catalog = hive_catalog(metastore)
+    old = catalog.rename_table(f"{schema}.renamed", f"{schema}.renamed_old")
+    rows = old.scan().to_arrow()
+    old.append(rows)
+    new = catalog.create_table(f"{schema}.renamed", rows.schema, location=old.location())
+    new.append(rows)
+    lakelet_hms.query("DROP TABLE renamed_old")
+    assert lakelet_hms.query("SELECT id FROM renamed") == [(1,)]
+    assert len(list(Path(old.location().removeprefix("file:")).rglob("*.parquet"))) == 1
 
 
 def test_stale_row_counts_are_cleared(lakelet_hms, metastore, spark, schema):

@@ -39,7 +39,11 @@ const SETTINGS: [&[(&str, &str)]; 8] = [
         ("timestamp.formats", "yyyy/MM/dd HH:mm,millis"),
         ("timestampFormat", "yyyyMMdd[HH]"),
     ],
-    &[("multiLine", "true"), ("collection.delim", ";")],
+    &[
+        ("multiLine", "true"),
+        ("collection.delim", ";"),
+        ("lakelet.strict", "true"),
+    ],
     &[("ignore.malformed.json", "true"), ("mode", "DROPMALFORMED")],
     &[
         ("skip.header.line.count", "1"),

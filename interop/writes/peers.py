@@ -41,9 +41,10 @@ class Peers:
     def java_paimon(self, tables: Sequence[Steps]) -> list[Rows]:
         warehouse = self.location(tables[0].table).rsplit("/", 1)[0]
         catalog = {"metastore": "hive", "uri": self.metastore.uri, "warehouse": warehouse}
-        catalog["lock.enabled"] = "true"
         if warehouse.startswith("s3"):
             catalog |= self.minio.options("paimon")
+        else:
+            catalog["lock.enabled"] = "true"
         return paimon_steps.run(catalog, self.schema, tables)
 
     def insert_one_by_one(

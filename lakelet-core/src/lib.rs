@@ -5,25 +5,31 @@
 //! [`plugin`] shows. This crate names no plugin: alone, it has no catalog and reads no table.
 //!
 //! A query passes through the modules in one direction: `sql` parses it, `catalog` fetches the
-//! records that it names, [`mod@format`] opens them and plans files, [`scan`] reads those, and
+//! records that it names, `planner` types it, [`mod@format`] opens them and plans files, [`scan`] reads those, and
 //! [`storage`] fetches their bytes. An insert goes on through [`mod@write`].
 
 mod catalog;
+mod conditions;
 pub mod config;
 mod error;
 mod expressions;
 pub mod format;
+mod functions;
 #[doc(hidden)]
 pub mod hosting;
 pub mod metastore;
+mod operators;
 mod optimizer;
+mod planner;
 pub mod plugin;
+pub mod redaction;
 pub mod scan;
 mod session;
 mod settings;
 mod sql;
 pub mod storage;
 pub mod types;
+mod upstream;
 pub mod write;
 
 /// Registers a [`plugin::MetastorePlugin`] or a [`plugin::FormatPlugin`].

@@ -2,7 +2,7 @@
 
 use datafusion::arrow::datatypes::{DataType, Field};
 use deltalake::kernel::MetadataValue;
-use lakelet_core::format::{Partitioning, TableDefinition};
+use lakelet_core::format::{Partitioning, TableDefinition, writable};
 use lakelet_core::metastore::{Properties, TableRecord};
 use lakelet_core::storage::Storage;
 use lakelet_core::types::{TextLimit, children, declared_type};
@@ -11,8 +11,9 @@ use lakelet_core::{Error, Result};
 use serde_json::{Value, json};
 
 use crate::record;
+use crate::schema::DECLARED_TYPE;
 use crate::snapshot::Snapshot;
-use crate::write::{DECLARED_TYPE, commit_file, commit_info, lines, logical_field};
+use crate::write::{commit_file, commit_info, lines, logical_field};
 
 type IsValid = fn(&str) -> bool;
 
@@ -50,6 +51,7 @@ pub(crate) async fn create(
         .map(|(field, it)| member(field, it.comment.as_deref()));
     let schema = json!({"type": "struct", "fields": columns.collect::<Result<Vec<_>>>()?});
     let mut properties = std::mem::take(&mut definition.properties);
+    let is_writable = writable::take(&mut properties)?;
     let comment = properties.remove("comment");
     definition
         .properties
@@ -76,7 +78,7 @@ pub(crate) async fn create(
         .put_if_absent(&commit_file(&root, 0)?, lines(actions))
         .await?
     {
-        true => Ok(record::of(definition, &root)),
+        true => Ok(record::of(definition, &root, is_writable)),
         false => Err(Error::invalid(format!(
             "another writer has just created a table at {root}"
         ))),
@@ -188,7 +190,7 @@ fn delta_type(field: &Field) -> Result<Value> {
 /// The reverse of [`create`].
 pub(crate) fn definition_of(table: &Snapshot) -> Result<TableDefinition> {
     let mut definition = TableDefinition::default();
-    for column in table.kernel.schema().fields() {
+    for column in table.schema.fields() {
         let comment = match column.metadata.get("comment") {
             Some(MetadataValue::String(text)) => Some(text.as_str()),
             _ => None,

@@ -28,6 +28,7 @@ use deltalake::parquet::basic::Type as PhysicalType;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
+use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use url::Url;
 
@@ -168,10 +169,38 @@ fn decode_json(bytes: Bytes, schema: SchemaRef) -> DeltaResult<Batches> {
     }
     let reader = ReaderBuilder::new(Arc::new(arrow_utils::json_arrow_schema(&schema)?))
         .with_coerce_primitive(true)
-        .build(Cursor::new(bytes))?;
+        .build(Cursor::new(with_whole_metadata(bytes)))?;
     Ok(Box::new(reader.map(|batch| {
         Ok(Box::new(ArrowEngineData::new(batch?)) as _)
     })))
+}
+
+/// Early writers left fields out of `metaData` that the kernel requires: even the schema, which then
+/// came with the next commit.
+fn with_whole_metadata(commit: Bytes) -> Bytes {
+    let lines = || commit.split_inclusive(|byte| *byte == b'\n');
+    let is_metadata = |line: &[u8]| line.starts_with(br#"{"metaData""#);
+    if !lines().any(is_metadata) {
+        return commit;
+    }
+    let whole = |line: &[u8]| {
+        let mut action: Value = serde_json::from_slice(line).ok()?;
+        let metadata = action["metaData"].as_object_mut()?;
+        if metadata.get("schemaString").is_none_or(Value::is_null) {
+            metadata.insert("schemaString".into(), "".into());
+            metadata.insert("partitionColumns".into(), json!([]));
+        }
+        metadata.entry("configuration").or_insert(json!({}));
+        let format = metadata.get_mut("format")?.as_object_mut()?;
+        format.entry("options").or_insert(json!({}));
+        Some(format!("{action}\n").into_bytes())
+    };
+    let mut mended = Vec::with_capacity(commit.len());
+    for line in lines() {
+        let changed = Some(line).filter(|line| is_metadata(line)).and_then(whole);
+        mended.extend_from_slice(changed.as_deref().unwrap_or(line));
+    }
+    mended.into()
 }
 
 fn decode_parquet(bytes: Bytes, schema: SchemaRef) -> DeltaResult<Batches> {

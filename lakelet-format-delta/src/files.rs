@@ -1,6 +1,7 @@
 //! The data files of one version, in a form that is cheap to keep and to plan from.
 
 use chrono::{DateTime, Utc};
+use datafusion::arrow::array::timezone::Tz;
 use datafusion::common::HashSet;
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
 use delta_kernel::scan::StatsOptions;
@@ -42,6 +43,7 @@ impl Files {
     pub(crate) fn replay(
         snapshot: &Snapshot,
         root: &Location,
+        zone: Option<Tz>,
         engine: &dyn Engine,
     ) -> DeltaResult<Self> {
         let scan = (snapshot.kernel.clone().scan_builder())
@@ -59,7 +61,7 @@ impl Files {
         Ok(Self {
             root: root.clone(),
             list,
-            partitions: partitions.finish().map_err(to_kernel)?,
+            partitions: partitions.finish(zone).map_err(to_kernel)?,
             statistics: Statistics::new(&statistics)?,
         })
     }

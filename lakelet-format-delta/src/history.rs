@@ -11,7 +11,8 @@ use datafusion::catalog::TableProvider;
 use delta_kernel::Version;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakelet_core::format::metadata_tables;
-use lakelet_core::{Context, Error, Result};
+use lakelet_core::storage::Storage;
+use lakelet_core::{Context, Error, Result, redaction};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -125,9 +126,9 @@ impl<'a> History<'a> {
             )
         });
         let own = |key| -> ArrayRef {
-            Arc::new(StringArray::from_iter(
-                rows.iter().map(|(info, _)| info.text(key)),
-            ))
+            Arc::new(StringArray::from_iter((rows.iter()).map(|(info, _)| {
+                Some(redaction::property(key, &info.text(key)?))
+            })))
         };
         metadata_tables::history(
             shared.collect(),
@@ -153,14 +154,7 @@ impl<'a> History<'a> {
     }
 
     async fn info(&self, place: usize) -> Result<Arc<CommitInfo>> {
-        let (file, storage) = (self.commits[place].file, &self.log.storage);
-        let load = async {
-            let info = CommitInfo::parse(&storage.read(&file.location).await?)
-                .context(|| format!("log file {} is damaged", file.location))?;
-            let memory = BYTES_PER_JSON_BYTE * info.0.to_string().len();
-            Ok((info, memory))
-        };
-        storage.cached(&file.location, file.identity(), load).await
+        CommitInfo::load(self.commits[place].file, &self.log.storage).await
     }
 }
 
@@ -168,9 +162,19 @@ impl<'a> History<'a> {
 const BYTES_PER_JSON_BYTE: usize = 6;
 
 /// A `commitInfo` action, in which a writer may put anything. Null if the commit has none.
-struct CommitInfo(Value);
+pub(crate) struct CommitInfo(Value);
 
 impl CommitInfo {
+    pub(crate) async fn load(file: &LogFile, storage: &Storage) -> Result<Arc<Self>> {
+        let load = async {
+            let info = Self::parse(&file.read(storage).await?)
+                .context(|| format!("log file {} is damaged", file.location))?;
+            let memory = BYTES_PER_JSON_BYTE * info.0.to_string().len();
+            Ok((info, memory))
+        };
+        storage.cached(&file.location, file.identity(), load).await
+    }
+
     fn parse(commit: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -188,7 +192,7 @@ impl CommitInfo {
         Ok(Self(info.unwrap_or_default()))
     }
 
-    fn text(&self, key: &str) -> Option<String> {
+    pub(crate) fn text(&self, key: &str) -> Option<String> {
         match &self.0[key] {
             Value::Null => None,
             Value::String(text) => Some(text.clone()),

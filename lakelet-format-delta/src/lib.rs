@@ -16,6 +16,7 @@ mod engine;
 mod files;
 mod history;
 mod log;
+mod own_files;
 mod partition;
 mod planner;
 mod protocol;
@@ -26,6 +27,7 @@ mod statistics;
 mod table;
 mod uri;
 mod write;
+mod writers;
 
 use std::sync::Arc;
 
@@ -58,11 +60,20 @@ impl TableFormat for DeltaFormat {
                 .with_help("set the SerDe property `path`, or register the table again")
         })?;
         let log = Log::list(context.storage(), Location::parse(location)?).await?;
-        Ok(Arc::new(DeltaTable::new(context, log)))
+        Ok(Arc::new(DeltaTable::new(context, record, log)))
     }
 
     fn location(&self, record: &TableRecord) -> Option<String> {
         record::location(record).map(str::to_owned)
+    }
+
+    async fn own_files(
+        &self,
+        record: &TableRecord,
+        files: Vec<Location>,
+        context: TableContext,
+    ) -> Result<Vec<Location>> {
+        Ok(own_files::among(files, record.folder()?, context.storage()).await)
     }
 
     fn defines(&self, definition: &TableDefinition) -> bool {

@@ -227,11 +227,14 @@ impl Segment {
     }
 
     /// What `load` makes of this version, loaded again only if one of its log files is replaced.
+    /// `variant` is whatever else that depends on.
     pub(crate) async fn cached<T: Send + Sync + 'static>(
         &self,
+        variant: &str,
         load: impl Future<Output = Result<(T, usize)>>,
     ) -> Result<Arc<T>> {
         let mut hasher = DefaultHasher::new();
+        variant.hash(&mut hasher);
         for file in self.files() {
             (file.location.file_name(), file.identity()).hash(&mut hasher);
         }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use chrono::DateTime;
+use chrono::{DateTime, Days, NaiveDateTime, Offset, TimeZone};
+use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{Array, ArrayRef, StringArray, StringBuilder, new_empty_array};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field};
@@ -12,9 +13,13 @@ use deltalake::arrow::array::{Array as _, AsArray, MapArray};
 use deltalake::kernel::DataType as DeltaType;
 use lakelet_core::metastore::{NULL_PARTITION, partition_name};
 use lakelet_core::scan::ValueFilter;
+use lakelet_core::types::TextLimit;
 use lakelet_core::{Error, Result};
 
 use crate::schema::TableSchema;
+
+/// A log that claims a longer CHAR must not fill the memory with spaces.
+const LONGEST_CHAR: u32 = 65_535;
 
 /// The partitions of a version. An unpartitioned table has one, with no values.
 #[derive(Debug)]
@@ -71,12 +76,14 @@ impl PartitionsBuilder {
         place
     }
 
-    pub(crate) fn finish(mut self) -> Result<Partitions> {
+    /// `zone` is that of the timestamps that name none, unless it is UTC.
+    pub(crate) fn finish(mut self, zone: Option<Tz>) -> Result<Partitions> {
         let schema = self.schema;
         let texts = Vec::from_iter(self.texts.iter_mut().map(StringBuilder::finish));
         let values = (schema.partition_columns.iter().zip(&texts)).map(|(&column, texts)| {
-            let delta_type = &schema.columns[column].delta_type;
-            parse_column(texts, delta_type, schema.arrow.field(column))
+            let delta_type = schema.columns[column].field.data_type();
+            let field = schema.arrow.field(column);
+            parse_column(&in_full(texts, field, zone), delta_type, field)
         });
         Ok(Partitions {
             count: self.places.len(),
@@ -140,6 +147,33 @@ fn lookup<'a>(maps: &'a MapArray, row: usize, key: &str) -> Option<&'a str> {
     })?;
     let text = values.is_valid(entry).then(|| values.value(entry))?;
     (!text.is_empty()).then_some(text)
+}
+
+/// With what a writer may leave out: a timestamp's zone, and the spaces that fill a CHAR.
+fn in_full(texts: &StringArray, field: &Field, zone: Option<Tz>) -> StringArray {
+    let width = TextLimit::of(field).filter(|limit| limit.is_fixed);
+    let zone = zone.filter(|_| matches!(field.data_type(), DataType::Timestamp(_, Some(_))));
+    if width.is_none() && zone.is_none() {
+        return texts.clone();
+    }
+    let width = width.map_or(0, |limit| limit.length.min(LONGEST_CHAR) as usize);
+    let full = |text: &str| match zone.and_then(|zone| in_utc(text, zone)) {
+        Some(instant) => instant,
+        None => text.to_owned() + &" ".repeat(width.saturating_sub(text.chars().count())),
+    };
+    texts.iter().map(|text| text.map(full)).collect()
+}
+
+/// `None` unless the text is a time that names no zone.
+fn in_utc(text: &str, zone: Tz) -> Option<String> {
+    let local = NaiveDateTime::parse_from_str(&text.replace('T', " "), "%Y-%m-%d %H:%M:%S%.f");
+    let local = local.ok()?;
+    // As in Java, a time that the clocks skipped or repeated has the offset from before the change.
+    let offset = match zone.offset_from_local_datetime(&local).earliest() {
+        Some(offset) => offset,
+        None => zone.offset_from_utc_datetime(&local.checked_sub_days(Days::new(1))?),
+    };
+    Some(local.checked_sub_offset(offset.fix())?.to_string())
 }
 
 fn parse_column(texts: &StringArray, delta_type: &DeltaType, field: &Field) -> Result<ArrayRef> {

@@ -18,6 +18,7 @@ const BOUNDS_FOR_ESTIMATES: usize = 200_000;
 pub(crate) struct DeltaPlanner {
     pub(crate) log: Arc<Log>,
     pub(crate) snapshot: Arc<Snapshot>,
+    pub(crate) session_zone: String,
 }
 
 impl DeltaPlanner {
@@ -50,7 +51,7 @@ impl FilePlanner for DeltaPlanner {
 
     async fn plan(&self, request: &ScanRequest<'_>) -> Result<Vec<DataFile>> {
         let (schema, storage) = (&self.snapshot.schema, &self.log.storage);
-        let files = self.snapshot.files(&self.log).await?;
+        let files = self.snapshot.files(&self.log, &self.session_zone).await?;
         let passing = files.partitions.matching(request.partition_filter)?;
         let wanted: Vec<_> = (files.list.iter().enumerate())
             .filter(|(_, file)| passing[file.partition])

@@ -1,7 +1,10 @@
 //! Which tables Lakelet can read. The kernel accepts features that our scan knows nothing of.
 
+use std::collections::BTreeSet;
+
 use lakelet_core::{Error, Result};
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 const HIGHEST_READER_VERSION: i64 = 3;
 
@@ -53,5 +56,20 @@ impl ReaderProtocol {
         );
         Err(Error::unsupported(cause)
             .with_help("use ALTER TABLE ... DROP FEATURE in the engine that writes the table"))
+    }
+
+    /// A whole `protocol` action that reads the same. The kernel refuses one whose parts disagree, and
+    /// a table that uses a type without listing its feature, both of which early writers made.
+    pub(crate) fn for_kernel(&self) -> Value {
+        let mut features = BTreeSet::from(["timestampNtz", "variantType"]);
+        features.extend(self.reader_features.iter().map(String::as_str));
+        features.remove("timestampWithoutTimezone");
+        features.extend((self.min_reader_version == 2).then_some("columnMapping"));
+        json!({
+            "minReaderVersion": HIGHEST_READER_VERSION,
+            "minWriterVersion": 7,
+            "readerFeatures": features,
+            "writerFeatures": features,
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! How a metastore records a Delta table. It holds markers and a location; all else is in the log.
 
-use lakelet_core::format::TableDefinition;
+use lakelet_core::format::{TableDefinition, writable};
 use lakelet_core::metastore::{Column, TableRecord};
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
@@ -36,14 +36,21 @@ pub(crate) fn is_asked_for(definition: &TableDefinition) -> bool {
 }
 
 /// The table's folder, and its record.
-pub(crate) fn for_existing_table(definition: TableDefinition) -> Result<(Location, TableRecord)> {
+pub(crate) fn for_existing_table(
+    mut definition: TableDefinition,
+) -> Result<(Location, TableRecord)> {
     let location = checked_location(&definition)?;
-    let record = of(definition, &location);
+    let is_writable = writable::take(&mut definition.properties)?;
+    let record = of(definition, &location, is_writable);
     Ok((location, record))
 }
 
 /// A record as Spark and Trino write it.
-pub(crate) fn of(mut definition: TableDefinition, location: &Location) -> TableRecord {
+pub(crate) fn of(
+    mut definition: TableDefinition,
+    location: &Location,
+    is_writable: Option<bool>,
+) -> TableRecord {
     definition.partitioning.clear();
     // Spark fails on a record whose handler is not on its class path.
     definition.storage_handler = None;
@@ -73,6 +80,7 @@ pub(crate) fn of(mut definition: TableDefinition, location: &Location) -> TableR
     ];
     let markers = markers.map(|(key, value)| (key.to_owned(), value.to_owned()));
     record.parameters.extend(markers);
+    writable::set(&mut record, is_writable);
     record
 }
 

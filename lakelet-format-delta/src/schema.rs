@@ -7,21 +7,29 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit}
 use delta_kernel::table_configuration::TableConfiguration;
 use delta_kernel::table_features::ColumnMappingMode;
 use deltalake::kernel::{DataType as DeltaType, MetadataValue, PrimitiveType, StructField};
-use lakelet_core::scan::{ColumnMapping, ColumnSource, MatchBy, unreadable_column};
-use lakelet_core::types::map_type;
+use lakelet_core::format::parse_deep_json;
+use lakelet_core::scan::{ColumnMapping, ColumnSource, MatchBy, padded_column, unreadable_column};
+use lakelet_core::types::{TextLimit, children, declared_field, map_of, map_type};
 use serde::Deserialize;
 use serde_json::Value;
+
+/// Where Spark notes the type of a column that holds CHAR(n) or VARCHAR(n).
+pub(crate) const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
+
+/// The kernel cannot parse a schema with much more than this many levels of JSON.
+const KERNEL_DEPTH: usize = 96;
 
 /// A schema's text, with a stand-in for each column whose type the kernel does not know.
 pub(crate) struct DeclaredSchema {
     json: Value,
+    fields: Vec<StructField>,
     /// By column, why it cannot be read.
     unknown: HashMap<usize, String>,
 }
 
 impl DeclaredSchema {
     pub(crate) fn parse(text: &str) -> serde_json::Result<Self> {
-        let mut json: Value = serde_json::from_str(text)?;
+        let mut json: Value = parse_deep_json(text.as_bytes())?;
         let mut unknown = HashMap::new();
         let fields = json.get_mut("fields").and_then(Value::as_array_mut);
         for (column, field) in fields.into_iter().flatten().enumerate() {
@@ -32,11 +40,31 @@ impl DeclaredSchema {
                 *data_type = "binary".into();
             }
         }
-        Ok(Self { json, unknown })
+        Ok(Self {
+            fields: Vec::deserialize(&json["fields"])?,
+            json,
+            unknown,
+        })
     }
 
+    /// It needs the types only to replay the log, which the innermost play no part in.
     pub(crate) fn for_kernel(&self) -> String {
-        self.json.to_string()
+        let mut json = self.json.clone();
+        cut_short(&mut json, KERNEL_DEPTH);
+        json.to_string()
+    }
+}
+
+/// Puts a stand-in for each type that starts below so many levels.
+fn cut_short(json: &mut Value, levels: usize) {
+    let is_nested_type = json.get("name").is_none()
+        && matches!(json["type"].as_str(), Some("struct" | "array" | "map"));
+    let inner = |part: &mut Value| cut_short(part, levels.saturating_sub(1));
+    match json {
+        _ if is_nested_type && levels == 0 => *json = "binary".into(),
+        Value::Array(items) => items.iter_mut().for_each(inner),
+        Value::Object(members) => members.values_mut().for_each(inner),
+        _ => {}
     }
 }
 
@@ -54,32 +82,39 @@ pub(crate) struct TableSchema {
 pub(crate) struct Column {
     /// Its name in data files, statistics and partition values.
     pub(crate) physical_name: String,
-    pub(crate) delta_type: DeltaType,
+    pub(crate) field: StructField,
 }
 
 impl TableSchema {
     pub(crate) fn new(table: &TableConfiguration, declared: &DeclaredSchema) -> Self {
-        let (schema, mode) = (table.logical_schema(), table.column_mapping_mode());
-        let fields = schema.fields().enumerate().map(|(column, field)| {
+        let mode = table.column_mapping_mode();
+        let fields = declared.fields.iter().enumerate().map(|(column, field)| {
             let data_type = match declared.unknown.get(&column) {
                 Some(reason) => Err(reason.clone()),
                 None => field_type(field),
             };
             match data_type {
                 Ok(DataType::Null) => Field::new(field.name(), DataType::Null, true),
+                Ok(DataType::Utf8) => with_limits(
+                    Field::new(field.name(), DataType::Utf8, field.is_nullable()),
+                    field,
+                ),
                 Ok(data_type) => Field::new(field.name(), data_type, field.is_nullable()),
                 Err(reason) => unreadable_column(field.name(), reason),
             }
         });
-        let columns = schema.fields().map(|field| Column {
+        let columns = declared.fields.iter().map(|field| Column {
             physical_name: field.physical_name(mode).to_owned(),
-            delta_type: field.data_type().clone(),
+            field: field.clone(),
         });
         let match_by = match mode {
             ColumnMappingMode::Id => MatchBy::FieldId,
             ColumnMappingMode::Name | ColumnMappingMode::None => MatchBy::Name,
         };
-        let sources = schema.fields().map(|field| field_source(field, mode));
+        let sources = declared
+            .fields
+            .iter()
+            .map(|field| field_source(field, mode));
         let partition_names = table.metadata().partition_columns().iter();
         Self {
             arrow: Arc::new(Schema::new(Vec::from_iter(fields))),
@@ -87,10 +122,47 @@ impl TableSchema {
             columns: columns.collect(),
             // The kernel has checked that each is a column.
             partition_columns: partition_names
-                .filter_map(|name| schema.index_of(name))
+                .filter_map(|name| table.logical_schema().index_of(name))
                 .collect(),
         }
     }
+
+    pub(crate) fn fields(&self) -> impl Iterator<Item = &StructField> {
+        self.columns.iter().map(|column| &column.field)
+    }
+}
+
+/// Marks the CHAR(n) and VARCHAR(n) that Spark has noted on a column or on a struct's field.
+pub(crate) fn with_limits(field: Field, of: &StructField) -> Field {
+    let declared = match of.metadata.get(DECLARED_TYPE) {
+        Some(MetadataValue::String(hive_type)) => declared_field("", hive_type).ok(),
+        _ => None,
+    };
+    match declared {
+        Some(declared) => limited_as(field, &declared),
+        None => field,
+    }
+}
+
+fn limited_as(field: Field, declared: &Field) -> Field {
+    let parts = children(field.data_type());
+    let declared_parts = children(declared.data_type());
+    if parts.len() != declared_parts.len() {
+        return field;
+    }
+    let parts = parts.iter().zip(declared_parts);
+    let parts = Vec::from_iter(parts.map(|(part, of)| limited_as(Field::clone(part), of)));
+    let data_type = match (field.data_type(), parts.as_slice(), TextLimit::of(declared)) {
+        (DataType::Utf8, _, Some(limit)) if limit.is_fixed => {
+            return padded_column(limit.on(field));
+        }
+        (DataType::Utf8, _, Some(limit)) => return limit.on(field),
+        (DataType::Struct(_), _, _) => DataType::Struct(parts.into()),
+        (DataType::List(_), [element], _) => DataType::List(Arc::new(element.clone())),
+        (DataType::Map(..), [key, value], _) => map_of(key.clone(), value.clone()),
+        _ => return field,
+    };
+    field.with_data_type(data_type)
 }
 
 /// A field's type, or why it cannot be read.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::arrow::array::timezone::Tz;
 use delta_kernel::actions::{METADATA_NAME, PROTOCOL_NAME, get_commit_schema};
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
 use delta_kernel::log_segment::LogSegment;
@@ -11,7 +12,7 @@ use delta_kernel::table_configuration::TableConfiguration;
 use delta_kernel::{DeltaResult, Engine, SnapshotRef, Version};
 use deltalake::arrow::array::RecordBatch;
 use deltalake::arrow::json::LineDelimitedWriter;
-use deltalake::kernel::{Metadata, Protocol};
+use deltalake::kernel::{DataType, Metadata, Protocol};
 use lakelet_core::Result;
 use serde::Deserialize;
 use serde_json::Value;
@@ -21,6 +22,7 @@ use crate::files::Files;
 use crate::log::{Log, LogFile, Segment};
 use crate::protocol::ReaderProtocol;
 use crate::schema::{DeclaredSchema, TableSchema};
+use crate::writers;
 
 /// A guess at the memory that each log file takes, and each byte of the schema's text.
 const BYTES_PER_LOG_FILE: usize = 1024;
@@ -46,20 +48,38 @@ impl Snapshot {
                 + snapshot.kernel_metadata().schema_string().len() * BYTES_PER_SCHEMA_BYTE;
             Ok((snapshot, memory))
         };
-        segment.cached(load).await
+        segment.cached("", load).await
     }
 
     /// Its data files. They cost far more than its schema, so only a scan asks for them.
-    pub(crate) async fn files(self: &Arc<Self>, log: &Log) -> Result<Arc<Files>> {
+    pub(crate) async fn files(
+        self: &Arc<Self>,
+        log: &Log,
+        session_zone: &str,
+    ) -> Result<Arc<Files>> {
         let segment = log.segment(self.kernel.version())?;
+        let zone = self.partition_zone(log, session_zone).await?;
         let load = async {
-            let (snapshot, root) = (Arc::clone(self), log.root.clone());
-            let replay = move |engine: &dyn Engine| Files::replay(&snapshot, &root, engine);
+            let snapshot = Arc::clone(self);
+            let root = log.root.clone();
+            let replay = move |engine: &dyn Engine| Files::replay(&snapshot, &root, zone, engine);
             let files = engine::run(&segment, replay).await?;
             let memory = files.memory_size();
             Ok((files, memory))
         };
-        segment.cached(load).await
+        segment.cached(&format!("{zone:?}"), load).await
+    }
+
+    /// The zone of the `timestamp` partition values that name none, unless that is UTC.
+    pub(crate) async fn partition_zone(&self, log: &Log, session_zone: &str) -> Result<Option<Tz>> {
+        let is_zoned =
+            |column: &usize| *self.schema.columns[*column].field.data_type() == DataType::TIMESTAMP;
+        let may_matter = self.schema.partition_columns.iter().any(is_zoned)
+            && !matches!(session_zone, "UTC" | "+00:00");
+        if !may_matter || writers::all_write_utc(log).await? {
+            return Ok(None);
+        }
+        Ok(Some(session_zone.parse()?))
     }
 
     pub(crate) fn property(&self, key: &str) -> Option<&str> {
@@ -88,11 +108,13 @@ impl Snapshot {
 
         let mut for_kernel = metadata.clone();
         let schema_text = &mut for_kernel["schemaString"];
-        let declared = DeclaredSchema::parse(schema_text.as_str().unwrap_or_default())?;
+        let text = schema_text.as_str().filter(|text| !text.is_empty());
+        let text = text.ok_or_else(|| delta_kernel::Error::missing_data("it has no schema"))?;
+        let declared = DeclaredSchema::parse(text)?;
         *schema_text = declared.for_kernel().into();
         let configuration = TableConfiguration::try_new(
             Metadata::deserialize(for_kernel)?,
-            Protocol::deserialize(&protocol)?,
+            Protocol::deserialize(needs.for_kernel())?,
             TABLE_URL.clone(),
             segment.version,
         )?;

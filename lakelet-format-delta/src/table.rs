@@ -7,34 +7,42 @@ use datafusion::arrow::array::{ArrayRef, Int64Array, StringArray};
 use datafusion::catalog::TableProvider;
 use delta_kernel::Version;
 use lakelet_core::format::{Table, TableContext, TableDefinition, TableVersion, metadata_tables};
+use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::SharedScan;
 use lakelet_core::write::TableWriter;
 use lakelet_core::{Error, Result};
 
-use crate::creation;
-use crate::files::File;
+use crate::files::{File, Files};
 use crate::history::History;
 use crate::log::Log;
 use crate::planner::DeltaPlanner;
 use crate::snapshot::Snapshot;
 use crate::write::DeltaWriter;
+use crate::{creation, writers};
 
 #[derive(Debug)]
 pub(crate) struct DeltaTable {
     context: TableContext,
+    record: Arc<TableRecord>,
     log: Arc<Log>,
 }
 
 impl DeltaTable {
-    pub(crate) fn new(context: TableContext, log: Log) -> Self {
+    pub(crate) fn new(context: TableContext, record: TableRecord, log: Log) -> Self {
         Self {
             context,
+            record: Arc::new(record),
             log: Arc::new(log),
         }
     }
 
     async fn latest(&self) -> Result<Arc<Snapshot>> {
         Snapshot::load(&self.log, self.log.latest_version()).await
+    }
+
+    async fn latest_files(&self) -> Result<Arc<Files>> {
+        let latest = self.latest().await?;
+        latest.files(&self.log, self.context.time_zone()).await
     }
 
     async fn version_number(&self, version: &TableVersion) -> Result<Version> {
@@ -55,7 +63,7 @@ impl DeltaTable {
     }
 
     async fn data_files(&self) -> Result<Arc<dyn TableProvider>> {
-        let files = self.latest().await?.files(&self.log).await?;
+        let files = self.latest_files().await?;
         let (list, rows) = (files.list.iter(), files.statistics.rows());
         let (locations, names) = (files.locate(list.clone())?, files.partitions.names()?);
         let partition = |file: &File| Some(&names[file.partition]).filter(|name| !name.is_empty());
@@ -78,7 +86,7 @@ impl DeltaTable {
     }
 
     async fn partitions(&self) -> Result<Arc<dyn TableProvider>> {
-        let files = self.latest().await?.files(&self.log).await?;
+        let files = self.latest_files().await?;
         let names = files.partitions.names()?;
         let sizes = (files.list.iter())
             .map(|file| (names[file.partition].clone(), [file.size]))
@@ -102,6 +110,7 @@ impl Table for DeltaTable {
         let planner = DeltaPlanner {
             snapshot: Snapshot::load(&self.log, version).await?,
             log: Arc::clone(&self.log),
+            session_zone: self.context.time_zone().to_owned(),
         };
         Ok(SharedScan::provider(
             self.context.clone(),
@@ -110,12 +119,14 @@ impl Table for DeltaTable {
     }
 
     async fn writer(&self) -> Result<Box<dyn TableWriter>> {
-        let (context, log) = (self.context.clone(), Arc::clone(&self.log));
-        Ok(Box::new(DeltaWriter::new(
-            context,
-            log,
+        let writer = DeltaWriter::new(
+            self.context.clone(),
+            Arc::clone(&self.record),
+            Arc::clone(&self.log),
             self.latest().await?,
-        )?))
+        )?;
+        writers::require_safe(&self.log, &self.record).await?;
+        Ok(Box::new(writer))
     }
 
     async fn definition(&self) -> Result<TableDefinition> {

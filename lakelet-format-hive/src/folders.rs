@@ -5,29 +5,34 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakelet_core::format::TableContext;
 use lakelet_core::metastore::parse_partition_name;
 use lakelet_core::storage::{Location, Storage};
-use lakelet_core::{Context, Result};
+use lakelet_core::{Context, ErrorKind, Result};
 use object_store::ObjectMeta;
+
+use crate::layout::Layout;
 
 /// How many folders are listed at once.
 pub(crate) const CONCURRENCY: usize = 32;
 
 /// Writers keep their markers, checksums and unfinished work under such names.
-fn is_hidden(name: &str) -> bool {
+pub(crate) fn is_hidden(name: &str) -> bool {
     name.starts_with(['_', '.'])
 }
 
-/// The files with data in a folder and its subfolders.
-pub(crate) async fn visible_files(storage: &Storage, folder: &Location) -> Result<Vec<ObjectMeta>> {
-    let mut files = storage.list(folder).await?;
-    files.retain(|file| {
-        let mut below = file
-            .location
-            .prefix_match(folder.path())
-            .into_iter()
-            .flatten();
-        file.size > 0 && !below.any(|part| is_hidden(part.as_ref()))
-    });
-    Ok(files)
+/// Up to `most` of the files under a folder, which need not exist.
+pub(crate) async fn files_if_any(
+    storage: &Storage,
+    folder: &Location,
+    most: usize,
+) -> Result<Vec<ObjectMeta>> {
+    let listing = storage.store(folder)?.list(Some(folder.path())).take(most);
+    let files = listing.try_collect().await;
+    match files.context(|| format!("cannot list folder {folder}")) {
+        // A policy may open only the folders of some partitions.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) => {
+            Ok(Vec::new())
+        }
+        files => files,
+    }
 }
 
 /// The values and the folder of each `key=value/...` path under a table's folder.
@@ -52,6 +57,15 @@ pub(crate) async fn partitions(
         context.storage().list(table).await?;
     }
     Ok(found)
+}
+
+/// Whether the table's folder has a subfolder for a value of its first key.
+pub(crate) async fn has_partitions(context: &TableContext, layout: &Layout) -> bool {
+    let Some(key) = layout.partition_keys.first() else {
+        return false;
+    };
+    let found = next_level(context, Vec::new(), layout.location.clone(), key.name()).await;
+    found.is_ok_and(|found| !found.is_empty())
 }
 
 async fn next_level(

@@ -3,20 +3,20 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
-use lakelet_core::format::Notices;
+use lakelet_core::format::TableContext;
 use lakelet_core::metastore::{Column, StorageDescriptor, TableRecord};
 use lakelet_core::scan::{
-    ColumnMapping, ColumnSource, FileReader, FileType, MatchBy, padded_column, unreadable_column,
+    ColumnMapping, ColumnSource, FileReader, FileType, MatchBy, unreadable_column,
 };
 use lakelet_core::storage::{Location, Storage};
-use lakelet_core::types::parse_hive_type;
 use lakelet_core::{Error, Result};
 
 use crate::avro_schema::AvroSchema;
 use crate::file_format::FileFormat;
 use crate::projection::Projection;
+use crate::spark_defaults::Defaults;
 use crate::text::{Settings, TextKind, TextReader, check_spark_options};
-use crate::{foreign, spark};
+use crate::{columns, foreign, spark};
 
 #[derive(Debug)]
 pub(crate) struct Layout {
@@ -27,6 +27,7 @@ pub(crate) struct Layout {
     /// The same, as they are declared.
     pub(crate) columns: Vec<Column>,
     pub(crate) partition_keys: Fields,
+    pub(crate) defaults: Defaults,
     /// Whether partitions are found by listing folders, rather than in the metastore.
     pub(crate) discovers_partitions: bool,
     /// Set if its partitions are worked out from its properties.
@@ -72,8 +73,17 @@ impl Layout {
             avro_schema = Some(declared.text);
         }
 
-        let (columns, keys) = columns(&record)?;
-        let fields: Vec<_> = columns.iter().chain(&keys).map(field).collect();
+        let (columns, keys) = columns::of(&record)?;
+        let defaults = Defaults::of(&record);
+        let format = spark_format.map_or_else(|| FileFormat::of(&record.storage), Ok)?;
+        let is_cut = spark_format.is_none() && cuts_long_text(format, &record);
+        let data_field = |column: &Column| match defaults.check_old_rows(&column.name, format) {
+            Err(error) => unreadable_column(&column.name, error.summary()),
+            Ok(()) if is_cut => columns::field_of_serde(column),
+            Ok(()) => columns::field(column),
+        };
+        let data_fields = columns.iter().map(data_field);
+        let fields: Vec<_> = data_fields.chain(keys.iter().map(columns::field)).collect();
         let partition_keys = fields[columns.len()..].to_vec().into();
         Ok(Self {
             location: Location::parse(
@@ -84,6 +94,7 @@ impl Layout {
             schema: Arc::new(Schema::new(fields)),
             discovers_partitions: spark_format.is_some() && !spark::registers_partitions(&record),
             columns: [columns, keys].concat(),
+            defaults,
             spark_format,
             avro_schema,
             avro_sources,
@@ -95,6 +106,12 @@ impl Layout {
         self.schema.fields().len() - self.partition_keys.len()
     }
 
+    /// Hive's tables have rows in their subfolders, and Spark's own only if they are told to.
+    pub(crate) fn reads_subfolders(&self) -> bool {
+        let option = self.record.storage.serde_parameter("recursiveFileLookup");
+        self.spark_format.is_none() || option.is_some_and(|on| on.eq_ignore_ascii_case("true"))
+    }
+
     pub(crate) fn file_format(&self, storage: &StorageDescriptor) -> Result<FileFormat> {
         (self.spark_format).map_or_else(|| FileFormat::of(storage), Ok)
     }
@@ -103,7 +120,7 @@ impl Layout {
     pub(crate) fn decoding(
         &self,
         storage: &StorageDescriptor,
-        notices: &Notices,
+        context: &TableContext,
     ) -> Result<Decoding> {
         let format = self.file_format(storage)?;
         let is_on =
@@ -122,13 +139,18 @@ impl Layout {
             FileFormat::Orc => (FileType::Orc.reader()?, MatchBy::NameUnlessNumbered),
             FileFormat::Avro => (FileType::Avro.reader()?, MatchBy::Name),
             FileFormat::Text | FileFormat::Csv | FileFormat::Json => {
-                let reader = self.text_reader(format, storage, notices)?;
+                let reader = self.text_reader(format, storage, context)?;
                 (Arc::new(reader) as _, MatchBy::Position)
             }
         };
         let mut mapping = ColumnMapping::of_fields(match_by, self.schema.fields());
         if format == FileFormat::Avro {
             mapping.columns[..self.avro_sources.len()].clone_from_slice(&self.avro_sources);
+        }
+        for (source, field) in mapping.columns.iter_mut().zip(self.schema.fields()) {
+            let default = self.defaults.of_old_rows(field.name(), context.time_zone());
+            source.default =
+                (default.ok().filter(|value| !value.is_null())).or(source.default.take());
         }
         Ok(Decoding {
             reader,
@@ -140,8 +162,9 @@ impl Layout {
         &self,
         format: FileFormat,
         storage: &StorageDescriptor,
-        notices: &Notices,
+        context: &TableContext,
     ) -> Result<TextReader> {
+        let notices = context.notices();
         let data_fields = Fields::from(&self.schema.fields()[..self.data_column_count()]);
         if self.spark_format.is_some() {
             let kind = match format {
@@ -152,14 +175,21 @@ impl Layout {
             let options = &self.record.storage;
             let has_zoneless = spark::has_zoneless_timestamps(&self.record);
             check_spark_options(kind, options, &data_fields, has_zoneless)?;
-            let option = |key: &str| options.serde_parameter(key);
+            // The option would move a TIMESTAMP_NTZ too.
+            let zone = Some(context.time_zone()).filter(|_| !has_zoneless);
+            let option =
+                |key: &str| (options.serde_parameter(key)).or(zone.filter(|_| key == "timeZone"));
             return TextReader::new(kind, data_fields, Settings(&option), notices);
         }
 
         // Where fields go by position, a partition keeps the columns that it was written with.
         let fields = match format == FileFormat::Json || storage.columns.is_empty() {
             true => data_fields,
-            false => storage.columns.iter().map(field).collect(),
+            false => storage
+                .columns
+                .iter()
+                .map(|column| self.stored_field(column))
+                .collect(),
         };
         let setting = |key: &str| self.setting(storage, key);
         TextReader::new(
@@ -170,7 +200,18 @@ impl Layout {
         )
     }
 
-    /// A SerDe's setting. As in Hive, the table's parameters win over the SerDe's own.
+    /// A column of a storage descriptor, whose type may lack a zone that the table's has.
+    fn stored_field(&self, stored: &Column) -> Field {
+        let is_same = |column: &&Column| {
+            let mut plain = (*column).clone();
+            columns::drop_zones(&mut plain);
+            plain.name.eq_ignore_ascii_case(&stored.name) && plain.hive_type == stored.hive_type
+        };
+        columns::field(self.columns.iter().find(is_same).unwrap_or(stored))
+    }
+
+    /// A SerDe's setting. As in Hive, the table's parameters win over the SerDe's own, and a
+    /// partition's SerDe has those of the table's that it does not set.
     pub(crate) fn setting<'a>(
         &'a self,
         storage: &'a StorageDescriptor,
@@ -181,6 +222,7 @@ impl Layout {
             .parameter(key)
             .or_else(|| storage.serde_parameter(key))
             .or_else(crawled)
+            .or_else(|| self.record.storage.serde_parameter(key))
     }
 }
 
@@ -195,36 +237,11 @@ pub(crate) fn text_kind(format: FileFormat, storage: &StorageDescriptor) -> Text
     }
 }
 
-/// The data columns and the partition columns.
-fn columns(record: &TableRecord) -> Result<(Vec<Column>, Vec<Column>)> {
-    if spark::provider(record).is_some() {
-        return spark::columns(record)?
-            .ok_or_else(|| Error::unsupported("Spark recorded no schema for it"));
-    }
-    if record.storage.columns.is_empty() {
-        return Err(Error::unsupported("its record lists no columns"));
-    }
-    // Spark's copy may be stale or damaged, so it gives only the spelling of names.
-    let (spelled, spelled_keys) = spark::columns(record).ok().flatten().unwrap_or_default();
-    let respell = |column: &Column| {
-        let same = spelled
-            .iter()
-            .chain(&spelled_keys)
-            .find(|other| other.name.eq_ignore_ascii_case(&column.name));
-        Column::new(&same.unwrap_or(column).name, &column.hive_type)
-    };
-    Ok((
-        record.storage.columns.iter().map(respell).collect(),
-        record.partition_keys.iter().map(respell).collect(),
-    ))
-}
-
-fn field(column: &Column) -> Field {
-    match parse_hive_type(&column.hive_type) {
-        Ok(data_type) if column.hive_type.to_lowercase().starts_with("char") => {
-            padded_column(Field::new(&column.name, data_type, true))
-        }
-        Ok(data_type) => Field::new(&column.name, data_type, true),
-        Err(error) => unreadable_column(&column.name, error.summary()),
-    }
+/// Hive's SerDes do. Spark reads Parquet and ORC without them, and gives all that is stored.
+fn cuts_long_text(format: FileFormat, record: &TableRecord) -> bool {
+    let is_strict = record.parameter_is("lakelet.strict", "true");
+    matches!(
+        format,
+        FileFormat::Text | FileFormat::Json | FileFormat::Avro
+    ) && !is_strict
 }

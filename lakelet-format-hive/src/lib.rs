@@ -8,16 +8,22 @@
 //! repeated rows if read so, and any record that is not understood is refused by name.
 
 mod avro_schema;
+mod columns;
 mod file_format;
 mod folders;
 mod foreign;
+mod journal;
 mod layout;
+mod listing;
+mod other_formats;
+mod own_files;
 mod partition_values;
 mod planner;
 mod projection;
 mod register;
 mod registered_partitions;
 mod spark;
+mod spark_defaults;
 mod symlinks;
 mod table;
 mod text;
@@ -32,7 +38,7 @@ use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFor
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::FormatPlugin;
 use lakelet_core::scan::{FileReader, ReaderRecipe};
-use lakelet_core::storage::Storage;
+use lakelet_core::storage::{Location, Storage};
 use lakelet_core::write::Draft;
 
 #[doc(hidden)]
@@ -66,6 +72,15 @@ impl TableFormat for HiveFormat {
         Ok(Arc::new(text::TextReader::from_recipe(recipe)?))
     }
 
+    async fn own_files(
+        &self,
+        record: &TableRecord,
+        files: Vec<Location>,
+        context: TableContext,
+    ) -> Result<Vec<Location>> {
+        own_files::among(record, files, &context).await
+    }
+
     fn registration_options(&self, _: &TableRecord) -> Vec<(&'static str, String)> {
         Vec::new()
     }
@@ -87,7 +102,15 @@ impl TableFormat for HiveFormat {
         definition: TableDefinition,
         context: TableContext,
     ) -> Result<TableRecord> {
-        register::record(definition, &context).await
+        let folder = definition.location.clone();
+        let record = register::record(definition, &context).await?;
+        // A template puts the partitions elsewhere.
+        if let Some(folder) = folder
+            && record.parameter("storage.location.template").is_none()
+        {
+            context.refuse_unused_prefix(&folder).await?;
+        }
+        Ok(record)
     }
 
     /// EXTERNAL describes files that exist, and a mistyped folder must not read as an empty table.

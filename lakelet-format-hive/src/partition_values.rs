@@ -4,6 +4,7 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{FieldRef, Fields};
 use datafusion::common::ScalarValue;
 use lakelet_core::metastore::NULL_PARTITION;
+use lakelet_core::types::TextLimit;
 use lakelet_core::{Error, Result};
 
 use crate::text::plain_column;
@@ -24,9 +25,15 @@ pub(crate) fn typed(
     }
     let column = |(index, key): (usize, &FieldRef)| {
         let mut column = plain_column(key)?;
+        let limit = TextLimit::of(key).filter(|limit| limit.is_fixed);
+        let padding = limit.map(|limit| limit.length.min(u16::MAX.into()) as usize);
         for (position, values) in partitions.iter().enumerate() {
             let text = Some(values[index].as_str()).filter(|text| *text != NULL_PARTITION);
-            if !column.append(text.map(str::as_bytes)) {
+            // Spark pads the name of a CHAR(n) partition, and Hive need not.
+            let padded = text
+                .zip(padding)
+                .map(|(text, width)| format!("{text:width$}"));
+            if !column.append(padded.as_deref().or(text).map(str::as_bytes)) {
                 invalid(key, position);
             }
         }

@@ -9,8 +9,9 @@ use lakelet_core::Result;
 use lakelet_core::metastore::PartitionFilter;
 use lakelet_core::scan::{DataFile, FilePlanner, ScanRequest};
 
+use crate::listing::IfMissing;
 use crate::partition_values;
-use crate::table::{HiveTable, IfMissing};
+use crate::table::HiveTable;
 
 #[async_trait]
 impl FilePlanner for HiveTable {
@@ -46,6 +47,9 @@ impl FilePlanner for HiveTable {
             Some(projection) => self.projected_folders(projection, Some(request)).await?,
             None => self.folders(&filter, IfMissing::Fail).await?,
         };
+        if folders.is_empty() {
+            self.notice_unregistered().await;
+        }
         folders.retain(|folder| !folder.files.is_empty());
 
         let notices = self.context.notices();
@@ -63,11 +67,12 @@ impl FilePlanner for HiveTable {
                 notices.tally(topic, 1, &folders[partition].location.to_string());
             })?;
 
+        let wall_clock_zone = self.wall_clock_zone().map(Arc::from);
         let mut files = Vec::new();
         for (position, folder) in folders.iter().enumerate() {
             let decoding = self.in_partition(
                 &folder.record,
-                self.layout.decoding(&folder.record.storage, notices),
+                self.layout.decoding(&folder.record.storage, &self.context),
             )?;
             let constants = values
                 .iter()
@@ -85,7 +90,9 @@ impl FilePlanner for HiveTable {
                     Arc::clone(&decoding.mapping),
                 );
                 file.modified = Some(listed.last_modified);
+                file.e_tag.clone_from(&listed.e_tag);
                 file.heeds_writer_marks = true;
+                file.wall_clock_zone.clone_from(&wall_clock_zone);
                 file.constants.clone_from(&constants);
                 file
             }));

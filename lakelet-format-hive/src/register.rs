@@ -4,9 +4,10 @@ use lakelet_core::format::{TableContext, TableDefinition};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::{Error, Result};
 
-use crate::avro_schema;
 use crate::file_format::FileFormat;
 use crate::table::HiveTable;
+use crate::text::make_strict;
+use crate::{avro_schema, columns};
 
 pub(crate) fn is_hive(definition: &TableDefinition) -> bool {
     definition.storage_handler.is_none()
@@ -53,6 +54,11 @@ pub(crate) async fn record(
         }
     }
 
+    let is_in_hives_words = definition.says_stored_as || has_row_format;
+    if matches!(format, FileFormat::Csv | FileFormat::Json) && !is_in_hives_words {
+        make_strict(&mut definition);
+    }
+
     let classes = format.classes();
     definition.serde.get_or_insert_with(|| classes.serde.into());
     definition
@@ -65,9 +71,13 @@ pub(crate) async fn record(
         let stored = (definition.columns.iter_mut()).filter(|it| !keys.contains(&it.name));
         stored.for_each(avro_schema::widen_integers);
     }
+    let is_new = !definition.says_external;
     let not_null = std::mem::take(&mut definition.not_null);
     let mut record = definition.into_record();
     record.set_not_null_columns(not_null);
+    if is_new {
+        columns::note_zones_apart(&mut record);
+    }
     // Better refused now than at the first query.
     HiveTable::open(record.clone(), context.clone()).await?;
     Ok(record)

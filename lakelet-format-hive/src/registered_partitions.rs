@@ -7,12 +7,12 @@ use lakelet_core::metastore::NULL_PARTITION;
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
 
-use crate::partition_values;
 use crate::table::HiveTable;
+use crate::{folders, partition_values};
 
 impl HiveTable {
     pub(crate) async fn registered_names(&self) -> Result<Option<Vec<String>>> {
-        if self.require_registered_partitions().is_err() {
+        if self.require_registered_partitions().is_err() || self.layout.record.awaits_partitions() {
             return Ok(None);
         }
         let partitions = self
@@ -51,6 +51,22 @@ impl HiveTable {
             .add_partitions(&self.layout.record, &found)
             .await?;
         Ok(found.len())
+    }
+
+    /// For a scan that found no partition. It is only advice, so it does not fail.
+    pub(crate) async fn notice_unregistered(&self) {
+        if self.require_registered_partitions().is_err() || self.layout.record.awaits_partitions() {
+            return;
+        }
+        let has_any = self.context.metastore().has_partitions(&self.layout.record);
+        if matches!(has_any.await, Ok(false))
+            && folders::has_partitions(&self.context, &self.layout).await
+        {
+            let name = self.context.name();
+            self.context.notices().push(format!(
+                "{name} has partition folders, but no partition is registered; MSCK REPAIR TABLE {name} registers them"
+            ));
+        }
     }
 
     pub(crate) async fn registered_matching(
@@ -112,7 +128,10 @@ impl HiveTable {
             return Ok(false);
         }
         let folder = match location {
-            Some(chosen) => chosen,
+            Some(chosen) => {
+                self.context.refuse_unused_prefix(&chosen).await?;
+                chosen
+            }
             None => {
                 let usual = self.layout.location.join(&self.name_of(&values))?;
                 self.context.storage().create_folder(&usual).await?;

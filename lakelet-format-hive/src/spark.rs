@@ -3,7 +3,6 @@
 //! For a table made with `USING`, the columns, SerDe and location in the record may be decoys, and the
 //! truth is in its parameters. For any table, they keep the case of column names, which Hive drops.
 
-pub(crate) use lakelet_core::metastore::spark_columns as columns;
 use lakelet_core::metastore::{TableRecord, spark_schema_json};
 use lakelet_core::{Error, Result};
 

@@ -4,19 +4,17 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
-use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use lakelet_core::format::{Table, TableContext, TableVersion, metadata_tables};
 use lakelet_core::metastore::{PartitionFilter, PartitionRecord, TableRecord, partition_name};
-use lakelet_core::scan::{ScanRequest, SharedScan};
+use lakelet_core::scan::SharedScan;
 use lakelet_core::storage::Location;
 use lakelet_core::write::TableWriter;
-use lakelet_core::{Context, Error, ErrorKind, Result};
-use object_store::ObjectMeta;
+use lakelet_core::{Context, Error, Result};
 
 use crate::layout::Layout;
-use crate::projection::Projection;
+use crate::listing::IfMissing;
 use crate::write::HiveWriter;
-use crate::{folders, partition_values, symlinks};
+use crate::{columns, folders, partition_values, spark};
 
 #[derive(Clone, Debug)]
 pub(crate) struct HiveTable {
@@ -24,26 +22,10 @@ pub(crate) struct HiveTable {
     pub(crate) context: TableContext,
 }
 
-/// A partition, or the whole of a table that has none.
-pub(crate) struct Folder {
-    pub(crate) record: PartitionRecord,
-    pub(crate) location: Location,
-    pub(crate) files: Vec<(Location, ObjectMeta)>,
-}
-
-/// What to make of a partition whose folder is gone.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum IfMissing {
-    Fail,
-    /// For projected partitions and for writes; and for the metadata tables, where a user looks for
-    /// what is wrong.
-    Empty,
-}
-
 impl HiveTable {
     pub(crate) async fn open(record: TableRecord, context: TableContext) -> Result<Self> {
         let layout = Layout::of(record, context.storage()).await?;
-        layout.decoding(&layout.record.storage, context.notices())?;
+        layout.decoding(&layout.record.storage, &context)?;
         partition_values::typed(&layout.partition_keys, &[], |_, _| {})?;
         context.storage().store(&layout.location)?;
         Ok(Self {
@@ -54,6 +36,20 @@ impl HiveTable {
 
     pub(crate) fn is_partitioned(&self) -> bool {
         !self.layout.partition_keys.is_empty()
+    }
+
+    /// The zone by which the instants in its files are the times in its columns, as in Hive and
+    /// Spark. `None` for Spark's own tables, which keep instants.
+    pub(crate) fn wall_clock_zone(&self) -> Option<&str> {
+        if spark::provider(&self.layout.record).is_some() {
+            return None;
+        }
+        let has_instants = self.layout.columns.iter().any(columns::is_zoned);
+        Some(if has_instants {
+            "UTC"
+        } else {
+            self.context.time_zone()
+        })
     }
 
     /// Hive spells the keys in lower case.
@@ -103,41 +99,16 @@ impl HiveTable {
         } else {
             self.context.partitions(&self.layout.record, filter).await?
         };
+        if self.layout.record.awaits_partitions() {
+            let mut found = self.discover_partitions().await?;
+            filter.retain(&mut found, |partition| &partition.values);
+            partitions.append(&mut found);
+            // The sort is stable, so a registered partition wins over its folder.
+            partitions.sort_by(|a, b| a.values.cmp(&b.values));
+            partitions.dedup_by(|a, b| a.values == b.values);
+        }
         partitions.sort_by(|a, b| a.values.cmp(&b.values));
         Ok(partitions)
-    }
-
-    pub(crate) async fn folders(
-        &self,
-        filter: &PartitionFilter,
-        if_missing: IfMissing,
-    ) -> Result<Vec<Folder>> {
-        let listings = self
-            .partitions(filter)
-            .await?
-            .into_iter()
-            .map(|record| self.list(record, if_missing).boxed());
-        stream::iter(listings.collect::<Vec<_>>())
-            .buffered(folders::CONCURRENCY)
-            .try_collect()
-            .await
-    }
-
-    /// The projected partitions that have files.
-    pub(crate) async fn projected_folders(
-        &self,
-        projection: &Projection,
-        request: Option<&ScanRequest<'_>>,
-    ) -> Result<Vec<Folder>> {
-        let list = |(values, folder)| {
-            (self.list(self.partition_at(values, &folder), IfMissing::Empty)).boxed()
-        };
-        stream::iter(projection.partitions(&self.layout.location, request)?)
-            .map(list)
-            .buffered(folders::CONCURRENCY)
-            .try_filter(|folder| future::ready(!folder.files.is_empty()))
-            .try_collect()
-            .await
     }
 
     pub(crate) fn folder_of(&self, partition: &PartitionRecord) -> Result<Location> {
@@ -145,35 +116,6 @@ impl HiveTable {
             Some(location) => Location::parse(location),
             None => self.layout.location.join(&self.name_of(&partition.values)),
         }
-    }
-
-    pub(crate) async fn list(
-        &self,
-        record: PartitionRecord,
-        if_missing: IfMissing,
-    ) -> Result<Folder> {
-        let location = self.folder_of(&record)?;
-        let files = match folders::visible_files(self.context.storage(), &location).await {
-            Err(error) if error.kind() == ErrorKind::NotFound && if_missing == IfMissing::Empty => {
-                Vec::new()
-            }
-            listed => self.in_partition(&record, listed)?,
-        };
-        let files = (files.into_iter())
-            .map(|file| (location.with_path(file.location.clone()), file))
-            .collect();
-        let files = match symlinks::are_used(&record.storage) {
-            true => self.in_partition(
-                &record,
-                symlinks::targets(self.context.storage(), files).await,
-            )?,
-            false => files,
-        };
-        Ok(Folder {
-            record,
-            location,
-            files,
-        })
     }
 
     pub(crate) fn in_partition<T>(

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use lakelet_core::Result;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::{FileReader, ReaderRecipe};
 use lakelet_core::storage::Location;
 use lakelet_core::storage::Storage;
 use lakelet_core::write::Draft;
-use lakelet_core::{Error, Result};
 
-use crate::creation;
-use crate::registration::{self, METADATA_LOCATION, MOVED};
+use crate::registration::{self, METADATA_LOCATION};
 use crate::table::IcebergTable;
+use crate::{creation, own_files};
 
 const CLASS_PREFIX: &str = "org.apache.iceberg.";
 
@@ -30,18 +30,16 @@ impl TableFormat for IcebergFormat {
     }
 
     async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>> {
-        let metadata_file = record.parameter(METADATA_LOCATION).ok_or_else(|| {
-            Error::invalid("it is an Iceberg table, but its record has no `metadata_location`")
-                .with_help(registration::HOW_TO_REGISTER)
-        })?;
-        let moved_to = (record.storage.location.as_deref())
-            .filter(|_| record.parameter_is(MOVED, "true"))
-            .map(Location::parse)
-            .transpose()?;
-        let metadata_file = Location::parse(metadata_file)?;
-        Ok(Arc::new(
-            IcebergTable::open(context, record, metadata_file, moved_to).await?,
-        ))
+        Ok(Arc::new(IcebergTable::open(context, record).await?))
+    }
+
+    async fn own_files(
+        &self,
+        record: &TableRecord,
+        files: Vec<Location>,
+        context: TableContext,
+    ) -> Result<Vec<Location>> {
+        own_files::among(record, files, context).await
     }
 
     fn registration_options(&self, record: &TableRecord) -> Vec<(&'static str, String)> {

@@ -25,6 +25,7 @@ mod literal;
 mod manifest;
 mod metadata;
 mod metadata_tables;
+mod own_files;
 mod partition;
 mod paths;
 mod planner;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
-use lakelet_core::format::TableVersion;
+use lakelet_core::format::{TableVersion, parse_deep_json};
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Context, Error, Result};
 use serde::Deserialize;
@@ -75,6 +75,8 @@ pub(crate) struct LogEntry {
 #[serde(rename_all = "kebab-case")]
 struct Reference {
     snapshot_id: i64,
+    #[serde(rename = "type")]
+    kind: Option<String>,
 }
 
 impl Metadata {
@@ -102,7 +104,7 @@ impl Metadata {
             )));
         }
 
-        let mut metadata: Self = serde_json::from_slice(json).map_err(Error::corrupt)?;
+        let mut metadata: Self = parse_deep_json(json).map_err(Error::corrupt)?;
         if metadata.property("encryption.key-id").is_some() {
             return Err(encrypted());
         }
@@ -136,9 +138,21 @@ impl Metadata {
         self.schema(id.ok_or_else(|| Error::corrupt("it has no current schema"))?)
     }
 
-    /// The schema that was current when a snapshot was made, where the writer recorded that.
-    pub(crate) fn schema_of(&self, snapshot: &Snapshot) -> Result<&Schema> {
-        (snapshot.schema_id).map_or_else(|| self.current_schema(), |id| self.schema(id))
+    /// A branch has the table's schema. Any other version has the one that was current when its
+    /// snapshot was made, where the writer recorded that.
+    pub(crate) fn schema_at(&self, version: &TableVersion) -> Result<&Schema> {
+        match self.snapshot_at(version)?.schema_id {
+            Some(id) if !self.is_branch(version) => self.schema(id),
+            _ => self.current_schema(),
+        }
+    }
+
+    fn is_branch(&self, version: &TableVersion) -> bool {
+        let TableVersion::Name(name) = version else {
+            return false;
+        };
+        let kind = self.refs.get(name).and_then(|found| found.kind.as_deref());
+        name == "main" || kind.is_some_and(|kind| kind.eq_ignore_ascii_case("branch"))
     }
 
     fn schema(&self, id: i32) -> Result<&Schema> {
@@ -186,7 +200,7 @@ impl Metadata {
         })
     }
 
-    fn snapshot(&self, id: i64) -> Result<&Snapshot> {
+    pub(crate) fn snapshot(&self, id: i64) -> Result<&Snapshot> {
         let found = self.snapshots.iter().rfind(|it| it.snapshot_id == id);
         found.ok_or_else(|| {
             Error::not_found(format!("snapshot {id} does not exist, or has expired"))

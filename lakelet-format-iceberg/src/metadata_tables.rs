@@ -10,7 +10,7 @@ use datafusion::arrow::array::{
 use datafusion::catalog::TableProvider;
 use futures::TryStreamExt;
 use lakelet_core::format::metadata_tables as shared;
-use lakelet_core::{Error, Result};
+use lakelet_core::{Error, Result, redaction};
 
 use crate::manifest::{self, FileCounts, ListedFile, ManifestFile};
 use crate::metadata::{Metadata, Snapshot};
@@ -98,7 +98,9 @@ fn snapshots(all: &[Snapshot]) -> Result<Arc<dyn TableProvider>> {
         for (key, value) in snapshot.summary.iter().filter(|it| it.0 != "operation") {
             let text = value.as_str().map_or(value.to_string(), str::to_owned);
             summaries.keys().append_value(key);
-            summaries.values().append_value(text);
+            summaries
+                .values()
+                .append_value(redaction::property(key, &text));
         }
         summaries.append(true)?;
     }

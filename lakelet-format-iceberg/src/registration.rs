@@ -1,6 +1,6 @@
 //! Makes a table's metastore record, and tells from one whether Lakelet may commit.
 
-use lakelet_core::format::TableDefinition;
+use lakelet_core::format::{TableDefinition, writable};
 use lakelet_core::metastore::{Column, Properties, TableRecord};
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::types::hive_type_name;
@@ -13,8 +13,6 @@ use crate::schema::Columns;
 pub(crate) const METADATA_LOCATION: &str = "metadata_location";
 /// The parameter of a table whose files are under its record's location, not where they were written.
 pub(crate) const MOVED: &str = "lakelet.allow_moved_paths";
-/// The parameter that says whether Lakelet may commit to a registered table, which may have an owner.
-const WRITABLE: &str = "lakelet.writable";
 
 pub(crate) const HOW_TO_REGISTER: &str = "register it with CREATE EXTERNAL TABLE ... \
     WITH (format = 'iceberg', metadata_location = '<its current metadata file>')";
@@ -30,7 +28,7 @@ pub(crate) async fn record_for(
     })?;
     let metadata_file = Location::from_user(&metadata_file)?;
     let moved = take_flag(options, "allow_moved_paths")?;
-    let writable = take_flag(options, "writable")?;
+    let writable = writable::take(options)?.unwrap_or(false);
     if moved && writable {
         return Err(Error::invalid(
             "a table with `allow_moved_paths` cannot be `writable`",
@@ -75,7 +73,7 @@ pub(crate) fn record_of(
         (METADATA_LOCATION, Some(metadata_file.to_string())),
         ("uuid", metadata.table_uuid.clone()),
         (MOVED, moved.then(|| "true".into())),
-        (WRITABLE, Some(writable.to_string())),
+        (writable::PARAMETER, Some(writable.to_string())),
     ];
     for (key, value) in markers {
         take(&mut definition.properties, key);
@@ -106,21 +104,22 @@ pub(crate) fn require_writable(record: &TableRecord, metadata_file: &Location) -
         .next()
         .and_then(|it| it.strip_prefix('v'));
     let is_numbered = number.is_some_and(|number| number.parse::<u64>().is_ok());
-    let cause = match record.parameter(WRITABLE) {
+    let cause = match writable::of(record) {
         _ if record.parameter_is(MOVED, "true") => {
             return Err(Error::unsupported(
                 "it was registered with `allow_moved_paths`, and is read-only",
             ));
         }
-        Some(flag) if flag.eq_ignore_ascii_case("true") => return Ok(()),
-        Some(_) => "it was registered by its metadata file, and another catalog may own it",
+        Some(true) => return Ok(()),
+        Some(false) => {
+            "it has `writable = false`, as a registered table does: another catalog may own it"
+        }
         None if is_numbered => {
             "its metadata file is named as a Hadoop catalog or Paimon names those it owns"
         }
         None => return Ok(()),
     };
-    Err(Error::unsupported(cause)
-        .with_help("if nothing else commits to it, register it with `writable = true`"))
+    Err(writable::refusal(record, cause))
 }
 
 /// The reverse of [`record_for`].
@@ -130,7 +129,7 @@ pub(crate) fn options_of(record: &TableRecord) -> Vec<(&'static str, String)> {
         (METADATA_LOCATION, record.parameter(METADATA_LOCATION)),
         ("location", record.storage.location.as_deref()),
         ("allow_moved_paths", flag(MOVED)),
-        ("writable", flag(WRITABLE)),
+        (writable::OPTION, flag(writable::PARAMETER)),
     ];
     options
         .into_iter()

@@ -9,11 +9,12 @@ use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::SharedScan;
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::write::TableWriter;
-use lakelet_core::{Context, Result};
+use lakelet_core::{Context, Error, Result};
 
 use crate::metadata::Metadata;
 use crate::paths::Paths;
 use crate::planner::SnapshotPlanner;
+use crate::registration::{HOW_TO_REGISTER, METADATA_LOCATION, MOVED};
 use crate::schema::Columns;
 use crate::write::IcebergWriter;
 use crate::{creation, library, metadata_tables};
@@ -28,12 +29,16 @@ pub(crate) struct IcebergTable {
 }
 
 impl IcebergTable {
-    pub(crate) async fn open(
-        context: TableContext,
-        record: TableRecord,
-        metadata_file: Location,
-        moved_to: Option<Location>,
-    ) -> Result<Self> {
+    pub(crate) async fn open(context: TableContext, record: TableRecord) -> Result<Self> {
+        let metadata_file = record.parameter(METADATA_LOCATION).ok_or_else(|| {
+            Error::invalid("it is an Iceberg table, but its record has no `metadata_location`")
+                .with_help(HOW_TO_REGISTER)
+        })?;
+        let metadata_file = Location::parse(metadata_file)?;
+        let moved_to = (record.storage.location.as_deref())
+            .filter(|_| record.parameter_is(MOVED, "true"))
+            .map(Location::parse)
+            .transpose()?;
         let metadata = Metadata::load(context.storage(), &metadata_file).await?;
         let paths = match moved_to {
             Some(to) => Paths::Moved {
@@ -88,13 +93,13 @@ impl Table for IcebergTable {
                     .context(|| format!("cannot find {version} in {}", self.metadata_file))
             })
             .transpose()?;
-        if self.context.library_reader() {
-            return library::provider(self, past.map(|snapshot| snapshot.snapshot_id)).await;
-        }
-        let (snapshot, schema) = match past {
-            Some(snapshot) => (past, metadata.schema_of(snapshot)?),
+        let (snapshot, schema) = match version {
+            Some(version) => (past, metadata.schema_at(version)?),
             None => (metadata.current_snapshot()?, metadata.current_schema()?),
         };
+        if self.context.library_reader() {
+            return library::provider(self, past, schema).await;
+        }
         let planner = SnapshotPlanner {
             table: self.clone(),
             snapshot: snapshot.cloned(),

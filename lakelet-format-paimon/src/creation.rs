@@ -1,17 +1,16 @@
 //! Writes the first schema of a new table, and describes a table as CREATE TABLE would.
 
 use datafusion::arrow::datatypes::{DataType, Field};
-use lakelet_core::format::{Partitioning, TableDefinition};
+use lakelet_core::format::{Partitioning, TableContext, TableDefinition, writable};
 use lakelet_core::metastore::TableRecord;
-use lakelet_core::storage::Storage;
 use lakelet_core::types::{TextLimit, children};
 use lakelet_core::write::Draft;
-use lakelet_core::{Error, Result};
+use lakelet_core::{Error, ErrorKind, Result};
 use paimon::spec::{Schema, TableSchema};
 use serde_json::{Value, json};
 
 use crate::error::from_library;
-use crate::schema::writable_field;
+use crate::schema::{CREATION_ID, writable_field};
 use crate::{options, record};
 
 /// The length of STRING and BYTES.
@@ -19,40 +18,40 @@ const GREATEST_LENGTH: i32 = i32::MAX;
 
 pub(crate) async fn create(
     mut definition: TableDefinition,
-    storage: &Storage,
+    context: &TableContext,
     draft: &Draft,
 ) -> Result<TableRecord> {
     record::check_clauses(&definition)?;
     let root = record::settle_location(&mut definition)?;
-    // As in Hive, a column list may also describe a table that exists.
-    if !storage
-        .list(&root.join("schema")?)
-        .await
-        .unwrap_or_default()
-        .is_empty()
-    {
-        return record::of_existing_table(definition, storage).await;
+    let storage = context.storage();
+    // This waits for a rival that is creating a table here, whose schema may yet be deleted.
+    match storage.require_empty(&root.join("schema")?).await {
+        // As in Hive, a column list may also describe a table that exists.
+        Err(error) if error.kind() == ErrorKind::Invalid && !definition.is_managed => {
+            return record::of_existing_table(definition, context).await;
+        }
+        outcome => outcome?,
     }
     let schema = first_schema(&definition)?;
     options::check(&schema)?;
     storage.require_empty(&root).await?;
     let mut json = serde_json::to_value(&schema).map_err(Error::internal)?;
-    // Readers ignore it. It tells this file from the same schema, written in the same millisecond.
-    json["uuid"] = uuid::Uuid::new_v4().to_string().into();
-    match draft
-        .put_if_absent(&root.join("schema/schema-0")?, format!("{json:#}"))
-        .await?
-    {
-        true => Ok(record::of(definition, &schema)),
-        false => Err(Error::invalid(format!(
+    json[CREATION_ID] = uuid::Uuid::new_v4().to_string().into();
+    let file = root.join("schema/schema-0")?;
+    if !draft.put_if_absent(&file, format!("{json:#}")).await? {
+        return Err(Error::invalid(format!(
             "another writer has just created a table at {root}"
-        ))),
+        )));
     }
+    let mut record = record::of(definition, &schema, context).await?;
+    (record.parameters).insert(record::CREATED.into(), "true".into());
+    Ok(record)
 }
 
 fn first_schema(definition: &TableDefinition) -> Result<TableSchema> {
     let mut options = definition.properties.clone();
     options.retain(|key, _| !key.eq_ignore_ascii_case(record::LOCATION_PROPERTY));
+    writable::take(&mut options)?;
     let comment = options.remove("comment");
     // Older versions take ORC where none is named.
     options

@@ -13,7 +13,7 @@ use lakelet_core::{Error, Result};
 use crate::branch::Branch;
 use crate::record::{self, LOCATION_PROPERTY, STORAGE_HANDLER};
 use crate::table::PaimonTable;
-use crate::{creation, travel};
+use crate::{creation, own_files, travel};
 
 #[derive(Debug)]
 pub(crate) struct PaimonFormat;
@@ -62,7 +62,7 @@ impl TableFormat for PaimonFormat {
         definition: TableDefinition,
         context: TableContext,
     ) -> Result<TableRecord> {
-        record::of_existing_table(definition, context.storage()).await
+        record::of_existing_table(definition, &context).await
     }
 
     fn chosen_location(&self, definition: &TableDefinition) -> Result<Option<Location>> {
@@ -79,7 +79,16 @@ impl TableFormat for PaimonFormat {
         context: TableContext,
         draft: &Draft,
     ) -> Result<TableRecord> {
-        creation::create(definition, context.storage(), draft).await
+        creation::create(definition, &context, draft).await
+    }
+
+    async fn own_files(
+        &self,
+        record: &TableRecord,
+        files: Vec<Location>,
+        context: TableContext,
+    ) -> Result<Vec<Location>> {
+        Ok(own_files::among(files, record.folder()?, context.storage()).await)
     }
 
     fn settings(&self) -> &'static [&'static str] {

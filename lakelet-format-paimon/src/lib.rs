@@ -16,6 +16,7 @@ mod format;
 mod io;
 mod metadata_tables;
 mod options;
+mod own_files;
 mod record;
 mod scan;
 mod schema;

@@ -10,7 +10,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use lakelet_core::format::metadata_tables::{self as shared, from_columns};
 use lakelet_core::metastore::{NULL_PARTITION, partition_name};
-use lakelet_core::{Error, Result};
+use lakelet_core::{Error, Result, redaction};
 use paimon::spec::{BinaryRow, DataField, DataFileMeta};
 use serde_json::{Value, json};
 
@@ -205,7 +205,7 @@ async fn schemas(branch: &Branch) -> Result<Provider> {
         ("fields", texts(&rows, |row| json!(row.fields()).to_string())),
         ("partition_keys", texts(&rows, |row| json!(row.partition_keys()).to_string())),
         ("primary_keys", texts(&rows, |row| json!(row.primary_keys()).to_string())),
-        ("options", texts(&rows, |row| json!(BTreeMap::from_iter(row.options())).to_string())),
+        ("options", texts(&rows, |row| redaction::property("options", &json!(BTreeMap::from_iter(row.options())).to_string()))),
         ("comment", texts(&rows, |row| row.comment().map(String::from))),
         ("update_time", times(&rows, |row| row.time_millis())),
     ])
@@ -217,7 +217,10 @@ async fn options(branch: &Branch) -> Result<Provider> {
     rows.sort();
     from_columns([
         ("key", texts(&rows, |(key, _)| key.clone())),
-        ("value", texts(&rows, |(_, value)| value.clone())),
+        (
+            "value",
+            texts(&rows, |(key, value)| redaction::property(key, value)),
+        ),
     ])
 }
 

@@ -12,6 +12,7 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("incremental-between", &[]),
     ("incremental-between-timestamp", &[]),
     ("incremental-to-auto-tag", &[]),
+    ("scan.bucket", &[]),
     ("scan.creation-time-millis", &[]),
     ("scan.file-creation-time-millis", &[]),
     (
@@ -26,6 +27,7 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
             "from-timestamp",
         ],
     ),
+    ("sequence.snapshot-ordering", &["false"]),
     (
         "merge-engine",
         &["deduplicate", "partial-update", "aggregation", "first-row"],
@@ -48,6 +50,11 @@ pub(crate) fn check(schema: &TableSchema) -> Result<()> {
 pub(crate) fn is_on(schema: &TableSchema, key: &str) -> bool {
     let value = schema.options().get(key);
     value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
+pub(crate) fn is_off(schema: &TableSchema, key: &str) -> bool {
+    let value = schema.options().get(key);
+    value.is_some_and(|value| value.eq_ignore_ascii_case("false"))
 }
 
 pub(crate) fn merges_by(schema: &TableSchema, engine: &str) -> bool {

@@ -1,18 +1,22 @@
 //! The metastore record of a table, as Paimon's own Hive catalog writes it.
 
-use lakelet_core::format::{Partitioning, TableDefinition};
-use lakelet_core::metastore::{Column, TableRecord};
-use lakelet_core::storage::{Location, Storage};
+use lakelet_core::format::{Partitioning, TableContext, TableDefinition, writable};
+use lakelet_core::metastore::{Column, TableKind, TableRecord};
+use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
 use paimon::spec::{DataField, DataType, TableSchema};
 
 use crate::branch::Branch;
 use crate::options;
+use crate::schema::contains;
 
 pub(crate) const STORAGE_HANDLER: &str = "org.apache.paimon.hive.PaimonStorageHandler";
 /// Overrides the record's location.
 pub(crate) const LOCATION_PROPERTY: &str = "paimon_location";
+/// Tells the record that was made with its table from one that registers it.
+pub(crate) const CREATED: &str = "lakelet.created_table";
 
+const ZONED: &str = "timestamp with local time zone";
 const INPUT_FORMAT: &str = "org.apache.paimon.hive.mapred.PaimonInputFormat";
 const OUTPUT_FORMAT: &str = "org.apache.paimon.hive.mapred.PaimonOutputFormat";
 const SERDE: &str = "org.apache.paimon.hive.PaimonSerDe";
@@ -22,18 +26,26 @@ const LONGEST_HIVE_VARCHAR: u32 = 65_535;
 
 pub(crate) async fn of_existing_table(
     mut definition: TableDefinition,
-    storage: &Storage,
+    context: &TableContext,
 ) -> Result<TableRecord> {
     check_clauses(&definition)?;
     let root = settle_location(&mut definition)?;
-    let schema = Branch::main(storage, root).await?.latest_schema().await?;
-    let schema = &schema.table;
+    let main = Branch::main(context.storage(), root).await?;
+    let schema = &main.latest_schema().await?.table;
     check_listed_columns(&definition, schema)?;
-    Ok(of(definition, schema))
+    definition.properties.remove(CREATED);
+    of(definition, schema, context).await
 }
 
-pub(crate) fn of(mut definition: TableDefinition, schema: &TableSchema) -> TableRecord {
-    definition.columns = schema.fields().iter().map(column).collect();
+pub(crate) async fn of(
+    mut definition: TableDefinition,
+    schema: &TableSchema,
+    context: &TableContext,
+) -> Result<TableRecord> {
+    let is_writable = writable::take(&mut definition.properties)?;
+    let zoned = zoned_type(schema, &definition.database, context).await?;
+    let columns = schema.fields().iter().map(|field| column(field, zoned));
+    definition.columns = columns.collect();
     definition.partitioning = match options::is_on(schema, "metastore.partitioned-table") {
         true => schema
             .partition_keys()
@@ -53,7 +65,32 @@ pub(crate) fn of(mut definition: TableDefinition, schema: &TableSchema) -> Table
     if let Some(comment) = schema.comment().filter(|comment| !comment.is_empty()) {
         parameters.entry("comment".into()).or_insert(comment.into());
     }
-    record
+    writable::set(&mut record, is_writable);
+    Ok(record)
+}
+
+/// Paimon's connector expects Hive's zoned type where Hive has one. Hive 2 could not parse it.
+async fn zoned_type(
+    schema: &TableSchema,
+    database: &str,
+    context: &TableContext,
+) -> Result<&'static str> {
+    let is_zoned = |part: &DataType| matches!(part, DataType::LocalZonedTimestamp(_));
+    let mut fields = schema.fields().iter();
+    if fields.any(|field| contains(field.data_type(), &is_zoned))
+        && context.metastore().has_zoned_timestamps(database).await?
+    {
+        return Ok(ZONED);
+    }
+    Ok("timestamp")
+}
+
+/// Whether the table was made through this record's metastore, so that its writers find it there.
+pub(crate) fn is_original(record: &TableRecord) -> bool {
+    let is_lakelets = (record.parameters.keys()).any(|key| key.starts_with("lakelet."));
+    // Hive's own DDL, which also registers tables, sets no `table_type`.
+    let is_paimons = !is_lakelets && record.parameter_is("table_type", "paimon");
+    record.kind == TableKind::Managed || is_paimons || record.parameter(CREATED).is_some()
 }
 
 pub(crate) fn check_clauses(definition: &TableDefinition) -> Result<()> {
@@ -112,7 +149,10 @@ fn check_listed_columns(definition: &TableDefinition, schema: &TableSchema) -> R
         format!("{} {hive_type}", column.name).to_lowercase()
     };
     let mut listed: Vec<_> = definition.columns.iter().map(describe).collect();
-    let actual = schema.fields().iter().map(|field| describe(&column(field)));
+    let actual = schema
+        .fields()
+        .iter()
+        .map(|field| describe(&column(field, ZONED)));
     let mut actual: Vec<_> = actual.collect();
     let summary = actual.join(", ");
     listed.sort();
@@ -134,13 +174,15 @@ fn check_listed_columns(definition: &TableDefinition, schema: &TableSchema) -> R
     .with_help("leave the column list out"))
 }
 
-fn column(field: &DataField) -> Column {
-    let mut column = Column::new(field.name(), hive_type(field.data_type()));
+fn column(field: &DataField, zoned: &str) -> Column {
+    let mut column = Column::new(field.name(), hive_type(field.data_type(), zoned));
     column.comment = field.description().map(str::to_owned);
     column
 }
 
-fn hive_type(data_type: &DataType) -> String {
+/// `zoned` is the name for a timestamp that has a zone.
+fn hive_type(data_type: &DataType, zoned: &str) -> String {
+    let hive_type = |part: &DataType| hive_type(part, zoned);
     match data_type {
         DataType::Boolean(_) => "boolean".into(),
         DataType::TinyInt(_) => "tinyint".into(),
@@ -159,8 +201,8 @@ fn hive_type(data_type: &DataType) -> String {
         DataType::Char(_) | DataType::VarChar(_) | DataType::Time(_) => "string".into(),
         DataType::Binary(_) | DataType::VarBinary(_) | DataType::Blob(_) => "binary".into(),
         DataType::Date(_) => "date".into(),
-        // A Hive 2 metastore would store `timestamp with local time zone`, which Hive 2 cannot parse.
-        DataType::Timestamp(_) | DataType::LocalZonedTimestamp(_) => "timestamp".into(),
+        DataType::Timestamp(_) => "timestamp".into(),
+        DataType::LocalZonedTimestamp(_) => zoned.into(),
         DataType::Array(array) => format!("array<{}>", hive_type(array.element_type())),
         DataType::Vector(vector) => format!("array<{}>", hive_type(vector.element_type())),
         DataType::Multiset(set) => format!("map<{},int>", hive_type(set.element_type())),
@@ -201,7 +243,7 @@ mod tests {
         ];
         for (paimon_type, expected) in cases {
             let paimon_type = serde_json::from_value(paimon_type).unwrap();
-            assert_eq!(hive_type(&paimon_type), expected);
+            assert_eq!(hive_type(&paimon_type, "timestamp"), expected);
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{
     DataType as ArrowType, Field, Fields, Schema as ArrowSchema, SchemaRef,
 };
+use lakelet_core::format::parse_deep_json;
 use lakelet_core::scan::unreadable_column;
 use lakelet_core::types::{TextLimit, children};
 use lakelet_core::{Error, Result};
@@ -15,16 +16,23 @@ use serde_json::{Map, Value, json};
 
 use crate::error::from_library;
 
+/// Readers ignore this key. It tells a schema file that Lakelet wrote from any other, even from the
+/// same schema written in the same millisecond.
+pub(crate) const CREATION_ID: &str = "uuid";
+
 #[derive(Debug, serde::Deserialize, serde::Serialize)]
 pub(crate) struct Schema {
     pub(crate) table: TableSchema,
+    /// Whether Lakelet wrote the file.
+    pub(crate) is_lakelets: bool,
     /// By field id, the types that the library does not know. In `table` they are bytes.
     unknown_types: HashMap<i32, String>,
 }
 
 impl Schema {
     pub(crate) fn parse(file: &[u8]) -> Result<Self> {
-        let mut json: Map<String, Value> = serde_json::from_slice(file).map_err(Error::corrupt)?;
+        let mut json: Map<String, Value> = parse_deep_json(file).map_err(Error::corrupt)?;
+        let is_lakelets = json.contains_key(CREATION_ID);
         fill_in_old_defaults(&mut json);
 
         let mut unknown_types = HashMap::new();
@@ -47,8 +55,14 @@ impl Schema {
         }
         Ok(Self {
             table,
+            is_lakelets,
             unknown_types,
         })
+    }
+
+    /// Whether writers choose a key's bucket as they go, and note it in an index.
+    pub(crate) fn has_dynamic_buckets(&self) -> bool {
+        !self.table.primary_keys().is_empty() && self.table.core_options().bucket() == -1
     }
 
     pub(crate) fn field(&self, id: i32) -> Option<&DataField> {
@@ -140,6 +154,12 @@ pub(crate) fn parts(data_type: &DataType) -> Vec<&DataType> {
         DataType::Map(map) => vec![map.key_type(), map.value_type()],
         _ => Vec::new(),
     }
+}
+
+/// Whether Java gives a NULL of this type more bytes in a partition than the library does.
+pub(crate) fn has_long_nulls(data_type: &DataType) -> bool {
+    timestamp_precision(data_type) > Some(3)
+        || matches!(data_type, DataType::Decimal(number) if number.precision() > 18)
 }
 
 pub(crate) fn timestamp_precision(data_type: &DataType) -> Option<u32> {

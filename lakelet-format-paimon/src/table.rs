@@ -65,12 +65,9 @@ impl Table for PaimonTable {
     }
 
     async fn writer(&self) -> Result<Box<dyn TableWriter>> {
-        let (context, record) = (self.context.clone(), Arc::clone(&self.record));
-        Ok(Box::new(PaimonWriter::new(
-            context,
-            record,
-            Version::latest(&self.main).await?,
-        )?))
+        let base = Version::latest(&self.main).await?;
+        let writer = PaimonWriter::new(self.context.clone(), Arc::clone(&self.record), base);
+        Ok(Box::new(writer.await?))
     }
 
     async fn definition(&self) -> Result<TableDefinition> {

@@ -89,6 +89,7 @@ impl<'a> Parties<'a> {
                 ErrorKind::Invalid
             }
             "ResourceNumberLimitExceededException" => ErrorKind::LimitExceeded,
+            "PermissionTypeMismatchException" => ErrorKind::Denied,
             "ThrottlingException" | "Throttling" | "TooManyRequestsException" => {
                 return self.throttled(said(ErrorKind::Unavailable));
             }

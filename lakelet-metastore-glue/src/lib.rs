@@ -14,6 +14,7 @@ mod client;
 mod connection;
 mod expression;
 mod failure;
+mod lake_formation;
 mod metastore;
 mod options;
 mod partitions;

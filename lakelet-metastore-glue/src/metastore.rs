@@ -16,7 +16,7 @@ use crate::client::{Client, Connector, found};
 use crate::failure::Failure;
 use crate::options::GlueOptions;
 use crate::tables::Address;
-use crate::{partitions, records};
+use crate::{lake_formation, partitions, records};
 
 /// The most that Glue lists in a page of databases or tables.
 const NAMES_PER_PAGE: i32 = 100;
@@ -106,6 +106,7 @@ impl Metastore for GlueMetastore {
         };
         let is_link = stored.target_table.is_some();
         let (target, stored) = address.follow(stored).await?;
+        lake_formation::require_whole(&target, &stored).await?;
         let mut table = records::read_table(database, name, stored);
         if is_link {
             table.parameters.insert(LINK_TARGET.into(), target.name());
@@ -114,6 +115,7 @@ impl Metastore for GlueMetastore {
                 table.kind = TableKind::External;
             }
         }
+        table.mark_as_read();
         Ok(Some(table))
     }
 
@@ -131,6 +133,20 @@ impl Metastore for GlueMetastore {
     async fn list_partitions(&self, table: &TableRecord) -> Result<Vec<Vec<String>>> {
         let address = Address::of_partitions(self.connector.client().await?, table).await?;
         partitions::values(&address).await
+    }
+
+    async fn has_partitions(&self, table: &TableRecord) -> Result<bool> {
+        let address = Address::of_partitions(self.connector.client().await?, table).await?;
+        partitions::any_exists(&address).await
+    }
+
+    async fn require_writable(&self, database: &str) -> Result<()> {
+        found(self.writer_in(database).await).map(drop)
+    }
+
+    async fn may_hide_tables(&self, database: &str) -> Result<bool> {
+        let stored = self.require_database(database).await?;
+        Ok(stored.target_database.is_none() && lake_formation::may_hide_tables(&stored))
     }
 
     async fn create_database(&self, database: &DatabaseRecord) -> Result<()> {
@@ -161,7 +177,7 @@ impl Metastore for GlueMetastore {
         let request = (client.glue.create_table())
             .set_catalog_id(client.catalog_id.clone())
             .database_name(&table.database)
-            .table_input(records::write_table(table, None)?);
+            .table_input(records::write_table(table)?);
         client.once(|| request.clone().send()).await?;
         Ok(())
     }
@@ -184,16 +200,18 @@ impl Metastore for GlueMetastore {
     ) -> Result<SwapOutcome> {
         let address = Address::new(self.writer_of(table).await?, &table.database, &table.name);
         let stored = address.require().await?;
-        let version = replaceable_version(&stored)?;
-        let current = stored.parameters().and_then(|all| all.get(key));
-        if current.map(String::as_str) != Some(expected) {
+        let version = replaceable_version(&stored)?.to_owned();
+        let current = records::read_map(stored.parameters.clone());
+        let Some(parameters) = table.swapped_parameters(&current, key, expected) else {
             return Ok(SwapOutcome::Conflict);
-        }
+        };
+        // An update would drop the columns that the caller is not shown.
+        lake_formation::require_whole(&address, &stored).await?;
         let client = &address.client;
         let request = (client.glue.update_table())
             .set_catalog_id(client.catalog_id.clone())
             .database_name(&table.database)
-            .table_input(records::write_table(table, Some(&stored))?)
+            .table_input(records::updated_table(stored, &parameters)?)
             .version_id(version)
             // Glue stops taking updates of a table that has too many archived versions.
             .skip_archive(true);
@@ -257,7 +275,7 @@ impl Metastore for GlueMetastore {
                 .database_name(&table.database)
                 .table_name(&table.name)
                 .set_partition_value_list(values)
-                .partition_input(records::with_parameters(stored, &partition.parameters));
+                .partition_input(records::updated_partition(stored, partition));
             found(client.repeatable(|| request.clone().send()).await)?;
         }
         Ok(())

@@ -44,6 +44,11 @@ pub(crate) async fn values(table: &Address<'_>) -> Result<Vec<Vec<String>>> {
     Ok(values.map(Option::unwrap_or_default).collect())
 }
 
+pub(crate) async fn any_exists(table: &Address<'_>) -> Result<bool> {
+    let (partitions, has_more) = first_page(table, &listing(table).max_results(1)).await?;
+    Ok(has_more || !partitions.is_empty())
+}
+
 fn listing(table: &Address<'_>) -> Listing {
     (table.client.glue.get_partitions())
         .set_catalog_id(table.client.catalog_id.clone())

@@ -56,37 +56,45 @@ pub(crate) fn read_table(database: &str, name: &str, stored: glue::Table) -> Tab
     table
 }
 
-/// `UpdateTable` replaces a whole definition, so what core's record lacks is taken from `stored`.
-pub(crate) fn write_table(
-    table: &TableRecord,
-    stored: Option<&glue::Table>,
-) -> Result<glue::TableInput> {
+pub(crate) fn write_table(table: &TableRecord) -> Result<glue::TableInput> {
     let mut parameters = table.parameters.clone();
     if table.kind == TableKind::External {
         parameters.insert(EXTERNAL.to_owned(), "TRUE".to_owned());
     }
-    let stored_storage = stored.and_then(glue::Table::storage_descriptor);
-    let stored_keys = stored.map(glue::Table::partition_keys).unwrap_or_default();
-    let mut input = glue::TableInput::builder()
+    glue::TableInput::builder()
         .name(&table.name)
         .set_owner(table.owner.clone())
-        .storage_descriptor(write_storage(&table.storage, stored_storage)?)
-        .set_partition_keys(Some(write_columns(&table.partition_keys, stored_keys)?))
+        .storage_descriptor(write_storage(&table.storage)?)
+        .set_partition_keys(Some(write_columns(&table.partition_keys)?))
         .set_parameters(write_map(&parameters))
         .set_view_original_text(table.view_original_text.clone())
         .set_view_expanded_text(table.view_expanded_text.clone())
         .table_type(table.kind.as_hive())
         .build()
-        .map_err(Error::internal)?;
-    if let Some(stored) = stored {
-        input.owner = input.owner.or_else(|| stored.owner.clone());
-        input.description = stored.description.clone();
-        input.last_access_time = stored.last_access_time;
-        input.last_analyzed_time = stored.last_analyzed_time;
-        input.retention = stored.retention;
-        input.federated_table = stored.federated_table.clone();
-    }
-    Ok(input)
+        .map_err(Error::internal)
+}
+
+/// `UpdateTable` replaces a whole definition, so all but the parameters goes back as it is stored.
+pub(crate) fn updated_table(
+    stored: glue::Table,
+    parameters: &Properties,
+) -> Result<glue::TableInput> {
+    glue::TableInput::builder()
+        .name(stored.name)
+        .set_description(stored.description)
+        .set_owner(stored.owner)
+        .set_last_access_time(stored.last_access_time)
+        .set_last_analyzed_time(stored.last_analyzed_time)
+        .retention(stored.retention)
+        .set_storage_descriptor(stored.storage_descriptor)
+        .set_partition_keys(Some(stored.partition_keys.unwrap_or_default()))
+        .set_view_original_text(stored.view_original_text)
+        .set_view_expanded_text(stored.view_expanded_text)
+        .set_table_type(stored.table_type)
+        .set_federated_table(stored.federated_table)
+        .set_parameters(write_map(parameters))
+        .build()
+        .map_err(Error::internal)
 }
 
 /// A partition that says nothing of its format is stored as its table is.
@@ -107,27 +115,29 @@ pub(crate) fn read_partition(table: &TableRecord, stored: glue::Partition) -> Pa
     partition.values = stored.values.unwrap_or_default();
     partition.storage = storage;
     partition.parameters = read_map(stored.parameters);
+    partition.mark_as_read();
     partition
 }
 
 pub(crate) fn write_partition(partition: &PartitionRecord) -> Result<glue::PartitionInput> {
     Ok(glue::PartitionInput::builder()
         .set_values(Some(partition.values.clone()))
-        .storage_descriptor(write_storage(&partition.storage, None)?)
+        .storage_descriptor(write_storage(&partition.storage)?)
         .set_parameters(write_map(&partition.parameters))
         .build())
 }
 
-pub(crate) fn with_parameters(
+pub(crate) fn updated_partition(
     stored: glue::Partition,
-    parameters: &Properties,
+    edited: &PartitionRecord,
 ) -> glue::PartitionInput {
+    let parameters = edited.updated_parameters(&read_map(stored.parameters));
     glue::PartitionInput::builder()
         .set_values(stored.values)
         .set_storage_descriptor(stored.storage_descriptor)
         .set_last_access_time(stored.last_access_time)
         .set_last_analyzed_time(stored.last_analyzed_time)
-        .set_parameters(write_map(parameters))
+        .set_parameters(write_map(&parameters))
         .build()
 }
 
@@ -148,27 +158,22 @@ fn read_storage(stored: glue::StorageDescriptor) -> StorageDescriptor {
     storage
 }
 
-fn write_storage(
-    storage: &StorageDescriptor,
-    stored: Option<&glue::StorageDescriptor>,
-) -> Result<glue::StorageDescriptor> {
-    let empty = || glue::StorageDescriptor::builder().build();
-    let mut written = stored.cloned().unwrap_or_else(empty);
+fn write_storage(storage: &StorageDescriptor) -> Result<glue::StorageDescriptor> {
     let serde = glue::SerDeInfo::builder()
-        .set_name(written.serde_info.take().and_then(|serde| serde.name))
         .set_serialization_library(storage.serde.clone())
         .set_parameters(write_map(&storage.serde_parameters));
     let bucket_count = storage.bucket_count.and_then(|count| count.try_into().ok());
-    written.columns = Some(write_columns(&storage.columns, written.columns())?);
-    written.location.clone_from(&storage.location);
-    written.input_format.clone_from(&storage.input_format);
-    written.output_format.clone_from(&storage.output_format);
-    written.serde_info = Some(serde.build());
-    written.number_of_buckets = bucket_count.unwrap_or(-1);
-    written.bucket_columns = Some(storage.bucket_columns.clone());
-    written.sort_columns.get_or_insert_default();
-    written.parameters = write_map(&storage.parameters);
-    Ok(written)
+    Ok(glue::StorageDescriptor::builder()
+        .set_columns(Some(write_columns(&storage.columns)?))
+        .set_location(storage.location.clone())
+        .set_input_format(storage.input_format.clone())
+        .set_output_format(storage.output_format.clone())
+        .serde_info(serde.build())
+        .number_of_buckets(bucket_count.unwrap_or(-1))
+        .set_bucket_columns(Some(storage.bucket_columns.clone()))
+        .set_sort_columns(Some(Vec::new()))
+        .set_parameters(write_map(&storage.parameters))
+        .build())
 }
 
 fn read_columns(stored: Option<Vec<glue::Column>>) -> Vec<Column> {
@@ -180,15 +185,12 @@ fn read_columns(stored: Option<Vec<glue::Column>>) -> Vec<Column> {
     stored.into_iter().flatten().map(read).collect()
 }
 
-/// A column keeps the parameters of the stored one of its name, such as Iceberg's field id.
-fn write_columns(columns: &[Column], stored: &[glue::Column]) -> Result<Vec<glue::Column>> {
+fn write_columns(columns: &[Column]) -> Result<Vec<glue::Column>> {
     let write = |column: &Column| {
-        let stored = stored.iter().find(|stored| stored.name == column.name);
         glue::Column::builder()
             .name(&column.name)
             .r#type(&column.hive_type)
             .set_comment(column.comment.clone())
-            .set_parameters(stored.and_then(|stored| stored.parameters.clone()))
             .build()
             .map_err(Error::internal)
     };
@@ -200,7 +202,7 @@ fn read_text(stored: Option<String>) -> Option<String> {
     stored.filter(|text| !text.is_empty())
 }
 
-fn read_map(stored: Option<HashMap<String, String>>) -> Properties {
+pub(crate) fn read_map(stored: Option<HashMap<String, String>>) -> Properties {
     stored.into_iter().flatten().collect()
 }
 

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use pilota::thrift::ThriftException;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::options::HmsOptions;
-use crate::thrift::calls::{Call, Exception, Thrown};
+use crate::options::{HmsOptions, current_user};
+use crate::thrift::calls::{Call, Exception, SetUgi, Thrown};
 use crate::thrift::{Answer, Connection};
 
 /// The pauses before the second and third rounds over the servers.
@@ -32,6 +32,17 @@ pub(crate) enum Failure {
 impl Failure {
     pub(crate) fn is(&self, thrown: Thrown) -> bool {
         matches!(self, Self::Exception(exception) if exception.thrown == thrown)
+    }
+}
+
+/// In a record that is left encoded.
+impl From<ThriftException> for Failure {
+    fn from(exception: ThriftException) -> Self {
+        let problem = format!(
+            "a record of the Hive Metastore is damaged: {}",
+            exception.message()
+        );
+        Self::NotSent(Error::corrupt(problem))
     }
 }
 
@@ -169,12 +180,17 @@ impl Client {
     }
 
     async fn connect(&self, server: usize, limit: Duration) -> Result<Connection, Miss> {
-        let limit = limit.min(self.options.connect_timeout);
+        let deadline = Instant::now() + limit;
+        let connect_limit = limit.min(self.options.connect_timeout);
         let opening = Connection::open(&self.options.addresses[server], self.options.transport);
-        let opened = tokio::time::timeout(limit, opening).await;
-        opened
-            .map_err(|_| Miss::Unreachable(limit))?
-            .map_err(Miss::Refused)
+        let opened = tokio::time::timeout(connect_limit, opening).await;
+        let mut connection = opened
+            .map_err(|_| Miss::Unreachable(connect_limit))?
+            .map_err(Miss::Refused)?;
+        let introduced = timeout_at(deadline, introduce(&mut connection)).await;
+        let introduced = introduced.unwrap_or(Err(Miss::Silent(limit)));
+        introduced.map_err(|miss| Miss::BeforeCall(Box::new(miss)))?;
+        Ok(connection)
     }
 
     async fn exchange<C: Call>(
@@ -219,6 +235,19 @@ impl Client {
     }
 }
 
+/// Says whom the connection's calls run as. They would otherwise have the rights of the server's own
+/// user. The server looks up the groups itself.
+async fn introduce(connection: &mut Connection) -> Result<(), Miss> {
+    let call = SetUgi {
+        user_name: current_user().into(),
+        group_names: Vec::new(),
+    };
+    match connection.exchange(&call).await? {
+        Err(refusal) if refusal.thrown != Thrown::UnknownMethod => Err(Miss::UserRefused(refusal)),
+        _ => Ok(()),
+    }
+}
+
 /// How one attempt on one server went wrong.
 enum Miss {
     Refused(io::Error),
@@ -226,21 +255,32 @@ enum Miss {
     Dropped(io::ErrorKind),
     Silent(Duration),
     Garbled(String),
+    UserRefused(Exception),
+    /// It happened while the user was introduced.
+    BeforeCall(Box<Miss>),
 }
 
 impl Miss {
     fn was_sent(&self) -> bool {
-        !matches!(self, Self::Refused(_) | Self::Unreachable(_))
+        !matches!(
+            self,
+            Self::Refused(_) | Self::Unreachable(_) | Self::BeforeCall(_)
+        )
     }
 
     /// Whether another attempt is cheap and might do better, as during a restart.
     fn may_pass(&self) -> bool {
-        matches!(self, Self::Refused(_) | Self::Dropped(_))
+        match self {
+            Self::BeforeCall(miss) => miss.may_pass(),
+            _ => matches!(self, Self::Refused(_) | Self::Dropped(_)),
+        }
     }
 
     fn help(&self) -> Option<&'static str> {
         match self {
             Self::Refused(_) | Self::Unreachable(_) => None,
+            Self::BeforeCall(miss) => miss.help(),
+            Self::UserRefused(_) => Some("set HADOOP_USER_NAME to a user whom it accepts"),
             Self::Silent(_) => {
                 Some("raise the catalog's `timeout`, or check that its `transport` is the server's")
             }
@@ -269,6 +309,15 @@ impl std::fmt::Display for Miss {
             Self::Dropped(kind) => write!(f, "closed the connection ({kind})"),
             Self::Silent(limit) => write!(f, "timed out after {limit:.0?}"),
             Self::Garbled(reason) => write!(f, "sent something that is no reply: {reason}"),
+            Self::UserRefused(refusal) => {
+                write!(
+                    f,
+                    "refused the user `{}`: {}",
+                    current_user(),
+                    refusal.message
+                )
+            }
+            Self::BeforeCall(miss) => miss.fmt(f),
         }
     }
 }

@@ -16,6 +16,7 @@ mod metastore;
 mod options;
 mod records;
 mod thrift;
+mod updates;
 
 use lakelet_core::plugin::MetastorePlugin;
 

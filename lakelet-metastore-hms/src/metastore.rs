@@ -10,16 +10,17 @@ use hive_metastore as hms;
 use lakelet_core::config::CatalogOptions;
 use lakelet_core::metastore::{
     DatabaseRecord, Metastore, PartitionFilter, PartitionRecord, SwapOutcome, TableLock,
-    TableRecord, parse_partition_name, partition_name,
+    TableRecord, parse_partition_name,
 };
-use lakelet_core::{Context, Error, Result};
+use lakelet_core::{Context, Error, ErrorKind, Result};
 use pilota::FastStr;
 
 use crate::client::{Client, Failure};
 use crate::lock::HmsLock;
 use crate::options::HmsOptions;
-use crate::records;
 use crate::thrift::calls::{self, Call, Thrown};
+use crate::thrift::verbatim::{REPLY, RawStruct, Verbatim};
+use crate::{records, updates};
 
 /// Hive's own clients fetch and add this many at a time.
 const PARTITIONS_PER_CALL: usize = 300;
@@ -27,11 +28,13 @@ const PARALLEL_CALLS: usize = 4;
 /// Without this capability Hive 3 hides such tables, and we could not say why they are refused.
 const INSERT_ONLY_TABLES: i32 = 2;
 
-/// Without it the server lists the folder, to count its files anew.
-const DO_NOT_UPDATE_STATS: (FastStr, FastStr) = (
-    FastStr::from_static_str("DO_NOT_UPDATE_STATS"),
-    FastStr::from_static_str("true"),
-);
+/// The field of a `GetTableResult` that holds the table.
+const TABLE_IN_RESULT: i16 = 1;
+/// The settings that name the server's warehouses. Hive 2 has only the first.
+const WAREHOUSE_SETTINGS: [&str; 2] = [
+    "hive.metastore.warehouse.dir",
+    "hive.metastore.warehouse.external.dir",
+];
 
 #[derive(Debug)]
 pub(crate) struct HmsMetastore {
@@ -48,7 +51,7 @@ impl HmsMetastore {
         }))
     }
 
-    async fn fetch_table(&self, database: &str, name: &str) -> Result<Option<hms::Table>> {
+    async fn fetch_table(&self, database: &str, name: &str) -> Result<Option<RawStruct>> {
         let is_old = self.lacks_get_table_req.load(Ordering::Relaxed);
         found(match self.fetch_table_as(is_old, database, name).await {
             Err(failure) if failure.is(Thrown::UnknownMethod) => {
@@ -64,11 +67,11 @@ impl HmsMetastore {
         is_old: bool,
         database: &str,
         name: &str,
-    ) -> Result<hms::Table, Failure> {
+    ) -> Result<RawStruct, Failure> {
         let (dbname, tbl_name) = (FastStr::new(database), FastStr::new(name));
         if is_old {
-            let call = calls::GetTable { dbname, tbl_name };
-            return self.client.read(&call).await;
+            let call = Verbatim::new(&calls::GetTable { dbname, tbl_name }).await?;
+            return Ok(self.client.read(&call).await?.child(REPLY).await?);
         }
         let values = vec![INSERT_ONLY_TABLES.into()];
         let req = hms::GetTableRequest {
@@ -76,10 +79,12 @@ impl HmsMetastore {
             tbl_name,
             capabilities: Some(hms::ClientCapabilities { values }),
         };
-        Ok(self.client.read(&calls::GetTableReq { req }).await?.table)
+        let call = Verbatim::new(&calls::GetTableReq { req }).await?;
+        let reply = self.client.read(&call).await?.child(REPLY).await?;
+        Ok(reply.child(TABLE_IN_RESULT).await?)
     }
 
-    async fn require_table(&self, table: &TableRecord) -> Result<hms::Table> {
+    async fn require_table(&self, table: &TableRecord) -> Result<RawStruct> {
         let TableRecord { database, name, .. } = table;
         let stored = self.fetch_table(database, name).await?;
         stored.ok_or_else(|| Error::not_found(format!("table `{database}.{name}` does not exist")))
@@ -148,8 +153,11 @@ impl Metastore for HmsMetastore {
     }
 
     async fn get_table(&self, database: &str, name: &str) -> Result<Option<TableRecord>> {
-        let stored = self.fetch_table(database, name).await?;
-        Ok(stored.map(|stored| records::read_table(database, name, stored)))
+        let Some(stored) = self.fetch_table(database, name).await? else {
+            return Ok(None);
+        };
+        let stored = stored.decoded().await.map_err(Failure::from)?;
+        Ok(Some(records::read_table(database, name, stored)))
     }
 
     /// Filters by name, here. The server's own filters compare by its database's collation, and
@@ -182,6 +190,37 @@ impl Metastore for HmsMetastore {
         Ok(names.into_iter().map(|(_, values)| values).collect())
     }
 
+    async fn has_partitions(&self, table: &TableRecord) -> Result<bool> {
+        let call = calls::GetPartitionNames {
+            db_name: FastStr::new(&table.database),
+            tbl_name: FastStr::new(&table.name),
+            max_parts: 1,
+        };
+        Ok(!self.client.read(&call).await?.is_empty())
+    }
+
+    /// The schema `default` has the warehouse for its location, as that was set at the first start.
+    async fn own_warehouses(&self) -> Result<Vec<String>> {
+        let mut folders = Vec::new();
+        match self.get_database("default").await {
+            Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+            default => folders.extend(default.ok().flatten().and_then(|default| default.location)),
+        }
+        for setting in WAREHOUSE_SETTINGS {
+            let call = calls::GetConfigValue {
+                name: setting.into(),
+                default_value: FastStr::empty(),
+            };
+            match self.client.read(&call).await {
+                // A server may keep its settings to itself.
+                Err(Failure::Exception(_)) => {}
+                folder => folders.push(folder?.into()),
+            }
+        }
+        folders.retain(|folder| !folder.is_empty());
+        Ok(folders)
+    }
+
     async fn create_database(&self, database: &DatabaseRecord) -> Result<()> {
         let database = records::write_database(database);
         let call = calls::CreateDatabase { database };
@@ -198,7 +237,7 @@ impl Metastore for HmsMetastore {
     }
 
     async fn create_table(&self, table: &TableRecord) -> Result<()> {
-        let tbl = records::write_table(table, hms::Table::default());
+        let tbl = records::write_table(table);
         let call = calls::CreateTable { tbl };
         self.write_in(&table.database, &call).await
     }
@@ -218,43 +257,25 @@ impl Metastore for HmsMetastore {
         key: &str,
         expected: &str,
     ) -> Result<SwapOutcome> {
-        // Older servers ignore the expected value, so it is compared here too.
         let stored = self.require_table(table).await?;
-        let current = stored.parameters.as_ref().and_then(|all| all.get(key));
-        if current.map(FastStr::as_str) != Some(expected) {
-            return Ok(SwapOutcome::Conflict);
-        }
-        let mut properties = vec![DO_NOT_UPDATE_STATS];
-        // The server refuses to check a parameter that the new record lacks.
-        if table.parameters.contains_key(key) {
-            properties.push(("expected_parameter_key".into(), FastStr::new(key)));
-            properties.push(("expected_parameter_value".into(), FastStr::new(expected)));
-        }
-        let call = calls::AlterTable {
-            dbname: FastStr::new(&table.database),
-            tbl_name: FastStr::new(&table.name),
-            new_tbl: records::write_table(table, stored),
-            environment_context: hms::EnvironmentContext {
-                properties: Some(properties.into_iter().collect()),
-            },
-        };
-        match self.client.write(&call).await {
-            Ok(()) => Ok(SwapOutcome::Applied),
-            Err(Failure::Exception(exception))
-                if exception.message.contains("The table has been modified") =>
-            {
-                Ok(SwapOutcome::Conflict)
-            }
-            Err(failure) if failure.is(Thrown::Other) => Ok(SwapOutcome::Unknown(failure.into())),
-            Err(Failure::NoAnswer(error)) => Ok(SwapOutcome::Unknown(error)),
-            Err(failure) => Err(failure.into()),
-        }
+        Ok(updates::swap_table(&self.client, stored, table, key, expected).await?)
     }
 
     async fn lock_table(&self, database: &str, name: &str) -> Result<Option<Box<dyn TableLock>>> {
         let lock = HmsLock::acquire(&self.client, database, name).await;
         let lock = lock.context(|| format!("cannot lock table `{database}.{name}`"))?;
         Ok(Some(Box::new(lock)))
+    }
+
+    fn shares_locks(&self) -> bool {
+        true
+    }
+
+    /// No call tells Hive 2 from Hive 3, but only the later puts a database in a catalog.
+    async fn has_zoned_timestamps(&self, database: &str) -> Result<bool> {
+        let name = FastStr::new(database);
+        let stored = found(self.client.read(&calls::GetDatabase { name }).await)?;
+        Ok(stored.is_some_and(|stored| stored.catalog_name.is_some()))
     }
 
     async fn add_partitions(
@@ -295,36 +316,8 @@ impl Metastore for HmsMetastore {
         table: &TableRecord,
         partitions: &[PartitionRecord],
     ) -> Result<()> {
-        let (db_name, tbl_name) = (FastStr::new(&table.database), FastStr::new(&table.name));
-        let keys = || {
-            table
-                .partition_keys
-                .iter()
-                .map(|key| key.name.to_lowercase())
-        };
         for batch in partitions.chunks(PARTITIONS_PER_CALL) {
-            let names = batch
-                .iter()
-                .map(|it| partition_name(keys().zip(&it.values)).into());
-            let call = calls::GetPartitionsByNames {
-                db_name: db_name.clone(),
-                tbl_name: tbl_name.clone(),
-                names: names.collect(),
-            };
-            let stored = self.client.read(&call).await?.into_iter();
-            let call = calls::AlterPartitions {
-                db_name: call.db_name,
-                tbl_name: call.tbl_name,
-                new_parts: stored
-                    .filter_map(|it| records::with_parameters(it, batch))
-                    .collect(),
-                environment_context: hms::EnvironmentContext {
-                    properties: Some([DO_NOT_UPDATE_STATS].into()),
-                },
-            };
-            if !call.new_parts.is_empty() {
-                self.client.write(&call).await?;
-            }
+            updates::update_partitions(&self.client, table, batch).await?;
         }
         Ok(())
     }

@@ -45,10 +45,11 @@ impl HmsOptions {
     }
 }
 
-/// The name that goes into the records and locks that we create, found as Hadoop finds it.
+/// The user whom calls run as, and whom new records and locks name, found as Hadoop finds it.
 pub(crate) fn current_user() -> String {
     ["HADOOP_USER_NAME", "USER", "USERNAME"]
         .into_iter()
         .find_map(|key| std::env::var(key).ok().filter(|user| !user.is_empty()))
+        .or_else(|| whoami::fallible::username().ok())
         .unwrap_or_else(|| "lakelet".to_owned())
 }

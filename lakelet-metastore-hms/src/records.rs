@@ -50,30 +50,29 @@ pub(crate) fn read_table(database: &str, name: &str, stored: hms::Table) -> Tabl
         TableKind::Managed if table.parameter_is(EXTERNAL, "TRUE") => TableKind::External,
         kind => kind,
     };
+    table.mark_as_read();
     table
 }
 
-/// Takes the fields that core's record lacks from `stored`, which is empty for a new table.
-pub(crate) fn write_table(table: &TableRecord, stored: hms::Table) -> hms::Table {
+pub(crate) fn write_table(table: &TableRecord) -> hms::Table {
     let mut parameters = table.parameters.clone();
     if table.kind == TableKind::External {
         parameters.insert(EXTERNAL.to_owned(), "TRUE".to_owned());
     }
-    let owner = write_text(&table.owner).or(stored.owner);
     hms::Table {
         table_name: Some(FastStr::new(&table.name)),
         db_name: Some(FastStr::new(&table.database)),
-        owner: owner.or_else(|| Some(current_user().into())),
-        create_time: stored.create_time.or_else(|| Some(now())),
-        last_access_time: stored.last_access_time.or(Some(0)),
-        retention: stored.retention.or(Some(0)),
-        sd: Some(write_storage(&table.storage, stored.sd.unwrap_or_default())),
+        owner: write_text(&table.owner).or_else(|| Some(current_user().into())),
+        create_time: Some(now()),
+        last_access_time: Some(0),
+        retention: Some(0),
+        sd: Some(write_storage(&table.storage)),
         partition_keys: write_columns(&table.partition_keys),
         parameters: write_map(&parameters),
         view_original_text: write_text(&table.view_original_text),
         view_expanded_text: write_text(&table.view_expanded_text),
         table_type: Some(table.kind.as_hive().into()),
-        ..stored
+        ..Default::default()
     }
 }
 
@@ -82,6 +81,7 @@ pub(crate) fn read_partition(stored: hms::Partition) -> PartitionRecord {
     partition.values = read_list(stored.values.unwrap_or_default());
     partition.storage = read_storage(stored.sd.unwrap_or_default());
     partition.parameters = read_map(stored.parameters);
+    partition.mark_as_read();
     partition
 }
 
@@ -92,23 +92,10 @@ pub(crate) fn write_partition(table: &TableRecord, partition: &PartitionRecord) 
         table_name: Some(FastStr::new(&table.name)),
         create_time: Some(now()),
         last_access_time: Some(0),
-        sd: Some(write_storage(&partition.storage, Default::default())),
+        sd: Some(write_storage(&partition.storage)),
         parameters: write_map(&partition.parameters),
         ..Default::default()
     }
-}
-
-/// A stored partition, with the parameters of its counterpart among `changed`.
-pub(crate) fn with_parameters(
-    stored: hms::Partition,
-    changed: &[PartitionRecord],
-) -> Option<hms::Partition> {
-    let values = read_list(stored.values.clone()?);
-    let parameters = write_map(&changed.iter().find(|it| it.values == values)?.parameters);
-    Some(hms::Partition {
-        parameters,
-        ..stored
-    })
 }
 
 fn read_storage(stored: hms::StorageDescriptor) -> StorageDescriptor {
@@ -127,10 +114,7 @@ fn read_storage(stored: hms::StorageDescriptor) -> StorageDescriptor {
     storage
 }
 
-fn write_storage(
-    storage: &StorageDescriptor,
-    stored: hms::StorageDescriptor,
-) -> hms::StorageDescriptor {
+fn write_storage(storage: &StorageDescriptor) -> hms::StorageDescriptor {
     let not_skewed = hms::SkewedInfo {
         skewed_col_names: Some(Vec::new()),
         skewed_col_values: Some(Vec::new()),
@@ -142,18 +126,18 @@ fn write_storage(
         location: write_text(&storage.location),
         input_format: write_text(&storage.input_format),
         output_format: write_text(&storage.output_format),
-        compressed: stored.compressed.or(Some(false)),
+        compressed: Some(false),
         num_buckets: bucket_count.or(Some(-1)),
         serde_info: Some(hms::SerDeInfo {
-            name: stored.serde_info.and_then(|serde| serde.name),
+            name: None,
             serialization_lib: write_text(&storage.serde),
             parameters: write_map(&storage.serde_parameters),
         }),
         bucket_cols: Some(write_list(&storage.bucket_columns)),
-        sort_cols: stored.sort_cols.or(Some(Vec::new())),
+        sort_cols: Some(Vec::new()),
         parameters: write_map(&storage.parameters),
-        skewed_info: stored.skewed_info.or(Some(not_skewed)),
-        stored_as_sub_directories: stored.stored_as_sub_directories.or(Some(false)),
+        skewed_info: Some(not_skewed),
+        stored_as_sub_directories: Some(false),
     }
 }
 
@@ -193,14 +177,14 @@ pub(crate) fn write_list(items: &[String]) -> Vec<FastStr> {
     items.iter().map(FastStr::new).collect()
 }
 
-fn read_map(stored: Option<AHashMap<FastStr, FastStr>>) -> Properties {
+pub(crate) fn read_map(stored: Option<AHashMap<FastStr, FastStr>>) -> Properties {
     let entries = stored.into_iter().flatten();
     entries
         .map(|(key, value)| (key.into(), value.into()))
         .collect()
 }
 
-fn write_map(properties: &Properties) -> Option<AHashMap<FastStr, FastStr>> {
+pub(crate) fn write_map(properties: &Properties) -> Option<AHashMap<FastStr, FastStr>> {
     let write = |(key, value)| (FastStr::new(key), FastStr::new(value));
     Some(properties.iter().map(write).collect())
 }

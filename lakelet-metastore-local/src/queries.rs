@@ -61,8 +61,9 @@ pub(crate) fn get_table(
     let Some(json) = texts(records, query, [database, name])?.pop() else {
         return Ok(None);
     };
-    let stored: StoredTable = from_json(&json)?;
-    Ok(Some(stored.into_record(database, name)))
+    let mut table = from_json::<StoredTable>(&json)?.into_record(database, name);
+    table.mark_as_read();
+    Ok(Some(table))
 }
 
 pub(crate) fn create_table(records: &Connection, table: TableRecord) -> Result<()> {
@@ -89,14 +90,15 @@ pub(crate) fn swap_table(
     key: &str,
     expected: &str,
 ) -> Result<SwapOutcome> {
-    let current = get_table(records, &table.database, &table.name)?
+    let mut current = get_table(records, &table.database, &table.name)?
         .ok_or_else(|| no_table(&table.database, &table.name))?;
-    if current.parameter(key) != Some(expected) {
+    let Some(parameters) = table.swapped_parameters(&current.parameters, key, expected) else {
         return Ok(SwapOutcome::Conflict);
-    }
-    let json = to_json(&StoredTable::new(table))?;
+    };
+    current.parameters = parameters;
+    let json = to_json(&StoredTable::new(current))?;
     let update = "UPDATE tables SET record = ? WHERE database_name = ? AND name = ?";
-    records.execute(update, (json, current.database, current.name))?;
+    records.execute(update, (json, table.database, table.name))?;
     Ok(SwapOutcome::Applied)
 }
 
@@ -122,7 +124,9 @@ pub(crate) fn get_partitions(
         .prepare("SELECT record FROM partitions WHERE table_id = ? AND partition_values = ?")?;
     let fetch = |values: Vec<String>| {
         let json: String = query.query_row((id, to_json(&values)?), |row| row.get(0))?;
-        Ok(from_json::<StoredPartition>(&json)?.into_record(values))
+        let mut partition = from_json::<StoredPartition>(&json)?.into_record(values);
+        partition.mark_as_read();
+        Ok(partition)
     };
     wanted.into_iter().map(fetch).collect()
 }
@@ -154,8 +158,9 @@ pub(crate) fn set_partition_parameters(
     for changed in partitions {
         let key = to_json(&changed.values)?;
         if let Some(json) = texts(records, query, (id, &key))?.pop() {
-            let mut partition = from_json::<StoredPartition>(&json)?.into_record(changed.values);
-            partition.parameters = changed.parameters;
+            let stored: StoredPartition = from_json(&json)?;
+            let mut partition = stored.into_record(changed.values.clone());
+            partition.parameters = changed.updated_parameters(&partition.parameters);
             records.execute(
                 update,
                 (to_json(&StoredPartition::new(partition))?, id, key),

@@ -14,6 +14,7 @@ use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 use tonic::Status;
 
+use crate::connection::Connection;
 use crate::status::Reply;
 
 /// Checking a password takes 19 MiB and a core, on purpose.
@@ -26,7 +27,7 @@ pub fn hash_password(password: &str) -> Result<String> {
     Ok(hash.map_err(Error::internal)?.to_string())
 }
 
-/// Who may call. With neither users nor tokens, anyone may.
+/// Who may call. With neither users nor tokens, the user who started this process may.
 pub(crate) struct Credentials {
     users: BTreeMap<String, String>,
     tokens: Vec<String>,
@@ -59,10 +60,19 @@ impl Credentials {
     }
 
     /// The name under which the caller is logged.
-    pub(crate) async fn user(&self, headers: &HeaderMap) -> Reply<String> {
+    pub(crate) async fn user(&self, call: &http::request::Parts) -> Reply<String> {
         if self.users.is_empty() && self.tokens.is_empty() {
+            if Connection::of(&call.extensions)?
+                .is_from_another_user()
+                .await
+            {
+                return Err(Status::unauthenticated(
+                    "without `server.users` or `server.tokens`, only the user who started it is served",
+                ));
+            }
             return Ok("anonymous".into());
         }
+        let headers = &call.headers;
         if let Some(given) = given(headers, "bearer").next() {
             let is_it = |token: &String| bool::from(token.as_bytes().ct_eq(given.as_bytes()));
             let found = self.tokens.iter().position(is_it);

@@ -2,21 +2,25 @@
 //!
 //! This crate is what `lakelet serve` and `lakelet worker` run; the command line and the `[server]`
 //! section are its interface. A call passes through `listener`, `clients` (who is it, and in which
-//! session), `flight` (what does it ask), and `queries` (when may it run). `cluster` spreads it.
+//! session), `flight` (what does it ask), `queries`, and `turns` (when may it run). `cluster` spreads it.
 
+mod browsers;
 mod clients;
 mod cluster;
+mod connection;
 mod credentials;
 mod flight;
 mod listener;
 mod metrics;
+mod owner;
 mod queries;
 mod status;
+mod turns;
 
 use std::sync::Arc;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 use lakelet_core::hosting::{self, cluster::Spreader};
 use lakelet_core::{Config, Engine, Result};
 use tonic::service::Routes;
@@ -66,7 +70,8 @@ pub async fn serve(
     let service = FlightServiceServer::new(FlightSql::new(Arc::clone(&queries)))
         .max_decoding_message_size(MAX_MESSAGE_BYTES);
     let routes = (Routes::new(service).into_axum_router())
-        .route_layer(from_fn_with_state(clients, clients::identify));
+        .route_layer(from_fn_with_state(clients, clients::identify))
+        .route_layer(from_fn(browsers::keep_out));
     listener.run(routes, metrics, stop, queries.stop()).await
 }
 

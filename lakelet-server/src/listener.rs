@@ -1,12 +1,9 @@
 //! The port of a server or a worker: TLS, the health check and the metrics, and the orderly stop.
 
-use std::collections::HashMap;
-use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context as TaskContext, Poll};
 use std::time::Duration;
 
 use axum::Router;
@@ -15,18 +12,16 @@ use futures::TryStreamExt;
 use http::header::CONTENT_TYPE;
 use lakelet_core::hosting::ServerConfig;
 use lakelet_core::{Context, Error, Result};
-use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
 use tonic::service::Routes;
-use tonic::transport::server::{Connected, TcpIncoming, TlsConnectInfo};
+use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 
+use crate::connection::Accepted;
 use crate::metrics::{self, Metrics};
-use crate::status::Reply;
+use crate::owner::Owner;
 
 /// A peer that vanishes without closing its connection is found by pings.
 pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -43,11 +38,28 @@ pub(crate) enum Role {
     Worker,
 }
 
+impl Role {
+    fn has_logins(self, settings: &ServerConfig) -> bool {
+        match self {
+            Self::Server => !settings.users.is_empty() || !settings.tokens.is_empty(),
+            Self::Worker => settings.worker_token.is_some(),
+        }
+    }
+
+    fn keys_of_logins(self) -> &'static str {
+        match self {
+            Self::Server => "`server.users` or `server.tokens`",
+            Self::Worker => "`server.worker_token`",
+        }
+    }
+}
+
 pub(crate) struct Listener {
     socket: TcpListener,
     server: Server,
     stop_timeout: Duration,
     uses_tls: bool,
+    has_logins: bool,
 }
 
 impl Listener {
@@ -57,15 +69,16 @@ impl Listener {
             .await
             .map_err(Error::config);
         let found = Vec::from_iter(found.context(cannot_listen)?);
-        require_authentication(&found, role, settings).context(cannot_listen)?;
+        if !found.iter().all(is_loopback) {
+            require_protection(role, settings).context(cannot_listen)?;
+        }
 
-        let identity = match role {
-            Role::Server => identity(settings)?,
-            Role::Worker if settings.worker_ca.is_none() => None,
-            Role::Worker => Some(identity(settings)?.ok_or_else(|| {
-                Error::config("with `server.worker_ca`, a worker needs `tls_cert` and `tls_key`")
-            })?),
-        };
+        let identity = identity(settings)?;
+        if matches!(role, Role::Worker) && settings.worker_ca.is_some() && identity.is_none() {
+            return Err(Error::config(
+                "with `server.worker_ca`, a worker needs `tls_cert` and `tls_key`",
+            ));
+        }
         let uses_tls = identity.is_some();
         let socket = TcpListener::bind(found.as_slice())
             .await
@@ -75,6 +88,7 @@ impl Listener {
             socket: socket.context(cannot_listen)?,
             stop_timeout: settings.stop_timeout,
             uses_tls,
+            has_logins: role.has_logins(settings),
         })
     }
 
@@ -91,11 +105,17 @@ impl Listener {
         let routes = (routes.route("/metrics", get(page))).route("/health", get(async || "ok\n"));
         let routes = Routes::from(routes).add_service(tonic_health::server::health_reporter().1);
 
-        let address = self.socket.local_addr()?.to_string();
+        let address = self.socket.local_addr()?;
+        let owner = Owner::of_listener(address);
+        if owner.is_none() && !self.has_logins {
+            tracing::warn!("this system does not tell who calls, so all of its users are served");
+        }
+        let address = address.to_string();
         let incoming = TcpIncoming::from(self.socket).with_nodelay(Some(true));
+        let incoming = incoming.map_ok(|stream| Accepted { stream, owner });
         let stopping = CancellationToken::new();
         let serving = (self.server.add_routes(routes))
-            .serve_with_incoming_shutdown(incoming.map_ok(Accepted), stopping.cancelled());
+            .serve_with_incoming_shutdown(incoming, stopping.cancelled());
         let mut serving = pin!(serving);
         tracing::info!(address, tls = self.uses_tls, "listening");
         tokio::select! {
@@ -114,29 +134,24 @@ impl Listener {
     }
 }
 
-fn require_authentication(
-    addresses: &[SocketAddr],
-    role: Role,
-    settings: &ServerConfig,
-) -> Result<()> {
-    let (is_set, keys) = match role {
-        Role::Server => (
-            !settings.users.is_empty() || !settings.tokens.is_empty(),
-            "`server.users` or `server.tokens`",
-        ),
-        Role::Worker => (settings.worker_token.is_some(), "`server.worker_token`"),
-    };
-    match is_set
-        || addresses
-            .iter()
-            .all(|it| it.ip().to_canonical().is_loopback())
-    {
-        true => Ok(()),
-        false => Err(Error::config(
-            "it is not a loopback address, and no authentication is configured",
-        )
-        .with_help(format!("set {keys}"))),
+fn is_loopback(address: &SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
+
+/// For an address that other machines can reach.
+fn require_protection(role: Role, settings: &ServerConfig) -> Result<()> {
+    if !role.has_logins(settings) {
+        let problem = "it is not a loopback address, and no authentication is configured";
+        return Err(Error::config(problem).with_help(format!("set {}", role.keys_of_logins())));
     }
+    if settings.tls_cert.is_none() && !settings.allow_clear_text {
+        let problem = "it is not a loopback address, and without TLS all would travel in the clear";
+        return Err(Error::config(problem).with_help(
+            "set `server.tls_cert` and `server.tls_key`; \
+             or `server.allow_clear_text`, if something else encrypts the network",
+        ));
+    }
+    Ok(())
 }
 
 fn server(identity: Option<Identity>) -> Result<Server> {
@@ -177,60 +192,4 @@ pub(crate) fn read_pem(path: &Path) -> Result<Vec<u8>> {
 /// The errors of the transport say little more than "transport error" themselves.
 pub(crate) fn innermost(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), innermost)
-}
-
-/// What lasts as long as one connection.
-#[derive(Clone, Default)]
-pub(crate) struct Connection {
-    /// The token of each user's latest session.
-    pub(crate) sessions: Arc<Mutex<HashMap<String, String>>>,
-}
-
-impl Connection {
-    pub(crate) fn of(call: &http::Extensions) -> Reply<&Self> {
-        let under_tls = || {
-            call.get::<TlsConnectInfo<Self>>()
-                .map(TlsConnectInfo::get_ref)
-        };
-        (call.get().or_else(under_tls))
-            .ok_or_else(|| Status::internal("the call has no connection"))
-    }
-}
-
-struct Accepted(TcpStream);
-
-impl Connected for Accepted {
-    type ConnectInfo = Connection;
-
-    fn connect_info(&self) -> Connection {
-        Connection::default()
-    }
-}
-
-impl AsyncRead for Accepted {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        task: &mut TaskContext<'_>,
-        into: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(task, into)
-    }
-}
-
-impl AsyncWrite for Accepted {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        task: &mut TaskContext<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(task, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, task: &mut TaskContext<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(task)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, task: &mut TaskContext<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(task)
-    }
 }

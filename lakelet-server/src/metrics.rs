@@ -15,6 +15,7 @@ pub(crate) struct Metrics {
     pub(crate) query_seconds: Histogram,
     pub(crate) running: Gauge,
     pub(crate) queued: Gauge,
+    pub(crate) paused: Gauge,
     pub(crate) rows_sent: Counter,
     pub(crate) sessions: Gauge,
     pub(crate) refused_logins: Counter,
@@ -32,6 +33,7 @@ impl Metrics {
             query_seconds: Histogram::new(exponential_buckets(0.005, 2.0, 20)),
             running: Gauge::default(),
             queued: Gauge::default(),
+            paused: Gauge::default(),
             rows_sent: Counter::default(),
             sessions: Gauge::default(),
             refused_logins: Counter::default(),
@@ -58,6 +60,11 @@ impl Metrics {
                 "queries_queued",
                 "Statements that wait for one",
                 &self.queued,
+            )
+            .with(
+                "queries_paused",
+                "Queries that wait for their client, without a slot",
+                &self.paused,
             )
             .with("rows_sent", "Rows of results", &self.rows_sent)
             .with("sessions", "Open sessions", &self.sessions)

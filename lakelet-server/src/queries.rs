@@ -11,24 +11,23 @@ use std::time::{Duration, Instant};
 use datafusion::arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future, stream};
+use lakelet_core::format::Notices;
 use lakelet_core::hosting::{self, Description, Inserted, ServerConfig};
 use lakelet_core::{Error, Rows, Session, without_panic};
-use prometheus_client::metrics::gauge::Gauge;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
 use crate::clients::Visit;
 use crate::metrics::Metrics;
 use crate::status::{Reply, status_of};
+use crate::turns::{Turn, Turns};
 
 /// How far a query runs ahead of its client.
 const BATCHES_AHEAD: usize = 2;
 
 pub(crate) struct Queries {
-    slots: Arc<Semaphore>,
-    slot_count: usize,
-    places_in_queue: Semaphore,
+    turns: Turns,
     timeout: Duration,
     stopping: CancellationToken,
     last_id: AtomicU64,
@@ -39,8 +38,19 @@ pub(crate) struct Queries {
 pub(crate) enum Started {
     /// It is a query, which runs when it is fetched.
     Planned(Planned),
-    /// It has run, and inserted this many rows, if it is one that inserts.
-    Done(Option<u64>),
+    /// It has run.
+    Done {
+        /// How many rows, if it is one that inserts.
+        inserted: Option<u64>,
+        notices: Vec<String>,
+    },
+}
+
+/// A part of a query's result.
+pub(crate) enum Fetched {
+    Rows(RecordBatch),
+    /// After the last row, if there are any.
+    Notices(Vec<String>),
 }
 
 pub(crate) struct Planned {
@@ -53,12 +63,15 @@ pub(crate) struct Query {
     pub(crate) id: u64,
     pub(crate) cancelled: CancellationToken,
     user: String,
-    sql: String,
+    sql: Arc<str>,
     session: Session,
     started: Instant,
     queued: Duration,
     rows: u64,
     outcome: Reply<()>,
+    notices: Notices,
+    /// The notices, once it has ended.
+    told: Vec<String>,
     /// Whether it only prepares or browses, which is not worth a line unless it fails.
     is_aside: bool,
     metrics: Arc<Metrics>,
@@ -67,9 +80,7 @@ pub(crate) struct Query {
 impl Queries {
     pub(crate) fn new(settings: &ServerConfig, metrics: &Arc<Metrics>) -> Self {
         Self {
-            slots: Arc::new(Semaphore::new(settings.max_queries)),
-            slot_count: settings.max_queries,
-            places_in_queue: Semaphore::new(settings.max_queued),
+            turns: Turns::new(settings, metrics),
             timeout: settings.query_timeout,
             stopping: CancellationToken::new(),
             last_id: AtomicU64::new(0),
@@ -88,12 +99,19 @@ impl Queries {
         sql: Arc<str>,
         parameters: Option<RecordBatch>,
     ) -> Reply<Started> {
-        let (queries, mut query) = (Arc::clone(self), self.begin(&client, &sql));
+        let (queries, mut query) = (Arc::clone(self), self.begin(&client, Arc::clone(&sql)));
         let unless_done = query.cancelled.clone().drop_guard();
         let started = tokio::spawn(async move {
             let inserted = Inserted::default();
-            let run = hosting::execute(&client.session, &sql, parameters, Arc::clone(&inserted));
-            let (mut outcome, _slot) = queries.limited(&mut query, run).await;
+            let run = hosting::execute(
+                &client.session,
+                &sql,
+                parameters,
+                Arc::clone(&inserted),
+                query.notices.clone(),
+            );
+            let turn = queries.turns.turn();
+            let mut outcome = queries.limited(&mut query, &turn, run).await;
             if outcome.as_ref().is_err_and(is_interruption) {
                 // A commit that has begun goes on, and then the client must not be told otherwise.
                 client.session.finish_writes().await;
@@ -102,9 +120,10 @@ impl Queries {
             query.rows = inserted.get().copied().unwrap_or(0);
             match outcome {
                 Ok(Some(rows)) => Ok(Started::Planned(Planned { rows, query })),
-                other => query
-                    .end(other)
-                    .map(|_| Started::Done(inserted.get().copied())),
+                other => query.end(other).map(|(_, notices)| Started::Done {
+                    inserted: inserted.get().copied(),
+                    notices,
+                }),
             }
         });
         let started = started
@@ -119,17 +138,18 @@ impl Queries {
         self: &Arc<Self>,
         client: Visit,
         planned: Planned,
-    ) -> BoxStream<'static, Reply<RecordBatch>> {
+    ) -> BoxStream<'static, Reply<Fetched>> {
         let (queries, Planned { rows, mut query }) = (Arc::clone(self), planned);
         let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
         let when_dropped = query.cancelled.clone().drop_guard();
         let task = tokio::spawn(async move {
+            let turn = queries.turns.turn();
             let mut sent = 0;
             let send_all = async {
                 let mut batches = rows.stream().await?;
                 while let Some(batch) = batches.try_next().await? {
                     let rows = batch.num_rows() as u64;
-                    if sender.send(batch).await.is_err() {
+                    if turn.wait_for(sender.send(batch)).await?.is_err() {
                         // The stream has been dropped, so the cancellation is on its way.
                         future::pending::<()>().await;
                     }
@@ -138,7 +158,7 @@ impl Queries {
                 }
                 Ok(())
             };
-            let (outcome, _slot) = queries.limited(&mut query, send_all).await;
+            let outcome = queries.limited(&mut query, &turn, send_all).await;
             query.rows = sent;
             client.handles.lock().forget_running(query.id);
             query.end(outcome)
@@ -148,9 +168,11 @@ impl Queries {
             task.await
                 .map_err(|error| status_of(Error::internal(error)))?
         };
-        let batches = stream::poll_fn(move |task| receiver.poll_recv(task)).map(Ok);
-        let failure = stream::once(ending).try_filter_map(|()| future::ok(None));
-        batches.chain(failure).boxed()
+        let batches = stream::poll_fn(move |task| receiver.poll_recv(task));
+        let ending = stream::once(ending).try_filter_map(|((), notices)| {
+            future::ok((!notices.is_empty()).then_some(Fetched::Notices(notices)))
+        });
+        batches.map(Fetched::Rows).map(Ok).chain(ending).boxed()
     }
 
     pub(crate) async fn describe(&self, client: &Visit, sql: &str) -> Reply<Description> {
@@ -165,48 +187,50 @@ impl Queries {
         subject: &str,
         work: impl Future<Output = lakelet_core::Result<T>>,
     ) -> Reply<T> {
-        let mut query = self.begin(client, subject);
+        let mut query = self.begin(client, subject.into());
         query.is_aside = true;
-        let (outcome, _slot) = self.limited(&mut query, work).await;
-        query.end(outcome)
+        let outcome = self.limited(&mut query, &self.turns.turn(), work).await;
+        query.end(outcome).map(|(found, _)| found)
     }
 
     /// Cancels every statement, and waits until each has committed or cleaned up.
     pub(crate) async fn stop(&self) {
         self.stopping.cancel();
-        let _ = self.slots.acquire_many(self.slot_count as u32).await;
+        self.turns.until_none_runs().await;
     }
 
-    fn begin(&self, client: &Visit, sql: &str) -> Query {
+    fn begin(&self, client: &Visit, sql: Arc<str>) -> Query {
         Query {
             id: self.new_id(),
             cancelled: client.ended.child_token(),
             user: client.user.clone(),
-            sql: hosting::without_values(sql),
+            sql,
             session: client.session.clone(),
             started: Instant::now(),
             queued: Duration::ZERO,
             rows: 0,
             outcome: Err(Status::cancelled("the client did not wait for the result")),
+            notices: Notices::default(),
+            told: Vec::new(),
             is_aside: false,
             metrics: Arc::clone(&self.metrics),
         }
     }
 
-    /// Also returns the slot, for the caller to hold while it cleans up.
+    /// The caller keeps the turn while it cleans up.
     async fn limited<T>(
         &self,
         query: &mut Query,
+        turn: &Turn<'_>,
         work: impl Future<Output = lakelet_core::Result<T>>,
-    ) -> (Reply<T>, Option<Slot>) {
-        let mut slot = None;
+    ) -> Reply<T> {
         let in_turn = async {
             let arrival = Instant::now();
-            slot = Some(self.slot().await?);
+            turn.begin().await.map_err(status_of)?;
             query.queued += arrival.elapsed();
             without_panic(work).await.map_err(status_of)
         };
-        let outcome = tokio::select! {
+        tokio::select! {
             biased;
             () = self.stopping.cancelled() => Err(Status::unavailable("the server is stopping")),
             () = query.cancelled.cancelled() => Err(Status::cancelled("the query was cancelled")),
@@ -215,25 +239,7 @@ impl Queries {
                 self.timeout
             ))),
             outcome = in_turn => outcome,
-        };
-        (outcome, slot)
-    }
-
-    async fn slot(&self) -> Reply<Slot> {
-        let permit = match Arc::clone(&self.slots).try_acquire_owned() {
-            Ok(permit) => permit,
-            Err(_) => {
-                let _place = self.places_in_queue.try_acquire().map_err(|_| {
-                    Status::resource_exhausted(
-                        "the server is busy, and its queue is full; try again later",
-                    )
-                })?;
-                let _queued = Counted::in_gauge(&self.metrics.queued);
-                let permit = Arc::clone(&self.slots).acquire_owned().await;
-                permit.map_err(|error| status_of(Error::internal(error)))?
-            }
-        };
-        Ok((permit, Counted::in_gauge(&self.metrics.running)))
+        }
     }
 }
 
@@ -244,27 +250,14 @@ fn is_interruption(status: &Status) -> bool {
     )
 }
 
-type Slot = (OwnedSemaphorePermit, Counted);
-
-struct Counted(Gauge);
-
-impl Counted {
-    fn in_gauge(gauge: &Gauge) -> Self {
-        gauge.inc();
-        Self(gauge.clone())
-    }
-}
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        self.0.dec();
-    }
-}
-
 impl Query {
-    fn end<T>(mut self, outcome: Reply<T>) -> Reply<T> {
+    /// Adds the statement's notices to its outcome.
+    fn end<T>(mut self, outcome: Reply<T>) -> Reply<(T, Vec<String>)> {
         self.outcome = outcome.as_ref().map(drop).map_err(Status::clone);
-        outcome
+        if !self.is_aside {
+            self.told = hosting::conclude(&self.session, &self.notices);
+        }
+        Ok((outcome?, self.told.clone()))
     }
 }
 
@@ -275,10 +268,8 @@ impl Drop for Query {
             return;
         }
         let outcome = format!("{:?}", error.map_or(Code::Ok, Status::code));
-        let (seconds, notices) = (
-            self.started.elapsed().as_secs_f64(),
-            self.session.take_notices(),
-        );
+        let seconds = self.started.elapsed().as_secs_f64();
+        let masked = |message: &str| hosting::message_without_values(message, &self.sql);
         self.metrics
             .queries
             .get_or_create(&[("outcome", outcome.clone())])
@@ -287,13 +278,13 @@ impl Drop for Query {
         tracing::info!(
             id = self.id,
             user = self.user,
-            sql = self.sql,
+            sql = hosting::without_values(&self.sql),
             outcome,
             rows = self.rows,
             seconds,
             queued_seconds = self.queued.as_secs_f64(),
-            error = error.map(Status::message),
-            notices = (!notices.is_empty()).then(|| notices.join("\n")),
+            error = error.map(|status| masked(status.message())),
+            notices = (!self.told.is_empty()).then(|| masked(&self.told.join("\n"))),
             "query"
         );
     }

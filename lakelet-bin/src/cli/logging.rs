@@ -1,5 +1,8 @@
 //! The log on standard error.
 
+use std::io::{self, Write};
+
+use lakelet_core::redaction;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::{self, time};
@@ -14,7 +17,7 @@ pub(super) fn start(verbosity: u8, is_service: bool) {
         _ => Level::TRACE,
     };
     let lines = fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(|| MaskedStderr)
         .with_target(false)
         .log_internal_errors(false);
     let lines = match is_service {
@@ -29,4 +32,19 @@ pub(super) fn start(verbosity: u8, is_service: bool) {
     let _ = tracing_subscriber::registry()
         .with(lines.with_filter(ours))
         .try_init();
+}
+
+/// Each line comes in one write.
+struct MaskedStderr;
+
+impl Write for MaskedStderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(line);
+        io::stderr().write_all(redaction::text(&text).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
+    }
 }

@@ -80,7 +80,7 @@ fn run(arguments: &Arguments, signals: Signals) -> Outcome {
         #[cfg(feature = "server")]
         Some(Command::Worker { listen }) => server::work(config()?, listen, &signals),
         #[cfg(feature = "server")]
-        Some(Command::HashPassword) => server::hash_password(),
+        Some(Command::HashPassword) => server::hash_password(&signals),
         #[cfg(not(feature = "server"))]
         Some(Command::Serve { .. } | Command::Worker { .. } | Command::HashPassword) => {
             let error = Error::config("this build has no `server` feature");

@@ -1,17 +1,14 @@
 //! Tells which statements must stay out of the history, and must not be quoted under an error.
 
-use lakelet_core::split_statements;
+use lakelet_core::hosting::editing::starts_with_setting;
+use lakelet_core::{redaction, split_statements};
 
 /// Goes by words and not by the grammar, since a mistyped CREATE SECRET holds a secret too.
 pub(super) fn may_hold_secret(entry: &str) -> bool {
-    const WORDS: [&str; 5] = ["secret", "password", "token", "key_id", "access_key"];
     let entry = entry.to_lowercase();
-    let has_password_in_uri = entry.split("://").skip(1).any(|rest| {
-        let address = rest.split('\'').next().unwrap_or_default();
-        address
-            .split_once('@')
-            .is_some_and(|(user, _)| user.contains(':'))
-    });
+    if redaction::text(&entry) != entry || sets_foreign_key(&entry) {
+        return true;
+    }
     // Columns have such names too. A forgotten semicolon can hide a statement inside a query.
     let is_one_query = ["select", "with", "explain", "describe", "show"]
         .iter()
@@ -19,7 +16,19 @@ pub(super) fn may_hold_secret(entry: &str) -> bool {
         && split_statements(&entry).complete.len() == 1
         && !entry.contains("create")
         && !entry.contains("attach");
-    has_password_in_uri || (!is_one_query && WORDS.iter().any(|word| entry.contains(word)))
+    let mut names = entry.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
+    !is_one_query && names.any(|name| name.contains("key_id") || redaction::is_secret_name(name))
+}
+
+/// Scripts for Spark and Hive give their keys with SET, under more names than any list could hold.
+fn sets_foreign_key(entry: &str) -> bool {
+    entry.match_indices("set").any(|(start, word)| {
+        let before = entry[..start].trim_end_matches([' ', '\t']);
+        let after = &entry[start + word.len()..];
+        let starts_statement = before.is_empty() || before.ends_with([';', '\n', '\r', '-', '/']);
+        let is_ours = starts_with_setting(after) || after.trim_start().starts_with("tblproperties");
+        starts_statement && after.starts_with(char::is_whitespace) && !is_ours
+    })
 }
 
 #[cfg(test)]
@@ -36,12 +45,17 @@ mod tests {
             "SELECT 1; -- CREATE SECRET s (SECRET 'b')",
             "ATTACH '' AS aws (TYPE glue, SESSION_TOKEN 'b');",
             "ATTACH 'thrift://ana:hu/sh@host:9083' AS h (TYPE hms);",
+            "SET fs.azure.account.key.a.dfs.core.windows.net = 'b';",
+            "SELECT 1\nset vendor.login=b;",
+            "SELECT * FROM 'https://host/t?sv=1&sig=b';",
+            "CREATE TABLE t (a INT) TBLPROPERTIES ('fs.oss.accessKeyId' = 'b');",
         ] {
             assert!(may_hold_secret(entry), "{entry}");
         }
         for entry in [
             "ATTACH 'thrift://host:9083' AS h (TYPE hms);",
             "SELECT token FROM words WHERE mail = 'a@b';",
+            "SET TIME ZONE 'UTC'; SET lakelet.scan.pruning = false;",
             "COPY t TO 'abfs://container@account/t.csv';",
         ] {
             assert!(!may_hold_secret(entry), "{entry}");

@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 
+use console::Term;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakelet_core::{Config, Context, Error, ErrorKind, Result};
@@ -9,6 +10,8 @@ use tokio::sync::oneshot;
 
 use super::signals::Signals;
 use super::{Outcome, Stop, runner, say};
+
+const CANNOT_READ: &str = "cannot read the password";
 
 pub(super) fn serve(
     config: Config,
@@ -28,20 +31,35 @@ pub(super) fn work(config: Config, address: &str, signals: &Signals) -> Outcome 
     })
 }
 
-pub(super) fn hash_password() -> Outcome {
-    if std::io::stdin().is_terminal() {
-        say("Type the password, which will be shown, and press Enter.");
-    }
-    let line = std::io::stdin().lines().next().transpose();
-    let password = line
-        .context(|| "cannot read the password")?
-        .unwrap_or_default();
+pub(super) fn hash_password(signals: &Signals) -> Outcome {
+    let password = if std::io::stdin().is_terminal() {
+        type_password(signals)?
+    } else {
+        let line = std::io::stdin().lines().next().transpose();
+        line.context(|| CANNOT_READ)?.unwrap_or_default()
+    };
     if password.is_empty() {
         let error = Error::config("the password is empty").with_help("give it on standard input");
         return Err(Stop::Usage(error));
     }
     let hash = lakelet_server::hash_password(&password)?;
     Ok(writeln!(std::io::stdout(), "{hash}").context(|| "cannot print the hash")?)
+}
+
+fn type_password(signals: &Signals) -> Outcome<String> {
+    let mut outputs = [Term::stderr(), Term::stdout()].into_iter();
+    let Some(terminal) = outputs.find(Term::is_term) else {
+        let error = Error::config("there is no terminal to ask for the password on");
+        return Err(Stop::Usage(error.with_help("pipe it to standard input")));
+    };
+    // To end in the middle of the line would leave the terminal without its echo.
+    signals.survive_ctrl_c();
+    say("Type the password, which is not shown, and press Enter. An empty one cancels.");
+    let password = terminal.read_secure_line().context(|| CANNOT_READ)?;
+    match signals.interruption().now_or_never() {
+        Some(interruption) => Err(interruption),
+        None => Ok(password),
+    }
 }
 
 /// One signal lets the running queries finish. A second ends the program at once.

@@ -4,7 +4,7 @@ use lakelet_core::config::CatalogOptions;
 use lakelet_core::metastore::{Column, Metastore, PartitionRecord, Properties, TableRecord};
 use lakelet_core::storage::RequestKind;
 
-use crate::lake::{Lake, requested};
+use crate::lake::{Lake, listed_partitions, requested};
 
 const ROWS: [&str; 2] = ["1 Zoë 2024-02-29", "2 Ann 2024-03-01"];
 const CSV: &str = "id,name,day\n1,Zoë,2024-02-29\n2,Ann,2024-03-01\n";
@@ -20,8 +20,8 @@ fn each_serde() -> impl Iterator<Item = (Lake, String, &'static str)> {
             format!("ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' {HEADER}"),
             CSV,
         ),
-        (format!("WITH (format = 'csv') {HEADER}"), CSV),
-        ("WITH (format = 'json')".into(), JSON),
+        (format!("STORED AS CSV {HEADER}"), CSV),
+        ("STORED AS JSONFILE".into(), JSON),
         (
             "ROW FORMAT SERDE 'org.openx.data.jsonserde.JsonSerDe'".into(),
             JSON,
@@ -213,7 +213,7 @@ async fn a_projection_lists_only_the_folders_that_a_query_may_want() {
     let log = lake.engine.storage().record_requests();
     let query = "SELECT id FROM t WHERE account = 123456789012 AND day >= '2024-02-28'";
     assert_eq!(lake.rows(query).await, ["1"]);
-    assert_eq!(requested(&log, RequestKind::List).len(), 3);
+    assert_eq!(listed_partitions(&log).len(), 3);
 
     let error = lake.error("SELECT id FROM t").await;
     assert!(error.contains("more than 1000000 partitions"), "{error}");
@@ -238,4 +238,21 @@ async fn the_many_files_of_a_manifest_are_found_by_one_listing() {
     let log = lake.engine.storage().record_requests();
     assert_eq!(lake.rows("SELECT sum(id) FROM t").await, ["90"]);
     assert_eq!(requested(&log, RequestKind::Head), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_decimal_without_a_precision_is_read_but_not_written() {
+    let lake = Lake::new();
+    lake.write("t/f", "1.5\n");
+    lake.rows("CREATE EXTERNAL TABLE model (d DECIMAL) STORED AS TEXTFILE LOCATION '${SCRATCH}/t'")
+        .await;
+    let model = lake.metastore().get_table("default", "model").await;
+    let mut record = model.unwrap().unwrap();
+    record.name = "t".into();
+    record.storage.columns[0].hive_type = "decimal".into();
+    lake.store(&record).await;
+
+    assert_eq!(lake.rows("SELECT d FROM t").await, ["1.5000000000"]);
+    let error = lake.error("INSERT INTO t VALUES (12)").await;
+    assert!(error.contains("`decimal` has no precision"), "{error}");
 }

@@ -122,11 +122,12 @@ impl Lake {
         }
     }
 
-    pub fn is_remote(&self) -> bool {
+    pub fn take_notices(&self) -> Vec<String> {
         #[cfg(all(feature = "server", unix))]
-        return self.remote.is_some();
-        #[cfg(not(all(feature = "server", unix)))]
-        false
+        if let Some((client, _)) = &self.remote {
+            return client.take_notices();
+        }
+        self.session.take_notices()
     }
 
     /// With the paths that `${SCRATCH}` and `${FIXTURES}` stand for.
@@ -192,6 +193,13 @@ pub fn requested(log: &RequestLog, kind: RequestKind) -> Vec<String> {
         .collect();
     paths.sort();
     paths
+}
+
+/// The listed folders of a Hive table, less those in which it looks for a journal or a log.
+pub fn listed_partitions(log: &RequestLog) -> Vec<String> {
+    let mut listed = requested(log, RequestKind::List);
+    listed.retain(|folder| !folder.rsplit('/').next().unwrap().starts_with(['_', '.']));
+    listed
 }
 
 /// Every file in a folder and its subfolders, in order.

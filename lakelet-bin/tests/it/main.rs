@@ -25,11 +25,14 @@ mod joins;
 mod lake;
 mod library;
 mod limits;
+mod odd_files;
 mod paimon;
 mod pruning;
 #[cfg(feature = "hms")]
 mod real_hms;
+mod redaction;
 mod s3;
+mod saved_files;
 mod scan;
 #[cfg(all(feature = "server", unix))]
 mod server;

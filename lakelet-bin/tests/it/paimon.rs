@@ -171,7 +171,7 @@ async fn a_partition_filter_skips_manifests() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_time_picks_the_last_commit_by_then() {
     let lake = lake_with("keys", "shared").await;
-    let times = "SELECT CAST(commit_time AS BIGINT) FROM `t$snapshots` ORDER BY snapshot_id";
+    let times = "SELECT CAST(CAST(commit_time AS DECIMAL(20, 3)) * 1000 AS BIGINT) FROM `t$snapshots` ORDER BY snapshot_id";
     let times = lake.rows(times).await;
     let second: i64 = times[1].parse().unwrap();
     let query = "SELECT v FROM t WHERE id = 1";

@@ -4,7 +4,7 @@ use datafusion::parquet::file::metadata::{ParquetMetaDataReader, ParquetMetaData
 use datafusion::parquet::file::statistics::Statistics;
 use lakelet_core::storage::RequestKind;
 
-use crate::lake::{Lake, requested};
+use crate::lake::{Lake, listed_partitions, requested};
 
 /// Ids 0 to 9,999 in order, in ten partitions of one file, with row groups of 250 and pages of 50.
 async fn ten_partitions() -> Lake {
@@ -33,7 +33,7 @@ async fn a_filter_on_the_partition_lists_one_folder() {
         lake.rows("SELECT min(id) FROM t WHERE p + 1 = 4").await,
         ["3000"]
     );
-    let listed = requested(&log, RequestKind::List);
+    let listed = listed_partitions(&log);
     assert!(
         matches!(listed.as_slice(), [folder] if folder.ends_with("/t/p=3")),
         "{listed:?}"

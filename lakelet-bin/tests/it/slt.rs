@@ -13,7 +13,6 @@
 //!
 //! A file that holds `${FORMAT}` runs once for each of [`FORMATS`], which `skipif` can name. In it,
 //! `${PLUGIN}` is that format's plugin, and `${SCHEMA_FOLDER}` its folder for the schema `default`.
-//! `skipif server` leaves a record out of the run through a server, which sends no notices.
 
 use std::future;
 use std::path::Path;
@@ -91,10 +90,8 @@ async fn run_files(settings: &str, new_lake: impl AsyncFn() -> Lake) {
                 );
             let lake = new_lake().await;
             lake.rows(settings).await;
-            let labels = lake.is_remote().then_some("server");
             let mut lake = Some(lake);
             let mut runner = Runner::new(|| future::ready(Ok(Database(lake.take().unwrap()))));
-            labels.inspect(|label| runner.add_label(label));
             runner.add_label(format);
             for record in sqllogictest::parse_with_name(&script, file.to_str().unwrap()).unwrap() {
                 if let Err(error) = runner.run_async(record).await {
@@ -115,7 +112,7 @@ impl AsyncDB for Database {
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Self::Error> {
         let lake = &self.0;
-        let notices = lake.session.take_notices();
+        let notices = lake.take_notices();
         let rows = if let Some(file) = sql.strip_prefix("WRITE ") {
             let (path, contents) = file.split_once('\n').unwrap_or((file, ""));
             let contents = contents.replace("${SCRATCH}/", lake.path("").to_str().unwrap());

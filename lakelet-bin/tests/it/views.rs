@@ -6,7 +6,7 @@ use lakelet_core::metastore::{Column, TableKind, TableRecord};
 use lakelet_core::storage::RequestKind;
 use serde_json::json;
 
-use crate::lake::{Lake, requested};
+use crate::lake::{Lake, listed_partitions, requested};
 
 /// Reads `writer [schema.]name (column type, ...) [key=value ...]`, and the query on the next lines.
 /// For Trino the keys are those of its JSON, and otherwise those of the record's parameters.
@@ -147,7 +147,7 @@ async fn a_filter_on_a_view_skips_partitions() {
         lake.rows("SELECT n FROM v WHERE day < '2026-01-03'").await,
         ["1"]
     );
-    let listed = requested(&log, RequestKind::List);
+    let listed = listed_partitions(&log);
     assert!(
         matches!(&listed[..], [only] if only.contains("2026-01-02")),
         "{listed:?}"

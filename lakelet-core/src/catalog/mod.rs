@@ -1,7 +1,9 @@
 //! From names to records and opened tables. Only what a statement names is fetched, and afresh.
 
+pub(crate) mod deletion;
 pub(crate) mod information_schema;
 pub(crate) mod ownership;
+pub(crate) mod placement;
 pub(crate) mod providers;
 
 use std::fmt;
@@ -120,6 +122,11 @@ impl SchemaName {
             .suggesting(&self.name, others))
     }
 
+    /// For a statement that changes one of its tables, before that touches any file.
+    pub(crate) async fn require_writable(&self) -> Result<()> {
+        self.catalog.writable()?.require_writable(&self.name).await
+    }
+
     /// In order. A missing schema is an error.
     pub(crate) async fn table_names(&self) -> Result<Vec<String>> {
         if self.is_information_schema() {
@@ -195,6 +202,9 @@ impl TableName {
         let folder = folder_of(&record);
         scope.admit(&self.schema.catalog, folder.as_ref());
         let plugin = detect::of_record(&record)?;
+        if let Some(folder) = &folder {
+            scope.storage.refuse_unreadable_keys(folder).await?;
+        }
         let folder = folder.as_ref().map(tracing::field::display);
         tracing::debug!(table = %self, format = plugin.name(), folder, "opening");
         plugin.format.open(record, scope.table_context(self)).await
@@ -203,6 +213,16 @@ impl TableName {
     pub(crate) fn cannot_read(&self) -> String {
         format!("cannot read table {self}")
     }
+}
+
+/// The files and partitions behind a link are someone else's.
+pub(crate) fn refuse_link(record: &TableRecord) -> Result<()> {
+    if record.is_link() {
+        return Err(Error::unsupported(
+            "it is a resource link, which is read-only",
+        ));
+    }
+    Ok(())
 }
 
 impl fmt::Display for TableName {

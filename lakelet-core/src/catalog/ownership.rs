@@ -1,58 +1,16 @@
-//! Where managed tables go, and whose files may be deleted.
+//! Whose files may be deleted.
 
 use super::TableName;
-use crate::format::{TableFormat, detect};
+use super::placement::warehouse;
+use crate::Result;
+use crate::format::detect;
 use crate::metastore::{Properties, TableKind, TableRecord};
 use crate::session::Scope;
 use crate::storage::Location;
-use crate::{Error, Result};
-
-/// A metastore gives every schema a location. This parameter says that the user chose it.
-pub(crate) const CHOSEN_LOCATION: &str = "lakelet.chosen_location";
 
 /// The folder that Lakelet chose for a table. Some formats and metastores record every table as
 /// external, so the table's kind cannot say so.
 pub(crate) const OWNED_FOLDER: &str = "lakelet.owned_folder";
-
-/// The folder for a table that is created without a location.
-pub(crate) async fn managed_folder(
-    table: &TableName,
-    format: &dyn TableFormat,
-    scope: &Scope,
-) -> Result<Location> {
-    let schema = table.metastore().get_database(&table.schema.name).await?;
-    let chosen = schema.filter(|schema| schema.parameters.contains_key(CHOSEN_LOCATION));
-    let parent = match chosen.and_then(|schema| schema.location) {
-        Some(folder) => Location::parse(&folder)?,
-        None => {
-            let warehouse = warehouse(table, scope).ok_or_else(|| {
-                Error::config("it has no `location`, and its catalog has no warehouse").with_help(
-                    "give a `location`, ATTACH the catalog with WAREHOUSE_LOCATION, \
-                     or SET hive.metastore.warehouse.dir",
-                )
-            })?;
-            scope.require_allowed(&table.schema.catalog, &warehouse)?;
-            child(&warehouse, &format.schema_folder(&table.schema.name))?
-        }
-    };
-    child(&parent, &table.name)
-}
-
-fn warehouse(table: &TableName, scope: &Scope) -> Option<Location> {
-    match scope.settings.warehouse() {
-        Some(set) => Location::from_user(set).ok(),
-        None => table.schema.catalog.warehouse_folder(),
-    }
-}
-
-fn child(parent: &Location, name: &str) -> Result<Location> {
-    match matches!(name, "." | "..") || name.contains(['/', '\\']) {
-        true => Err(Error::invalid(format!(
-            "`{name}` cannot name a folder in the warehouse"
-        ))),
-        false => parent.join(name),
-    }
-}
 
 pub(crate) fn claim(record: &mut TableRecord) {
     let folder = record.storage.location.clone().unwrap_or_default();

@@ -8,7 +8,7 @@ use figment::{Figment, Metadata, Profile, Provider};
 
 use super::{Config, ConfigEntry, TOP_KEYS};
 use crate::plugin::MetastorePlugin;
-use crate::{Error, Result};
+use crate::{Error, Result, redaction};
 
 const FILE_NAME: &str = "lakelet.toml";
 
@@ -115,8 +115,7 @@ impl ConfigBuilder {
     pub fn metastore_uri(self, uri: &str, origin: &str) -> Self {
         let Some(name) = MetastorePlugin::for_uri(uri).map(MetastorePlugin::name) else {
             let error = Error::config(format!(
-                "'{}' is not the URI of a metastore that this build knows",
-                mask_password(uri)
+                "'{uri}' is not the URI of a metastore that this build knows"
             ));
             return self.add(Err(error), origin);
         };
@@ -244,32 +243,16 @@ impl Setting {
     }
 
     pub(super) fn entry(&self) -> ConfigEntry {
-        let is_secret = |key: &String| {
-            ["secret", "token", "password"]
-                .iter()
-                .any(|word| key.contains(word))
-        };
         let is_hash = self.path.starts_with(&["server".into(), "users".into()]);
-        let value = if self.path.last().is_some_and(is_secret) || is_hash {
-            "********".into()
-        } else {
-            mask_password(&self.value)
+        let value = match self.path.last() {
+            Some(name) if !is_hash => redaction::property(name, &self.value),
+            _ => redaction::MASK.into(),
         };
         ConfigEntry {
             key: self.path.join("."),
             value,
             origin: self.origin.clone(),
         }
-    }
-}
-
-fn mask_password(uri: &str) -> String {
-    let parts = uri
-        .split_once("://")
-        .and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?)));
-    match parts {
-        Some((scheme, (user, host))) if user.contains(':') => format!("{scheme}://********@{host}"),
-        _ => uri.to_owned(),
     }
 }
 

@@ -10,15 +10,17 @@ use super::{check_key, misplaced, values};
 use crate::storage::Location;
 use crate::{Error, Result};
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 16] = [
     "users",
     "tokens",
     "tls_cert",
     "tls_key",
+    "allow_clear_text",
     "allowed_paths",
     "trust_clients",
     "max_queries",
     "max_queued",
+    "max_sessions",
     "query_timeout",
     "session_timeout",
     "stop_timeout",
@@ -28,6 +30,7 @@ const KEYS: [&str; 14] = [
 ];
 
 const MOST_QUERIES: usize = 100_000;
+const MOST_SESSIONS: usize = 100_000;
 
 /// The checked settings. `docs/server.md` and `docs/cluster.md` say what each means.
 #[derive(Clone)]
@@ -37,10 +40,12 @@ pub struct ServerConfig {
     pub tokens: Vec<String>,
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
+    pub allow_clear_text: bool,
     pub allowed_paths: Vec<Location>,
     pub trust_clients: bool,
     pub max_queries: usize,
     pub max_queued: usize,
+    pub max_sessions: usize,
     pub query_timeout: Duration,
     pub session_timeout: Duration,
     pub stop_timeout: Duration,
@@ -56,10 +61,12 @@ impl Default for ServerConfig {
             tokens: Vec::new(),
             tls_cert: None,
             tls_key: None,
+            allow_clear_text: false,
             allowed_paths: Vec::new(),
             trust_clients: false,
             max_queries: 16,
             max_queued: 256,
+            max_sessions: 10_000,
             query_timeout: Duration::from_hours(1),
             session_timeout: Duration::from_hours(4),
             stop_timeout: Duration::from_secs(25),
@@ -79,6 +86,7 @@ impl ServerConfig {
             ["tokens"] => self.tokens = setting.items().map(token).collect::<Result<_>>()?,
             ["tls_cert"] => self.tls_cert = Some(value.into()),
             ["tls_key"] => self.tls_key = Some(value.into()),
+            ["allow_clear_text"] => self.allow_clear_text = values::flag(value)?,
             ["allowed_paths"] => {
                 let folders = setting.items().map(Location::from_user);
                 self.allowed_paths = folders.collect::<Result<_>>()?;
@@ -86,6 +94,7 @@ impl ServerConfig {
             ["trust_clients"] => self.trust_clients = values::flag(value)?,
             ["max_queries"] => self.max_queries = values::count(value, 1..=MOST_QUERIES)?,
             ["max_queued"] => self.max_queued = values::count(value, 0..=MOST_QUERIES)?,
+            ["max_sessions"] => self.max_sessions = values::count(value, 1..=MOST_SESSIONS)?,
             ["query_timeout"] => self.query_timeout = values::duration(value)?,
             ["session_timeout"] => self.session_timeout = values::duration(value)?,
             ["stop_timeout"] => self.stop_timeout = values::duration(value)?,

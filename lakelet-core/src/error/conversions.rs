@@ -1,10 +1,14 @@
 //! Keeps an error's kind on its way through DataFusion and the libraries under it.
 
+use std::path::Path;
+use std::sync::LazyLock;
+
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 use datafusion::parquet::errors::ParquetError;
 use datafusion::sql::sqlparser::parser::ParserError;
+use regex::Regex;
 
 use super::{Error, ErrorKind};
 
@@ -34,14 +38,13 @@ impl From<DataFusionError> for Error {
         match error.find_root() {
             DataFusionError::SQL(error, _) => (**error).clone().into(),
             DataFusionError::NotImplemented(what) => {
-                Self::unsupported(format!("not supported: {what}"))
+                Self::unsupported(format!("not supported: {}", in_words(what)))
             }
-            DataFusionError::Plan(message) if let Some(error) = missing_function(message) => error,
             DataFusionError::Plan(message)
             | DataFusionError::Execution(message)
-            | DataFusionError::Configuration(message) => Self::invalid(message),
+            | DataFusionError::Configuration(message) => Self::invalid(in_words(message)),
             DataFusionError::SchemaError(error, _) => from_schema(error),
-            DataFusionError::ArrowError(error, _) => Self::invalid(error),
+            DataFusionError::ArrowError(error, _) => from_arrow(error),
             DataFusionError::ParquetError(error) => from_parquet(error),
             DataFusionError::ObjectStore(error) => from_store(error),
             DataFusionError::IoError(error) => Self::new(ErrorKind::Io, error),
@@ -51,8 +54,37 @@ impl From<DataFusionError> for Error {
                     .with_help("raise `engine.memory_limit`, or lower `engine.threads`")
             }
             DataFusionError::External(error) => Self::invalid(error),
-            other => Self::internal(other.strip_backtrace()),
+            DataFusionError::Internal(message) => Self::internal(in_words(message)),
+            other => Self::internal(in_words(&other.strip_backtrace())),
         }
+    }
+}
+
+impl Error {
+    /// The error of a running query. DataFusion opens no files itself but those that it spills to.
+    pub(crate) fn of_query(error: DataFusionError, spill_dir: &Path) -> Self {
+        let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+            error.source()
+        });
+        let is_full = |cause: &&std::io::Error| {
+            use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+            matches!(cause.kind(), FileTooLarge | QuotaExceeded | StorageFull)
+        };
+        let is_of_store = causes
+            .clone()
+            .any(|cause| cause.is::<object_store::Error>());
+        match causes.find_map(|cause| cause.downcast_ref().filter(is_full)) {
+            Some(cause) if !is_of_store => {
+                Self::new(ErrorKind::Io, cause).while_spilling(spill_dir)
+            }
+            _ => error.into(),
+        }
+    }
+
+    /// Names the disk that failed, which is none that the statement names.
+    pub(crate) fn while_spilling(self, folder: &Path) -> Self {
+        self.context(format!("cannot spill to folder {}", folder.display()))
+            .with_help("make room there, or set `engine.spill_dir` to another folder")
     }
 }
 
@@ -72,7 +104,7 @@ impl From<ParserError> for Error {
 
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
-        Self::find_in(&error).unwrap_or_else(|| Self::invalid(error))
+        Self::find_in(&error).unwrap_or_else(|| from_arrow(&error))
     }
 }
 
@@ -156,11 +188,20 @@ fn missing_column(column: &Column, known: &[Column]) -> Error {
     error.suggesting(&short(column), known.iter().map(short))
 }
 
-/// DataFusion says this only in words, and always suggests a function, however unlike.
-fn missing_function(message: &str) -> Option<Error> {
-    let (name, nearest) = message
-        .strip_prefix("Invalid function '")?
-        .split_once("'.\nDid you mean '")?;
-    let error = Error::invalid(format!("function `{name}` does not exist"));
-    Some(error.suggesting(name, nearest.strip_suffix("'?")))
+fn from_arrow(error: &ArrowError) -> Error {
+    Error::invalid(match error {
+        ArrowError::DivideByZero => "division by zero".into(),
+        ArrowError::ArithmeticOverflow(what) => format!("overflow: {}", in_words(what)),
+        other => in_words(&other.to_string()),
+    })
+}
+
+/// A library's message, up to where it starts to print its own structures or to ask for a report.
+fn in_words(message: &str) -> String {
+    static NOT_FOR_USERS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let structure = r"[:,]?\s*\[?(\w+\(\[?)*[A-Z]\w* \{ \w+:";
+        Regex::new(&format!(r"{structure}|\.?\s*This issue was likely caused")).ok()
+    });
+    let found = NOT_FOR_USERS.as_ref().and_then(|it| it.find(message));
+    message[..found.map_or(message.len(), |it| it.start())].to_owned()
 }

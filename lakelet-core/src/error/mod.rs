@@ -8,6 +8,8 @@ use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
 
+use crate::redaction;
+
 /// A result whose error is Lakelet's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -91,7 +93,7 @@ impl Error {
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self {
             kind,
-            messages: vec![message.to_string()],
+            messages: vec![masked(message)],
             help: None,
             place: None,
         }
@@ -127,7 +129,7 @@ impl Error {
     /// Says what was being done; the messages so far become its cause.
     #[must_use]
     pub fn context(mut self, message: impl fmt::Display) -> Self {
-        let message = message.to_string();
+        let message = masked(message);
         if !self.messages.contains(&message) {
             self.messages.push(message);
         }
@@ -137,7 +139,7 @@ impl Error {
     /// Says what the user can do about it.
     #[must_use]
     pub fn with_help(mut self, help: impl fmt::Display) -> Self {
-        self.help = Some(help.to_string());
+        self.help = Some(masked(help));
         self
     }
 
@@ -206,6 +208,11 @@ impl Error {
                 .unwrap_or("unknown fault"),
         )
     }
+}
+
+/// Messages repeat locations and URIs, wherever those came from.
+fn masked(message: impl fmt::Display) -> String {
+    redaction::text(&message.to_string()).into_owned()
 }
 
 impl fmt::Display for Error {

@@ -33,6 +33,8 @@ pub struct TableDefinition {
     pub location: Option<Location>,
     /// From `STORED AS` or `WITH (format = ...)`, in lower case.
     pub format: Option<String>,
+    /// Whether the format was named in Hive's way, by `STORED AS`.
+    pub says_stored_as: bool,
     /// From `STORED BY`.
     pub storage_handler: Option<String>,
     /// From `STORED AS INPUTFORMAT`.

@@ -2,9 +2,11 @@
 
 mod context;
 pub mod contract;
+mod deep_json;
 mod definition;
 pub(crate) mod detect;
 pub mod metadata_tables;
+pub mod writable;
 
 use std::fmt::{self, Debug};
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
 
 pub use self::context::{Notices, TableContext};
+pub use self::deep_json::parse_deep_json;
 pub use self::definition::{Partitioning, TableDefinition};
 use crate::metastore::TableRecord;
 use crate::scan::{FileReader, ReaderRecipe};
@@ -70,7 +73,8 @@ pub trait TableFormat: Debug + Send + Sync {
         Ok(definition.location.clone())
     }
 
-    /// The folder in a warehouse that holds a schema's tables of this format.
+    /// The folder in a warehouse that holds a schema's tables of this format. Where that is a table's,
+    /// or Hive could make it one, the engine takes `<schema>.db`.
     fn schema_folder(&self, schema: &str) -> String {
         schema.to_owned()
     }
@@ -88,12 +92,22 @@ pub trait TableFormat: Debug + Send + Sync {
         ))
     }
 
+    /// Of the files in a managed table's folder, those that are the table's own, which DROP deletes.
+    /// The others stay, since another table may have been put in that folder.
+    async fn own_files(
+        &self,
+        _record: &TableRecord,
+        files: Vec<Location>,
+        _context: TableContext,
+    ) -> Result<Vec<Location>> {
+        Ok(files)
+    }
+
     /// The `WITH` options, besides `format`, that would register this record's table again.
     fn registration_options(&self, record: &TableRecord) -> Vec<(&'static str, String)> {
-        self.location(record)
-            .map(|location| ("location", location))
-            .into_iter()
-            .collect()
+        let location = self.location(record).map(|folder| ("location", folder));
+        let writable = writable::of(record).map(|flag| (writable::OPTION, flag.to_string()));
+        location.into_iter().chain(writable).collect()
     }
 
     /// The keys, in lower case, that `SET` takes for this format. See [`TableContext::setting`].

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::sql::{Kind, Lexer, columns_of};
-pub use crate::sql::{is_keyword, keywords};
+pub use crate::sql::{is_keyword, keywords, starts_with_setting};
 use crate::{Result, Session};
 
 /// What a token looks like.

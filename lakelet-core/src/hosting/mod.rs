@@ -12,9 +12,10 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 
 use self::cluster::Spreader;
 pub use crate::config::ServerConfig;
+use crate::format::Notices;
 use crate::optimizer::Spreading;
 pub use crate::session::{HealthCheck, Progress, check_health};
-pub use crate::sql::{MAX_STATEMENT_BYTES, check_syntax, without_values};
+pub use crate::sql::{MAX_STATEMENT_BYTES, check_syntax, message_without_values, without_values};
 use crate::sql::{Statement, located};
 use crate::{Config, Engine, Result, Rows, Session, without_panic};
 
@@ -60,16 +61,28 @@ pub async fn describe(session: &Session, sql: &str) -> Result<Description> {
 /// How many rows a statement inserted. It is set by the commit, even if the statement is cancelled.
 pub type Inserted = Arc<OnceLock<u64>>;
 
-/// [`Session::execute`], with a column of values for each parameter.
+/// [`Session::execute`], with a column of values for each parameter, and with notices of its own,
+/// since a client may run several statements at once.
 pub async fn execute(
     session: &Session,
     sql: &str,
     parameters: Option<RecordBatch>,
     inserted: Inserted,
+    notices: Notices,
 ) -> Result<Option<Rows>> {
     let mut scope = session.scope();
-    (scope.parameters, scope.inserted) = (parameters, inserted);
+    scope.parameters = parameters;
+    scope.inserted = inserted;
+    // What preparing and browsing have left belongs to no statement.
+    scope.notices.take();
+    scope.notices = notices.clone();
+    (scope.datafusion.config_mut()).set_extension(Arc::new(notices));
     session.execute_in(scope, sql).await
+}
+
+/// The notices of a statement that has ended, which SHOW NOTICES then gives too.
+pub fn conclude(session: &Session, notices: &Notices) -> Vec<String> {
+    session.conclude(notices)
 }
 
 /// How far the session's latest statement has come.

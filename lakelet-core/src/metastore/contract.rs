@@ -44,6 +44,10 @@ pub async fn run_without_races(metastore: &dyn Metastore, warehouse: &Path) -> R
     scratch().await?.check(many_partitions_are_filtered).await?;
     scratch().await?.check(drops_leave_the_data).await?;
     scratch().await?.check(swaps_compare_first).await?;
+    scratch()
+        .await?
+        .check(updates_keep_the_edits_of_others)
+        .await?;
     scratch().await?.check(locks_exclude).await?;
     Ok(())
 }
@@ -148,6 +152,7 @@ async fn partitions_are_added_once_and_dropped(s: &Scratch<'_>) -> Result<()> {
     let (store, table) = (s.store, s.partitioned_table("t", &["p"]));
     store.create_table(&table).await?;
     assert_eq!(s.partitions(&table, |_| true).await?, []);
+    assert!(!store.has_partitions(&table).await?);
     let [first, again, other] =
         [("a", 0), ("a", 1), ("b/c", 2)].map(|(p, folder)| s.partition(&table, &[p], folder));
     let location = first.storage.location.clone();
@@ -155,6 +160,7 @@ async fn partitions_are_added_once_and_dropped(s: &Scratch<'_>) -> Result<()> {
     let twice = [first, again.clone()];
     store.add_partitions(&table, &twice).await?;
     store.add_partitions(&table, &[again, other]).await?;
+    assert!(store.has_partitions(&table).await?);
     let too_long = [s.partition(&table, &["x", "y"], 3)];
     assert_fails(store.add_partitions(&table, &too_long).await, Invalid);
 
@@ -225,7 +231,6 @@ async fn swaps_compare_first(s: &Scratch<'_>) -> Result<()> {
     store.create_table(&old).await?;
     let mut new = old.clone();
     new.parameters = properties("version", "1");
-    new.storage.columns.push(Column::new("added", "date"));
 
     for (key, expected) in [("version", "stale"), ("absent", "")] {
         let outcome = store.swap_table(&new, key, expected).await?;
@@ -240,6 +245,43 @@ async fn swaps_compare_first(s: &Scratch<'_>) -> Result<()> {
     let outcome = store.swap_table(&new, "version", "1").await?;
     assert!(matches!(outcome, SwapOutcome::Applied), "{outcome:?}");
     s.assert_stored(&new).await
+}
+
+async fn updates_keep_the_edits_of_others(s: &Scratch<'_>) -> Result<()> {
+    let (store, mut table) = (s.store, s.partitioned_table("t", &["p"]));
+    table.parameters.insert("stale".into(), "1".into());
+    store.create_table(&table).await?;
+    let partition = s.partition(&table, &["a"], 0);
+    store.add_partitions(&table, &[partition]).await?;
+    let read = async || -> Result<TableRecord> {
+        let found = store.get_table(&table.database, "t").await?;
+        Ok(found.unwrap_or_default())
+    };
+
+    let [mut first, mut second, mut rival] = [read().await?, read().await?, read().await?];
+    first.parameters.insert("note".into(), "first".into());
+    rival.parameters.insert("note".into(), "rival".into());
+    second.parameters.remove("stale");
+    let outcome = store.swap_table(&first, "version", "0").await?;
+    assert!(matches!(outcome, SwapOutcome::Applied), "{outcome:?}");
+    let outcome = store.swap_table(&second, "version", "0").await?;
+    assert!(matches!(outcome, SwapOutcome::Applied), "{outcome:?}");
+    let outcome = store.swap_table(&rival, "version", "0").await?;
+    assert!(matches!(outcome, SwapOutcome::Conflict), "{outcome:?}");
+    let stored = read().await?;
+    assert_eq!(stored.parameter("note"), Some("first"));
+    assert_eq!(stored.parameter("stale"), None);
+
+    let mut first = s.partitions(&table, |_| true).await?;
+    let mut second = first.clone();
+    first[0].parameters.insert("note".into(), "first".into());
+    second[0].parameters.remove("loaded_by");
+    store.set_partition_parameters(&table, &first).await?;
+    store.set_partition_parameters(&table, &second).await?;
+    let stored = s.partitions(&table, |_| true).await?;
+    assert_eq!(stored[0].parameters["note"], "first");
+    assert!(!stored[0].parameters.contains_key("loaded_by"));
+    Ok(())
 }
 
 async fn racing_swaps_have_one_winner(s: &Scratch<'_>) -> Result<()> {
@@ -357,6 +399,7 @@ impl<'a> Scratch<'a> {
                 ..table.storage.clone()
             },
             parameters: properties("loaded_by", "ana"),
+            ..Default::default()
         }
     }
 

@@ -5,6 +5,7 @@ mod filter;
 mod partition_name;
 mod records;
 mod spark_schema;
+mod updates;
 
 use std::fmt::Debug;
 
@@ -12,7 +13,7 @@ use async_trait::async_trait;
 
 pub use self::filter::{Comparison, KeyCondition, KeyValue, PartitionFilter};
 pub use self::partition_name::{NULL_PARTITION, parse_partition_name, partition_name};
-pub(crate) use self::records::NOT_NULL;
+pub(crate) use self::records::{AWAITS_PARTITIONS, NOT_NULL};
 pub use self::records::{
     Column, DatabaseRecord, LINK_TARGET, PartitionRecord, Properties, StorageDescriptor, TableKind,
     TableRecord, remove_statistics,
@@ -62,9 +63,31 @@ pub trait Metastore: Debug + Send + Sync {
             .collect())
     }
 
+    /// Whether a table has any partition.
+    async fn has_partitions(&self, table: &TableRecord) -> Result<bool> {
+        Ok(!self.list_partitions(table).await?.is_empty())
+    }
+
     /// Where managed tables go when the catalog has no `warehouse_location`.
     fn default_warehouse(&self) -> Option<String> {
         None
+    }
+
+    /// The folders in which the metastore itself places a database that is created without a
+    /// location, as `<name>.db`. None, if it leaves such a database without one.
+    async fn own_warehouses(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Fails if a database's tables must not be changed, as when it is a link to someone else's. The
+    /// engine asks before it writes any file. A missing database passes.
+    async fn require_writable(&self, _database: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether a database may have tables that the caller is not shown, and that would go with it.
+    async fn may_hide_tables(&self, _database: &str) -> Result<bool> {
+        Ok(false)
     }
 
     /// Creates a database, or fails with `AlreadyExists`.
@@ -87,7 +110,11 @@ pub trait Metastore: Debug + Send + Sync {
         Err(refusal("drop tables"))
     }
 
-    /// Replaces a table's record if its stored parameter `key` still equals `expected`.
+    /// Updates a table's parameters if its stored parameter `key` still equals `expected`.
+    ///
+    /// It stores `table`'s value of `key`, and the parameters that were added, changed or removed
+    /// since `table` was read. If another writer has changed one of those, that is a conflict too. All
+    /// else stays as it is stored now. [`TableRecord::swapped_parameters`] works this out.
     ///
     /// An error means that the record is certainly unchanged. Some servers check only under
     /// [`Metastore::lock_table`], so take that first.
@@ -106,6 +133,17 @@ pub trait Metastore: Debug + Send + Sync {
         Ok(None)
     }
 
+    /// Whether other engines take the lock of [`Metastore::lock_table`], and not only Lakelet.
+    fn shares_locks(&self) -> bool {
+        false
+    }
+
+    /// Whether the engines that use this database know the type `timestamp with local time zone`,
+    /// which came with Hive 3.
+    async fn has_zoned_timestamps(&self, _database: &str) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Registers partitions. Those that exist already are left as they are.
     async fn add_partitions(
         &self,
@@ -115,8 +153,8 @@ pub trait Metastore: Debug + Send + Sync {
         Err(refusal("add partitions"))
     }
 
-    /// Gives each of these partitions its new `parameters`, and leaves the rest of its record as it is
-    /// stored. Those that no longer exist are passed over.
+    /// Gives each of these partitions its [`PartitionRecord::updated_parameters`], and leaves the rest
+    /// of its record as it is stored. Those that no longer exist are passed over.
     async fn set_partition_parameters(
         &self,
         _table: &TableRecord,
@@ -139,7 +177,7 @@ fn refusal(action: &str) -> Error {
 #[derive(Clone, Debug)]
 #[must_use]
 pub enum SwapOutcome {
-    /// The record was replaced.
+    /// The record was updated.
     Applied,
     /// Another writer changed it first; nothing was written.
     Conflict,

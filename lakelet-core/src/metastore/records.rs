@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 
+use super::updates::Baseline;
 use crate::storage::Location;
 use crate::types::declared_field;
 use crate::{Error, Result};
@@ -17,6 +18,9 @@ pub const LINK_TARGET: &str = "lakelet.resource_link";
 
 /// The parameter that lists, in JSON, the NOT NULL columns of a table whose format cannot.
 pub(crate) const NOT_NULL: &str = "lakelet.not_null";
+
+/// The parameter of a new table's record until all of its first partitions are registered.
+pub(crate) const AWAITS_PARTITIONS: &str = "lakelet.awaits_partitions";
 
 /// Removes what Hive, Spark and Impala have counted of a table or partition, from which they may answer
 /// queries. False if there was nothing.
@@ -112,6 +116,7 @@ pub struct TableRecord {
     pub view_original_text: Option<String>,
     /// A view's query with its names qualified.
     pub view_expanded_text: Option<String>,
+    pub(crate) baseline: Baseline,
 }
 
 impl TableRecord {
@@ -142,6 +147,12 @@ impl TableRecord {
     /// Whether the table belongs to another catalog or schema, which this record points to.
     pub fn is_link(&self) -> bool {
         self.parameter(LINK_TARGET).is_some()
+    }
+
+    /// Whether the CREATE TABLE AS that made it is still registering its partitions, or was killed at
+    /// that. All of their files are there, so its format should look for their folders.
+    pub fn awaits_partitions(&self) -> bool {
+        self.parameters.contains_key(AWAITS_PARTITIONS)
     }
 
     /// The columns of [`Self::set_not_null_columns`].
@@ -250,9 +261,10 @@ pub struct PartitionRecord {
     pub storage: StorageDescriptor,
     /// Its parameters.
     pub parameters: Properties,
+    pub(crate) baseline: Baseline,
 }
 
-fn lookup<'a>(properties: &'a Properties, key: &str) -> Option<&'a str> {
+pub(super) fn lookup<'a>(properties: &'a Properties, key: &str) -> Option<&'a str> {
     let any_case = || {
         properties
             .iter()

@@ -7,18 +7,19 @@ use crate::{Error, Result};
 
 const SCHEMA: &str = "spark.sql.sources.schema";
 
-/// The data columns and the partition columns, if Spark recorded them.
-pub fn spark_columns(record: &TableRecord) -> Result<Option<(Vec<Column>, Vec<Column>)>> {
+/// The data columns and the partition columns, if Spark recorded them. `timestamp` is the type to
+/// give for Spark's TIMESTAMP, which is an instant.
+pub fn spark_columns(
+    record: &TableRecord,
+    timestamp: &str,
+) -> Result<Option<(Vec<Column>, Vec<Column>)>> {
     let json = spark_schema_json(record)?;
     if json.is_empty() {
         return Ok(None);
     }
     let damaged = || Error::corrupt(format!("its parameter {SCHEMA} is not a Spark schema"));
-    let mut columns = serde_json::from_str(&json)
-        .ok()
-        .as_ref()
-        .and_then(fields)
-        .ok_or_else(damaged)?;
+    let schema = serde_json::from_str(&json).map_err(|_| damaged())?;
+    let mut columns = fields(&schema, timestamp).ok_or_else(damaged)?;
     let keys = numbered(record, "numPartCols", "partCol")?
         .into_iter()
         .map(|key| {
@@ -57,35 +58,37 @@ fn numbered<'a>(record: &'a TableRecord, count: &str, item: &str) -> Result<Vec<
         .collect()
 }
 
-fn fields(of_struct: &Value) -> Option<Vec<Column>> {
+fn fields(of_struct: &Value, timestamp: &str) -> Option<Vec<Column>> {
     let field = |field: &Value| {
         // Spark calls CHAR(n) a string, and notes the declared type beside it.
         let declared = field["metadata"]["__CHAR_VARCHAR_TYPE_STRING"]
             .as_str()
             .filter(|_| field["type"] == "string");
-        let hive_type = declared
-            .map(str::to_owned)
-            .or_else(|| hive_type(&field["type"]))?;
+        // No type has this name, so the column is refused, and not compared byte by byte.
+        let collated = (field["metadata"]["__COLLATIONS"].as_object())
+            .and_then(|collations| collations.values().next()?.as_str())
+            .map(|collation| format!("string collate {collation}"));
+        let hive_type = collated
+            .or(declared.map(str::to_owned))
+            .or_else(|| hive_type(&field["type"], timestamp))?;
         Some(Column::new(field["name"].as_str()?, hive_type))
     };
     of_struct["fields"].as_array()?.iter().map(field).collect()
 }
 
-fn hive_type(spark_type: &Value) -> Option<String> {
+fn hive_type(spark_type: &Value, timestamp: &str) -> Option<String> {
+    let part = |key: &str| hive_type(&spark_type[key], timestamp);
     let name = spark_type.as_str().or(spark_type["type"].as_str())?;
     Some(match name {
         "byte" => "tinyint".into(),
         "short" => "smallint".into(),
+        "timestamp" => timestamp.into(),
         "timestamp_ntz" => "timestamp".into(),
-        "udt" => hive_type(&spark_type["sqlType"])?,
-        "array" => format!("array<{}>", hive_type(&spark_type["elementType"])?),
-        "map" => format!(
-            "map<{},{}>",
-            hive_type(&spark_type["keyType"])?,
-            hive_type(&spark_type["valueType"])?
-        ),
+        "udt" => part("sqlType")?,
+        "array" => format!("array<{}>", part("elementType")?),
+        "map" => format!("map<{},{}>", part("keyType")?, part("valueType")?),
         "struct" => {
-            let fields: Vec<_> = fields(spark_type)?
+            let fields: Vec<_> = fields(spark_type, timestamp)?
                 .iter()
                 .map(|field| format!("`{}`:{}", field.name, field.hive_type))
                 .collect();

@@ -18,8 +18,8 @@ use super::join_order::{self, Cost};
 use super::join_tree::Assembly;
 use super::key_filters::may_filter_probe;
 use super::outer_joins::without_needless_padding;
-use super::pushdown;
 use super::shared_result::SharedResultExec;
+use crate::upstream::shielded;
 
 /// What a hash table takes for a row, beside two copies of its values.
 const HASH_BYTES_PER_ROW: f64 = 32.0;
@@ -105,7 +105,7 @@ impl Methods<'_> {
         let (inputs, estimates) = self.plan_all(plan.children())?;
         let inputs = inputs.into_iter().map(|input| input.plan).collect();
         let mut planned = Planned::new(with_new_children_if_necessary(plan, inputs)?, &estimates);
-        planned.plan = pushdown::shielded(self.choose(planned.plan, &estimates)?)?;
+        planned.plan = shielded(self.choose(planned.plan, &estimates)?)?;
         Ok(planned)
     }
 
@@ -123,7 +123,12 @@ impl Methods<'_> {
     fn choose(&self, step: Plan, inputs: &[Estimate]) -> Result<Plan> {
         let may_swap = self.config.optimizer.join_reordering;
         match inputs {
-            [input] if step.is::<SharedResultExec>() && !self.budget.holds(&step, input) => {
+            [input]
+                if step
+                    .downcast_ref()
+                    .is_some_and(SharedResultExec::is_optional)
+                    && !self.budget.holds(&step, input) =>
+            {
                 Ok(Arc::clone(step.children()[0]))
             }
             [left, right] if let Some(join) = step.downcast_ref::<HashJoinExec>() => {

@@ -9,6 +9,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -28,6 +29,7 @@ use datafusion::physical_plan::{ExecutionPlan, with_new_children_if_necessary};
 use super::key_collector::{KeyCollectorExec, Wanted};
 use crate::expressions::{as_column, column, with_columns_replaced};
 use crate::scan::{self, InKeys, KeySet, KeySlot};
+use crate::upstream::ForgetExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Filter = Arc<dyn PhysicalExpr>;
@@ -76,6 +78,8 @@ impl Descent {
         if step.fetch().is_some() {
             filters.clear();
         }
+        // With no column to follow, a filter would go into every input, even one that is shared.
+        filters.retain(|it| !collect_columns(it).is_empty());
         if !filters.is_empty()
             && let Some(scan) = scan::with_conditions(&step, &filters)?
         {
@@ -174,6 +178,7 @@ fn source(step: &Plan, input: &Plan, position: usize) -> Option<Arc<dyn Physical
     } else if step.is::<RepartitionExec>()
         || step.is::<CoalescePartitionsExec>()
         || step.is::<CooperativeExec>()
+        || step.is::<ForgetExec>()
         || step.is::<SortExec>()
         || step.is::<UnionExec>()
         || step.is::<InterleaveExec>()

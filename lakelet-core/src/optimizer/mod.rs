@@ -4,13 +4,11 @@
 //! |---|---|
 //! | [`repeats`] | Marks aggregates that occur more than once, to compute them once |
 //! | [`joins`] | Orders joins by [`estimate`]d cost, and chooses how each is run |
-//! | [`decimals`] | Computes in 64 bits where the values fit |
 //! | [`key_filters`] | Hands the keys of each join's built side to the scans under its other side |
 //! | [`rollups`] | Makes the levels of a ROLLUP from groups, not from rows |
 //! | [`second_try`] | Plans again with joins that spill, if memory runs out before the first row |
 //! | [`spreading`] | Offers the query to a cluster |
 
-mod decimals;
 mod estimate;
 mod join_graph;
 mod join_order;
@@ -18,8 +16,8 @@ mod join_tree;
 mod joins;
 mod key_collector;
 mod key_filters;
+mod once;
 mod outer_joins;
-mod pushdown;
 mod repeats;
 mod rollups;
 mod second_try;
@@ -35,9 +33,9 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
-use self::decimals::NarrowDecimals;
 use self::joins::{Budget, PlanJoins};
 use self::key_filters::AddKeyFilters;
+pub(crate) use self::once::{DropLoneOnce, Once, unique_number};
 use self::rollups::GroupOnce;
 pub(crate) use self::second_try::execute;
 pub use self::spreading::{Spreader, portable, with_key_filters};
@@ -53,20 +51,12 @@ pub(crate) fn install(
     let rules = &mut (builder.physical_optimizers())
         .get_or_insert_with(PhysicalOptimizer::new)
         .rules;
-    let (early, late) = (
-        FilterPushdown::new(),
-        FilterPushdown::new_post_optimization(),
-    );
-    // Before the rules that compare expressions, to find which sorts are needed.
-    insert_before(rules, early.name(), NarrowDecimals);
+    let late = FilterPushdown::new_post_optimization();
     // DataFusion's last pushdown must come after every rule that rebuilds the plan.
     insert_before(rules, late.name(), AddKeyFilters);
     insert_before(rules, late.name(), GroupOnce);
-    replace(rules, pushdown::of_filters(early));
-    replace(rules, pushdown::of_filters(late));
-    replace(rules, pushdown::of_projections());
     replace(rules, plan_joins(memory_limit, false));
-    builder.with_query_planner(Arc::new(repeats::Planner))
+    builder.with_query_planner(Arc::new(repeats::Planner::default()))
 }
 
 /// DataFusion's settings where the plans made here want others.

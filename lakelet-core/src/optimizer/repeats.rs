@@ -18,12 +18,17 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+use parking_lot::Mutex;
 
+use super::once::Once;
 use super::shared_result::{SharedResult, SharedResultExec};
 
 /// DataFusion's planner, after the repeats are marked.
-#[derive(Debug)]
-pub(super) struct Planner;
+#[derive(Debug, Default)]
+pub(super) struct Planner {
+    /// Of the one query that is being planned, by their numbers.
+    onces: Mutex<HashMap<u64, Arc<SharedResult>>>,
+}
 
 #[async_trait]
 impl QueryPlanner for Planner {
@@ -33,7 +38,8 @@ impl QueryPlanner for Planner {
         state: &SessionState,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let repeats = find(plan)?;
-        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)]);
+        let planner =
+            DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self::default())]);
         if repeats.is_empty() {
             return planner.create_physical_plan(plan, state).await;
         }
@@ -53,9 +59,20 @@ impl ExtensionPlanner for Planner {
         state: &SessionState,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         let threads = state.config().target_partitions();
-        Ok(node.as_any().downcast_ref::<Repeat>().map(|repeat| {
-            SharedResultExec::over(Arc::clone(&inputs[0]), Arc::clone(&repeat.result), threads)
-        }))
+        let result = match node.as_any().downcast_ref::<Once>() {
+            Some(once) => {
+                let mut onces = self.onces.lock();
+                Some(Arc::clone(
+                    onces
+                        .entry(once.number)
+                        .or_insert_with(|| Arc::new(SharedResult::required())),
+                ))
+            }
+            None => {
+                (node.as_any().downcast_ref::<Repeat>()).map(|repeat| Arc::clone(&repeat.result))
+            }
+        };
+        Ok(result.map(|result| SharedResultExec::over(Arc::clone(&inputs[0]), result, threads)))
     }
 }
 

@@ -20,7 +20,20 @@ type Outcome = Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusion
 
 /// What the copies of one part of a plan have in common.
 #[derive(Debug, Default)]
-pub(super) struct SharedResult(OnceLock<Shared<BoxFuture<'static, Outcome>>>);
+pub(super) struct SharedResult {
+    rows: OnceLock<Shared<BoxFuture<'static, Outcome>>>,
+    /// Whether the copies could give different rows, and so must share them whatever it costs.
+    is_required: bool,
+}
+
+impl SharedResult {
+    pub(super) fn required() -> Self {
+        Self {
+            is_required: true,
+            ..Self::default()
+        }
+    }
+}
 
 /// Each copy has an input of its own, and only that of the first to start is run.
 #[derive(Debug)]
@@ -47,6 +60,10 @@ impl SharedResultExec {
             result,
             properties,
         })
+    }
+
+    pub(super) fn is_optional(&self) -> bool {
+        !self.result.is_required
     }
 
     fn partitions(&self) -> usize {
@@ -99,7 +116,10 @@ impl ExecutionPlan for SharedResultExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let start = || compute(Arc::clone(&self.input), context).boxed().shared();
-        let (outcome, partitions) = (self.result.0.get_or_init(start).clone(), self.partitions());
+        let (outcome, partitions) = (
+            self.result.rows.get_or_init(start).clone(),
+            self.partitions(),
+        );
         let share = async move {
             let kept = outcome.await.map_err(DataFusionError::Shared)?;
             let ours = (partition..kept.0.len()).step_by(partitions);

@@ -10,7 +10,8 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use datafusion::prelude::{DataFrame, SessionConfig};
 
-use super::{AddKeyFilters, GroupOnce, NarrowDecimals};
+use super::{AddKeyFilters, GroupOnce};
+use crate::upstream;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -53,16 +54,13 @@ pub(crate) async fn execute_in_parts(query: DataFrame) -> Result<Vec<SendableRec
 /// A state that plans no step whose parts must share memory, and none that only Lakelet can spell.
 /// It has no query planner, which the caller gives it.
 pub fn portable(state: &SessionState) -> SessionStateBuilder {
-    let own = [
-        AddKeyFilters.name(),
-        GroupOnce.name(),
-        NarrowDecimals.name(),
-    ];
+    let own = [AddKeyFilters.name(), GroupOnce.name()];
     let mut rules = state.physical_optimizers().to_vec();
     rules.retain(|rule| !own.contains(&rule.name()));
 
-    let mut builder =
-        SessionStateBuilder::new_from_existing(state.clone()).with_physical_optimizer_rules(rules);
+    let mut builder = SessionStateBuilder::new_from_existing(state.clone())
+        .with_physical_optimizer_rules(rules)
+        .with_optimizer_rules(upstream::logical_rules(true));
     *builder.query_planner() = None;
     let options = builder.config().get_or_insert_default().options_mut();
     options.optimizer.enable_topk_dynamic_filter_pushdown = false;

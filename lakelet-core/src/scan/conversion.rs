@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, StringViewArray, StructArray,
+};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Int64Type};
 use datafusion::common::ScalarValue;
 
+use super::legacy_time::units_in_second;
+use super::stored_types::Origin;
 use super::{ColumnSource, MatchBy};
+use crate::operators::casts::Cast;
 use crate::types::children;
-use crate::{Error, Result};
+use crate::{Context, Error, Result};
 
 /// Where the values of a column, or of a field in a struct, come from.
 #[derive(Debug)]
@@ -34,15 +39,16 @@ impl Binding {
             source.ok_or_else(|| Error::internal(format!("`{}` is not mapped", wanted.name())))?;
         match (source.find(match_by, position, stored), &source.default) {
             (Some(index), _) => {
-                let conversion = Conversion::new(
-                    stored[index].data_type(),
-                    wanted.data_type(),
-                    source,
-                    match_by,
-                )?;
+                let conversion =
+                    Conversion::new(&stored[index], wanted.data_type(), source, match_by)?;
                 Ok(Self::Stored { index, conversion })
             }
-            (None, Some(default)) => Self::constant(default, wanted),
+            (None, Some(default)) => Self::constant(default, wanted).context(|| {
+                format!(
+                    "the file lacks `{}`, whose default is not valid",
+                    wanted.name()
+                )
+            }),
             (None, None) if wanted.is_nullable() => Self::constant(&ScalarValue::Null, wanted),
             (None, None) => Err(Error::corrupt(format!(
                 "the file lacks `{}`, which cannot be NULL",
@@ -77,6 +83,10 @@ pub(super) enum Conversion {
     Cast(DataType),
     /// By way of the first type, which gives integers their meaning.
     CastTwice(DataType, DataType),
+    /// The integers that dates or times are stored as, once divided by this.
+    Counts(i64, DataType),
+    /// To or from text, as TRY_CAST does it.
+    Text(DataType),
     Struct(Fields, Vec<Binding>),
     List(FieldRef, Box<Conversion>),
     Map {
@@ -88,11 +98,12 @@ pub(super) enum Conversion {
 
 impl Conversion {
     fn new(
-        from: &DataType,
+        stored: &Field,
         to: &DataType,
         source: &ColumnSource,
         match_by: MatchBy,
     ) -> Result<Self> {
+        let from = stored.data_type();
         let unmapped = || Error::internal(format!("the inside of {to} is not mapped"));
         // Elements, keys and values go by position, since writers name them as they please.
         let child = |index: usize| {
@@ -101,7 +112,7 @@ impl Conversion {
                 .zip(children(to).get(index))
                 .ok_or_else(unmapped)?;
             Self::new(
-                from.data_type(),
+                from,
                 to.data_type(),
                 source.children.get(index).ok_or_else(unmapped)?,
                 match_by,
@@ -144,9 +155,25 @@ impl Conversion {
                 Ok(Self::CastTwice(meant.clone(), to.clone()))
             }
             _ if keeps_meaning(from, to) => Ok(Self::Cast(to.clone())),
-            _ => Err(Error::unsupported(format!(
-                "the file stores {from}, which cannot be read as {to}"
-            ))),
+            _ => Self::of_retyped(stored, to).ok_or_else(|| {
+                Error::unsupported(format!(
+                    "the file stores {from}, which cannot be read as {to}"
+                ))
+            }),
+        }
+    }
+
+    /// What Hive or Spark reads where a table's type is of another kind than the file's.
+    fn of_retyped(stored: &Field, to: &DataType) -> Option<Self> {
+        use DataType::*;
+        let is_parsed = to.is_numeric() || matches!(to, Date32 | Timestamp(..));
+        let to = to.clone();
+        match (Origin::of(stored), stored.data_type()) {
+            (Some(Origin::Integers), _) if to.is_integer() => Some(Self::Counts(1, to)),
+            (Some(Origin::Milliseconds), _) if to.is_integer() => Some(Self::Counts(1000, to)),
+            (Some(Origin::OrcText), _) if is_parsed => Some(Self::Text(to)),
+            (_, Float32 | Float64 | Timestamp(_, None)) if to.is_string() => Some(Self::Text(to)),
+            _ => None,
         }
     }
 
@@ -160,6 +187,12 @@ impl Conversion {
         Ok(match self {
             Self::Cast(to) => checked_cast(array, to)?,
             Self::CastTwice(meant, to) => checked_cast(&checked_cast(array, meant)?, to)?,
+            Self::Counts(divisor, to) => checked_cast(&counts(array, *divisor)?, to)?,
+            Self::Text(to) => Cast {
+                tries: true,
+                zone: "UTC",
+            }
+            .apply(array, to)?,
             Self::Struct(fields, bindings) => {
                 let stored = array.as_struct_opt().ok_or_else(mismatch)?;
                 let values =
@@ -204,19 +237,45 @@ impl Conversion {
     }
 }
 
-/// A value that does not fit is an error, never NULL.
+/// A value that does not fit is an error, never NULL. Bytes that are not UTF-8 become U+FFFD in
+/// text, as in Java, and a time is cut towards the past.
 pub(crate) fn checked_cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    if array.data_type() == to {
-        return Ok(Arc::clone(array));
-    }
-    Ok(cast_with_options(
-        array,
-        to,
-        &CastOptions {
-            safe: false,
-            ..CastOptions::default()
-        },
-    )?)
+    use DataType::*;
+    let options = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    let cast = |array: &dyn Array, to: &DataType| cast_with_options(array, to, &options);
+    Ok(match (array.data_type(), to) {
+        (from, _) if from == to => Arc::clone(array),
+        (Binary | LargeBinary | BinaryView, _) if to.is_string() => {
+            cast(array, to).or_else(|_| {
+                let bytes = cast(array, &BinaryView)?;
+                let texts =
+                    (bytes.as_binary_view().iter()).map(|bytes| bytes.map(String::from_utf8_lossy));
+                cast(&StringViewArray::from_iter(texts), to)
+            })?
+        }
+        // Arrow cuts towards 1970.
+        (Timestamp(fine, zone), Timestamp(coarse, _)) if fine > coarse => {
+            let counts = counts(array, units_in_second(*fine) / units_in_second(*coarse))?;
+            cast(&cast(&counts, &Timestamp(*coarse, zone.clone()))?, to)?
+        }
+        _ => cast(array, to)?,
+    })
+}
+
+/// The integers that dates or times are held as, divided and rounded down.
+fn counts(times: &ArrayRef, divisor: i64) -> Result<ArrayRef> {
+    let integers = match times.data_type().primitive_width() {
+        Some(4) => checked_cast(times, &DataType::Int32)?,
+        _ => Arc::clone(times),
+    };
+    let integers = checked_cast(&integers, &DataType::Int64)?;
+    let integers = integers.as_primitive::<Int64Type>();
+    Ok(Arc::new(
+        integers.unary::<_, Int64Type>(|count| count.div_euclid(divisor)),
+    ))
 }
 
 /// Whether a cast gives what the table means. Arrow would also take a number for a date, parse

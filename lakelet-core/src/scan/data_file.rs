@@ -19,6 +19,8 @@ pub struct DataFile {
     /// When it was written. Needed where a file may be replaced under the same name, since footers
     /// are cached by name, size and this time.
     pub modified: Option<DateTime<Utc>>,
+    /// Its ETag, if it comes from a listing. A read fails if the file has another by then.
+    pub e_tag: Option<String>,
     /// What decodes it.
     pub reader: Arc<dyn FileReader>,
     /// Where the table's columns are in it.
@@ -35,6 +37,9 @@ pub struct DataFile {
     /// used the Julian calendar or a local zone. Leave it off where the format says how they are
     /// stored: the Java library marks even Iceberg's ORC files as Julian.
     pub heeds_writer_marks: bool,
+    /// Where marks are heeded, and the table's timestamps have no zone: the zone in which to read an
+    /// instant whose file names none. Without it, timestamps stay instants.
+    pub wall_clock_zone: Option<Arc<str>>,
 }
 
 impl DataFile {
@@ -49,6 +54,7 @@ impl DataFile {
             location,
             size,
             modified: None,
+            e_tag: None,
             reader,
             mapping,
             constants: Vec::new(),
@@ -56,12 +62,13 @@ impl DataFile {
             bounds: Vec::new(),
             deletes: None,
             heeds_writer_marks: false,
+            wall_clock_zone: None,
         }
     }
 
     /// Tells this file from another of the same name, for [`Storage::cached`](crate::storage::Storage::cached).
     pub fn identity(&self) -> String {
-        format!("{} {:?}", self.size, self.modified)
+        format!("{} {:?} {:?}", self.size, self.modified, self.e_tag)
     }
 
     pub(super) fn constant(&self, column: usize) -> Option<&ScalarValue> {

@@ -38,6 +38,7 @@ pub(super) fn rows(
     request: ReadRequest,
 ) -> BatchStream {
     let location = file.location.clone();
+    let storage = storage.at_version(&location, file.size, file.e_tag.as_deref());
     let storage = storage.for_file(&location, file.size);
     let batches =
         stream::once(async move { open(&storage, &file, &table, request).await }).try_flatten();

@@ -212,7 +212,11 @@ impl PhysicalExpr for InKeys {
         let Some(keys) = self.keys.get() else {
             return Ok(ScalarValue::from(true).into());
         };
-        let values = self.value.evaluate(batch)?.into_array(batch.num_rows())?;
+        // A key that fails here is of a row that the join may never see.
+        let Ok(values) = self.value.evaluate(batch) else {
+            return Ok(ScalarValue::from(true).into());
+        };
+        let values = values.into_array(batch.num_rows())?;
         let found = BooleanArray::from(keys.contains(&values)?);
         Ok(ColumnarValue::Array(Arc::new(found)))
     }

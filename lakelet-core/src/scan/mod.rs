@@ -29,7 +29,6 @@ mod skips;
 mod source;
 mod splits;
 mod statistics;
-#[cfg(any(feature = "avro", feature = "orc"))]
 mod stored_types;
 mod value_filter;
 
@@ -40,12 +39,13 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::logical_expr::Expr;
 
-pub(crate) use self::conversion::checked_cast;
 pub use self::data_file::{ColumnBounds, DataFile};
 pub use self::deletes::{Deleted, DeletedKeys, Deletes};
 pub use self::file_rows::read_file;
 pub(crate) use self::key_set::{InKeys, KeySet, KeySlot};
+pub(crate) use self::legacy_time::HiveTime;
 pub use self::mapping::{ColumnMapping, ColumnSource, MatchBy};
+pub(crate) use self::parquet::StoredPage;
 pub use self::provider::SharedScan;
 #[cfg(not(feature = "avro"))]
 pub(crate) use self::reader::left_out;
@@ -59,7 +59,7 @@ use crate::Result;
 #[async_trait]
 pub trait FilePlanner: Debug + Send + Sync {
     /// All of the table's columns, with the types that users see. Field metadata is ignored, except
-    /// that of an [`unreadable_column`] or a [`padded_column`].
+    /// that of an [`unreadable_column`], a [`padded_column`] or a [`cut_column`].
     fn schema(&self) -> SchemaRef;
 
     /// The columns that are among the [`DataFile::constants`] of every file, by position. Filters on
@@ -88,13 +88,20 @@ pub struct ScanRequest<'a> {
 }
 
 const UNREADABLE: &str = "lakelet.unreadable";
-const PADDED: &str = "lakelet.padded";
+pub(crate) const PADDED: &str = "lakelet.padded";
+pub(crate) const CUT: &str = "lakelet.cut";
 
-/// A CHAR(n) column, whose trailing spaces do not count when it is compared.
-pub fn padded_column(column: Field) -> Field {
-    let mut metadata = column.metadata().clone();
-    metadata.insert(PADDED.into(), String::new());
-    column.with_metadata(metadata)
+/// A CHAR(n) column, whose trailing spaces do not count when it is compared. It is read and written
+/// with spaces up to its [`TextLimit`](crate::types::TextLimit).
+pub fn padded_column(mut column: Field) -> Field {
+    column.metadata_mut().insert(PADDED.into(), String::new());
+    column
+}
+
+/// A column whose values are read only as far as its [`TextLimit`](crate::types::TextLimit).
+pub fn cut_column(mut column: Field) -> Field {
+    column.metadata_mut().insert(CUT.into(), String::new());
+    column
 }
 
 /// A column that is listed, but fails the queries that use it, with this reason.

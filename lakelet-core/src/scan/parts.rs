@@ -45,7 +45,7 @@ pub struct ScanPart {
     pub limit: Option<usize>,
     /// Whether anything may be skipped.
     pub pruning: bool,
-    /// The local folders that it may read, if it is a confined client's.
+    /// The folders that it may read, if it is a confined client's.
     pub fence: Option<Vec<String>>,
     /// The work of each thread.
     pub groups: Vec<Vec<Piece>>,

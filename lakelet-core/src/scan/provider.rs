@@ -19,10 +19,9 @@ use super::file_rows::cannot_read_column;
 use super::skips::{Extent, Skipped};
 use super::source::{Origin, SharedSource};
 use super::value_filter::is_repeatable;
-use super::{
-    FilePlanner, PADDED, ScanRequest, UNREADABLE, ValueFilter, pruning, splits, statistics,
-};
+use super::{FilePlanner, ScanRequest, UNREADABLE, ValueFilter, pruning, splits, statistics};
 use crate::format::TableContext;
+use crate::operators::failures::can_fail;
 use crate::{Context, Error, Result, types};
 
 /// A DataFusion table over the files that a format plans.
@@ -59,9 +58,9 @@ impl SharedScan {
         })
     }
 
-    pub(crate) fn is_padded(&self, column: &str) -> bool {
-        (self.planner.schema().field_with_name(column))
-            .is_ok_and(|field| field.metadata().contains_key(PADDED))
+    /// The columns with the metadata that plans leave out.
+    pub(crate) fn declared_schema(&self) -> SchemaRef {
+        self.planner.schema()
     }
 
     async fn plan(
@@ -181,8 +180,11 @@ impl TableProvider for SharedScan {
         filters: &[&Expr],
     ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
         let partition_schema = self.schema.project(&self.partition_columns)?;
+        let columns = DFSchema::try_from(self.schema())?;
         let support = |filter: &&Expr| match self.context.pruning() && is_repeatable(filter) {
-            true if ValueFilter::settles(&partition_schema, filter) => {
+            true if ValueFilter::settles(&partition_schema, filter)
+                && !can_fail(filter, &columns) =>
+            {
                 TableProviderFilterPushDown::Exact
             }
             true => TableProviderFilterPushDown::Inexact,

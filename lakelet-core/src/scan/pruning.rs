@@ -6,11 +6,14 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, expressions, split_conjunction};
 use datafusion::physical_optimizer::pruning::PruningPredicate;
 
+use super::conversion::keeps_order;
 use super::{ColumnBounds, DataFile, InKeys, ValueFilter, like};
+use crate::operators::casts::is_lossless;
 use crate::{Error, Result};
 
 /// Keeps exactly the files whose partition values pass.
@@ -68,17 +71,40 @@ pub(super) fn by_bounds(
 pub(super) fn may_match(predicate: &Arc<dyn PhysicalExpr>, parts: &Parts<'_>) -> Vec<bool> {
     let prune =
         |predicate| PruningPredicate::try_new(predicate, parts.schema.clone())?.prune(parts);
-    (on_bounds(predicate).and_then(|predicate| prune(predicate).ok()))
+    (on_bounds(predicate, parts.schema).and_then(|predicate| prune(predicate).ok()))
         .unwrap_or_else(|| vec![true; parts.rows.len()])
 }
 
 /// What a predicate implies, in the terms that DataFusion can check against bounds.
-pub(super) fn on_bounds(predicate: &Arc<dyn PhysicalExpr>) -> Option<Arc<dyn PhysicalExpr>> {
+pub(super) fn on_bounds(
+    predicate: &Arc<dyn PhysicalExpr>,
+    schema: &Schema,
+) -> Option<Arc<dyn PhysicalExpr>> {
     let implied = |part: &Arc<dyn PhysicalExpr>| match part.downcast_ref::<InKeys>() {
         Some(in_keys) => Vec::from_iter(in_keys.on_bounds()),
         None => like::implied_by(part),
     };
-    conjunction_opt(split_conjunction(predicate).into_iter().flat_map(implied))
+    let parts = split_conjunction(predicate).into_iter();
+    conjunction_opt(
+        parts
+            .filter(|part| !has_unordered_cast(part, schema))
+            .flat_map(implied),
+    )
+}
+
+/// DataFusion applies any cast to a column's bounds, as if the results bounded the cast column.
+fn has_unordered_cast(condition: &Arc<dyn PhysicalExpr>, schema: &Schema) -> bool {
+    let is_unordered = |part: &Arc<dyn PhysicalExpr>| {
+        if !part.is::<expressions::CastExpr>() && !part.is::<expressions::TryCastExpr>() {
+            return Ok(false);
+        }
+        let (from, to) = (
+            part.children()[0].data_type(schema)?,
+            part.data_type(schema)?,
+        );
+        Ok(!is_lossless(&from, &to) && !keeps_order(&from, &to))
+    };
+    condition.exists(is_unordered).unwrap_or(true)
 }
 
 /// Whether a join lacks one of the file's partition values, or has no keys at all.

@@ -17,6 +17,7 @@ use roaring::RoaringTreemap;
 use super::parquet::ParquetReader;
 use super::{ColumnBounds, DataFile};
 use crate::Result;
+use crate::format::Notices;
 use crate::storage::Storage;
 
 /// Rows, a batch at a time.
@@ -61,7 +62,7 @@ impl FileType {
 }
 
 /// How another process makes the same [`FileReader`]. It crosses a network, and holds no secret.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ReaderRecipe {
     /// The plugin whose [`reader_from`](crate::format::TableFormat::reader_from) is given it.
@@ -70,7 +71,17 @@ pub struct ReaderRecipe {
     pub text: String,
     /// Any columns that it needs as well.
     pub columns: Fields,
+    /// Set by the worker: what its reader adds here reaches the user.
+    pub notices: Notices,
 }
+
+impl PartialEq for ReaderRecipe {
+    fn eq(&self, other: &Self) -> bool {
+        self.format == other.format && self.text == other.text && self.columns == other.columns
+    }
+}
+
+impl Eq for ReaderRecipe {}
 
 impl ReaderRecipe {
     /// A recipe without columns.
@@ -79,6 +90,7 @@ impl ReaderRecipe {
             format: format.into(),
             text: text.into(),
             columns: Fields::empty(),
+            notices: Notices::default(),
         }
     }
 }

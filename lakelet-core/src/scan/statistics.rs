@@ -35,7 +35,8 @@ pub(super) async fn sample_footers(
     let step = unknown.len().div_ceil(SAMPLED_FILES).max(1);
     let sampled = unknown.iter_mut().step_by(step).map(|file| async move {
         // A file that cannot be opened stays uncounted, and fails the query when it is read.
-        let Ok(opened) = file.reader.open(file, storage).await else {
+        let storage = storage.at_version(&file.location, file.size, file.e_tag.as_deref());
+        let Ok(opened) = file.reader.open(file, &storage).await else {
             return;
         };
         let stored = opened.schema();

@@ -73,9 +73,11 @@ impl ValueFilter {
         let mut passing = vec![true; rows];
         for condition in &self.conditions {
             // Only on the rows still in, since an earlier condition may guard a cast in a later one.
-            let verdicts = condition
-                .evaluate_selection(&batch, &BooleanArray::from(passing.clone()))?
-                .into_array(rows)?;
+            let verdicts =
+                condition.evaluate_selection(&batch, &BooleanArray::from(passing.clone()));
+            // One that can fail is tested again on the rows, where other columns may guard it.
+            let Ok(verdicts) = verdicts else { continue };
+            let verdicts = verdicts.into_array(rows)?;
             let verdicts =
                 checked_cast(&verdicts, &datafusion::arrow::datatypes::DataType::Boolean)?;
             passing

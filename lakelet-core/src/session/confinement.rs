@@ -23,14 +23,8 @@ impl Scope {
             return Ok(());
         };
         let warehouse = catalog.warehouse_folder();
-        let mut folders = allowed.iter().chain(&warehouse);
-        let is_inside = if location.is_remote() {
-            folders.any(|folder| location.relative_to(folder).is_some())
-        } else {
-            let fence = Fence::around(folders);
-            fence.spells(location) && fence.check(location).is_ok()
-        };
-        if is_inside {
+        let fence = Fence::around(allowed.iter().chain(&warehouse));
+        if fence.spells(location) && fence.check(location).is_ok() {
             return Ok(());
         }
         let problem = format!(

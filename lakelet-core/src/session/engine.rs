@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::{Scope, Session, memory};
 use crate::catalog::Catalog;
 use crate::storage::Storage;
-use crate::{Config, Context, Result, optimizer, sql};
+use crate::{Config, Context, Result, functions, operators, optimizer, upstream};
 
 /// The cache of footers and table metadata may take this part of the memory limit, up to a cap.
 const CACHE_DIVISOR: usize = 8;
@@ -72,6 +72,7 @@ impl Engine {
             current_schema: String::new(),
             settings: Arc::default(),
             notices: Default::default(),
+            last_notices: Arc::default(),
             progress: Arc::default(),
             writes: Arc::default(),
             allowed_paths: None,
@@ -114,6 +115,7 @@ impl Engine {
         let options = defaults.options_mut();
         options.execution.time_zone = Some(self.0.config.time_zone.clone());
         options.sql_parser.parse_float_as_decimal = true;
+        upstream::set_defaults(options);
         optimizer::set_defaults(options);
         // Each thread of a sort sets this much aside for merging, which must leave room to sort in.
         let reserved = &mut options.execution.sort_spill_reservation_bytes;
@@ -126,7 +128,9 @@ impl Engine {
         let builder = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(Arc::clone(&self.0.runtime));
-        let builder = sql::add_dialect_rules(builder.with_default_features());
-        optimizer::install(builder, self.0.config.memory_limit).build()
+        let mut builder = builder.with_default_features();
+        functions::install(&mut builder);
+        operators::install(&mut builder);
+        optimizer::install(upstream::install(builder), self.0.config.memory_limit).build()
     }
 }

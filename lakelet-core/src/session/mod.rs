@@ -22,6 +22,7 @@ pub use self::progress::Progress;
 pub use self::rows::Rows;
 pub(crate) use self::scope::Scope;
 use crate::catalog::providers;
+use crate::format::Notices;
 use crate::sql::{self, Statement};
 use crate::{Result, without_panic};
 
@@ -60,7 +61,8 @@ impl Session {
 
     /// What the user should know beside the results so far. Reading rows may add to it.
     pub fn take_notices(&self) -> Vec<String> {
-        self.scope.lock().notices.take()
+        let notices = self.scope.lock().notices.clone();
+        self.conclude(&notices)
     }
 
     /// The catalog and the schema in which bare names are looked up.
@@ -95,6 +97,13 @@ impl Session {
             .query_execution_start_time;
         *start = start.map(|time| time.trunc_subsecs(6));
         scope
+    }
+
+    /// Takes a statement's notices, and keeps them for SHOW NOTICES.
+    pub(crate) fn conclude(&self, notices: &Notices) -> Vec<String> {
+        let lines = notices.take();
+        self.scope.lock().last_notices = lines.as_slice().into();
+        lines
     }
 
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Scope) -> T) -> T {

@@ -1,6 +1,7 @@
 //! The result of a query.
 
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
@@ -20,12 +21,14 @@ use crate::{Error, Result, optimizer};
 pub struct Rows {
     query: Box<DataFrame>,
     memory_limit: usize,
+    spill_dir: PathBuf,
 }
 
 impl Rows {
     pub(crate) fn of_plan(scope: Scope, plan: LogicalPlan) -> Self {
         Self {
             memory_limit: scope.engine.config().memory_limit,
+            spill_dir: scope.engine.spill_dir(),
             query: Box::new(DataFrame::new(scope.datafusion, plan)),
         }
     }
@@ -64,7 +67,10 @@ impl Rows {
             .map_err(unwound)??;
         Ok(AssertUnwindSafe(batches)
             .catch_unwind()
-            .map(move |batch| Ok(batch.map_err(unwound)??))
+            .map(move |batch| {
+                let batch = batch.map_err(unwound)?;
+                batch.map_err(|error| Error::of_query(error, &self.spill_dir))
+            })
             .boxed())
     }
 

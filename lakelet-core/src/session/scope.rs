@@ -25,6 +25,8 @@ pub(crate) struct Scope {
     pub(crate) current_schema: String,
     pub(crate) settings: Arc<Settings>,
     pub(crate) notices: Notices,
+    /// Those of the statement before, for SHOW NOTICES.
+    pub(crate) last_notices: Arc<[String]>,
     pub(crate) progress: Arc<Progress>,
     pub(crate) datafusion: SessionState,
     /// Each write holds it for reading until it has committed or cleaned up.
@@ -81,12 +83,19 @@ impl Scope {
         }
     }
 
+    /// The time zone.
+    pub(crate) fn zone(&self) -> &str {
+        let options = self.datafusion.config_options();
+        options.execution.time_zone.as_deref().unwrap_or("UTC")
+    }
+
     pub(crate) fn table_context(&self, table: &TableName) -> TableContext {
         TableContext {
             name: table.to_string().into(),
             storage: self.storage.counting_apart(),
             metastore: Arc::clone(table.metastore()),
             settings: Arc::clone(&self.settings),
+            time_zone: self.zone().into(),
             notices: self.notices.clone(),
             progress: Arc::clone(&self.progress),
         }

@@ -42,6 +42,9 @@ fn nested_type(cursor: &mut Cursor<'_>, depth: usize) -> Result<String> {
             format!("a type nests more than {MAX_TYPE_DEPTH} deep"),
         ));
     }
+    if cursor.kind_at(1) == Some(Kind::Sign('(')) && cursor.take("timestamp") {
+        return timestamp_with_precision(cursor);
+    }
     if let Some((_, stored)) = PLAIN_TYPES.iter().find(|(typed, _)| cursor.take_any(typed)) {
         return Ok((*stored).to_owned());
     }
@@ -107,6 +110,20 @@ fn nested_type(cursor: &mut Cursor<'_>, depth: usize) -> Result<String> {
             )
         }
     }
+}
+
+/// Every timestamp column holds microseconds, and so at least what a precision up to 6 asks for.
+fn timestamp_with_precision(cursor: &mut Cursor<'_>) -> Result<String> {
+    if !matches!(numbers(cursor)?.as_slice(), [0..=6]) {
+        return Err(Error::invalid(
+            "TIMESTAMP takes a precision from 0 to 6, since a table holds microseconds",
+        ));
+    }
+    if cursor.take_any(&["with local time zone", "with time zone"]) {
+        return Ok("timestamp with local time zone".into());
+    }
+    cursor.take("without time zone");
+    Ok("timestamp".into())
 }
 
 fn numbers(cursor: &mut Cursor<'_>) -> Result<Vec<u32>> {

@@ -11,7 +11,7 @@ use super::lexer::Kind;
 use super::query::Query;
 use crate::metastore::Column;
 use crate::session::Scope;
-use crate::{Context, Result, Rows, types};
+use crate::{Context, Result, Rows, redaction, types};
 
 #[derive(Debug)]
 pub(crate) enum Describe {
@@ -65,6 +65,7 @@ impl Describe {
                         .or(find(&record.partition_keys, field))?
                         .comment
                         .as_deref()
+                        .map(redaction::text)
                 });
                 let mut columns = basics(schema.fields());
                 columns.push((

@@ -1,10 +1,11 @@
-//! Drops tables and partitions. Lakelet deletes the files of managed ones; a metastore never does.
+//! Drops tables and partitions. Lakelet deletes the own files of managed ones; a metastore never does.
 
 use std::collections::BTreeSet;
 
 use super::counted;
 use super::schema::unless;
 use super::table::{PartitionValues, spelled};
+use crate::catalog::deletion::Deletion;
 use crate::catalog::{TableName, ownership};
 use crate::metastore::{PartitionFilter, TableRecord};
 use crate::session::Scope;
@@ -14,11 +15,12 @@ use crate::{Context, Error, ErrorKind, Result};
 /// The record goes first, so that no reader finds a table with half of its files.
 pub(super) async fn table(table: &TableName, record: &TableRecord, scope: &Scope) -> Result<()> {
     let folder = deletable_folder(table, record, scope).await?;
-    (table
-        .metastore()
-        .drop_table(&table.schema.name, &table.name))
-    .await?;
-    delete(folder, scope).await
+    let deletions = Deletion::plan(table, record, Vec::from_iter(folder), scope).await;
+    let metastore = table.metastore();
+    metastore
+        .drop_table(&table.schema.name, &table.name)
+        .await?;
+    delete(deletions, table, scope).await
 }
 
 /// Finds them all first, so that a mistyped one drops none.
@@ -28,7 +30,7 @@ pub(super) async fn partitions(
     if_exists: bool,
     scope: &Scope,
 ) -> Result<()> {
-    let record = table.record().await?;
+    let record = super::create::record_to_change(table, scope).await?;
     let opened = table.open_record(record.clone(), scope).await?;
     let mut found = BTreeSet::new();
     for values in partitions {
@@ -43,11 +45,12 @@ pub(super) async fn partitions(
         Some(root) => own_folders(table, &record, &root, &found).await?,
         None => Vec::new(),
     };
+    let deletions = Deletion::plan(table, &record, folders, scope).await;
     for values in &found {
         let dropped = table.metastore().drop_partition(&record, values).await;
         unless(if_exists, ErrorKind::NotFound, dropped)?;
     }
-    delete(folders, scope).await?;
+    delete(deletions, table, scope).await?;
     let count = counted(found.len() as u64, "partition");
     scope.notices.push(format!("{count} dropped from {table}"));
     Ok(())
@@ -97,12 +100,16 @@ async fn deletable_folder(
     Ok(Some(folder))
 }
 
-async fn delete(folders: impl IntoIterator<Item = Location>, scope: &Scope) -> Result<()> {
-    for folder in Vec::from_iter(folders) {
-        // Its kind must not be one that IF EXISTS forgives.
-        let deleted = scope.storage.delete_folder(&folder).await;
-        (deleted.map_err(|error| Error::new(ErrorKind::Io, error.summary())))
-            .context(|| "the record is gone, but not all of the files")?;
-    }
-    Ok(())
+/// A table whose files cannot be listed or told apart is still dropped, so that failure comes here.
+async fn delete(deletions: Result<Vec<Deletion>>, table: &TableName, scope: &Scope) -> Result<()> {
+    let deleted = async {
+        for deletion in deletions? {
+            deletion.run(table, scope).await?;
+        }
+        Ok::<_, Error>(())
+    };
+    // Its kind must not be one that IF EXISTS forgives.
+    (deleted.await)
+        .map_err(|error| Error::new(ErrorKind::Io, error.summary()))
+        .context(|| "the record is gone, but not all of the files")
 }

@@ -111,7 +111,7 @@ impl Insert {
     async fn write(self, table: &TableName, mut scope: Scope) -> Result<()> {
         table.schema.catalog.writable()?;
         // Before the query is planned: an overwrite must not start from a later version than it reads.
-        let record = table.record().await?;
+        let record = super::create::record_to_change(table, &scope).await?;
         let opened = table.open_record(record.clone(), &scope).await?;
         let writer = writer_of(table, &record, opened.as_ref()).await?;
         let (schema, fit) = (writer.schema(), Fit::new(&scope));
@@ -135,12 +135,21 @@ impl Insert {
         let given = plan.schema().fields();
         let names = Vec::from_iter(given.iter().map(|field| field.name().clone()));
         let targets = known.map_or_else(|| positions(&schema, &names, &constants), Ok)?;
-        let assignment = Assignment::new(Arc::clone(&schema), given, &targets, &constants, fit)?;
+        let mut fixed = constants.clone();
+        for column in (0..schema.fields().len()).filter(|column| !targets.contains(column)) {
+            if constants.iter().all(|(named, _)| *named != column) {
+                fixed.push((column, writer.default_of(column)?));
+            }
+        }
+        let assignment = Assignment::new(Arc::clone(&schema), given, &targets, &fixed, fit)?;
 
         let reads_table = sources.has_read(table);
         let stage = |draft| {
             let mut insertion = Insertion::new(scope.clone(), plan, assignment, draft);
-            (insertion.mode, insertion.reads_table) = (mode, reads_table);
+            insertion.mode = mode;
+            insertion.reads_table = reads_table;
+            insertion.fills_new_table = false;
+            insertion.named = constants;
             stage(writer, insertion, table.clone(), scope.clone())
         };
         transact(&scope, stage, async {}).await

@@ -18,6 +18,7 @@ mod redaction;
 mod schema;
 mod secret;
 mod set;
+mod set_writable;
 mod show;
 mod show_create;
 mod sources;
@@ -29,8 +30,9 @@ pub use self::keywords::{is_keyword, keywords};
 pub(crate) use self::lexer::{Kind, Lexer};
 pub use self::lexer::{Statements, split_statements};
 pub(crate) use self::places::located;
-pub(crate) use self::query::{add_dialect_rules, in_lower_case};
-pub use self::redaction::without_values;
+pub(crate) use self::query::in_lower_case;
+pub use self::redaction::{message_without_values, without_values};
+pub use self::set::starts_with_setting;
 pub(crate) use self::sources::{columns_of, latest_rows};
 pub(crate) use self::view::query_text;
 use crate::hosting::Description;
@@ -133,7 +135,7 @@ impl Statement {
             }
             ("update" | "delete" | "merge" | "truncate", _) => {
                 return Err(refusal(&first.to_uppercase()).with_help(
-                    "INSERT OVERWRITE replaces a table or its partitions with a query's rows",
+                    "CREATE TABLE ... AS SELECT can copy the rows that you want into a new table",
                 ));
             }
             (first, _) if REFUSED.contains(&first) => return Err(refusal(&first.to_uppercase())),
@@ -183,7 +185,9 @@ impl Statement {
             Self::Copy(copy) => copy.run(scope).await.map(|()| None),
             Self::Connect(connect) => connect.run(session, &scope).await.map(|()| None),
             Self::Secret(change) => session.update(|scope| change.run(scope)).map(|()| None),
-            Self::Set(set) => session.update(|scope| set.run(scope)).map(|()| None),
+            Self::Set(set) => {
+                (session.update(|lasting| set.run(lasting, &scope.notices))).map(|()| None)
+            }
             Self::Schema(change) => change.run(&scope).await.map(|()| None),
             Self::Table(change) => change.run(&scope).await.map(|()| None),
         }

@@ -3,7 +3,7 @@
 use super::create::properties;
 use super::cursor::Cursor;
 use super::drop;
-use crate::catalog::ownership::CHOSEN_LOCATION;
+use crate::catalog::placement::CHOSEN_LOCATION;
 use crate::catalog::{Catalog, SchemaName};
 use crate::metastore::DatabaseRecord;
 use crate::session::Scope;
@@ -99,6 +99,11 @@ impl SchemaChange {
                     let metastore = schema.catalog.writable()?;
                     if cascade {
                         drop_tables(&schema, scope).await?;
+                    } else if metastore.may_hide_tables(&schema.name).await? {
+                        return Err(Error::invalid(
+                            "it may have tables that you are not allowed to see, which would go too",
+                        )
+                        .with_help("add CASCADE to drop it with all of its tables"));
                     }
                     metastore.drop_database(&schema.name).await
                 };
@@ -114,6 +119,7 @@ async fn drop_tables(schema: &SchemaName, scope: &Scope) -> Result<()> {
     if schema.name == Catalog::DEFAULT_SCHEMA || schema.is_information_schema() {
         return Err(Error::invalid("every catalog keeps it"));
     }
+    schema.require_writable().await?;
     for name in schema.table_names().await? {
         let table = schema.table(&name);
         if let Some(record) = table.find().await? {

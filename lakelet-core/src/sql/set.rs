@@ -9,6 +9,7 @@ use datafusion::config::ConfigOptions;
 use super::cursor::Cursor;
 use super::lexer::Kind;
 use crate::config::MAX_THREADS;
+use crate::format::Notices;
 use crate::session::Scope;
 use crate::settings::Settings;
 use crate::{Context, Error, Result};
@@ -62,10 +63,10 @@ impl Set {
         Ok(Self { key, value })
     }
 
-    pub(super) fn run(self, scope: &mut Scope) -> Result<()> {
+    pub(super) fn run(self, scope: &mut Scope, notices: &Notices) -> Result<()> {
         let Self { key, value } = self;
         if OF_OTHER_ENGINES.contains(&key.as_str()) {
-            scope.notices.push(format!(
+            notices.push(format!(
                 "`{key}` steers another engine, and does nothing here"
             ));
             return Ok(());
@@ -102,6 +103,16 @@ pub(super) fn key(cursor: &mut Cursor<'_>) -> Result<String> {
         return Ok(TIME_ZONE.into());
     }
     Ok(cursor.option_word()?.to_lowercase())
+}
+
+/// Whether the text after a SET, in lower case, goes on with one of the settings that Lakelet takes.
+pub fn starts_with_setting(text: &str) -> bool {
+    let text = text.trim_start();
+    let text = text.strip_prefix("session ").unwrap_or(text);
+    let text = text.trim_start_matches([' ', '\'', '"', '`']);
+    let others = ["datafusion.", "time zone", "timezone"];
+    let mut known = Settings::keys().chain(OF_OTHER_ENGINES).chain(others);
+    known.any(|key| text.starts_with(key))
 }
 
 /// Every setting, with its value in this session.

@@ -15,7 +15,7 @@ use super::{refusal, set, show_create};
 use crate::catalog::{LISTING_CONCURRENCY, SchemaName, TableName};
 use crate::format::detect;
 use crate::session::Scope;
-use crate::{Context, Error, ErrorKind, Result, Rows};
+use crate::{Context, Error, ErrorKind, Result, Rows, redaction};
 
 #[derive(Debug)]
 pub(crate) enum Show {
@@ -37,6 +37,7 @@ pub(crate) enum Show {
         like: Option<String>,
     },
     Variable(String),
+    Notices,
 }
 
 impl Show {
@@ -67,6 +68,8 @@ impl Show {
                 like: cursor.text_after("like")?,
                 extended,
             }
+        } else if cursor.take_any(&["notices", "warnings"]) {
+            Self::Notices
         } else if cursor.take("partitions") {
             Self::Partitions(cursor.dotted_name()?)
         } else if cursor.take_any(&["create table", "create view"]) {
@@ -121,6 +124,10 @@ impl Show {
                 variables(scope, keys)
             }
             Self::Variable(key) => variables(scope, vec![key]),
+            Self::Notices => {
+                let notices = scope.last_notices.to_vec();
+                Rows::of_list(scope, "notice", notices)
+            }
         }
     }
 }
@@ -261,7 +268,7 @@ async fn inspect(table: TableName, scope: &Scope) -> Result<Inspection> {
     let outcome = refusal_to_write(&table, record, scope).await;
     Ok(Inspection {
         format,
-        location,
+        location: location.map(|location| redaction::text(&location).into_owned()),
         is_readable: outcome.is_ok(),
         refusal: outcome.unwrap_or_else(Some),
     })

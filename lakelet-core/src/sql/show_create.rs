@@ -1,12 +1,15 @@
 //! Prints the statement that would bring a table back after DROP TABLE.
 //!
 //! An external table's files would still be there, so it is registered again. Any other is made anew.
+//! Secrets in its properties and locations are masked.
 
 use super::create::CREATION_ID;
+use super::create::checked_key;
 use super::query_text;
 use crate::catalog::{TableName, ownership};
 use crate::format::{Claim, Partitioning, TableDefinition, detect};
 use crate::metastore::{Column, NOT_NULL, Properties, TableRecord, remove_statistics};
+use crate::redaction;
 use crate::session::Scope;
 
 /// Properties that a metastore or the statement itself sets.
@@ -80,22 +83,24 @@ fn new_table_clauses(table: TableDefinition, format: (String, String)) -> Vec<St
         let column = name(&item.column);
         Partitioning { column, ..item }.to_string()
     }));
+    let is_for_with =
+        |(key, _): &(String, String)| checked_key(key.clone()).is_ok_and(|it| it == *key);
+    let (options, others): (Properties, Properties) =
+        table.properties.into_iter().partition(is_for_with);
     let clauses = [
         Some(block(listed.chain(key))),
         (!partitioning.is_empty()).then(|| format!("PARTITIONED BY ({})", partitioning.join(", "))),
-        Some(with(format, table.properties)),
+        Some(with(format, options)),
+        properties("TBLPROPERTIES", &others),
     ];
     clauses.into_iter().flatten().collect()
 }
 
 fn with(format: (String, String), options: impl IntoIterator<Item = (String, String)>) -> String {
     let pair = |(key, value): (String, String)| {
+        let value = text(&redaction::property(&key, &value));
         let is_bare = key.chars().all(|c| c.is_ascii_lowercase() || c == '_') && !key.is_empty();
-        format!(
-            "{} = {}",
-            if is_bare { key } else { text(&key) },
-            text(&value)
-        )
+        format!("{} = {value}", if is_bare { key } else { text(&key) })
     };
     format!(
         "WITH {}",
@@ -144,7 +149,7 @@ fn hive_clauses(record: &TableRecord) -> Vec<String> {
         storage
             .location
             .as_ref()
-            .map(|location| format!("LOCATION {}", text(location))),
+            .map(|location| format!("LOCATION {}", text(&redaction::text(location)))),
         properties("TBLPROPERTIES", &parameters),
     ];
     clauses.into_iter().flatten().collect()
@@ -156,15 +161,16 @@ fn column(column: &Column, not_null: &[String]) -> String {
         printed.push_str(" NOT NULL");
     }
     if let Some(comment) = &column.comment {
-        printed.push_str(&format!(" COMMENT {}", text(comment)));
+        printed.push_str(&format!(" COMMENT {}", text(&redaction::text(comment))));
     }
     printed
 }
 
 fn properties(keywords: &str, properties: &Properties) -> Option<String> {
-    let pairs = properties
-        .iter()
-        .map(|(key, value)| format!("{} = {}", hive_text(key), hive_text(value)));
+    let pairs = properties.iter().map(|(key, value)| {
+        let value = redaction::property(key, value);
+        format!("{} = {}", hive_text(key), hive_text(&value))
+    });
     (!properties.is_empty()).then(|| format!("{keywords} {}", block(pairs)))
 }
 

@@ -11,11 +11,12 @@ use futures::future::{BoxFuture, try_join_all};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::query::{as_stored, in_lower_case};
+use super::query::check_names;
 use super::view::View;
-use crate::catalog::TableName;
+use crate::catalog::{TableName, refuse_link};
 use crate::format::{Table, TableVersion};
 use crate::metastore::TableRecord;
+use crate::planner;
 use crate::session::Scope;
 use crate::write::TableWriter;
 use crate::{Context, Error, ErrorKind, Result};
@@ -64,7 +65,10 @@ pub(crate) async fn latest_rows(
 ) -> Result<Arc<dyn TableProvider>> {
     let sources = Sources::new(scope);
     let source = sources.open(table, record).await?;
-    sources.read(table, source, &Reading::default(), &[]).await
+    Ok(sources
+        .read(table, source, &Reading::default(), &[])
+        .await?
+        .provider)
 }
 
 /// Fails if the table or view cannot be read, and otherwise gives why it cannot be written, if so.
@@ -88,13 +92,9 @@ pub(super) async fn writer_of(
     record: &TableRecord,
     opened: &dyn Table,
 ) -> Result<Box<dyn TableWriter>> {
-    table.schema.catalog.writable()?;
-    match record.is_link() {
-        true => Err(Error::unsupported(
-            "it is a resource link, which is read-only",
-        )),
-        false => opened.writer().await,
-    }
+    table.schema.require_writable().await?;
+    refuse_link(record)?;
+    opened.writer().await
 }
 
 impl<'a> Sources<'a> {
@@ -119,13 +119,13 @@ impl<'a> Sources<'a> {
         self.opened.lock().contains_key(&table.to_string())
     }
 
-    /// With its column names in lower case. `within` holds the views that lead to it, outermost first.
-    pub(super) fn provider<'b>(
+    /// `within` holds the views that lead to it, outermost first.
+    pub(super) fn table<'b>(
         &'b self,
         table: &'b TableName,
         reading: &'b Reading,
         within: &'b [String],
-    ) -> BoxFuture<'b, Result<Arc<dyn TableProvider>>> {
+    ) -> BoxFuture<'b, Result<planner::Table>> {
         let cell = Arc::clone(self.opened.lock().entry(table.to_string()).or_default());
         async move {
             let open = || async {
@@ -138,11 +138,12 @@ impl<'a> Sources<'a> {
                 opened.context(|| table.cannot_read())
             };
             let source = cell.get_or_try_init(open).await?;
-            let provider = self.read(table, source.clone(), reading, within).await;
-            provider.and_then(in_lower_case).context(|| match source {
-                Source::Table(_) => table.cannot_read(),
-                Source::View(_) => format!("cannot read view {table}"),
-            })
+            let read = self.read(table, source.clone(), reading, within).await;
+            read.and_then(|it| check_names(&it.provider.schema()).map(|()| it))
+                .context(|| match source {
+                    Source::Table(_) => table.cannot_read(),
+                    Source::View(_) => format!("cannot read view {table}"),
+                })
         }
         .boxed()
     }
@@ -160,10 +161,15 @@ impl<'a> Sources<'a> {
         source: Source,
         reading: &Reading,
         within: &[String],
-    ) -> Result<Arc<dyn TableProvider>> {
+    ) -> Result<planner::Table> {
         match (source, &reading.version, &reading.metadata_table) {
-            (Source::Table(table), version, None) => table.provider(version.as_ref()).await,
-            (Source::Table(table), None, Some(name)) => metadata_table(table.as_ref(), name).await,
+            (Source::Table(table), version, None) => table
+                .provider(version.as_ref())
+                .await
+                .map(planner::Table::of),
+            (Source::Table(table), None, Some(name)) => metadata_table(table.as_ref(), name)
+                .await
+                .map(planner::Table::of),
             (Source::Table(_), Some(_), Some(_)) => Err(Error::unsupported(
                 "AS OF is not supported on a metadata table",
             )),
@@ -179,7 +185,7 @@ impl<'a> Sources<'a> {
         name: &TableName,
         record: &TableRecord,
         within: &[String],
-    ) -> Result<Arc<dyn TableProvider>> {
+    ) -> Result<planner::Table> {
         let path = [within, &[name.to_string()]].concat();
         if let Some(start) = within.iter().position(|outer| Some(outer) == path.last()) {
             let cycle = path[start..].join(" -> ");
@@ -195,9 +201,9 @@ impl<'a> Sources<'a> {
 
         let view = View::parse(name, record, self.scope)?;
         let latest = Reading::default();
-        let tables = (view.sources.iter()).map(|(_, table)| self.provider(table, &latest, &path));
+        let tables = (view.sources.iter()).map(|(_, table)| self.table(table, &latest, &path));
         let tables = try_join_all(tables.collect::<Vec<_>>()).await?;
-        as_stored(view.plan(tables)?)
+        view.plan(tables, self.scope)
     }
 }
 

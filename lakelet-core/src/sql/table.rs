@@ -1,9 +1,9 @@
 //! The statements that create, drop and alter tables.
 
-use super::create::CreateTable;
+use super::create::{CreateTable, record_to_change};
 use super::cursor::Cursor;
 use super::schema::unless;
-use super::{counted, drop, refusal};
+use super::{counted, drop, refusal, set_writable};
 use crate::catalog::TableName;
 use crate::session::Scope;
 use crate::storage::Location;
@@ -22,6 +22,7 @@ enum Action {
         if_exists: bool,
     },
     Repair,
+    SetWritable(bool),
     AddPartitions {
         partitions: Vec<NewPartition>,
         if_not_exists: bool,
@@ -67,6 +68,7 @@ impl TableChange {
             Action::Create(_) => "create",
             Action::Drop { .. } => "drop",
             Action::Repair => "repair",
+            Action::SetWritable(_) => "alter",
             Action::AddPartitions { .. } | Action::DropPartitions { .. } => "alter",
         };
         self.action
@@ -78,7 +80,7 @@ impl TableChange {
 
 impl Action {
     async fn run(self, table: &TableName, scope: &Scope) -> Result<()> {
-        table.schema.catalog.writable()?;
+        table.schema.require_writable().await?;
         match self {
             Self::Create(create) => create.run(table, scope).await,
             Self::Drop { if_exists } => {
@@ -92,12 +94,11 @@ impl Action {
                 };
                 unless(if_exists, ErrorKind::NotFound, dropped.await)
             }
+            Self::SetWritable(chosen) => set_writable::run(table, chosen, scope).await,
             Self::Repair => {
-                let added = table
-                    .open_record(table.record().await?, scope)
-                    .await?
-                    .repair_partitions()
-                    .await?;
+                let record = record_to_change(table, scope).await?;
+                let opened = table.open_record(record, scope).await?;
+                let added = opened.repair_partitions().await?;
                 let added = counted(added as u64, "partition");
                 scope.notices.push(format!("{added} added to {table}"));
                 Ok(())
@@ -106,7 +107,8 @@ impl Action {
                 partitions,
                 if_not_exists,
             } => {
-                let opened = table.open_record(table.record().await?, scope).await?;
+                let record = record_to_change(table, scope).await?;
+                let opened = table.open_record(record, scope).await?;
                 for NewPartition { values, location } in partitions {
                     if let Some(location) = &location {
                         scope.require_allowed(&table.schema.catalog, location)?;
@@ -138,6 +140,9 @@ pub(super) fn spelled(values: &PartitionValues) -> String {
 fn parse_alteration(cursor: &mut Cursor<'_>) -> Result<Action> {
     if cursor.take("recover partitions") {
         return Ok(Action::Repair);
+    }
+    if cursor.take("set tblproperties") {
+        return set_writable::parse(cursor).map(Action::SetWritable);
     }
     let if_exists = cursor.take("drop if exists partition");
     if if_exists || cursor.take("drop partition") {

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
-use object_store::ObjectStoreExt;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::staged::{NewFile, blocking, cannot_write};
 use super::{Location, Storage};
@@ -26,6 +26,7 @@ impl Storage {
                 .publish(self)
                 .await;
         }
+        self.announce(file).await?;
         let written = self.store(file)?.put(file.path(), bytes.into()).await;
         written.map(drop).context(|| cannot_write(file))
     }
@@ -35,6 +36,7 @@ impl Storage {
     /// The bytes must be ones that no other writer would write: finding them there counts as success,
     /// since a reply can be lost. After any error but `UnknownOutcome`, the file is not ours.
     pub(crate) async fn put_if_absent(&self, file: &Location, bytes: Bytes) -> Result<bool> {
+        self.announce(file).await?;
         let created = match file.is_remote() {
             true => self.put_remote_if_absent(file, bytes).await,
             false => self.on_disk(file, &bytes)?.link().await,
@@ -44,6 +46,7 @@ impl Storage {
 
     async fn put_remote_if_absent(&self, file: &Location, bytes: Bytes) -> Result<bool> {
         let store = self.store(file)?;
+        self.check_reach(file)?;
         let remote = self.secrets.store(file, &self.network)?;
         let options = remote.options_to_create(file).await?;
         let mut attempts = 0;
@@ -67,6 +70,9 @@ impl Storage {
 
     /// Deletes files. One that is gone already is no error.
     pub async fn delete(&self, files: Vec<Location>) -> Result<()> {
+        if let Some(claim) = self.claim.as_ref().filter(|_| !files.is_empty()) {
+            claim.confirm().boxed().await?;
+        }
         let delete = |file: Location| async move {
             match self.store(&file)?.delete(file.path()).await {
                 Err(object_store::Error::NotFound { .. }) => Ok(()),
@@ -94,20 +100,37 @@ impl Storage {
     }
 
     /// Removes a folder on local disk if it holds nothing but other such folders.
-    pub(crate) async fn remove_if_empty(&self, folder: &Location) {
+    pub async fn remove_if_empty(&self, folder: &Location) {
         if let (Some(path), Ok(())) = (folder.local_path(), self.check_reach(folder)) {
             let _ = blocking(move || Ok(remove_empty_folders(&path)?)).await;
         }
     }
 
     /// Fails if a folder holds any file, so that a new table never takes over another's.
+    ///
+    /// In CREATE TABLE it first waits for a statement that is creating a table there, and deletes
+    /// what one that was killed has left.
     pub async fn require_empty(&self, folder: &Location) -> Result<()> {
+        let outcome = self.refuse_files_in(folder).await;
+        match &self.claim {
+            Some(claim)
+                if outcome
+                    .as_ref()
+                    .is_err_and(|error| error.kind() == ErrorKind::Invalid) =>
+            {
+                claim.outlast_rivals().boxed().await?;
+                self.refuse_files_in(folder).await
+            }
+            _ => outcome,
+        }
+    }
+
+    pub(super) async fn refuse_files_in(&self, folder: &Location) -> Result<()> {
         let files = match self.list(folder).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             listing => listing?,
         };
-        // Hadoop marks a folder in an object store with an empty object.
-        match files.into_iter().find(|file| file.size > 0) {
+        match files.into_iter().find(is_content) {
             None => Ok(()),
             Some(file) => Err(Error::invalid(format!(
                 "folder {folder} already holds files, such as {}",
@@ -123,6 +146,12 @@ impl Storage {
         let mut staged = NewFile::create(self, file, &std::env::temp_dir())?;
         staged.append(bytes).map(|()| staged)
     }
+}
+
+/// False for the empty object with which Hadoop marks a folder, and for Lakelet's hidden work files.
+pub(super) fn is_content(file: &ObjectMeta) -> bool {
+    let name = file.location.filename().unwrap_or_default();
+    file.size > 0 && !name.starts_with(".lakelet-")
 }
 
 fn remove_empty_folders(folder: &Path) -> std::io::Result<()> {

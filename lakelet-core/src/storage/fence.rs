@@ -1,4 +1,4 @@
-//! Keeps a server's client to the local folders that it may reach.
+//! Keeps a server's client to the folders that it may reach, in every store.
 //!
 //! It stands in the storage layer because paths also come from manifests, logs and properties.
 
@@ -22,15 +22,32 @@ use parking_lot::RwLock;
 use super::Location;
 use crate::{Error, ErrorKind, Result};
 
-/// The local folders that one statement may reach. They grow as it opens tables.
+/// The folders that one statement may reach. They grow as it opens tables.
 #[derive(Debug, Default)]
 pub(crate) struct Fence(RwLock<Folders>);
 
 #[derive(Debug, Default)]
 struct Folders {
-    spelled: HashSet<PathBuf>,
-    /// With their symbolic links followed.
+    spelled: HashSet<Location>,
+    /// The local ones, with their symbolic links followed.
     real: HashSet<PathBuf>,
+}
+
+impl Folders {
+    fn spell(&self, location: &Location) -> bool {
+        let mut folder = Some(location.path().clone());
+        while let Some(path) = folder {
+            folder = path.parent();
+            if self.spelled.contains(&location.with_path(path)) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn hold(&self, real: &DiskPath) -> bool {
+        real.ancestors().any(|folder| self.real.contains(folder))
+    }
 }
 
 impl Fence {
@@ -42,11 +59,10 @@ impl Fence {
 
     /// Lets in a folder that the operator chose, wherever its links lead.
     pub(crate) fn open(&self, folder: &Location) {
-        if let Some(path) = folder.local_path() {
-            let mut folders = self.0.write();
-            folders.real.extend(real_path(&path));
-            folders.spelled.insert(path);
-        }
+        let real = folder.local_path().and_then(|path| real_path(&path));
+        let mut folders = self.0.write();
+        folders.real.extend(real);
+        folders.spelled.insert(folder.clone());
     }
 
     /// Lets in the folder of a registered table or partition. One under an open folder adds nothing,
@@ -57,36 +73,34 @@ impl Fence {
         }
     }
 
-    /// Whether a local path is under an open folder as it is written, before links are followed.
+    /// Whether a location is under an open folder as it is written, before links are followed.
     pub(crate) fn spells(&self, location: &Location) -> bool {
-        let Folders { spelled, real } = &*self.0.read();
-        let is_open = |folder: &DiskPath| spelled.contains(folder) || real.contains(folder);
-        (location.local_path()).is_some_and(|path| path.ancestors().any(is_open))
+        let folders = self.0.read();
+        folders.spell(location) || (location.local_path()).is_some_and(|path| folders.hold(&path))
     }
 
-    /// Remote locations pass.
     pub(crate) fn check(&self, location: &Location) -> Result<()> {
-        match location.is_remote() {
-            true => Ok(()),
-            false => self.check_path(location.path()),
+        let is_inside = match location.local_path() {
+            Some(path) => real_path(&path).is_some_and(|real| self.0.read().hold(&real)),
+            None => self.spells(location) && !may_climb(location.path()),
+        };
+        if is_inside {
+            return Ok(());
         }
+        let problem = format!("{location} is or leads outside the folders that clients may reach");
+        Err(Error::new(ErrorKind::Denied, problem)
+            .with_help("the operator can add its folder to `server.allowed_paths`"))
     }
 
     pub(crate) fn folders(&self) -> Vec<String> {
         let spelled = &self.0.read().spelled;
-        spelled.iter().map(|it| it.display().to_string()).collect()
+        spelled.iter().map(Location::to_string).collect()
     }
+}
 
-    fn check_path(&self, path: &Path) -> Result<()> {
-        let (path, folders) = (format!("/{path}"), self.0.read());
-        let is_inside = |real: PathBuf| real.ancestors().any(|it| folders.real.contains(it));
-        if real_path(path.as_ref()).is_some_and(is_inside) {
-            return Ok(());
-        }
-        let problem = format!("{path} is or leads outside the folders that clients may reach");
-        Err(Error::new(ErrorKind::Denied, problem)
-            .with_help("the operator can add its folder to `server.allowed_paths`"))
-    }
+/// A [`Path`] has no `..` between slashes, but a store may take a backslash for one.
+fn may_climb(path: &Path) -> bool {
+    path.as_ref().split(['/', '\\']).any(|part| part == "..")
 }
 
 /// Where a path leads, even if its end does not exist yet. `None` for a link that leads nowhere,
@@ -98,17 +112,39 @@ fn real_path(path: &DiskPath) -> Option<PathBuf> {
     Some(real)
 }
 
-/// Local disk, behind a fence.
-#[derive(Debug)]
+/// A store behind a fence.
+#[derive(Clone, Debug)]
 pub(super) struct FencedStore {
     pub(super) inner: Arc<dyn ObjectStore>,
+    /// Any location in it.
+    pub(super) place: Location,
     pub(super) fence: Arc<Fence>,
 }
 
+type Listing = BoxStream<'static, StoreResult<ObjectMeta>>;
+
 impl FencedStore {
     fn pass(&self, path: &Path) -> StoreResult<&dyn ObjectStore> {
-        self.fence.check_path(path)?;
+        self.fence.check(&self.place.with_path(path.clone()))?;
         Ok(self.inner.as_ref())
+    }
+
+    fn listing(
+        &self,
+        prefix: Option<&Path>,
+        list: impl FnOnce(&dyn ObjectStore) -> Listing,
+    ) -> Listing {
+        let fenced = self.clone();
+        // A listing follows links, and would show the names and sizes behind them.
+        let checked = move |file: StoreResult<ObjectMeta>| {
+            let file = file?;
+            fenced.pass(&file.location)?;
+            Ok(file)
+        };
+        match self.pass(prefix.unwrap_or(&Path::default())) {
+            Ok(store) => list(store).map(checked).boxed(),
+            Err(refusal) => stream::iter([Err(refusal)]).boxed(),
+        }
     }
 }
 
@@ -149,27 +185,21 @@ impl ObjectStore for FencedStore {
         &self,
         paths: BoxStream<'static, StoreResult<Path>>,
     ) -> BoxStream<'static, StoreResult<Path>> {
-        let fence = Arc::clone(&self.fence);
+        let fenced = self.clone();
         let checked = move |path: StoreResult<Path>| {
             let path = path?;
-            fence.check_path(&path)?;
+            fenced.pass(&path)?;
             Ok(path)
         };
         self.inner.delete_stream(paths.map(checked).boxed())
     }
 
-    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, StoreResult<ObjectMeta>> {
-        let fence = Arc::clone(&self.fence);
-        // A listing follows links, and would show the names and sizes behind them.
-        let checked = move |file: StoreResult<ObjectMeta>| {
-            let file = file?;
-            fence.check_path(&file.location)?;
-            Ok(file)
-        };
-        match self.pass(prefix.unwrap_or(&Path::default())) {
-            Ok(store) => store.list(prefix).map(checked).boxed(),
-            Err(refusal) => stream::iter([Err(refusal)]).boxed(),
-        }
+    fn list(&self, prefix: Option<&Path>) -> Listing {
+        self.listing(prefix, |store| store.list(prefix))
+    }
+
+    fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> Listing {
+        self.listing(prefix, |store| store.list_with_offset(prefix, offset))
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> StoreResult<ListResult> {

@@ -45,6 +45,7 @@ impl Storage {
         identity: &str,
         ranges: &[Range<u64>],
     ) -> Result<Vec<Bytes>> {
+        self.check_reach(location)?;
         let KeptRanges(kept) = &self.kept_ranges;
         let file = Arc::new((self.secrets.id, location.clone(), identity.to_owned()));
         let (mut parts, mut missing, mut places) = (Vec::new(), Vec::new(), Vec::new());

@@ -9,12 +9,19 @@ use crate::{Error, Result};
 
 /// A kind of store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Service {
+#[non_exhaustive]
+pub enum Service {
+    /// This machine's file system.
     Local,
+    /// S3, or a store that speaks its protocol.
     S3,
+    /// Google Cloud Storage.
     Gcs,
+    /// Azure's blob storage.
     Azure,
+    /// Hadoop's file system.
     Hdfs,
+    /// None that Lakelet can reach.
     Unknown,
 }
 
@@ -46,6 +53,7 @@ pub struct Location {
     /// All that stood before the path, such as `file:` or `s3a://bucket`.
     prefix: String,
     path: Path,
+    irregular_key: Option<Box<str>>,
 }
 
 impl Location {
@@ -70,18 +78,28 @@ impl Location {
         let root = Self {
             prefix: prefix.to_owned(),
             path: Path::default(),
+            irregular_key: None,
         };
         // Old Hadoop allowed `s3n://KEY:SECRET@bucket`, which every message would then repeat.
-        if let (Service::S3, authority) = root.store_key()
-            && authority.contains(':')
-            && text.contains('@')
-        {
+        let has_keys = match root.store_key() {
+            (Service::S3, authority) => authority.contains(':') && text.contains('@'),
+            (Service::Unknown, _) => false,
+            (_, authority) => authority
+                .split_once('@')
+                .is_some_and(|(user, _)| user.contains(':')),
+        };
+        if has_keys {
             return Err(
                 Error::unsupported("a location holds keys before its bucket")
                     .with_help("take them out of it, and put them in a secret"),
             );
         }
-        root.join(path)
+        let mut location = root.join(path)?;
+        let key = path.strip_prefix('/').unwrap_or(path).trim_end_matches('/');
+        if key != location.path.as_ref() && location.is_in_object_store() {
+            location.irregular_key = Some(key.into());
+        }
+        Ok(location)
     }
 
     /// Reads a path that a user typed. A relative one is under the working directory, and a local
@@ -118,6 +136,7 @@ impl Location {
         Self {
             prefix: self.prefix.clone(),
             path,
+            irregular_key: None,
         }
     }
 
@@ -145,6 +164,24 @@ impl Location {
     /// Whether each request to it crosses a network.
     pub fn is_remote(&self) -> bool {
         self.store_key().0 != Service::Local
+    }
+
+    /// The kind of store that holds it.
+    pub fn service(&self) -> Service {
+        self.store_key().0
+    }
+
+    /// Whether its folders are only common prefixes of keys.
+    pub(super) fn is_in_object_store(&self) -> bool {
+        matches!(
+            self.store_key().0,
+            Service::S3 | Service::Gcs | Service::Azure
+        )
+    }
+
+    /// The key in an object store as it was given, if that had a part that is empty, `.` or `..`.
+    pub(super) fn irregular_key(&self) -> Option<&str> {
+        self.irregular_key.as_deref()
     }
 
     /// As it was given.
@@ -225,6 +262,14 @@ mod tests {
             assert_eq!(at(text), at("/a//b/../p=1%2F2 #?/"));
             assert_eq!(at(text).to_string(), text);
         }
+    }
+
+    #[test]
+    fn a_password_before_the_host_is_refused() {
+        for text in ["s3n://id:hu/sh@b/t", "hdfs://ana:hush@host:1/t"] {
+            assert!(Location::parse(text).is_err(), "{text}");
+        }
+        assert_eq!(at("hdfs://host:1/a@b").file_name(), "a@b");
     }
 
     #[test]

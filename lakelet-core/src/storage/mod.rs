@@ -1,16 +1,19 @@
 //! The way to every file. All I/O, the format libraries' too, goes through one [`Storage`].
 
 mod changes;
+mod claim;
 mod endpoint;
 mod fence;
 mod folders;
 mod kept_ranges;
 mod location;
 mod observed;
+mod prefixes;
 mod remote;
 mod secret;
 mod secrets;
 mod staged;
+mod version;
 
 use std::any::{Any, TypeId};
 use std::sync::Arc;
@@ -19,15 +22,15 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::io::AsyncWriteExt;
 
+pub(crate) use self::claim::FolderClaim;
 pub(crate) use self::fence::Fence;
 use self::fence::FencedStore;
 use self::folders::{Folders, LocalFolders};
 use self::kept_ranges::KeptRanges;
-pub use self::location::Location;
-pub(crate) use self::location::Service;
+pub use self::location::{Location, Service};
 pub(crate) use self::observed::Traffic;
 use self::observed::{ObservedStore, Observer, SmallFile};
 pub use self::observed::{Request, RequestKind, RequestLog};
@@ -37,6 +40,7 @@ pub(crate) use self::secret::Secret;
 use self::secrets::Secrets;
 pub use self::staged::NewFile;
 pub(crate) use self::staged::SealedFile;
+use self::version::ListedVersion;
 use crate::{Context, Error, ErrorKind, Result};
 
 /// Fetching this much takes about as long as one more request would.
@@ -57,6 +61,8 @@ pub struct Storage {
     kept_ranges: KeptRanges,
     observer: Observer,
     small_file: Option<Arc<SmallFile>>,
+    version: Option<Arc<ListedVersion>>,
+    claim: Option<Arc<FolderClaim>>,
     fence: Option<Arc<Fence>>,
 }
 
@@ -77,24 +83,33 @@ impl Storage {
             kept_ranges: KeptRanges::new(0),
             observer: Observer::default(),
             small_file: None,
+            version: None,
+            claim: None,
             fence: None,
         }
     }
 
     /// The store that holds a location. Address it with [`Location::path`]. It connects on first use.
     pub fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
+        let mut inner = if location.is_remote() {
+            Arc::new(self.secrets.store(location, &self.network)?)
+        } else {
+            Arc::clone(&self.local)
+        };
+        if let Some(fence) = self.fence.clone() {
+            let place = location.clone();
+            inner = Arc::new(FencedStore {
+                inner,
+                place,
+                fence,
+            });
+        }
         Ok(Arc::new(ObservedStore {
-            inner: match (location.is_remote(), self.fence.clone()) {
-                (true, _) => Arc::new(self.secrets.store(location, &self.network)?),
-                (false, None) => Arc::clone(&self.local),
-                (false, Some(fence)) => {
-                    let inner = Arc::clone(&self.local);
-                    Arc::new(FencedStore { inner, fence })
-                }
-            },
+            inner,
             is_remote: location.is_remote(),
             observer: self.observer.clone(),
             small_file: (self.small_file.clone()).filter(|file| file.location == *location),
+            version: (self.version.clone()).filter(|version| version.file == *location),
         }))
     }
 
@@ -117,6 +132,7 @@ impl Storage {
     ///
     /// Where the store has real folders, a missing one is an error of kind `NotFound`.
     pub async fn list(&self, folder: &Location) -> Result<Vec<ObjectMeta>> {
+        self.refuse_unreadable_keys(folder).await?;
         let cannot_list = || format!("cannot list folder {folder}");
         let listing = self.store(folder)?.list(Some(folder.path())).try_collect();
         let mut files: Vec<ObjectMeta> = listing.await.context(cannot_list)?;
@@ -130,6 +146,15 @@ impl Storage {
         }
         files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         Ok(files)
+    }
+
+    /// The files and folders directly in a folder. A missing one has none.
+    pub(crate) async fn list_top(&self, folder: &Location) -> Result<ListResult> {
+        let listing = self
+            .store(folder)?
+            .list_with_delimiter(Some(folder.path()))
+            .await;
+        listing.context(|| format!("cannot list folder {folder}"))
     }
 
     /// Makes a folder, where the store has real ones.
@@ -220,7 +245,7 @@ impl Storage {
         self.observer.all_bytes.value()
     }
 
-    /// The same storage, which reaches no local file outside these folders.
+    /// The same storage, which reaches no file outside these folders.
     pub(crate) fn fenced(&self, folders: &[Location]) -> Self {
         Self {
             fence: Some(Arc::new(Fence::around(folders))),
@@ -232,7 +257,7 @@ impl Storage {
         self.fence.as_deref()
     }
 
-    /// For every way to a local file that does not lead through [`Self::store`].
+    /// For every way to a file that does not lead through [`Self::store`].
     pub(crate) fn check_reach(&self, location: &Location) -> Result<()> {
         self.fence().map_or(Ok(()), |fence| fence.check(location))
     }

@@ -19,6 +19,8 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::OnceCell;
 
 use super::Location;
+use super::version::ListedVersion;
+use crate::{Error, ErrorKind};
 
 /// What a request does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +107,7 @@ pub(super) struct ObservedStore {
     pub(super) is_remote: bool,
     pub(super) observer: Observer,
     pub(super) small_file: Option<Arc<SmallFile>>,
+    pub(super) version: Option<Arc<ListedVersion>>,
 }
 
 impl ObservedStore {
@@ -126,10 +129,28 @@ impl ObservedStore {
             return store.get_opts(path, options).await;
         }
         let store = self.observe(RequestKind::Get, Some(path));
-        let found = store.get_opts(path, options).await?;
+        let found = store.get_opts(path, options).await;
+        match (&found, self.version_of(path)) {
+            (Ok(found), Some(version)) => version.check(&found.meta)?,
+            (Err(error), _) if is_cut_short(error) => self.require_unchanged(path).await?,
+            _ => {}
+        }
+        let found = found?;
         let length = found.range.end - found.range.start;
         self.observer.count_bytes(length as usize);
         Ok(found)
+    }
+
+    fn version_of(&self, path: &Path) -> Option<&ListedVersion> {
+        (self.version.as_deref()).filter(|version| version.file.path() == path)
+    }
+
+    /// For a read whose answer does not say which version it is of.
+    async fn require_unchanged(&self, path: &Path) -> Result<()> {
+        if let Some(version) = self.version_of(path) {
+            version.check(&self.inner.head(path).await?)?;
+        }
+        Ok(())
     }
 
     async fn copy_in_memory(&self, path: &Path) -> Result<Option<&InMemory>> {
@@ -148,6 +169,10 @@ impl ObservedStore {
         };
         file.copy.get_or_try_init(load).await.map(Some)
     }
+}
+
+fn is_cut_short(error: &object_store::Error) -> bool {
+    Error::find_in(error).is_some_and(|error| error.kind() == ErrorKind::Corrupt)
 }
 
 impl fmt::Display for ObservedStore {
@@ -196,7 +221,9 @@ impl ObjectStore for ObservedStore {
             return coalesce_ranges(ranges, fetch, OBJECT_STORE_COALESCE_DEFAULT).await;
         }
         let store = self.observe(RequestKind::Get, Some(path));
-        let parts = store.get_ranges(path, ranges).await?;
+        let parts = store.get_ranges(path, ranges).await;
+        self.require_unchanged(path).await?;
+        let parts = parts?;
         let length = parts.iter().map(Bytes::len).sum();
         self.observer.count_bytes(length);
         Ok(parts)

@@ -32,13 +32,16 @@ impl NewFile {
     /// A file for another store is built in `spill_dir`.
     pub(crate) fn create(storage: &Storage, target: &Location, spill_dir: &Path) -> Result<Self> {
         storage.check_reach(target)?;
+        if let Some(claim) = &storage.claim {
+            claim.expect(target);
+        }
         let staged = match target.local_path() {
             Some(path) => hidden_file_near(&path),
             None => tempfile::NamedTempFile::with_prefix_in("lakelet-", spill_dir)
                 .map(tempfile::NamedTempFile::into_temp_path),
         };
         Ok(Self {
-            staged: staged.context(|| cannot_write(target))?,
+            staged: staged.map_err(|error| cannot_build(error, target, spill_dir))?,
             target: target.clone(),
             size: 0,
         })
@@ -47,7 +50,9 @@ impl NewFile {
     /// Adds bytes at its end.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         let file = File::options().append(true).open(&self.staged);
-        (file.and_then(|mut file| file.write_all(bytes))).context(|| cannot_write(&self.target))?;
+        let written = file.and_then(|mut file| file.write_all(bytes));
+        let folder = self.staged.parent().unwrap_or(&self.staged);
+        written.map_err(|error| cannot_build(error, &self.target, folder))?;
         self.size += bytes.len() as u64;
         Ok(())
     }
@@ -148,6 +153,10 @@ enum Form {
 impl SealedFile {
     /// Replaces any file of the same name.
     pub(crate) async fn publish(self, storage: &Storage) -> Result<()> {
+        if let Err(error) = storage.announce(&self.target).await {
+            self.abandon().await;
+            return Err(error);
+        }
         let Self { target, form } = self;
         let published = async {
             match (form, target.local_path()) {
@@ -181,6 +190,15 @@ impl SealedFile {
 
 pub(super) fn cannot_write(file: &Location) -> String {
     format!("cannot write file {file}")
+}
+
+/// A remote file is built in `folder`, so it is that disk which is full.
+fn cannot_build(error: std::io::Error, file: &Location, folder: &Path) -> Error {
+    let mut error = Error::from(error);
+    if file.is_remote() {
+        error = error.while_spilling(folder);
+    }
+    error.context(cannot_write(file))
 }
 
 /// In the nearest folder that exists: that is on the same disk, and a write that fails makes none.

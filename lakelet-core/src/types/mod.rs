@@ -2,6 +2,7 @@
 
 mod declared;
 mod hive;
+mod kind;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 pub(crate) use self::declared::is_field_name;
 pub use self::declared::{TextLimit, declared_type};
 pub use self::hive::{declared_field, hive_type_name, parse_hive_type};
+pub(crate) use self::kind::{Kind, type_name};
 
 /// How deep arrays, maps and structs may nest.
 pub(crate) const MAX_TYPE_DEPTH: usize = 100;

@@ -7,6 +7,7 @@ use datafusion::arrow::datatypes::{
 };
 
 use super::BlockEncoder;
+use crate::scan::HiveTime;
 use crate::scan::avro::schema::{self, Member, Type};
 use crate::{Context, Error, Result};
 
@@ -18,10 +19,11 @@ pub(super) struct AvroEncoder {
     /// Each field, with its column's position in the table.
     fields: Vec<(usize, Member)>,
     sync: [u8; 16],
+    time: HiveTime,
 }
 
 impl AvroEncoder {
-    pub(super) fn new(table: &Schema, text: &str) -> Result<Self> {
+    pub(super) fn new(table: &Schema, text: &str, time: HiveTime) -> Result<Self> {
         let (members, 0) = schema::parse_encoded(text)? else {
             return Err(Error::unsupported(
                 "its Avro schema is a union, not a record",
@@ -38,6 +40,7 @@ impl AvroEncoder {
             schema: text.to_owned(),
             fields: fields.collect::<Result<_>>()?,
             sync: uuid::Uuid::new_v4().into_bytes(),
+            time,
         })
     }
 
@@ -62,8 +65,8 @@ impl BlockEncoder for AvroEncoder {
             ("avro.schema", self.schema.as_str()),
             ("avro.codec", "snappy"),
             // Without these, Hive 3 assumes the Julian calendar and its own zone.
-            ("writer.proleptic", "true"),
-            ("writer.time.zone", "UTC"),
+            self.time.calendar_mark(),
+            self.time.zone_mark(),
         ];
         let mut header = b"Obj\x01".to_vec();
         long(properties.len() as i64, &mut header);

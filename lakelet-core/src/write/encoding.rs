@@ -6,10 +6,11 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::common::ScalarValue;
-use datafusion::parquet::arrow::arrow_writer::ArrowColumnChunk;
 
+use super::checksums::ColumnChunk;
 use super::parquet::{ParquetEncoder, ParquetFile};
 use super::{Destination, Draft, NewFile, ParquetOptions, WrittenFile};
+use crate::scan::HiveTime;
 use crate::{Error, Result};
 
 /// A type of file that is a header and then blocks of rows, which may come in any order.
@@ -27,7 +28,10 @@ pub trait BlockEncoder: Debug + Send + Sync {
 
 /// A type of file, and its settings. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Encoding(Kind);
+pub struct Encoding {
+    kind: Kind,
+    hive_time: Option<HiveTime>,
+}
 
 #[derive(Clone, Debug)]
 enum Kind {
@@ -44,13 +48,27 @@ impl Encoding {
         options: ParquetOptions,
     ) -> Result<Self> {
         let encoder = ParquetEncoder::new(table, columns, options)?;
-        Ok(Self(Kind::Parquet(Arc::new(encoder))))
+        Ok(Self::of(Kind::Parquet(Arc::new(encoder))))
+    }
+
+    /// As [`Self::parquet`], but timestamps are stored as Hive would in this time zone.
+    pub fn hive_parquet(
+        table: &Schema,
+        columns: Vec<(usize, Field)>,
+        options: ParquetOptions,
+        zone: &str,
+    ) -> Result<Self> {
+        Ok(Self {
+            hive_time: Some(HiveTime::gregorian(zone)?),
+            ..Self::parquet(table, columns, options)?
+        })
     }
 
     /// Avro files of a schema, each of whose fields has the name of one of the table's columns.
     pub fn avro(table: &Schema, avro_schema: &str) -> Result<Self> {
         #[cfg(feature = "avro")]
-        return super::avro::AvroEncoder::new(table, avro_schema).map(Self::blocks);
+        return super::avro::AvroEncoder::new(table, avro_schema, HiveTime::gregorian("UTC")?)
+            .map(Self::blocks);
         #[cfg(not(feature = "avro"))]
         {
             let _ = (table, avro_schema);
@@ -58,13 +76,40 @@ impl Encoding {
         }
     }
 
+    /// As [`Self::avro`], but dates and timestamps are stored as Hive's SerDe would in this time zone.
+    pub fn hive_avro(table: &Schema, avro_schema: &str, zone: &str) -> Result<Self> {
+        #[cfg(feature = "avro")]
+        {
+            let time = HiveTime::julian(zone)?;
+            let encoder = super::avro::AvroEncoder::new(table, avro_schema, time.clone())?;
+            Ok(Self {
+                hive_time: Some(time),
+                ..Self::blocks(encoder)
+            })
+        }
+        #[cfg(not(feature = "avro"))]
+        {
+            let _ = zone;
+            Self::avro(table, avro_schema)
+        }
+    }
+
     /// Any other type of file.
     pub fn blocks(encoder: impl BlockEncoder + 'static) -> Self {
-        Self(Kind::Blocks(Arc::new(encoder)))
+        Self::of(Kind::Blocks(Arc::new(encoder)))
+    }
+
+    fn of(kind: Kind) -> Self {
+        let hive_time = None;
+        Self { kind, hive_time }
     }
 
     pub(super) fn encode(&self, batches: &[RecordBatch]) -> Result<Block> {
-        let content = match &self.0 {
+        let batches = &match &self.hive_time {
+            Some(time) => (batches.iter().map(|rows| time.store(rows))).collect::<Result<_>>()?,
+            None => batches.to_vec(),
+        };
+        let content = match &self.kind {
             Kind::Parquet(encoder) => Content::RowGroup(encoder.encode(batches)?),
             Kind::Blocks(encoder) => {
                 let mut bytes = Vec::new();
@@ -84,7 +129,7 @@ pub(super) struct Block {
 }
 
 enum Content {
-    RowGroup(Vec<ArrowColumnChunk>),
+    RowGroup(Vec<ColumnChunk>),
     Bytes(Vec<u8>),
 }
 
@@ -101,8 +146,14 @@ pub(super) struct FinishedFile {
 
 impl GrowingFile {
     pub(super) fn start(destination: &Destination, draft: &Draft) -> Result<Self> {
-        let (extension, header, parquet) = match &destination.encoding.0 {
-            Kind::Parquet(encoder) => ("parquet", Vec::new(), Some(ParquetFile::new(encoder)?)),
+        let (extension, header, parquet) = match &destination.encoding.kind {
+            Kind::Parquet(encoder) => {
+                let mut file = ParquetFile::new(encoder)?;
+                if let Some(time) = &destination.encoding.hive_time {
+                    file.mark(time.zone_mark());
+                }
+                ("parquet", Vec::new(), Some(file))
+            }
             Kind::Blocks(encoder) => (encoder.extension(), encoder.header()?, None),
         };
         let name = format!("data_{}.{extension}", uuid::Uuid::new_v4());

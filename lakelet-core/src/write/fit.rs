@@ -1,19 +1,16 @@
 //! Converts values to the type of their column. One that does not fit is an error, never NULL.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use chrono::{DateTime, Offset, TimeZone};
-use datafusion::arrow::array::timezone::Tz;
-use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array,
-};
-use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
 use datafusion::arrow::datatypes::{
-    DataType, Decimal128Type, Field, FieldRef, Fields, Float64Type, Int64Type, TimeUnit,
+    DataType, Decimal128Type, Field, FieldRef, Float64Type, Int64Type,
 };
 
-use crate::scan::checked_cast as cast;
+use crate::operators::calendar::{Clock, from_ticks, ticks_in};
+use crate::operators::casts::{Cast, map_parts, pairing};
+use crate::operators::lengths;
+use crate::scan::PADDED;
 use crate::session::Scope;
 use crate::types::{TextLimit, children, without_views};
 use crate::{Context, Error, Result};
@@ -28,9 +25,8 @@ pub(crate) struct Fit {
 impl Fit {
     /// As INSERT does it: decimals are rounded, and timestamps cut, to their column's precision.
     pub(crate) fn new(scope: &Scope) -> Self {
-        let zone = &scope.datafusion.config().options().execution.time_zone;
         Self {
-            zone: zone.as_deref().unwrap_or("UTC").into(),
+            zone: scope.zone().into(),
             cuts_timestamps: true,
         }
     }
@@ -70,135 +66,108 @@ impl Fit {
 
     fn field(&self, values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
         let fitted = self.values(values, field.data_type())?;
-        if let Some((limit, texts)) = TextLimit::of(field).zip(fitted.as_string_opt::<i32>()) {
-            let most = limit.length as usize;
-            let is_long = |text: &&str| text.len() > most && text.chars().count() > most;
-            if let Some(text) = texts.iter().flatten().find(is_long) {
-                return Err(Error::invalid(format!(
-                    "'{text:.60}' is too long for {limit}"
-                )));
-            }
+        match TextLimit::of(field).zip(fitted.as_string_opt::<i32>()) {
+            Some((limit, texts)) => within(texts, limit, field.metadata().contains_key(PADDED)),
+            None => Ok(fitted),
         }
-        Ok(fitted)
     }
 
     fn values(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         use DataType::*;
         match (values.data_type(), to) {
-            (Null, _) => Ok(new_null_array(to, values.len())),
-            (Dictionary(_, plain), _) => self.values(&cast(values, plain)?, to),
-            (Struct(_), Struct(fields)) => Ok(Arc::new(self.record(values.as_struct(), fields)?)),
-            (from, List(element)) => {
-                let given = children(from).first().unwrap_or(element);
-                let lists = cast(values, &List(Arc::clone(given)))?;
-                let lists = lists.as_list::<i32>();
-                let (offsets, used) = rebased(lists.offsets());
-                let items = self.field(&lists.values().slice(used.start, used.len()), element)?;
-                let nulls = lists.nulls().cloned();
-                let lists = ListArray::try_new(Arc::clone(element), offsets, items, nulls)?;
-                Ok(Arc::new(lists))
-            }
-            (Map(..), Map(entry, is_sorted)) => {
-                let maps = values.as_map();
-                let (offsets, used) = rebased(maps.offsets());
-                let entries = maps.entries().slice(used.start, used.len());
-                let entries = self.record(&entries, &children(to).into())?;
-                let (entry, nulls) = (Arc::clone(entry), maps.nulls().cloned());
-                let maps = MapArray::try_new(entry, offsets, entries, nulls, *is_sorted)?;
-                Ok(Arc::new(maps))
-            }
+            (Dictionary(_, plain), _) => self.values(&self.cast(values, plain)?, to),
+            (Null, _) => self.cast(values, to),
+            _ if to.is_nested() => map_parts(values, to, &|part, field| self.field(part, field)),
             (from, Timestamp(unit, zone)) if from != to => {
-                cast(&self.ticks(values, *unit, zone.is_some())?, to)
+                let given = if let Timestamp(given, _) = from {
+                    given
+                } else {
+                    unit
+                };
+                let zone = zone.as_ref().map(|_| Arc::clone(&self.zone));
+                self.in_unit(&self.cast(values, &Timestamp(*given, zone))?, to)
             }
-            (Timestamp(_, Some(_)), Date32) => cast(&self.wall_clock(values)?, to),
-            _ => scalars(values, to),
+            _ => self.scalars(values, to),
         }
     }
 
-    fn record(&self, given: &StructArray, fields: &Fields) -> Result<StructArray> {
-        let columns = (pairing(given.fields(), fields).into_iter().zip(fields))
-            .map(|(position, field)| self.field(given.column(position), field));
-        let (columns, nulls) = (columns.collect::<Result<_>>()?, given.nulls().cloned());
-        Ok(StructArray::try_new_with_length(
-            fields.clone(),
-            columns,
-            nulls,
-            given.len(),
-        )?)
+    fn cast(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        Cast {
+            tries: false,
+            zone: &self.zone,
+        }
+        .apply(values, to)
     }
 
-    /// Timestamps as counts of a unit.
-    fn ticks(&self, values: &ArrayRef, unit: TimeUnit, has_zone: bool) -> Result<ArrayRef> {
-        let from = values.data_type();
-        let (given_unit, had_zone) = match from {
-            DataType::Timestamp(unit, zone) => (*unit, zone.is_some()),
-            _ => (unit, false),
-        };
-        let local = DataType::Timestamp(given_unit, None);
-        let zoned = DataType::Timestamp(given_unit, Some(Arc::clone(&self.zone)));
-        let times = match (had_zone, has_zone) {
-            (true, true) => Arc::clone(values),
-            (true, false) => self.wall_clock(values)?,
-            (false, true) if from.is_string() => cast(values, &zoned)?,
-            (false, true) => cast(&cast(values, &local)?, &zoned)?,
-            (false, false) => cast(values, &local)?,
-        };
-        let (given, wanted) = (per_second(given_unit), per_second(unit));
-        map_ticks(&times, |ticks| match given > wanted {
-            true if ticks % (given / wanted) != 0 && !self.cuts_timestamps => {
-                Err(Error::invalid("a timestamp is finer than a microsecond")
-                    .with_help("cut it with date_trunc('microsecond', ...)"))
+    /// The same counts, in the unit of another type of timestamp.
+    fn in_unit(&self, times: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        let (given, wanted) = (Clock::of(times.data_type())?, Clock::of(to)?);
+        let rescaled = ticks_in(times)?.try_unary::<_, Int64Type, _>(|ticks| {
+            let nanos = given.nanos(ticks);
+            let cut = wanted
+                .ticks(nanos)
+                .ok_or_else(|| Error::invalid("the timestamp is out of range"))?;
+            match self.cuts_timestamps || wanted.nanos(cut) == nanos {
+                true => Ok(cut),
+                false => Err(Error::invalid("a timestamp is finer than a microsecond")
+                    .with_help("cut it with date_trunc('microsecond', ...)")),
             }
-            true => Ok(ticks.div_euclid(given / wanted)),
-            false => ticks.checked_mul(wanted / given).ok_or_else(out_of_range),
-        })
+        });
+        from_ticks(&rescaled?, to)
     }
 
-    /// What the clocks of the session's zone show at these instants.
-    fn wall_clock(&self, instants: &ArrayRef) -> Result<ArrayRef> {
-        let DataType::Timestamp(unit, _) = instants.data_type() else {
-            return Ok(Arc::clone(instants));
+    fn scalars(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        let (from, fitted) = (values.data_type(), self.cast(values, to)?);
+        let doubles = |values| self.cast(values, &DataType::Float64);
+        let count = |values: &ArrayRef, test: fn(&f64) -> bool| {
+            let numbers = values.as_primitive::<Float64Type>().iter().flatten();
+            numbers.filter(test).count()
         };
-        let (zone, scale) = (self.zone.parse::<Tz>()?, per_second(*unit));
-        let shifted = map_ticks(instants, |ticks| {
-            let time = DateTime::from_timestamp(ticks.div_euclid(scale), 0);
-            let offset = zone.offset_from_utc_datetime(&time.ok_or_else(out_of_range)?.naive_utc());
-            let offset = i64::from(offset.fix().local_minus_utc()) * scale;
-            ticks.checked_add(offset).ok_or_else(out_of_range)
-        })?;
-        cast(&shifted, &DataType::Timestamp(*unit, None))
+        if to.is_integer() {
+            let has_fraction = match from {
+                _ if from.is_floating() => count(&doubles(values)?, |it| it.fract() != 0.0) > 0,
+                _ => from.is_decimal() && self.cast(&fitted, from)?.as_ref() != values.as_ref(),
+            };
+            if has_fraction {
+                return Err(
+                    Error::invalid("it is not a whole number").with_help("use round() or CAST")
+                );
+            }
+        } else if (from, to) == (&DataType::Float64, &DataType::Float32) {
+            if count(&doubles(&fitted)?, |it| it.is_infinite())
+                > count(values, |it| it.is_infinite())
+            {
+                return Err(Error::invalid("it is too large for a float"));
+            }
+        } else if let DataType::Decimal128(precision, _) = to {
+            // A file or a function can give more digits than its type says.
+            (fitted.as_primitive::<Decimal128Type>()).validate_decimal_precision(*precision)?;
+        }
+        Ok(fitted)
     }
 }
 
-fn scalars(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    let from = values.data_type();
-    let fitted = match from.is_decimal() && to.is_floating() {
-        // Arrow divides by a power of ten, which can miss the nearest float.
-        true => cast(&cast(values, &DataType::Utf8)?, to)?,
-        false => cast(values, to)?,
-    };
-    let doubles = |values| cast(values, &DataType::Float64);
-    let count = |values: &ArrayRef, test: fn(&f64) -> bool| {
-        let numbers = values.as_primitive::<Float64Type>().iter().flatten();
-        numbers.filter(test).count()
-    };
-    if to.is_integer() {
-        let has_fraction = match from {
-            _ if from.is_floating() => count(&doubles(values)?, |it| it.fract() != 0.0) > 0,
-            _ => from.is_decimal() && cast(&fitted, from)?.as_ref() != values.as_ref(),
-        };
-        if has_fraction {
-            return Err(Error::invalid("it is not a whole number").with_help("use round() or CAST"));
-        }
-    } else if (from, to) == (&DataType::Float64, &DataType::Float32) {
-        if count(&doubles(&fitted)?, |it| it.is_infinite()) > count(values, |it| it.is_infinite()) {
-            return Err(Error::invalid("it is too large for a float"));
-        }
-    } else if let DataType::Decimal128(precision, _) = to {
-        // Sums and products can hold more digits than their type says.
-        (fitted.as_primitive::<Decimal128Type>()).validate_decimal_precision(*precision)?;
+/// Only spaces may be dropped, which a longer CHAR(n) brings along.
+fn within(texts: &StringArray, limit: TextLimit, pads: bool) -> Result<ArrayRef> {
+    let length = limit.length as usize;
+    if !pads && texts.iter().flatten().all(|text| text.len() <= length) {
+        return Ok(Arc::new(texts.clone()));
     }
-    Ok(fitted)
+    let mut fitted = StringBuilder::new();
+    for text in texts {
+        let Some(text) = text else {
+            fitted.append_null();
+            continue;
+        };
+        let kept = lengths::cut(text, length);
+        if text[kept.len()..].bytes().any(|byte| byte != b' ') {
+            return Err(Error::invalid(format!(
+                "'{text:.60}' is too long for {limit}"
+            )));
+        }
+        fitted.append_value(lengths::padded(kept, if pads { length } else { 0 }));
+    }
+    Ok(Arc::new(fitted.finish()))
 }
 
 fn is_assignable(from: &DataType, to: &DataType) -> bool {
@@ -228,41 +197,4 @@ fn is_assignable(from: &DataType, to: &DataType) -> bool {
                 || (from.is_numeric() && to.is_numeric())
         }
     }
-}
-
-/// Which given field fills each wanted one: by name if all the names are there, else by position.
-fn pairing(given: &[FieldRef], wanted: &[FieldRef]) -> Vec<usize> {
-    let position = |field: &FieldRef| {
-        let name = field.name().to_lowercase();
-        given.iter().position(|it| it.name().to_lowercase() == name)
-    };
-    let by_name: Option<Vec<_>> = wanted.iter().map(position).collect();
-    by_name.unwrap_or_else(|| (0..wanted.len()).collect())
-}
-
-/// The offsets of a slice as if it stood alone, and the items that it uses.
-fn rebased(offsets: &OffsetBuffer<i32>) -> (OffsetBuffer<i32>, Range<usize>) {
-    let used = offsets[0] as usize..offsets[offsets.len() - 1] as usize;
-    (OffsetBuffer::from_lengths(offsets.lengths()), used)
-}
-
-fn map_ticks(times: &ArrayRef, change: impl Fn(i64) -> Result<i64>) -> Result<ArrayRef> {
-    let ticks = cast(times, &DataType::Int64)?;
-    let changed = ticks
-        .as_primitive::<Int64Type>()
-        .try_unary::<_, Int64Type, _>(change)?;
-    Ok(Arc::new(changed))
-}
-
-fn per_second(unit: TimeUnit) -> i64 {
-    match unit {
-        TimeUnit::Second => 1,
-        TimeUnit::Millisecond => 1_000,
-        TimeUnit::Microsecond => 1_000_000,
-        TimeUnit::Nanosecond => 1_000_000_000,
-    }
-}
-
-fn out_of_range() -> Error {
-    Error::invalid("the timestamp is out of range")
 }

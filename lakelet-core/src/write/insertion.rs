@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use datafusion::common::ScalarValue;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::DataFrame;
@@ -12,7 +13,7 @@ use super::files::{self, Limits};
 use super::{Assignment, Draft, FileLayout, WriteMode, WrittenFile};
 use crate::scan::BatchStream;
 use crate::session::Scope;
-use crate::{Result, optimizer};
+use crate::{Error, Result, optimizer};
 
 /// Rows that take this much memory make a row group.
 const ROW_GROUP_BYTES: usize = 64 << 20;
@@ -27,8 +28,12 @@ const MEMORY_DIVISOR: usize = 8;
 pub struct Insertion {
     /// Which rows it replaces.
     pub mode: WriteMode,
+    /// The values that its PARTITION clause gives, each for a column's position in the table.
+    pub named: Vec<(usize, ScalarValue)>,
     /// Whether the query reads the table that it writes.
     pub reads_table: bool,
+    /// Whether the table is being created, and so is seen by no one else.
+    pub fills_new_table: bool,
     /// What all files must be written through.
     pub draft: Draft,
     scope: Scope,
@@ -38,11 +43,13 @@ pub struct Insertion {
 }
 
 impl Insertion {
-    /// One that appends, and does not read its table.
+    /// One that fills a new table.
     pub(crate) fn new(scope: Scope, plan: LogicalPlan, to: Assignment, draft: Draft) -> Self {
         Self {
             mode: WriteMode::Append,
+            named: Vec::new(),
             reads_table: false,
+            fills_new_table: true,
             draft,
             scope,
             plan,
@@ -93,8 +100,10 @@ impl Insertion {
     fn assigned(&self, stream: SendableRecordBatchStream) -> BatchStream {
         let (assignment, count) = (Arc::clone(&self.assignment), Arc::clone(&self.count));
         let progress = Arc::clone(&self.scope.progress);
+        let spill_dir = self.scope.engine.spill_dir();
         let assigned = stream.map(move |batch| {
-            let batch = assignment.apply(&batch?)?;
+            let batch = batch.map_err(|error| Error::of_query(error, &spill_dir))?;
+            let batch = assignment.apply(&batch)?;
             count.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
             progress.add_written(batch.num_rows() as u64);
             Ok(batch)

@@ -21,7 +21,7 @@ const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 
 pub(super) fn disguised_field(field: &Field) -> Field {
     rewrite(field, &mut |field| match field.data_type() {
-        DataType::Timestamp(TimeUnit::Microsecond, None) => {
+        DataType::Timestamp(TimeUnit::Microsecond, _) => {
             field.with_data_type(DataType::FixedSizeBinary(WIDTH))
         }
         _ => field,

@@ -7,6 +7,7 @@
 mod assignment;
 #[cfg(feature = "avro")]
 mod avro;
+mod checksums;
 mod commit;
 mod draft;
 mod encoding;
@@ -57,6 +58,11 @@ pub trait TableWriter: Send + Sync {
     /// The columns that a PARTITION clause may name, by position.
     fn partition_columns(&self) -> Vec<usize> {
         Vec::new()
+    }
+
+    /// The value of a column that an INSERT leaves out.
+    fn default_of(&self, _column: usize) -> Result<ScalarValue> {
+        Ok(ScalarValue::Null)
     }
 
     /// Writes the rows to files that are not yet part of the table. In CREATE TABLE AS, the table's
@@ -111,6 +117,6 @@ pub struct WrittenFile {
     /// Its [`FileLayout::partition_values`].
     pub partition: Vec<ScalarValue>,
     /// For a Parquet file, what is known of each column that is not nested, by position in the table.
-    /// Floats have no least and greatest value, and long strings have shorter ones.
+    /// Floats with a NaN have no least and greatest value, and long strings have shorter ones.
     pub bounds: Vec<(usize, ColumnBounds)>,
 }

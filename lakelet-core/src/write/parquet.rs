@@ -3,20 +3,22 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{Field, Float32Type, Float64Type, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::parquet::arrow::ArrowSchemaConverter;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use datafusion::parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves,
-};
+use datafusion::parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
 use datafusion::parquet::basic::{Compression, GzipLevel, ZstdLevel};
+use datafusion::parquet::column::writer::ColumnCloseResult;
+use datafusion::parquet::file::metadata::KeyValue;
 use datafusion::parquet::file::metadata::RowGroupMetaData;
 use datafusion::parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
+use datafusion::parquet::file::statistics::Statistics;
 use datafusion::parquet::file::writer::SerializedFileWriter;
 use datafusion::parquet::schema::types::SchemaDescriptor;
 
+use super::checksums::{ColumnChunk, with_checksums};
 use super::int96;
 use crate::scan::ColumnBounds;
 use crate::{Error, Result};
@@ -31,7 +33,7 @@ type Bounds = Vec<(usize, ColumnBounds)>;
 #[non_exhaustive]
 pub struct ParquetOptions {
     compression: Compression,
-    /// Whether timestamps without a zone are INT96, the only form that Hive 2 and 3 read.
+    /// Whether timestamps are INT96, the only form that Hive 2 and 3 read.
     pub int96_timestamps: bool,
 }
 
@@ -112,7 +114,7 @@ impl ParquetEncoder {
     }
 
     /// One row group.
-    pub(super) fn encode(&self, batches: &[RecordBatch]) -> Result<Vec<ArrowColumnChunk>> {
+    pub(super) fn encode(&self, batches: &[RecordBatch]) -> Result<Vec<ColumnChunk>> {
         let mut writers = self.writers.create_column_writers(0)?.into_iter();
         let mut chunks = Vec::new();
         // A column at a time, which keeps its dictionary in the processor's cache.
@@ -126,13 +128,17 @@ impl ParquetEncoder {
                     writer.write(leaf)?;
                 }
             }
+            let has_nan = batches.iter().any(|rows| has_nan(rows.column(*position)));
             for writer in of_column {
                 let mut chunk = writer.close()?;
+                if has_nan {
+                    forget_bounds(chunk.close_mut())?;
+                }
                 int96::reveal(chunk.close_mut(), self.descriptor.column(chunks.len()))?;
                 chunks.push(chunk);
             }
         }
-        Ok(chunks)
+        with_checksums(chunks, &self.descriptor)
     }
 
     fn bounds(&self, field: &Field, groups: &[RowGroupMetaData]) -> Result<ColumnBounds> {
@@ -158,8 +164,7 @@ impl ParquetEncoder {
                     best = Some(value);
                 }
             }
-            // Engines disagree on where NaN sorts, and Parquet leaves it out.
-            best.filter(|_| !field.data_type().is_floating())
+            best
         };
         Ok(ColumnBounds::new(
             extreme(statistics.row_group_mins(groups)?, Ordering::Less),
@@ -167,6 +172,28 @@ impl ParquetEncoder {
             Some(nulls.values().iter().sum()),
         ))
     }
+}
+
+fn has_nan(values: &ArrayRef) -> bool {
+    if let Some(floats) = values.as_primitive_opt::<Float32Type>() {
+        return floats.iter().flatten().any(f32::is_nan);
+    }
+    let doubles = values.as_primitive_opt::<Float64Type>();
+    doubles.is_some_and(|doubles| doubles.iter().flatten().any(f64::is_nan))
+}
+
+/// The bounds of floats leave NaN out, and engines to which it is the greatest value would skip it.
+fn forget_bounds(chunk: &mut ColumnCloseResult) -> Result<()> {
+    let written = chunk.metadata.statistics();
+    let nulls = written.and_then(Statistics::null_count_opt);
+    let statistics = match written {
+        Some(Statistics::Float(_)) => Statistics::float(None, None, None, nulls, false),
+        _ => Statistics::double(None, None, None, nulls, false),
+    };
+    let metadata = chunk.metadata.clone().into_builder();
+    chunk.metadata = metadata.set_statistics(statistics).build()?;
+    chunk.column_index = None;
+    Ok(())
 }
 
 /// Hands out the bytes of one file, in order.
@@ -184,10 +211,15 @@ impl ParquetFile {
         })
     }
 
-    pub(super) fn append(&mut self, columns: Vec<ArrowColumnChunk>) -> Result<Vec<u8>> {
+    pub(super) fn mark(&mut self, (key, value): (&str, &str)) {
+        let pair = KeyValue::new(key.to_owned(), value.to_owned());
+        self.writer.append_key_value_metadata(pair);
+    }
+
+    pub(super) fn append(&mut self, columns: Vec<ColumnChunk>) -> Result<Vec<u8>> {
         let mut row_group = self.writer.next_row_group()?;
         for column in columns {
-            column.append_to_row_group(&mut row_group)?;
+            row_group.append_column(&column.pages, column.description)?;
         }
         row_group.close()?;
         self.take_bytes()

@@ -9,7 +9,7 @@ use datafusion::arrow::ipc::reader::StreamReader;
 use datafusion::arrow::ipc::writer::StreamWriter;
 use parking_lot::Mutex;
 
-use crate::{Context, Error, Result};
+use crate::{Error, Result};
 
 /// One file without a name, which goes when it is closed. It is made on first use.
 pub(super) struct Spill {
@@ -77,6 +77,6 @@ impl Spill {
             Some(file) => work(file),
             none => tempfile::tempfile_in(&self.folder).and_then(|new| work(none.insert(new))),
         };
-        outcome.context(|| format!("cannot spill rows to {}", self.folder.display()))
+        outcome.map_err(|error| Error::from(error).while_spilling(&self.folder))
     }
 }

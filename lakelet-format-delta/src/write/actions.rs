@@ -1,13 +1,14 @@
 //! The lines of a log file.
 
-use chrono::{DateTime, Datelike, NaiveDate, Utc};
+use chrono::{DateTime, Datelike, Utc};
 use datafusion::common::ScalarValue;
 use delta_kernel::Version;
 use lakelet_core::storage::Location;
-use lakelet_core::write::{WrittenFile, spell, spell_partition_value};
+use lakelet_core::write::{WrittenFile, spell_partition_value};
 use lakelet_core::{Error, Result};
 use serde_json::{Value, json};
 
+use super::statistics;
 use crate::schema::TableSchema;
 use crate::uri;
 
@@ -42,7 +43,7 @@ pub(super) fn add(file: &WrittenFile, root: &Location, schema: &TableSchema) -> 
         "size": file.size,
         "modificationTime": Utc::now().timestamp_millis(),
         "dataChange": true,
-        "stats": statistics(file, schema),
+        "stats": statistics::of(file, schema),
     }}))
 }
 
@@ -73,56 +74,7 @@ pub(super) fn partition_values(
         .collect()
 }
 
-/// As JSON, put together by hand so that decimals keep their digits.
-fn statistics(file: &WrittenFile, schema: &TableSchema) -> String {
-    let (mut least, mut greatest, mut nulls) = (Vec::new(), Vec::new(), Vec::new());
-    for (column, bounds) in &file.bounds {
-        let name = Value::from(schema.columns[*column].physical_name.as_str());
-        let member = |text: String| format!("{name}:{text}");
-        least.extend(bounds.min.as_ref().and_then(|it| bound(it, 0)).map(member));
-        greatest.extend(
-            bounds
-                .max
-                .as_ref()
-                .and_then(|it| bound(it, 999))
-                .map(member),
-        );
-        nulls.extend(bounds.nulls.map(|count| member(count.to_string())));
-    }
-    let [least, greatest, nulls] = [least, greatest, nulls].map(|members| members.join(","));
-    format!(
-        r#"{{"numRecords":{},"minValues":{{{least}}},"maxValues":{{{greatest}}},"nullCount":{{{nulls}}}}}"#,
-        file.rows
-    )
-}
-
-/// A timestamp is cut to milliseconds, after `slack` microseconds are added.
-fn bound(value: &ScalarValue, slack: i64) -> Option<String> {
-    let text = match value {
-        ScalarValue::TimestampMicrosecond(Some(micros), zone) => {
-            let text = timestamp(micros.checked_add(slack)?, "%Y-%m-%dT%H:%M:%S%.3f")?;
-            text + if zone.is_some() { "Z" } else { "" }
-        }
-        ScalarValue::Date32(Some(days)) => {
-            in_range(NaiveDate::from_epoch_days(*days)?)?.to_string()
-        }
-        ScalarValue::Utf8(text) => text.clone()?,
-        // Trino reads a bound as a double, and would skip the file or fail on more digits.
-        ScalarValue::Decimal128(Some(digits), ..) if digits.unsigned_abs() >= 10_u128.pow(15) => {
-            return None;
-        }
-        number if number.data_type().is_numeric() => {
-            let mut digits = String::new();
-            return spell(&number.to_array().ok()?, 0, &mut digits)
-                .ok()
-                .map(|()| digits);
-        }
-        _ => return None,
-    };
-    Some(Value::from(text).to_string())
-}
-
-fn timestamp(micros: i64, pattern: &str) -> Option<String> {
+pub(super) fn timestamp(micros: i64, pattern: &str) -> Option<String> {
     Some(
         in_range(DateTime::from_timestamp_micros(micros)?)?
             .format(pattern)
@@ -131,6 +83,6 @@ fn timestamp(micros: i64, pattern: &str) -> Option<String> {
 }
 
 /// Readers disagree on how to spell the other years.
-fn in_range<T: Datelike>(day: T) -> Option<T> {
+pub(super) fn in_range<T: Datelike>(day: T) -> Option<T> {
     (1..=9999).contains(&day.year()).then_some(day)
 }

@@ -5,15 +5,12 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use delta_kernel::table_features::ColumnMappingMode;
-use deltalake::kernel::{DataType as DeltaType, MetadataValue, StructField};
-use lakelet_core::types::{TextLimit, children, declared_field, map_of};
+use deltalake::kernel::{DataType as DeltaType, StructField};
+use lakelet_core::types::map_of;
 use lakelet_core::{Error, Result};
 
-use crate::schema::arrow_type;
+use crate::schema::{arrow_type, with_limits};
 use crate::snapshot::Snapshot;
-
-/// Where Spark notes the type of a column that holds CHAR(n) or VARCHAR(n).
-pub(crate) const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
 pub(super) fn logical(table: &Snapshot) -> Result<Schema> {
     let mut read = table.schema.arrow.fields().iter();
@@ -21,22 +18,14 @@ pub(super) fn logical(table: &Snapshot) -> Result<Schema> {
         let problem = format!("the type of column `{}` cannot be written", column.name());
         return Err(Error::unsupported(problem));
     }
-    let schema = table.kernel.schema();
-    Ok(Schema::new(
-        schema
-            .fields()
-            .map(logical_field)
-            .collect::<Result<Vec<_>>>()?,
-    ))
+    let fields = table.schema.fields().map(logical_field);
+    Ok(Schema::new(fields.collect::<Result<Vec<_>>>()?))
 }
 
 /// The columns of data files, each with its position in the table.
 pub(super) fn stored(table: &Snapshot) -> Result<Vec<(usize, Field)>> {
-    let (schema, mode) = (
-        table.kernel.schema(),
-        table.kernel.table_configuration().column_mapping_mode(),
-    );
-    let columns = schema.fields().enumerate();
+    let mode = table.kernel.table_configuration().column_mapping_mode();
+    let columns = table.schema.fields().enumerate();
     let columns =
         columns.filter(|(position, _)| !table.schema.partition_columns.contains(position));
     columns
@@ -49,17 +38,8 @@ pub(crate) fn logical_field(column: &StructField) -> Result<Field> {
 }
 
 fn field(column: &StructField, mode: ColumnMappingMode) -> Result<Field> {
-    let declared = match column.metadata.get(DECLARED_TYPE) {
-        Some(MetadataValue::String(hive_type)) => declared_field("", hive_type).ok(),
-        _ => None,
-    };
-    let field = part(
-        column.physical_name(mode),
-        column.data_type(),
-        declared.as_ref(),
-        mode,
-    )?;
-    let mut field = field.with_nullable(column.is_nullable());
+    let field = part(column.physical_name(mode), column.data_type(), mode)?;
+    let mut field = with_limits(field, column).with_nullable(column.is_nullable());
     if let Some(id) = column
         .column_mapping_id()
         .filter(|_| mode != ColumnMappingMode::None)
@@ -69,44 +49,22 @@ fn field(column: &StructField, mode: ColumnMappingMode) -> Result<Field> {
     Ok(field)
 }
 
-/// `declared` is the same part of the type that Spark noted, if it did.
-fn part(
-    name: &str,
-    of: &DeltaType,
-    declared: Option<&Field>,
-    mode: ColumnMappingMode,
-) -> Result<Field> {
-    let inner = |index: usize, name, of| {
-        part(
-            name,
-            of,
-            declared
-                .and_then(|it| children(it.data_type()).get(index))
-                .map(AsRef::as_ref),
-            mode,
-        )
-    };
+fn part(name: &str, of: &DeltaType, mode: ColumnMappingMode) -> Result<Field> {
     let data_type = match of {
         DeltaType::Array(array) => {
-            let element = inner(0, "element", array.element_type())?;
+            let element = part("element", array.element_type(), mode)?;
             DataType::List(Arc::new(element.with_nullable(array.contains_null())))
         }
         DeltaType::Map(map) => {
-            let value =
-                inner(1, "value", map.value_type())?.with_nullable(map.value_contains_null());
-            map_of(inner(0, "key", map.key_type())?, value)
+            let key = part("key", map.key_type(), mode)?;
+            let value = part("value", map.value_type(), mode)?;
+            map_of(key, value.with_nullable(map.value_contains_null()))
         }
-        DeltaType::Struct(members) => DataType::Struct(
-            members
-                .fields()
-                .map(|it| field(it, mode))
-                .collect::<Result<_>>()?,
-        ),
+        DeltaType::Struct(members) => {
+            let members = members.fields().map(|member| field(member, mode));
+            DataType::Struct(members.collect::<Result<_>>()?)
+        }
         plain => arrow_type(plain).map_err(Error::unsupported)?,
     };
-    let field = Field::new(name, data_type, true);
-    Ok(match declared.and_then(TextLimit::of) {
-        Some(limit) => limit.on(field),
-        None => field,
-    })
+    Ok(Field::new(name, data_type, true))
 }

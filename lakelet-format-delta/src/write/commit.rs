@@ -1,5 +1,6 @@
 //! Creates the next log file, after checking what other writers have done since the statement began.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use chrono::Utc;
@@ -11,6 +12,7 @@ use super::{DeltaWriter, actions, checkpoint, features, removals};
 use crate::history::History;
 use crate::log::Log;
 use crate::snapshot::Snapshot;
+use crate::writers::{self, FOLLOWS_SAFE_WRITERS};
 
 pub(super) struct Change {
     pub(super) writer: Arc<DeltaWriter>,
@@ -21,7 +23,7 @@ pub(super) struct Change {
 }
 
 impl Change {
-    pub(super) async fn commit(self, draft: Draft) -> Result<()> {
+    pub(super) async fn commit(&self, draft: Draft) -> Result<()> {
         let (context, root) = (&self.writer.context, &self.writer.log.root);
         let adds = self
             .added
@@ -54,6 +56,14 @@ impl Change {
         Ok(())
     }
 
+    pub(super) fn report_replaced(&self) {
+        let partitions = self.removed.iter().map(|file| &file["partitionValues"]);
+        let partitions = HashSet::<_>::from_iter(partitions).len();
+        let is_partitioned = !self.writer.base.schema.partition_columns.is_empty();
+        let context = &self.writer.context;
+        context.report_replaced(self.removed.len(), is_partitioned.then_some(partitions));
+    }
+
     async fn check(&self, log: &Log, latest: &Arc<Snapshot>) -> Result<()> {
         let base = &self.writer.base;
         let is_same = |key: &&str| latest.metadata[key] == base.metadata[key];
@@ -71,7 +81,7 @@ impl Change {
             .as_ref()
             .filter(|_| latest.kernel.version() != base.kernel.version())
         {
-            let now = removals::of(log, latest, replaced).await?;
+            let now = removals::of(log, latest, replaced, self.writer.context.time_zone()).await?;
             if !now
                 .iter()
                 .map(identity)
@@ -97,6 +107,10 @@ impl Change {
             "numFiles": self.added.len().to_string(),
             "numOutputRows": self.added.iter().map(|file| file.rows).sum::<u64>().to_string(),
         });
+        // Again, since a writer that is not safe may have come while the statement ran.
+        if writers::require_safe(log, &self.writer.record).await? {
+            details[FOLLOWS_SAFE_WRITERS] = true.into();
+        }
         if latest.is_on("delta.enableInCommitTimestamps") {
             let previous = History::new(log, latest).latest_time().await?;
             details["inCommitTimestamp"] = now.max(previous.saturating_add(1)).into();

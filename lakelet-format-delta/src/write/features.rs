@@ -2,6 +2,7 @@
 //!
 //! Protocols list features that a table never came to use, so most are judged by their use.
 
+use lakelet_core::format::parse_deep_json;
 use lakelet_core::{Error, Result};
 use serde_json::Value;
 
@@ -37,7 +38,23 @@ const OF_COLUMNS: [(&str, &str); 4] = [
     ("invariants", "delta.invariants"),
 ];
 
+/// Properties that ask a writer to keep a second list of the table's files, each with the value that
+/// asks for none. Other engines would go on reading the old list.
+const MIRRORS: [(&str, &str); 2] = [
+    ("delta.compatibility.symlinkFormatManifest.enabled", "false"),
+    ("delta.universalFormat.enabledFormats", ""),
+];
+
 pub(super) fn check(table: &Snapshot) -> Result<()> {
+    for (key, harmless) in MIRRORS {
+        let value = table.property(key);
+        if let Some(value) = value.filter(|value| !value.eq_ignore_ascii_case(harmless)) {
+            return Err(Error::unsupported(format!(
+                "it has `{key}` = '{value}', and Lakelet would leave that copy of its file list stale"
+            ))
+            .with_help("write it with Spark"));
+        }
+    }
     let version = table.protocol["minWriterVersion"].as_i64().unwrap_or(0);
     if version > HIGHEST_WRITER_VERSION {
         return Err(Error::unsupported(format!(
@@ -53,7 +70,7 @@ pub(super) fn check(table: &Snapshot) -> Result<()> {
     let mut needed = Vec::from_iter(listed.filter_map(Value::as_str).filter(is_unknown));
 
     let schema = table.metadata["schemaString"].as_str().unwrap_or_default();
-    let schema = serde_json::from_str(schema).map_err(Error::corrupt)?;
+    let schema = parse_deep_json(schema.as_bytes()).map_err(Error::corrupt)?;
     needed.extend(
         OF_COLUMNS
             .iter()

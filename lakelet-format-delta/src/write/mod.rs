@@ -9,6 +9,7 @@ mod columns;
 mod commit;
 mod features;
 mod removals;
+mod statistics;
 
 use std::sync::Arc;
 
@@ -18,20 +19,21 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use futures::FutureExt;
 use lakelet_core::format::TableContext;
-use lakelet_core::metastore::{NULL_PARTITION, partition_name};
+use lakelet_core::metastore::{NULL_PARTITION, TableRecord, partition_name};
 use lakelet_core::write::{
     Commit, Destination, Encoding, FileLayout, Insertion, ParquetOptions, TableWriter, WriteMode,
 };
 use lakelet_core::{Error, Result};
 
 pub(crate) use self::actions::{commit_file, commit_info, lines};
-pub(crate) use self::columns::{DECLARED_TYPE, logical_field};
+pub(crate) use self::columns::logical_field;
 use self::commit::Change;
 use crate::log::Log;
 use crate::snapshot::Snapshot;
 
 pub(crate) struct DeltaWriter {
     context: TableContext,
+    record: Arc<TableRecord>,
     log: Arc<Log>,
     /// The version that the statement started from.
     base: Arc<Snapshot>,
@@ -40,7 +42,12 @@ pub(crate) struct DeltaWriter {
 }
 
 impl DeltaWriter {
-    pub(crate) fn new(context: TableContext, log: Arc<Log>, base: Arc<Snapshot>) -> Result<Self> {
+    pub(crate) fn new(
+        context: TableContext,
+        record: Arc<TableRecord>,
+        log: Arc<Log>,
+        base: Arc<Snapshot>,
+    ) -> Result<Self> {
         features::check(&base)?;
         let schema = columns::logical(&base)?;
         let options = ParquetOptions::compressed("snappy")?;
@@ -48,6 +55,7 @@ impl DeltaWriter {
             encoding: Encoding::parquet(&schema, columns::stored(&base)?, options)?,
             schema: Arc::new(schema),
             context,
+            record,
             log,
             base,
         })
@@ -77,19 +85,35 @@ impl TableWriter for DeltaWriter {
             .mode
             .replaced(&writer.partition_columns(), written);
         let removed = match &replaced {
-            Some(replaced) => removals::of(&writer.log, &writer.base, replaced).await?,
+            Some(replaced) => {
+                removals::of(
+                    &writer.log,
+                    &writer.base,
+                    replaced,
+                    writer.context.time_zone(),
+                )
+                .await?
+            }
             None => Vec::new(),
         };
-        if added.is_empty() && removed.is_empty() {
-            return Ok(async { Ok(()) }.boxed());
-        }
         let change = Change {
             writer,
             added,
             replaced,
             removed,
         };
-        Ok(change.commit(insertion.draft.clone()).boxed())
+        let is_overwrite = insertion.mode != WriteMode::Append;
+        let draft = insertion.draft.clone();
+        let commit = async move {
+            if !change.added.is_empty() || !change.removed.is_empty() {
+                change.commit(draft).await?;
+            }
+            if is_overwrite {
+                change.report_replaced();
+            }
+            Ok(())
+        };
+        Ok(commit.boxed())
     }
 }
 

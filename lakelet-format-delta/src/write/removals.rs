@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::timezone::Tz;
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
 use delta_kernel::{DeltaResult, Engine};
 use deltalake::arrow::array::{MapArray, RecordBatch, StructArray};
@@ -25,13 +26,23 @@ pub(super) async fn of(
     log: &Log,
     table: &Arc<Snapshot>,
     replaced: &Replaced,
+    session_zone: &str,
 ) -> Result<Vec<Value>> {
+    let zone = table.partition_zone(log, session_zone).await?;
     let segment = log.segment(table.kernel.version())?;
     let (table, replaced) = (Arc::clone(table), replaced.clone());
-    engine::run(&segment, move |engine| replay(&table, &replaced, engine)).await
+    engine::run(&segment, move |engine| {
+        replay(&table, &replaced, zone, engine)
+    })
+    .await
 }
 
-fn replay(table: &Snapshot, replaced: &Replaced, engine: &dyn Engine) -> DeltaResult<Vec<Value>> {
+fn replay(
+    table: &Snapshot,
+    replaced: &Replaced,
+    zone: Option<Tz>,
+    engine: &dyn Engine,
+) -> DeltaResult<Vec<Value>> {
     let scan = table
         .kernel
         .clone()
@@ -50,7 +61,7 @@ fn replay(table: &Snapshot, replaced: &Replaced, engine: &dyn Engine) -> DeltaRe
         let values = values.map_err(to_kernel)?;
         let mut partitions = PartitionsBuilder::new(Arc::clone(&table.schema));
         let places = Vec::from_iter((0..live.num_rows()).map(|row| partitions.add(values, row)));
-        let partitions = partitions.finish().map_err(to_kernel)?;
+        let partitions = partitions.finish(zone).map_err(to_kernel)?;
         for (add, place) in as_json(&live)?.into_iter().zip(places) {
             let columns = partitions.values(place).map_err(to_kernel)?;
             let typed = Vec::from_iter(columns.into_iter().map(|(_, value)| value));

@@ -82,7 +82,7 @@ impl Codec {
             Some("deflate") => Self::Deflate,
             Some("snappy") => Self::Snappy,
             Some("lz4") => Self::Lz4,
-            Some(codec @ ("lzo" | "lzo_deflate" | "zip" | "br")) => {
+            Some(codec @ ("lzo" | "lzo_deflate" | "lzma" | "zip" | "br")) => {
                 return Err(Error::unsupported(format!(
                     "text compressed as .{codec} is not supported"
                 )));

@@ -14,9 +14,9 @@ use super::columns::Spelling;
 use super::encoding::Encoding;
 use super::framing::Framing;
 use super::lines::{MAX_LINE_BYTES, too_long};
-use super::{Settings, TextKind, csv, delimited, json};
+use super::{Settings, TextKind, csv, delimited, json, strict};
 
-const MAX_HEADER_LINES: usize = 1000;
+pub(super) const MAX_HEADER_LINES: usize = 1000;
 
 /// How one kind spells a line.
 pub(super) trait LineEncoder: Debug + Send + Sync {
@@ -108,6 +108,7 @@ impl<'a> Cell<'a> {
 pub(crate) struct TextEncoder {
     fields: Fields,
     lines: Box<dyn LineEncoder>,
+    extension: &'static str,
     header_lines: usize,
 }
 
@@ -134,6 +135,7 @@ impl TextEncoder {
         };
         Ok(Self {
             fields,
+            extension: strict::own_extension(kind, settings).unwrap_or(lines.extension()),
             lines,
             header_lines: framing.header_lines,
         })
@@ -158,7 +160,7 @@ impl TextEncoder {
 
 impl BlockEncoder for TextEncoder {
     fn extension(&self) -> &'static str {
-        self.lines.extension()
+        self.extension
     }
 
     /// Readers skip these lines, so without them the first rows would be lost.

@@ -41,7 +41,7 @@ pub(super) struct Faults {
     columns: Vec<(FieldRef, u64)>,
     lines: BTreeMap<LineFault, u64>,
     file: String,
-    are_errors: bool,
+    why_fatal: Option<&'static str>,
     notices: Notices,
 }
 
@@ -52,7 +52,7 @@ impl Faults {
             columns: wanted.iter().map(column).collect(),
             lines: BTreeMap::new(),
             file,
-            are_errors: reader.fails_fast,
+            why_fatal: reader.why_faults_are_fatal,
             notices: reader.notices.clone(),
         }
     }
@@ -86,8 +86,8 @@ impl Faults {
         let of_values = (self.columns.iter_mut().filter(|(_, count)| *count > 0))
             .map(|(field, count)| (topic_of(field), std::mem::take(count)));
         for (topic, count) in of_lines.chain(of_values) {
-            if self.are_errors {
-                return Err(Error::corrupt(topic).context("it is malformed, and mode=FAILFAST"));
+            if let Some(reason) = self.why_fatal {
+                return Err(Error::corrupt(topic).context(format!("it is malformed, and {reason}")));
             }
             self.notices.tally(topic, count, &self.file);
         }

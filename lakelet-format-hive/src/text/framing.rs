@@ -45,6 +45,19 @@ impl Framing {
         })
     }
 
+    /// For the files that people save, whose decoders find the header, and keep a CR inside quotes.
+    pub(super) fn of_saved_files(self) -> Self {
+        Self {
+            line_ends: if self.footer_lines == 0 {
+                LineEnds::Lf
+            } else {
+                self.line_ends
+            },
+            header_lines: 0,
+            ..self
+        }
+    }
+
     pub(super) fn of_spark(options: Settings<'_, '_>) -> Result<Self> {
         let usual_ends = match options.is("multiLine", "true") {
             true => LineEnds::AsTheFirst,

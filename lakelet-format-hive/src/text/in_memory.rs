@@ -103,10 +103,11 @@ mod tests {
         #[test]
         fn any_text_gives_the_same_number_of_rows_whichever_columns_are_read(
             pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 0..40),
-            spans_lines in prop::sample::select(&["true", "false"][..]),
+            key in prop::sample::select(&["multiLine", "lakelet.strict"][..]),
+            is_set in prop::sample::select(&["true", "false"][..]),
         ) {
             use TextKind::*;
-            let (text, settings) = (pieces.concat().into(), [("multiLine", spans_lines)]);
+            let (text, settings) = (pieces.concat().into(), [(key, is_set)]);
             for kind in [Delimited, OpenCsv, HCatalogJson, OpenXJson, SparkCsv, SparkJson] {
                 let rows = |wanted: &[usize]| {
                     let batches = decode(kind, &COLUMNS, &settings, wanted, &text).map_err(|error| error.summary())?;

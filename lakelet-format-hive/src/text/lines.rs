@@ -161,12 +161,27 @@ pub(super) fn too_long(what: &str) -> Error {
 
 /// Refuses the files that Hive would turn into rows of nonsense.
 fn check_start(text: &[u8]) -> Result<()> {
+    const UNPACK: &str = "decompress it";
+    const MOVE: &str = "move it out of the folder";
     let (cause, help) = match text {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => ("it is in UTF-16", "save it as UTF-8"),
         [0x1f, 0x8b, 8, ..] => ("it is compressed with gzip", "end its name in .gz"),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => ("it is compressed with Zstandard", "end its name in .zst"),
         [b'P', b'K', 3, 4, ..] => ("it is a zip archive or a workbook", "save it as text"),
-        [b'P', b'A', b'R', b'1', 0x15, ..] => ("it is a Parquet file", "move it out of the folder"),
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', ..] => {
+            ("it is compressed with bzip2", "end its name in .bz2")
+        }
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => ("it is compressed with xz", "end its name in .xz"),
+        [0x89, b'L', b'Z', b'O', 0, ..] => ("it is compressed with LZO", UNPACK),
+        [0x04, 0x22, 0x4d, 0x18, ..] => ("it is compressed in LZ4's frames", UNPACK),
+        [0xff, 6, 0, 0, b's', b'N', ..] => ("it is compressed in Snappy's frames", UNPACK),
+        [0x1f, 0x9d, ..] => ("it is compressed with Unix compress", UNPACK),
+        [b'7', b'z', 0xbc, 0xaf, ..] => ("it is a 7z archive", UNPACK),
+        [b'R', b'a', b'r', b'!', 0x1a, ..] => ("it is a RAR archive", UNPACK),
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => ("it is a workbook", "save it as text"),
+        [b'P', b'A', b'R', b'1', 0x15, ..] => ("it is a Parquet file", MOVE),
+        [b'O', b'b', b'j', 1, _, 0x14 | 0x16, b'a', b'v', ..] => ("it is an Avro file", MOVE),
+        [b'S', b'E', b'Q', 6, ..] => ("it is a SequenceFile", MOVE),
         _ => return Ok(()),
     };
     Err(Error::unsupported(format!("{cause}, and cannot be read as text")).with_help(help))

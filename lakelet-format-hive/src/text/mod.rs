@@ -3,7 +3,7 @@
 //! `chunks` fetches and decompresses a file, and `lines` cuts that into blocks of whole lines. Each
 //! [`TextKind`] has a [`RowDecoder`], which finds the values in a block and hands them to `columns`.
 //! A value that does not parse is NULL, as in Hive, and `faults` tells the user so.
-//! `encoder` goes the other way.
+//! `strict` has the decoders that refuse it instead, and `encoder` goes the other way.
 
 mod chunks;
 mod columns;
@@ -20,6 +20,7 @@ mod nesting;
 mod recipe;
 mod settings;
 mod spark_options;
+mod strict;
 mod times;
 mod values;
 
@@ -46,6 +47,7 @@ use self::lines::{Block, Lines};
 use self::recipe::Recipe;
 pub(crate) use self::settings::Settings;
 pub(crate) use self::spark_options::check as check_spark_options;
+pub(crate) use self::strict::make_strict;
 
 /// A batch ends early at this many bytes of text, so that long lines do not make it huge.
 const MAX_BATCH_BYTES: usize = 16 << 20;
@@ -105,14 +107,37 @@ trait RowDecoder: Send {
 pub(crate) struct TextReader {
     /// As declared.
     fields: Fields,
+    /// By the rules of the table's SerDe, or of Spark's source.
+    usual: Reading,
+    /// In a strict table, for the files whose names do not end as those of inserted files do.
+    strict: Option<(&'static str, Reading)>,
+    /// Set if a fault is an error rather than a notice.
+    why_faults_are_fatal: Option<&'static str>,
+    notices: Notices,
+    recipe: Arc<Recipe>,
+}
+
+/// One way to turn a file into rows.
+#[derive(Clone, Debug)]
+struct Reading {
     /// As decoded, which is with string views.
     schema: SchemaRef,
     framing: Framing,
     syntax: Arc<dyn Syntax>,
-    /// Whether a fault is an error rather than a notice.
-    fails_fast: bool,
-    notices: Notices,
-    recipe: Arc<Recipe>,
+}
+
+impl Reading {
+    fn new(fields: &Fields, framing: Framing, syntax: Arc<dyn Syntax>) -> Result<Self> {
+        let all = Vec::from_iter(0..fields.len());
+        let mut decoder = Arc::clone(&syntax).decoder(fields, &all, true)?;
+        let decoded = (fields.iter().zip(decoder.take_columns()?))
+            .map(|(field, empty)| Field::new(field.name(), empty.data_type().clone(), true));
+        Ok(Self {
+            schema: Arc::new(Schema::new(Fields::from_iter(decoded))),
+            framing,
+            syntax,
+        })
+    }
 }
 
 impl TextReader {
@@ -139,24 +164,27 @@ impl TextReader {
                 Arc::new(json::Rules::new(kind, &fields, settings)?)
             }
         };
-        let (framing, fails_fast) = match kind {
+        let (framing, mut why_faults_are_fatal) = match kind {
             SparkCsv | SparkJson | SparkText => (
                 Framing::of_spark(settings)?,
-                settings.is("mode", "failfast"),
+                settings.is("mode", "failfast").then_some("mode=FAILFAST"),
             ),
-            _ => (Framing::of_hive(settings)?, false),
+            _ => (Framing::of_hive(settings)?, None),
         };
-
-        let all = Vec::from_iter(0..fields.len());
-        let mut decoder = Arc::clone(&syntax).decoder(&fields, &all, true)?;
-        let decoded = (fields.iter().zip(decoder.take_columns()?))
-            .map(|(field, empty)| Field::new(field.name(), empty.data_type().clone(), true));
+        let mut strict = None;
+        if let Some(extension) = strict::own_extension(kind, settings) {
+            let syntax = strict::syntax(kind, settings)?;
+            strict = Some((
+                extension,
+                Reading::new(&fields, framing.of_saved_files(), syntax)?,
+            ));
+            why_faults_are_fatal = Some("its table is strict");
+        }
         Ok(Self {
-            schema: Arc::new(Schema::new(Fields::from_iter(decoded))),
+            usual: Reading::new(&fields, framing, syntax)?,
             fields,
-            framing,
-            syntax,
-            fails_fast,
+            strict,
+            why_faults_are_fatal,
             notices: notices.clone(),
             recipe: Arc::new(Recipe {
                 kind,
@@ -165,18 +193,28 @@ impl TextReader {
         })
     }
 
+    fn reading_of(&self, name: &str) -> &Reading {
+        match &self.strict {
+            Some((own_extension, strict)) if !name.ends_with(&format!(".{own_extension}")) => {
+                strict
+            }
+            _ => &self.usual,
+        }
+    }
+
     /// The rows in the chunks of a range of the file that notices call `name`.
     fn rows(&self, chunks: Chunks, request: &ReadRequest, name: String) -> Result<BatchStream> {
+        let reading = self.reading_of(&name);
         let starts_file = request.range.start == 0;
         let batches = Batches {
-            lines: Lines::new(chunks, &request.range, self.framing),
-            decoder: Arc::clone(&self.syntax).decoder(
+            lines: Lines::new(chunks, &request.range, reading.framing),
+            decoder: Arc::clone(&reading.syntax).decoder(
                 &self.fields,
                 &request.columns,
                 starts_file,
             )?,
             faults: Faults::new(self, &request.columns, name),
-            schema: Arc::new(self.schema.project(&request.columns)?),
+            schema: Arc::new(reading.schema.project(&request.columns)?),
             batch_size: request.batch_size.max(1),
         };
         let next = async |mut batches: Batches| {
@@ -194,7 +232,10 @@ impl FileReader for TextReader {
     }
 
     fn can_split(&self, file: &DataFile) -> bool {
-        self.framing.can_split() && self.syntax.can_split(file.size) && !chunks::is_compressed(file)
+        let Reading {
+            framing, syntax, ..
+        } = self.reading_of(file.location.file_name());
+        framing.can_split() && syntax.can_split(file.size) && !chunks::is_compressed(file)
     }
 
     async fn open(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<Box<dyn OpenFile>> {
@@ -215,7 +256,8 @@ struct TextFile {
 #[async_trait]
 impl OpenFile for TextFile {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.reader.schema)
+        let reading = self.reader.reading_of(self.file.location.file_name());
+        Arc::clone(&reading.schema)
     }
 
     async fn read(self: Box<Self>, request: ReadRequest) -> Result<BatchStream> {

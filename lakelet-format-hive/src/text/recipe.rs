@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use datafusion::arrow::datatypes::Fields;
-use lakelet_core::format::Notices;
 use lakelet_core::scan::ReaderRecipe;
 use lakelet_core::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -34,7 +33,7 @@ impl TextReader {
             kind,
             recipe.columns.clone(),
             Settings(&setting),
-            &Notices::default(),
+            &recipe.notices,
         )
     }
 }

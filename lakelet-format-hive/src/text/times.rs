@@ -42,7 +42,12 @@ impl Times {
 
     /// By a SerDe's `timestamp.formats`: patterns between commas, of which `millis` is special.
     pub(super) fn of_serde(settings: Settings<'_, '_>, library: Library) -> Result<Self> {
-        let formats = (settings.get("timestamp.formats").unwrap_or_default()).replace("\\,", "\0");
+        Self::listed(settings, "timestamp.formats", library)
+    }
+
+    /// By another setting of that form.
+    pub(super) fn listed(settings: Settings<'_, '_>, key: &str, library: Library) -> Result<Self> {
+        let formats = (settings.get(key).unwrap_or_default()).replace("\\,", "\0");
         let mut times = Self::default();
         for format in formats.split(',').filter(|format| !format.is_empty()) {
             match format.trim() {
@@ -51,7 +56,7 @@ impl Times {
                 }
                 format => times.patterns.push(
                     TimePattern::new(&format.replace('\0', ","), library)
-                        .context(|| "cannot use its timestamp.formats")?,
+                        .context(|| format!("cannot use its {key}"))?,
                 ),
             }
         }
@@ -122,7 +127,7 @@ impl Times {
     }
 }
 
-fn zone_named(name: &[u8]) -> Option<Tz> {
+pub(super) fn zone_named(name: &[u8]) -> Option<Tz> {
     match name.trim_ascii() {
         b"Z" | b"z" => "+00".parse().ok(),
         name => str::from_utf8(name).ok()?.parse().ok(),
@@ -130,7 +135,7 @@ fn zone_named(name: &[u8]) -> Option<Tz> {
 }
 
 /// As in Java, a time that the clocks skipped or repeated takes the offset from before the change.
-fn to_utc(time: NaiveDateTime, zone: Tz) -> Option<NaiveDateTime> {
+pub(super) fn to_utc(time: NaiveDateTime, zone: Tz) -> Option<NaiveDateTime> {
     let exactly = |time| Some(zone.from_local_datetime(&time).earliest()?.naive_utc());
     let day = TimeDelta::days(1);
     exactly(time).or_else(|| exactly(time.checked_sub_signed(day)?)?.checked_add_signed(day))

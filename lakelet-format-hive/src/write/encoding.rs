@@ -6,12 +6,20 @@ use lakelet_core::types::parse_hive_type;
 use lakelet_core::write::{Encoding, ParquetOptions};
 use lakelet_core::{Error, Result};
 
+use super::without_zones::WithoutZones;
 use crate::file_format::FileFormat;
-use crate::layout::{Layout, text_kind};
+use crate::layout::text_kind;
+use crate::table::HiveTable;
 use crate::text::{Settings, TextEncoder};
-use crate::{avro_schema, spark, symlinks};
+use crate::{avro_schema, columns, spark, symlinks};
 
-pub(super) fn of(layout: &Layout, table: &Schema, storage: &StorageDescriptor) -> Result<Encoding> {
+pub(super) fn of(
+    hive: &HiveTable,
+    table: &Schema,
+    storage: &StorageDescriptor,
+) -> Result<Encoding> {
+    let layout = &hive.layout;
+    let zone = hive.wall_clock_zone().unwrap_or("UTC");
     symlinks::refuse_writes(storage)?;
     let fields = Fields::from(&table.fields()[..layout.data_column_count()]);
     let setting = |key: &str| layout.setting(storage, key);
@@ -28,15 +36,19 @@ pub(super) fn of(layout: &Layout, table: &Schema, storage: &StorageDescriptor) -
                 .iter()
                 .map(|field| field.as_ref().clone())
                 .enumerate();
-            Encoding::parquet(table, columns.collect(), options)
+            Encoding::hive_parquet(table, columns.collect(), options, zone)
         }
-        (FileFormat::Avro, provider) => match &layout.avro_schema {
-            Some(declared) => Encoding::avro(table, declared),
-            None => Encoding::avro(
-                table,
-                &avro_schema::of_columns(&fields, provider.is_some())?,
-            ),
-        },
+        (FileFormat::Avro, provider) => {
+            let schema = match &layout.avro_schema {
+                Some(declared) => declared.clone(),
+                None => avro_schema::of_columns(&fields, provider.is_some())?,
+            };
+            // Hive's SerDe knows no local timestamps, so it is not what reads such a table.
+            if provider.is_some() || schema.contains("local-timestamp-") {
+                return Encoding::avro(table, &schema);
+            }
+            Encoding::hive_avro(table, &schema, zone)
+        }
         (FileFormat::Orc, _) => Err(Error::unsupported("ORC files cannot be written")
             .with_help("write to a table in another format, such as Parquet")),
         (_, Some(provider)) => Err(Error::unsupported(format!(
@@ -44,18 +56,26 @@ pub(super) fn of(layout: &Layout, table: &Schema, storage: &StorageDescriptor) -
         ))),
         (format, None) => {
             let encoder = TextEncoder::new(text_kind(format, storage), fields, Settings(&setting));
-            encoder.map(Encoding::blocks)
+            let encoder = encoder?;
+            if columns::has_zones_apart(&layout.record) {
+                return Ok(Encoding::blocks(WithoutZones::new(
+                    encoder,
+                    &layout.columns,
+                )?));
+            }
+            Ok(Encoding::blocks(encoder))
         }
     }
 }
 
 /// `usual` is the table's own.
 pub(super) fn of_partition(
-    layout: &Layout,
+    hive: &HiveTable,
     table: &Schema,
     storage: &StorageDescriptor,
     usual: &Encoding,
 ) -> Result<Encoding> {
+    let layout = &hive.layout;
     let (mut as_table, own) = (storage.clone(), &layout.record.storage);
     as_table.location.clone_from(&own.location);
     if as_table == *own {
@@ -77,6 +97,6 @@ pub(super) fn of_partition(
         Some(_) => Err(Error::unsupported(
             "it is bucketed, and a write would break its buckets",
         )),
-        None => of(layout, table, storage),
+        None => of(hive, table, storage),
     }
 }

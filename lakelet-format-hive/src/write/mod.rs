@@ -5,6 +5,9 @@
 
 mod commit;
 mod encoding;
+mod neighbours;
+mod turn;
+mod without_zones;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,7 +19,6 @@ use datafusion::common::ScalarValue;
 use futures::FutureExt;
 use lakelet_core::metastore::{NULL_PARTITION, PartitionFilter, PartitionRecord};
 use lakelet_core::scan::FilePlanner;
-use lakelet_core::types::declared_field;
 use lakelet_core::write::{
     Commit, Destination, Encoding, FileLayout, Insertion, Replaced, TableWriter, WriteMode,
     spell_partition_value,
@@ -24,10 +26,11 @@ use lakelet_core::write::{
 use lakelet_core::{Context, Error, Result};
 use parking_lot::Mutex;
 
-use self::commit::Changes;
+use self::commit::{Changes, Overwrite};
 use crate::layout::Layout;
-use crate::partition_values;
-use crate::table::{Folder, HiveTable, IfMissing};
+use crate::listing::{Folder, IfMissing};
+use crate::table::HiveTable;
+use crate::{columns, partition_values};
 
 pub(crate) struct HiveWriter {
     table: HiveTable,
@@ -46,7 +49,7 @@ impl HiveWriter {
         refusal(layout).map_or(Ok(()), |reason| Err(Error::unsupported(reason)))?;
         let not_null = layout.record.not_null_columns();
         let fields = layout.columns.iter().map(|column| {
-            let field = declared_field(&column.name, &column.hive_type);
+            let field = columns::written_field(column);
             let field = field.context(|| format!("column `{}` cannot be written", column.name))?;
             let is_required = not_null
                 .iter()
@@ -55,7 +58,7 @@ impl HiveWriter {
         });
         let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?));
         Ok(Self {
-            encoding: encoding::of(layout, &schema, &layout.record.storage)?,
+            encoding: encoding::of(&table, &schema, &layout.record.storage)?,
             schema,
             table,
             existing: Mutex::default(),
@@ -99,8 +102,8 @@ impl HiveWriter {
     }
 
     fn destination_in(&self, partition: &PartitionRecord) -> Result<Destination> {
-        let (layout, storage) = (&self.table.layout, &partition.storage);
-        let encoding = encoding::of_partition(layout, &self.schema, storage, &self.encoding);
+        let storage = &partition.storage;
+        let encoding = encoding::of_partition(&self.table, &self.schema, storage, &self.encoding);
         let name = || {
             format!(
                 "cannot write partition {}",
@@ -154,6 +157,16 @@ impl TableWriter for HiveWriter {
         self.table.partition_columns()
     }
 
+    fn default_of(&self, column: usize) -> Result<ScalarValue> {
+        let field = self.schema.field(column);
+        let default = self
+            .table
+            .layout
+            .defaults
+            .of_new_rows(field.name(), self.table.context.time_zone());
+        default.context(|| format!("column `{}` needs a value", field.name()))
+    }
+
     async fn stage(self: Box<Self>, insertion: &Insertion) -> Result<Commit> {
         let (writer, mode) = (Arc::new(*self), &insertion.mode);
         let (table, keys) = (&writer.table, writer.table.partition_columns());
@@ -166,37 +179,45 @@ impl TableWriter for HiveWriter {
         {
             return Err(Error::unsupported("its location is a file, not a folder"));
         }
-        // A file that arrives while the query runs must stay, since the query may not have read it.
-        // Where the partitions are not yet known, listing all of them is worth it only then.
+        if !insertion.fills_new_table {
+            table.refuse_logs().await?;
+        }
+        // Another writer's files must not be replaced unseen, nor stay after the query has read them.
+        // Where the partitions are not yet known, listing all of them is worth it only for the latter.
         let named = mode.replaced(&keys, []);
-        let beforehand =
-            match named.is_some() || (*mode != WriteMode::Append && insertion.reads_table) {
-                true => Some(writer.listing(named).await?),
-                false => None,
-            };
+        let mut beforehand = None;
+        if named.is_some() || (*mode != WriteMode::Append && insertion.reads_table) {
+            beforehand = Some(writer.listing(named).await?);
+        }
         let written = insertion.write_files(Arc::clone(&writer) as _).await?;
 
-        let mut changes = Changes {
+        let replaced = mode.replaced(&keys, written.iter().map(|file| &file.partition));
+        let overwrite = replaced.map(|replaced| {
+            let filter = writer.filter(move |values| replaced.contains(values));
+            if let Some(folders) = beforehand.as_mut().filter(|_| table.is_partitioned()) {
+                filter.retain(folders, |folder| &folder.record.values);
+            }
+            Overwrite { filter, beforehand }
+        });
+        if written.is_empty() && overwrite.is_none() {
+            if *mode != WriteMode::Append {
+                table.context.report_replaced(0, Some(0));
+            }
+            return Ok(async { Ok(()) }.boxed());
+        }
+        let changes = Changes {
             table: table.clone(),
             existing: std::mem::take(&mut writer.existing.lock()),
             new: std::mem::take(&mut writer.new.lock()),
-            old_files: Vec::new(),
+            added: written.into_iter().map(|file| file.location).collect(),
+            overwrite,
         };
-        if let Some(replaced) = mode.replaced(&keys, written.iter().map(|file| &file.partition)) {
-            let mut folders = match beforehand {
-                Some(folders) => folders,
-                None => writer.listing(Some(replaced.clone())).await?,
-            };
-            let filter = writer.filter(move |values| replaced.contains(values));
-            if table.is_partitioned() {
-                filter.retain(&mut folders, |folder| &folder.record.values);
-            }
-            changes.replace(folders).await?;
-        }
-        if written.is_empty() && changes.old_files.is_empty() {
-            return Ok(async { Ok(()) }.boxed());
-        }
-        Ok(changes.commit(insertion.draft.clone()).boxed())
+        let draft = insertion.draft.clone();
+        Ok(if insertion.fills_new_table {
+            changes.commit_unseen(draft).boxed()
+        } else {
+            changes.commit(draft).boxed()
+        })
     }
 }
 

@@ -18,14 +18,22 @@ use iceberg_datafusion::IcebergStaticTableProvider;
 use lakelet_core::{Context, Error, Result};
 
 use self::storage::LibraryStorage;
-use crate::metadata;
+use crate::metadata::{self, Snapshot};
+use crate::schema::Schema;
 use crate::table::IcebergTable;
 
 /// The rows of a past snapshot, or the latest.
 pub(crate) async fn provider(
     table: &IcebergTable,
-    snapshot_id: Option<i64>,
+    past: Option<&Snapshot>,
+    schema: &Schema,
 ) -> Result<Arc<dyn TableProvider>> {
+    let written_with = past.and_then(|snapshot| snapshot.schema_id);
+    if written_with.is_some_and(|id| id != schema.schema_id) {
+        return Err(refusal(
+            "the table's schema has changed since the branch was last written",
+        ));
+    }
     let metadata = load_metadata(table).await?;
     // The library filters as if a column that a file lacks were NULL, whatever its default.
     let has_defaults = (metadata.schemas_iter())
@@ -39,7 +47,7 @@ pub(crate) async fn provider(
             .runtime(Runtime::try_current()?)
             .readonly(true)
             .build()?;
-        match snapshot_id {
+        match past.map(|snapshot| snapshot.snapshot_id) {
             Some(id) => IcebergStaticTableProvider::try_new_from_table_snapshot(opened, id).await,
             None => IcebergStaticTableProvider::try_new_from_table(opened).await,
         }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
+use lakelet_core::storage::Location;
 use lakelet_core::{Context, Error, Result};
 
+use super::totals;
 use crate::avro::{AvroFile, Value, required};
 use crate::metadata::{Snapshot, encrypted};
 use crate::table::IcebergTable;
@@ -55,10 +57,9 @@ pub(crate) async fn manifests_of(
             let location = table.paths.resolve(path)?;
             let cannot_read = || format!("cannot read manifest list {location}");
             let load = async {
-                let bytes = table.storage().read(&location).await?;
-                let mut files = parse(&bytes).context(cannot_read)?;
-                fill_in_counts(table, &mut files).await?;
-                check_totals(&files, snapshot).context(cannot_read)?;
+                let files = read_list(table, &location).await?;
+                let checked = totals::check(table, snapshot, &files).await;
+                checked.context(cannot_read)?;
                 let size = files.iter().map(ManifestFile::memory_size).sum();
                 Ok((files, size))
             };
@@ -70,8 +71,8 @@ pub(crate) async fn manifests_of(
                 ..ManifestFile::default()
             }));
             fill_in_counts(table, &mut files).await?;
-            check_totals(&files, snapshot)
-                .context(|| format!("cannot read manifests {}", paths.join(", ")))?;
+            let checked = totals::check(table, snapshot, &files).await;
+            checked.context(|| format!("cannot read manifests {}", paths.join(", ")))?;
             Ok(Arc::new(files))
         }
         (None, None) => Err(Error::corrupt(format!(
@@ -79,6 +80,14 @@ pub(crate) async fn manifests_of(
             table.metadata_file
         ))),
     }
+}
+
+/// Not checked against its snapshot.
+pub(super) async fn read_list(table: &IcebergTable, list: &Location) -> Result<Vec<ManifestFile>> {
+    let bytes = table.storage().read(list).await?;
+    let mut files = parse(&bytes).context(|| format!("cannot read manifest list {list}"))?;
+    fill_in_counts(table, &mut files).await?;
+    Ok(files)
 }
 
 fn parse(bytes: &[u8]) -> Result<Vec<ManifestFile>> {
@@ -95,23 +104,6 @@ async fn fill_in_counts(table: &IcebergTable, files: &mut [ManifestFile]) -> Res
         file.length = Some(manifest.length);
         file.spec_id = Some(manifest.spec_id);
         file.counts = Some(manifest.counts);
-    }
-    Ok(())
-}
-
-/// Nothing records the length of a manifest list, so only the snapshot's totals can show that it
-/// was cut between two blocks.
-fn check_totals(files: &[ManifestFile], snapshot: &Snapshot) -> Result<()> {
-    for (key, deletes) in [("total-data-files", false), ("total-delete-files", true)] {
-        let listed = (files.iter().filter(|file| file.holds_deletes == deletes))
-            .filter_map(|file| file.counts)
-            .fold(0u64, |sum, counts| sum.saturating_add(counts.live()));
-        let total = snapshot.summary_text(key).and_then(|it| it.parse().ok());
-        if let Some(total) = total.filter(|total: &u64| listed < *total) {
-            return Err(Error::corrupt(format!(
-                "it is cut short: the snapshot has `{key}` {total}, but only {listed} are listed"
-            )));
-        }
     }
     Ok(())
 }

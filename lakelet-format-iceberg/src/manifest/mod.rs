@@ -3,6 +3,7 @@
 mod entry;
 mod list;
 mod statistics;
+mod totals;
 
 use std::ops::Deref;
 use std::sync::Arc;

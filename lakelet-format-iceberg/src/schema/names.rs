@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use iceberg::spec::{MappedField, NameMapping};
+use lakelet_core::format::parse_deep_json;
 use lakelet_core::{Context, Error, Result};
 
 use super::Field;
@@ -17,7 +18,7 @@ impl StoredNames {
     pub(super) fn of(metadata: &Metadata) -> Result<Self> {
         let mut names = Self::default();
         if let Some(json) = metadata.name_mapping() {
-            let mapping: NameMapping = (serde_json::from_str(json).map_err(Error::corrupt))
+            let mapping: NameMapping = (parse_deep_json(json.as_bytes()).map_err(Error::corrupt))
                 .context(|| "cannot read the table's name mapping")?;
             for field in mapping.fields() {
                 names.add_mapped(field);

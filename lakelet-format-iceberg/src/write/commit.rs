@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use lakelet_core::format::parse_deep_json;
 use lakelet_core::metastore::{SwapOutcome, TableRecord, remove_statistics};
 use lakelet_core::storage::Location;
 use lakelet_core::write::{CommitLock, Draft, Retries, overtaken};
@@ -23,7 +24,7 @@ const LOOKS: [Duration; 3] = [
 ];
 
 impl Change {
-    pub(super) async fn commit(self, draft: Draft) -> Result<()> {
+    pub(super) async fn commit(&self, draft: Draft) -> Result<()> {
         let lock = CommitLock::acquire(&self.writer.base.context, self.writer.record()).await?;
         let outcome = self.commit_under(&lock, &draft).await;
         lock.release().await;
@@ -90,10 +91,7 @@ impl Change {
             },
             metadata_file,
         };
-        Ok((
-            table,
-            serde_json::from_slice(&bytes).map_err(Error::corrupt)?,
-        ))
+        Ok((table, parse_deep_json(&bytes).map_err(Error::corrupt)?))
     }
 
     async fn check(&self, latest: &IcebergTable) -> Result<()> {

@@ -23,7 +23,8 @@ use lakelet_core::metastore::TableRecord;
 use lakelet_core::storage::Location;
 use lakelet_core::types::map_of;
 use lakelet_core::write::{
-    Commit, Destination, Encoding, FileLayout, Insertion, ParquetOptions, TableWriter, WrittenFile,
+    Commit, Destination, Encoding, FileLayout, Insertion, ParquetOptions, TableWriter, WriteMode,
+    WrittenFile,
 };
 use lakelet_core::{Context, Error, Result};
 
@@ -112,9 +113,6 @@ impl TableWriter for IcebergWriter {
         let writer = Arc::new(*self);
         let added = insertion.write_files(Arc::clone(&writer) as _).await?;
         let overwrite = Overwrite::plan(&writer, &insertion.mode, &added).await?;
-        if added.is_empty() && overwrite.is_none() {
-            return Ok(async { Ok(()) }.boxed());
-        }
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         let change = Change {
             writer,
@@ -122,7 +120,28 @@ impl TableWriter for IcebergWriter {
             added,
             overwrite,
         };
-        Ok(change.commit(insertion.draft.clone()).boxed())
+        let is_overwrite = insertion.mode != WriteMode::Append;
+        let draft = insertion.draft.clone();
+        let commit = async move {
+            if !change.added.is_empty() || change.overwrite.is_some() {
+                change.commit(draft).await?;
+            }
+            if is_overwrite {
+                change.report_replaced();
+            }
+            Ok(())
+        };
+        Ok(commit.boxed())
+    }
+}
+
+impl Change {
+    fn report_replaced(&self) {
+        let (files, partitions) = self.overwrite.as_ref().map_or((0, 0), Overwrite::extent);
+        let fields = &self.writer.partitioner.fields;
+        let is_partitioned = fields.iter().any(|field| !field.path.is_empty());
+        let context = &self.writer.base.context;
+        context.report_replaced(files, is_partitioned.then_some(partitions));
     }
 }
 

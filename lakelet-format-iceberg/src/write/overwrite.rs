@@ -1,6 +1,6 @@
 //! Which files an overwrite replaces.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use futures::TryStreamExt;
 use iceberg::spec::Transform;
@@ -20,9 +20,12 @@ pub(super) struct Overwrite {
     keys: Vec<Key>,
     /// Each with a value for every key.
     partitions: HashSet<Vec<Option<Literal>>>,
-    /// The paths of the files that held or deleted those partitions' rows when the statement began.
-    seen: BTreeSet<String>,
+    /// The files that held or deleted those partitions' rows when the statement began.
+    seen: Files,
 }
+
+/// By path, with the partition of each that holds rows.
+type Files = BTreeMap<String, Option<Box<[Option<Literal>]>>>;
 
 /// How a file stands to the replaced partitions.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,9 +49,7 @@ impl Overwrite {
             WriteMode::Append => return Ok(None),
             WriteMode::OverwriteNamed(named) => {
                 let of_column = |(column, _): &(usize, _)| {
-                    let is_own = |it: &&BoundField| {
-                        it.column == Some(*column) && it.transform == Transform::Identity
-                    };
+                    let is_own = |field: &&BoundField| field.identity_column() == Some(*column);
                     fields.iter().find(is_own).map(key)
                 };
                 let values = Vec::from_iter(named.iter().map(|(_, value)| value.clone()));
@@ -58,7 +59,7 @@ impl Overwrite {
                 )
             }
             WriteMode::OverwriteWritten => {
-                let is_real = |at: &usize| fields[*at].column.is_some();
+                let is_real = |at: &usize| !fields[*at].path.is_empty();
                 let real = Vec::from_iter((0..fields.len()).filter(is_real));
                 let values = |file: &WrittenFile| {
                     literals(&Vec::from_iter(
@@ -79,7 +80,7 @@ impl Overwrite {
         let mut overwrite = Self {
             keys,
             partitions,
-            seen: BTreeSet::new(),
+            seen: Files::new(),
         };
         overwrite.seen = overwrite.files_in(&writer.base).await?;
         Ok((!added.is_empty() || !overwrite.seen.is_empty()).then_some(overwrite))
@@ -91,6 +92,15 @@ impl Overwrite {
             true => Ok(()),
             false => Err(overtaken("changed the rows to be replaced")),
         }
+    }
+
+    /// How many data files it replaces, and in how many partitions.
+    pub(super) fn extent(&self) -> (usize, usize) {
+        let partitions = self.seen.values().flatten();
+        (
+            partitions.clone().count(),
+            HashSet::<_>::from_iter(partitions).len(),
+        )
     }
 
     pub(super) fn overlap(
@@ -118,8 +128,8 @@ impl Overwrite {
         })
     }
 
-    async fn files_in(&self, table: &IcebergTable) -> Result<BTreeSet<String>> {
-        let mut found = BTreeSet::new();
+    async fn files_in(&self, table: &IcebergTable) -> Result<Files> {
+        let mut found = Files::new();
         let Some(snapshot) = table.metadata.current_snapshot()? else {
             return Ok(found);
         };
@@ -130,7 +140,11 @@ impl Overwrite {
                 match (self.overlap(table, manifest.spec_id, file)?, &file.content) {
                     (Overlap::Outside, _) => {}
                     (Overlap::Partly, Content::Data) => return Err(of_older_spec(file)),
-                    _ => drop(found.insert(file.path.to_string())),
+                    (_, content) => {
+                        let holds_rows = matches!(content, Content::Data);
+                        let partition = holds_rows.then(|| file.partition.clone());
+                        found.insert(file.path.to_string(), partition);
+                    }
                 }
             }
         }

@@ -6,7 +6,7 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, Int32Array, LargeBinaryArray, RecordBatch, StringArray,
     new_null_array,
 };
-use datafusion::arrow::compute::cast;
+use datafusion::arrow::compute::{cast, is_null, nullif};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type};
 use datafusion::common::ScalarValue;
 use iceberg::spec::Transform;
@@ -14,7 +14,7 @@ use iceberg::transform::create_transform_function;
 use lakelet_core::{Context, Error, Result};
 
 use crate::literal::Literal;
-use crate::partition::{PartitionSpec, periods_since_1970, result_type};
+use crate::partition::{PartitionField, PartitionSpec, periods_since_1970, result_type};
 use crate::schema::{Field, Type};
 
 /// The fields of the spec that new files are written under.
@@ -27,8 +27,8 @@ pub(super) struct BoundField {
     pub(super) name: String,
     pub(super) source_id: Option<i32>,
     pub(super) transform: Transform,
-    /// The source's position in the table, unless the field is void.
-    pub(super) column: Option<usize>,
+    /// The source's position in the table, and then in each struct. Empty if the field is void.
+    pub(super) path: Vec<usize>,
     /// Of the partition values.
     pub(super) data_type: DataType,
     pub(super) is_uuid: bool,
@@ -36,54 +36,92 @@ pub(super) struct BoundField {
 
 impl Partitioner {
     pub(super) fn new(columns: &[Field], spec: &PartitionSpec) -> Result<Self> {
-        let fields = spec.fields.iter().zip(1000..).map(|(field, usual_id)| {
-            let column = columns.iter().position(|it| Some(it.id) == field.source_id);
-            let source = column.map(|position| &columns[position]);
-            let source_type = source.map(Field::to_arrow).transpose()?;
-            let source_type = source_type.as_ref().map_or(&DataType::Int32, |it| it.data_type());
-            let is_void = field.transform == Transform::Void;
-            if !is_void && (column.is_none() || !can_transform(field.transform, source_type)) {
-                return Err(Error::unsupported(format!(
-                    "partition field `{}` cannot be written: its transform is unknown, or its source is no column",
-                    field.name
-                )));
-            }
-            let data_type = match is_void {
-                true => source_type.clone(),
-                false => result_type(field.transform, source_type),
-            };
-            let is_uuid = |it: &Field| matches!(&it.field_type, Type::Primitive(name) if name == "uuid");
-            Ok(BoundField {
-                id: field.field_id.unwrap_or(usual_id),
-                name: field.name.clone(),
-                source_id: field.source_id,
-                transform: field.transform,
-                column: column.filter(|_| !is_void),
-                is_uuid: source.is_some_and(is_uuid),
-                data_type,
-            })
-        });
+        let fields = spec.fields.iter().zip(1000..);
+        let fields = fields.map(|(field, usual_id)| BoundField::new(field, usual_id, columns));
         Ok(Self {
             fields: fields.collect::<Result<_>>()?,
         })
     }
 
     pub(super) fn identity_columns(&self) -> Vec<usize> {
-        let fields = self
-            .fields
-            .iter()
-            .filter(|it| it.transform == Transform::Identity);
-        fields.filter_map(|field| field.column).collect()
+        let fields = self.fields.iter();
+        fields.filter_map(BoundField::identity_column).collect()
     }
 
     pub(super) fn values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let values = |field: &BoundField| match field.column {
-            Some(column) => transformed(field.transform, rows.column(column))
+        let values = |field: &BoundField| match field.source_values(rows)? {
+            Some(values) => transformed(field.transform, &values)
                 .context(|| format!("a value does not fit partition field `{}`", field.name)),
             None => Ok(new_null_array(&field.data_type, rows.num_rows())),
         };
         self.fields.iter().map(values).collect()
     }
+}
+
+impl BoundField {
+    fn new(field: &PartitionField, usual_id: i32, columns: &[Field]) -> Result<Self> {
+        let (path, source) = field.source_id.and_then(|id| find(columns, id)).unzip();
+        let source_type = match source {
+            Some(source) => source.to_arrow()?.data_type().clone(),
+            None => DataType::Int32,
+        };
+        let (path, data_type) = match path {
+            _ if field.transform == Transform::Void => (Vec::new(), source_type),
+            Some(path) if can_transform(field.transform, &source_type) => {
+                (path, result_type(field.transform, &source_type))
+            }
+            _ => {
+                return Err(Error::unsupported(format!(
+                    "partition field `{}` cannot be written: its transform is unknown, or its source is no column",
+                    field.name
+                )));
+            }
+        };
+        let is_uuid =
+            |source: &Field| matches!(&source.field_type, Type::Primitive(name) if name == "uuid");
+        Ok(Self {
+            id: field.field_id.unwrap_or(usual_id),
+            name: field.name.clone(),
+            source_id: field.source_id,
+            transform: field.transform,
+            path,
+            data_type,
+            is_uuid: source.is_some_and(is_uuid),
+        })
+    }
+
+    /// The position of the column whose values are this field's own.
+    pub(super) fn identity_column(&self) -> Option<usize> {
+        match (self.transform, self.path.as_slice()) {
+            (Transform::Identity, [column]) => Some(*column),
+            _ => None,
+        }
+    }
+
+    /// A field of a struct that is NULL is NULL too. `None` if the partition field is void.
+    fn source_values(&self, rows: &RecordBatch) -> Result<Option<ArrayRef>> {
+        let Some((column, members)) = self.path.split_first() else {
+            return Ok(None);
+        };
+        let mut values = Arc::clone(rows.column(*column));
+        for member in members {
+            values = nullif(values.as_struct().column(*member), &is_null(&values)?)?;
+        }
+        Ok(Some(values))
+    }
+}
+
+/// The field with this id at any depth of structs, and the positions that lead to it.
+fn find(fields: &[Field], id: i32) -> Option<(Vec<usize>, &Field)> {
+    fields.iter().enumerate().find_map(|(position, field)| {
+        let (mut path, found) = match &field.field_type {
+            _ if field.id == id => (Vec::new(), field),
+            Type::Struct(members) => find(members, id)?,
+            _ => return None,
+        };
+        path.insert(0, position);
+        Some((path, found))
+    })
 }
 
 pub(crate) fn can_transform(transform: Transform, source: &DataType) -> bool {

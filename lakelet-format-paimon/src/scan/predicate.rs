@@ -6,6 +6,7 @@
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use paimon::spec::{DataField, Datum, Predicate, PredicateBuilder, TableSchema};
 
+use crate::schema::has_long_nulls;
 use crate::values;
 
 /// What the filters say of these columns.
@@ -53,7 +54,13 @@ impl Translator<'_> {
                 let items = items.collect::<Option<_>>()?;
                 self.builder.is_in(field.name(), items).ok()
             }
-            Expr::IsNull(column) => self.builder.is_null(self.field(column)?.name()).ok(),
+            Expr::IsNull(column) => {
+                // The library would look the partition up by its bytes.
+                let field = self
+                    .field(column)
+                    .filter(|field| !has_long_nulls(field.data_type()))?;
+                self.builder.is_null(field.name()).ok()
+            }
             _ => None,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lakelet_core::format::parse_deep_json;
 use lakelet_core::scan::{FileReader, ReaderRecipe};
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Error, Result};
@@ -48,7 +49,7 @@ pub(super) fn of(
 }
 
 pub(crate) fn reader_from(recipe: &ReaderRecipe, storage: &Storage) -> Result<Arc<dyn FileReader>> {
-    let recipe: Recipe = serde_json::from_str(&recipe.text).map_err(Error::internal)?;
+    let recipe: Recipe = parse_deep_json(recipe.text.as_bytes()).map_err(Error::internal)?;
     let branch = Branch::unlisted(storage, &Location::parse(&recipe.root)?, &recipe.branch)?;
     let snapshot = Snapshot::parse(recipe.snapshot.to_string().as_bytes())?;
     let version = Version::of(&Arc::new(branch), recipe.schema, Arc::new(snapshot));

@@ -24,7 +24,6 @@ use crate::version::Version;
 pub(super) struct DraftFiles {
     branch: Arc<Branch>,
     stored: LibraryFiles,
-    schema_id: i64,
     /// The primary key, less the partition columns.
     keys: Vec<String>,
     draft: Draft,
@@ -38,7 +37,6 @@ impl DraftFiles {
         Self {
             branch: Arc::clone(&version.branch),
             stored: version.files.clone(),
-            schema_id: version.schema.table.id(),
             keys: version.schema.table.trimmed_primary_keys(),
             draft,
             proposal: Arc::default(),
@@ -123,7 +121,8 @@ impl Source for DraftFiles {
                     .map(|id| format!("snapshot-{id}"))
                     .collect(),
             ),
-            "schema" => Some(vec![format!("schema-{}", self.schema_id)]),
+            // It then takes the schema that it was given for the latest.
+            "schema" => Some(Vec::new()),
             _ => None,
         }
     }

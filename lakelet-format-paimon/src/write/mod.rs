@@ -2,14 +2,18 @@
 //!
 //! Core writes the files of a plain append table (`plain`), and the library those of any other, which
 //! it must bucket and sort (`bucketed`). Then the library writes the manifests and proposes a snapshot,
-//! but `commit` publishes it: the library's own way can overwrite another writer's.
+//! but `commit` publishes it: the library's own way can overwrite another writer's. `writers`
+//! refuses a table whose other writers could do that to ours.
 
 mod bucketed;
 mod commit;
 mod files;
 mod key_columns;
+mod partitions;
 mod plain;
 mod refusals;
+mod sequence;
+mod writers;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,7 +25,7 @@ use datafusion::common::ScalarValue;
 use futures::FutureExt;
 use lakelet_core::format::TableContext;
 use lakelet_core::metastore::TableRecord;
-use lakelet_core::write::{Commit, Draft, Insertion, TableWriter, WriteMode};
+use lakelet_core::write::{Commit, Draft, Insertion, ParquetOptions, TableWriter, WriteMode};
 use lakelet_core::{Error, Result};
 use paimon::CommitMessage;
 use paimon::spec::{BinaryRow, DataField, Datum, TableSchema, extract_datum_from_arrow};
@@ -31,8 +35,8 @@ use self::files::DraftFiles;
 use self::plain::PlainLayout;
 use crate::error::from_library;
 use crate::schema::writable_field;
-use crate::values;
 use crate::version::{Version, Wanted};
+use crate::{options, values};
 
 pub(crate) struct PaimonWriter {
     context: TableContext,
@@ -43,12 +47,13 @@ pub(crate) struct PaimonWriter {
 }
 
 impl PaimonWriter {
-    pub(crate) fn new(
+    pub(crate) async fn new(
         context: TableContext,
         record: Arc<TableRecord>,
         base: Version,
     ) -> Result<Self> {
         refusals::check(&base.schema)?;
+        writers::require_safe(&base, &record, &context).await?;
         let fields = base.schema.table.fields().iter().map(writable_field);
         Ok(Self {
             schema: Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)),
@@ -71,6 +76,17 @@ impl PaimonWriter {
             &BinaryRow::from_serialized_bytes(&message.partition).map_err(from_library)?,
             &fields,
         )
+    }
+
+    /// With `dynamic-partition-overwrite` off, the rows have no say in what an overwrite replaces.
+    fn mode(&self, insertion: &Insertion) -> WriteMode {
+        let is_static = options::is_off(self.table_schema(), "dynamic-partition-overwrite");
+        match &insertion.mode {
+            WriteMode::OverwriteWritten if is_static => {
+                WriteMode::OverwriteNamed(insertion.named.clone())
+            }
+            mode => mode.clone(),
+        }
     }
 
     /// After `bucket` is changed, a key would be in two buckets until its partition is rewritten.
@@ -116,21 +132,27 @@ impl TableWriter for PaimonWriter {
         };
         let written = messages.iter().map(|message| self.partition_of(message));
         let written = written.collect::<Result<Vec<_>>>()?;
-        let replaced = insertion.mode.replaced(&self.partition_columns(), &written);
-        match &replaced {
-            None if messages.is_empty() => return Ok(async { Ok(()) }.boxed()),
-            None => self.check_buckets(&written).await?,
-            Some(_) => {}
-        }
-        let named = match &insertion.mode {
+        let mode = self.mode(insertion);
+        let columns = self.partition_columns();
+        let named = match &mode {
+            WriteMode::Append => {
+                self.check_buckets(&written).await?;
+                None
+            }
+            WriteMode::OverwriteWritten => None,
             WriteMode::OverwriteNamed(named) => Some(named_partition(self.table_schema(), named)?),
-            _ => None,
         };
+        let replaced = mode.replaced(&columns, &written);
+        // An upsert that reads its table may have worked its rows out from those that it replaces.
+        let is_update = insertion.reads_table && !self.table_schema().primary_keys().is_empty();
+        let updated = WriteMode::OverwriteWritten.replaced(&columns, &written);
         let change = Change {
             writer: *self,
             messages,
+            guarded: replaced.clone().or(updated.filter(|_| is_update)),
             replaced,
             named,
+            is_overwrite: mode != WriteMode::Append,
         };
         Ok(change.commit(insertion.draft.clone()).boxed())
     }
@@ -143,20 +165,27 @@ async fn library_table(
 ) -> Result<(paimon::Table, Arc<DraftFiles>)> {
     version.manifests().await?;
     let files = Arc::new(DraftFiles::new(version, draft.clone()));
-    let mut overrides = vec![
+    let overrides = [
         ("commit.max-retries", "0"),
         // Paimon 0.9 would take statistics of some of the columns for those of all.
         ("metadata.stats-dense-store", "false"),
+        // Only these files get `key_columns` and statistics. Readers go by each file's extension.
+        ("file.format", "parquet"),
+        ("changelog-file.format", "parquet"),
+        ("file.compression", parquet_codec(&version.schema.table)),
     ];
-    // Only Parquet gets `key_columns`. Readers go by each file's extension.
-    if !version.schema.table.primary_keys().is_empty() {
-        overrides.extend(["file.format", "changelog-file.format"].map(|key| (key, "parquet")));
-    }
     let file_io = crate::io::service::file_io(Arc::clone(&files) as _)?;
     Ok((
         version.unpinned_table(&version.schema.table, file_io, &overrides),
         files,
     ))
+}
+
+/// The table's own codec may be one that only ORC or Avro has.
+fn parquet_codec(schema: &TableSchema) -> &str {
+    let chosen = schema.options().get("file.compression");
+    let chosen = chosen.filter(|codec| ParquetOptions::compressed(codec).is_ok());
+    chosen.map_or("zstd", String::as_str)
 }
 
 fn named_partition(

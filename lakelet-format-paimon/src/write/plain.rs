@@ -19,7 +19,7 @@ use paimon::spec::{
     BinaryRow, DataField, DataFileMeta, DataType, TableSchema, is_java_whitespace_only,
 };
 
-use super::{PaimonWriter, datum};
+use super::{PaimonWriter, datum, parquet_codec};
 use crate::error::from_library;
 use crate::schema::{contains, timestamp_precision};
 
@@ -54,7 +54,6 @@ impl PlainLayout {
         };
         let is_plain = schema.primary_keys().is_empty()
             && core.bucket() == -1
-            && core.file_format() == "parquet"
             && !(schema.options().keys())
                 .any(|key| FOR_THE_LIBRARY.iter().any(|it| key.starts_with(it)))
             && !schema
@@ -62,12 +61,10 @@ impl PlainLayout {
                 .iter()
                 .any(|field| contains(field.data_type(), &is_special))
             && schema.partition_fields().iter().all(has_plain_folders);
-        let (true, Ok(options)) = (
-            is_plain,
-            ParquetOptions::compressed(core.file_compression()),
-        ) else {
+        if !is_plain {
             return Ok(None);
-        };
+        }
+        let options = ParquetOptions::compressed(parquet_codec(schema))?;
         let stored = build_target_arrow_schema(schema.fields()).map_err(from_library)?;
         let stored = stored
             .fields()
@@ -171,7 +168,7 @@ fn has_plain_folders(key: &DataField) -> bool {
     )
 }
 
-fn binary_row<'a>(
+pub(super) fn binary_row<'a>(
     fields: &[DataField],
     value: impl Fn(usize) -> Option<&'a ScalarValue>,
 ) -> Result<Vec<u8>> {

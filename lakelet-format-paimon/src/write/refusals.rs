@@ -6,12 +6,13 @@ use crate::options;
 use crate::schema::Schema;
 
 /// Options whose upkeep the library leaves undone, each with the value that asks for none.
-const NEED_UPKEEP: [(&str, &str); 5] = [
+const NEED_UPKEEP: [(&str, &str); 6] = [
     ("data-evolution.enabled", "false"),
     ("manifest.format", "avro"),
     ("metadata.iceberg-compatible", "false"),
     ("metadata.iceberg.storage", "disabled"),
     ("metastore.tag-to-partition", ""),
+    ("write.sequence-number-init-mode", "scan"),
 ];
 
 pub(super) fn check(schema: &Schema) -> Result<()> {

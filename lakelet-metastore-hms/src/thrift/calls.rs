@@ -2,18 +2,25 @@
 
 use hive_metastore as hms;
 use lakelet_core::{Error, ErrorKind};
-use pilota::FastStr;
-use pilota::thrift::Message;
+use pilota::thrift::binary::TBinaryProtocol;
+use pilota::thrift::{Message, ThriftException};
+use pilota::{BytesMut, FastStr};
+use tokio::io::AsyncRead;
 
-pub(crate) trait Call: Message + Sync {
+use super::reader::{Reader, malformed};
+
+pub(crate) trait Call: Sync {
     const METHOD: &'static str;
     /// The exceptions that we tell apart, by their numbers in the method's `throws` clause.
     const THROWS: &'static [(i16, Thrown)];
-    /// The generated union of the reply and the exceptions.
-    type Result: Message;
     type Reply: Send;
 
-    fn reply(result: Self::Result) -> Option<Self::Reply>;
+    fn write_arguments(&self, message: &mut BytesMut) -> Result<(), ThriftException>;
+
+    /// Reads a result that is no exception.
+    fn read_reply<S: AsyncRead + Unpin + Send>(
+        reader: &mut Reader<S>,
+    ) -> impl Future<Output = Result<Self::Reply, ThriftException>> + Send;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,14 +68,19 @@ macro_rules! calls {
         impl Call for $name {
             const METHOD: &'static str = $method;
             const THROWS: &'static [(i16, Thrown)] = &[$(($id, Thrown::$thrown)),*];
-            type Result = hms::$result;
             type Reply = $reply;
 
-            fn reply(result: Self::Result) -> Option<Self::Reply> {
-                match result {
-                    hms::$result::Ok(reply) => Some(reply),
+            fn write_arguments(&self, message: &mut BytesMut) -> Result<(), ThriftException> {
+                self.encode(&mut TBinaryProtocol::new(message, false))
+            }
+
+            async fn read_reply<S: AsyncRead + Unpin + Send>(
+                reader: &mut Reader<S>,
+            ) -> Result<Self::Reply, ThriftException> {
+                match hms::$result::decode_async(reader).await? {
+                    hms::$result::Ok(reply) => Ok(reply),
                     #[allow(unreachable_patterns, reason = "some calls declare no exception")]
-                    _ => None,
+                    _ => Err(malformed("it has no result")),
                 }
             }
         }
@@ -76,6 +88,12 @@ macro_rules! calls {
 }
 
 calls! {
+    SetUgi = "set_ugi" -> Vec<FastStr>, throws [],
+        ThriftHiveMetastoreSetUgiArgsSend,
+        ThriftHiveMetastoreSetUgiResultRecv;
+    GetConfigValue = "get_config_value" -> FastStr, throws [],
+        ThriftHiveMetastoreGetConfigValueArgsSend,
+        ThriftHiveMetastoreGetConfigValueResultRecv;
     GetAllDatabases = "get_all_databases" -> Vec<FastStr>, throws [],
         ThriftHiveMetastoreGetAllDatabasesArgsSend,
         ThriftHiveMetastoreGetAllDatabasesResultRecv;

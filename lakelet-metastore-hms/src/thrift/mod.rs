@@ -5,6 +5,7 @@
 
 pub(crate) mod calls;
 mod reader;
+pub(crate) mod verbatim;
 
 use std::io;
 
@@ -69,8 +70,7 @@ impl Connection {
             TMessageType::Call,
             self.sequence_number,
         ))?;
-        call.encode(&mut protocol)?;
-        protocol.write_message_end()?;
+        call.write_arguments(&mut message)?;
         if self.transport == Transport::Buffered {
             return Ok(message);
         }
@@ -115,10 +115,7 @@ async fn read_result<C: Call, S: AsyncRead + Unpin + Send>(
     reader: &mut Reader<S>,
 ) -> Result<Answer<C>, ThriftException> {
     let Some(field) = reader.peek_field_id().await?.filter(|id| *id != 0) else {
-        let result = C::Result::decode_async(reader).await?;
-        return C::reply(result)
-            .map(Ok)
-            .ok_or_else(|| malformed("it has no result"));
+        return C::read_reply(reader).await.map(Ok);
     };
     reader.read_field_begin().await?;
     // All of Hive's exceptions have this one's shape.

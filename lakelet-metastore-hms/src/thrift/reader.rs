@@ -25,15 +25,20 @@ pub(super) fn malformed(reason: impl Into<FastStr>) -> ThriftException {
 }
 
 #[derive(Debug)]
-pub(super) struct Reader<S> {
+pub(crate) struct Reader<S> {
     source: S,
     unread: BytesMut,
+    /// What has been read, during [`Self::read_encoded`].
+    copy: Option<Vec<u8>>,
 }
 
 impl<S: AsyncRead + Unpin + Send> Reader<S> {
     pub(super) fn new(source: S) -> Self {
-        let unread = BytesMut::new();
-        Self { source, unread }
+        Self {
+            source,
+            unread: BytesMut::new(),
+            copy: None,
+        }
     }
 
     pub(super) fn source(&mut self) -> &mut S {
@@ -50,6 +55,21 @@ impl<S: AsyncRead + Unpin + Send> Reader<S> {
         Ok(Some(i16::from_be_bytes([self.unread[1], self.unread[2]])))
     }
 
+    /// The bytes of the value that comes next.
+    pub(super) async fn read_encoded(&mut self, value_type: TType) -> Result<Vec<u8>> {
+        self.copy = Some(Vec::new());
+        let skipped = self.skip(value_type).await;
+        let copy = self.copy.take().unwrap_or_default();
+        skipped.map(|()| copy)
+    }
+
+    fn advance(&mut self, bytes: usize) {
+        if let Some(copy) = &mut self.copy {
+            copy.extend_from_slice(&self.unread[..bytes]);
+        }
+        self.unread.advance(bytes);
+    }
+
     async fn wait_for(&mut self, bytes: usize) -> Result<()> {
         while self.unread.len() < bytes {
             self.unread.reserve(READ_BYTES);
@@ -63,7 +83,8 @@ impl<S: AsyncRead + Unpin + Send> Reader<S> {
     async fn read_array<const N: usize>(&mut self) -> Result<[u8; N]> {
         self.wait_for(N).await?;
         let mut bytes = [0; N];
-        self.unread.copy_to_slice(&mut bytes);
+        bytes.copy_from_slice(&self.unread[..N]);
+        self.advance(N);
         Ok(bytes)
     }
 
@@ -126,7 +147,7 @@ impl<S: AsyncRead + Unpin + Send> TAsyncInputProtocol for Reader<S> {
     async fn read_bytes_vec(&mut self) -> Result<Vec<u8>> {
         let size = self.read_size().await?;
         let bytes = self.unread[..size].to_vec();
-        self.unread.advance(size);
+        self.advance(size);
         Ok(bytes)
     }
 

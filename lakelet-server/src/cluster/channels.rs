@@ -1,6 +1,7 @@
 //! Connections to workers, from the server and from one another.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,6 +26,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) struct Channels {
     bearer: Option<HeaderValue>,
     tls: Option<ClientTlsConfig>,
+    allows_clear_text: bool,
     /// Each connects again by itself when it has to.
     open: Arc<Mutex<HashMap<Url, Channel>>>,
 }
@@ -41,6 +43,7 @@ impl Channels {
             bearer: settings.worker_token.as_ref().and_then(bearer),
             tls: authority
                 .map(|pem| ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))),
+            allows_clear_text: settings.allow_clear_text,
             open: Arc::default(),
         })
     }
@@ -56,17 +59,44 @@ impl Channels {
         self.channel(&url).map(|_| url)
     }
 
+    /// A channel whose calls carry the token.
+    pub(super) fn signed(&self, url: &Url) -> Result<BoxCloneSyncChannel> {
+        let bearer = self.bearer.clone();
+        let sign = move |mut request: http::Request<_>| {
+            let header = bearer.clone().map(|bearer| (AUTHORIZATION, bearer));
+            request.headers_mut().extend(header);
+            request
+        };
+        Ok(BoxCloneSyncChannel::new(
+            self.channel(url)?.map_request(sign),
+        ))
+    }
+
+    /// A worker is given the URLs of the others by the server, whose settings may differ.
+    fn require_tls(&self, url: &Url) -> Result<()> {
+        let problem = match url.scheme() {
+            "https" if self.tls.is_none() => "it uses TLS, and no authority is known for it",
+            "http" if !self.allows_clear_text && !is_loopback(url) => {
+                "it is not on loopback, and without TLS the token and rows would travel in the clear"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::config(problem).with_help("set `server.worker_ca` on every machine"))
+    }
+
     fn channel(&self, url: &Url) -> Result<Channel> {
         if let Some(channel) = self.open.lock().get(url) {
             return Ok(channel.clone());
         }
+        let cannot_connect = || format!("cannot connect to worker {}", url.authority());
+        self.require_tls(url).context(cannot_connect)?;
         let endpoint =
             Endpoint::from_shared(url.to_string()).and_then(|endpoint| match &self.tls {
                 Some(tls) => endpoint.tls_config(tls.clone()),
                 None => Ok(endpoint),
             });
         let channel = (endpoint.map_err(|error| Error::config(innermost(&error))))
-            .context(|| format!("cannot connect to worker {}", url.authority()))?
+            .context(cannot_connect)?
             .connect_timeout(CONNECT_TIMEOUT)
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT)
@@ -80,21 +110,19 @@ impl Channels {
     }
 }
 
+/// Any other name could come to mean another machine.
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let address = host.parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
 #[async_trait]
 impl ChannelResolver for Channels {
     async fn get_worker_client_for_url(
         &self,
         url: &Url,
     ) -> Result<Box<dyn WorkerChannel>, DataFusionError> {
-        let bearer = self.bearer.clone();
-        let signed = self
-            .channel(url)?
-            .map_request(move |mut request: http::Request<_>| {
-                request
-                    .headers_mut()
-                    .extend(bearer.clone().map(|it| (AUTHORIZATION, it)));
-                request
-            });
-        Ok(create_worker_client(BoxCloneSyncChannel::new(signed)))
+        Ok(create_worker_client(self.signed(url)?))
     }
 }

@@ -12,7 +12,8 @@ use datafusion_proto::physical_plan::from_proto::parse_physical_expr;
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use datafusion_proto::physical_plan::{AsExecutionPlan, PhysicalExtensionCodec};
 use datafusion_proto::protobuf::{self, PhysicalExprNode, PhysicalPlanNode};
-use lakelet_core::hosting::cluster::ScanPart;
+use lakelet_core::format::Notices;
+use lakelet_core::hosting::cluster::{ForgetExec, ScanPart};
 use lakelet_core::storage::Storage;
 use prost::Message;
 
@@ -23,6 +24,8 @@ use super::files::FileList;
 pub(super) struct Codec {
     /// With this process's own secrets.
     storage: Storage,
+    /// Where the readers that it makes report.
+    notices: Notices,
     /// While a plan is checked, the functions that a worker knows by name.
     functions: Option<Vec<Arc<ScalarUDF>>>,
 }
@@ -53,8 +56,15 @@ struct Scan {
 
 impl Codec {
     pub(super) fn new(storage: Storage) -> Self {
-        let functions = None;
-        Self { storage, functions }
+        Self {
+            storage,
+            notices: Notices::default(),
+            functions: None,
+        }
+    }
+
+    pub(super) fn reporting_to(self, notices: Notices) -> Self {
+        Self { notices, ..self }
     }
 
     /// Sends a plan on a round trip within this process, and fails unless it comes back.
@@ -81,6 +91,9 @@ impl Codec {
 
 impl PhysicalExtensionCodec for Codec {
     fn try_encode(&self, step: Plan, bytes: &mut Vec<u8>) -> Result<()> {
+        if step.is::<ForgetExec>() {
+            return Ok(());
+        }
         let part = ScanPart::of(&step)
             .ok_or_else(|| not_impl_datafusion_err!("the step {}", step.name()))?;
         let expr = |expr| serialize_physical_expr(expr, self);
@@ -104,7 +117,11 @@ impl PhysicalExtensionCodec for Codec {
         Ok(())
     }
 
-    fn try_decode(&self, bytes: &[u8], _: &[Plan], context: &TaskContext) -> Result<Plan> {
+    fn try_decode(&self, bytes: &[u8], inputs: &[Plan], context: &TaskContext) -> Result<Plan> {
+        // Of the two steps sent here, the scan has no input and the other nothing else.
+        if let [input] = inputs {
+            return Ok(ForgetExec::over(Arc::clone(input)));
+        }
         let scan = Scan::decode(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
         let schema = Arc::new(Schema::try_from(&scan.schema)?);
         let expr = |expr| parse_physical_expr(expr, context, &schema, self);
@@ -118,7 +135,7 @@ impl PhysicalExtensionCodec for Codec {
             predicate: scan.predicate.as_ref().map(expr).transpose()?,
             limit: scan.limit.map(|rows| rows as usize),
             pruning: scan.pruning,
-            groups: scan.files.into_groups(&storage)?,
+            groups: scan.files.into_groups(&storage, &self.notices)?,
             schema: Arc::clone(&schema),
             fence,
         };

@@ -13,6 +13,7 @@ use datafusion::common::{
 };
 use datafusion::error::Result;
 use datafusion_proto::protobuf;
+use lakelet_core::format::Notices;
 use lakelet_core::hosting::cluster::{KeysPart, Piece, deleted_in, reader_from};
 use lakelet_core::scan::{
     ColumnMapping, ColumnSource, DataFile, Deleted, DeletedKeys, FileReader, MatchBy, ReaderRecipe,
@@ -88,12 +89,14 @@ impl FileList {
             location: file.location.to_string(),
             size: file.size,
             modified_micros: file.modified.map(|time| time.timestamp_micros()),
+            e_tag: file.e_tag.clone(),
             reader: positions.of(&file.reader, &mut self.readers, |_| Reader::of(file))?,
             mapping: positions.of(&file.mapping, &mut self.mappings, |_| {
                 Mapping::of(&file.mapping)
             })?,
             rows: file.rows,
             heeds_writer_marks: file.heeds_writer_marks,
+            wall_clock_zone: file.wall_clock_zone.as_deref().map(str::to_owned),
             ..File::default()
         };
         for (column, value) in &file.constants {
@@ -112,15 +115,21 @@ impl FileList {
         Ok(message)
     }
 
-    pub(super) fn into_groups(self, storage: &Storage) -> Result<Vec<Vec<Piece>>> {
-        let readers = each(self.readers, |it| it.into_reader(storage))?;
+    pub(super) fn into_groups(
+        self,
+        storage: &Storage,
+        notices: &Notices,
+    ) -> Result<Vec<Vec<Piece>>> {
+        let readers = each(self.readers, |it| it.into_reader(storage, notices))?;
         let mappings = each(self.mappings, Mapping::into_mapping)?;
         let key_sets = each(self.key_sets, KeySet::into_keys)?;
         let files = each(self.files, |it| {
             let (reader, mapping) = (at(&readers, it.reader)?, at(&mappings, it.mapping)?);
             let mut file = DataFile::new(Location::parse(&it.location)?, it.size, reader, mapping);
             file.modified = it.modified_micros.and_then(DateTime::from_timestamp_micros);
+            file.e_tag = it.e_tag;
             (file.rows, file.heeds_writer_marks) = (it.rows, it.heeds_writer_marks);
+            file.wall_clock_zone = it.wall_clock_zone.as_deref().map(Arc::from);
             let constants = it.constant_columns.iter().zip(&it.constants);
             file.constants = each(constants, |(column, value)| {
                 Ok((*column as usize, value.try_into()?))
@@ -191,10 +200,14 @@ struct File {
     rows: Option<u64>,
     #[prost(bool, tag = "9")]
     heeds_writer_marks: bool,
+    #[prost(string, optional, tag = "15")]
+    wall_clock_zone: Option<String>,
     #[prost(bytes, tag = "10")]
     deleted_positions: Vec<u8>,
     #[prost(uint64, repeated, tag = "11")]
     deleted_keys: Vec<u64>,
+    #[prost(string, optional, tag = "12")]
+    e_tag: Option<String>,
 }
 
 #[derive(Message)]
@@ -218,9 +231,10 @@ impl Reader {
         })
     }
 
-    fn into_reader(self, storage: &Storage) -> Result<Arc<dyn FileReader>> {
+    fn into_reader(self, storage: &Storage, notices: &Notices) -> Result<Arc<dyn FileReader>> {
         let mut recipe = ReaderRecipe::new(self.format, self.text);
         recipe.columns = Schema::try_from(&self.columns)?.fields;
+        recipe.notices = notices.clone();
         Ok(reader_from(&recipe, storage)?)
     }
 }

@@ -7,6 +7,7 @@ mod channels;
 mod codec;
 mod files;
 mod members;
+mod notices;
 mod planning;
 mod tasks;
 mod worker;
@@ -23,9 +24,9 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion_distributed::display_plan_ascii;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use lakelet_core::hosting::ServerConfig;
-use lakelet_core::hosting::cluster::{Spreader, scanned_bytes};
+use lakelet_core::hosting::cluster::{self, Spreader, scanned_bytes};
 use lakelet_core::{Engine, Error};
 
 use self::channels::Channels;
@@ -81,7 +82,8 @@ impl Cluster {
     ) -> Result<Option<SendableRecordBatchStream>> {
         let mut team = self.members.team();
         loop {
-            let Some((plan, state)) = self.planning.staged(state, query, &team).await else {
+            let run = uuid::Uuid::new_v4().to_string();
+            let Some((plan, state)) = self.planning.staged(state, query, &team, &run).await else {
                 return Ok(None);
             };
             self.metrics.spread.inc();
@@ -90,10 +92,14 @@ impl Cluster {
                 Some(Err(error)) => error,
                 first => {
                     let rest = batches.take(if first.is_some() { usize::MAX } else { 0 });
+                    let channels = self.planning.channels.clone();
+                    let notices =
+                        notices::collect(channels, team.clone(), run, cluster::notices(&state));
+                    let ending = stream::once(notices).filter_map(|()| future::ready(None));
                     let members = Arc::clone(&self.members);
                     let rest =
                         rest.or_else(move |error| blame(error, Arc::clone(&members), team.clone()));
-                    let all = stream::iter(first).chain(rest);
+                    let all = stream::iter(first).chain(rest).chain(ending);
                     return Ok(Some(Box::pin(RecordBatchStreamAdapter::new(
                         plan.schema(),
                         all,
@@ -122,7 +128,7 @@ impl Cluster {
     ) -> Result<Option<SendableRecordBatchStream>> {
         let Some((plan, _)) = self
             .planning
-            .staged(state, query, &self.members.team())
+            .staged(state, query, &self.members.team(), "")
             .await
         else {
             return Ok(None);

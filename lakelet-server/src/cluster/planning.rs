@@ -16,12 +16,13 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion_distributed::{DistributedExec, DistributedExt, SessionStateBuilderExt};
 use http::{HeaderMap, HeaderValue};
 use lakelet_core::Error;
-use lakelet_core::hosting::cluster;
+use lakelet_core::hosting::{cluster, message_without_values};
 use lakelet_core::storage::Storage;
 
 use super::channels::Channels;
 use super::codec::Codec;
 use super::members::Team;
+use super::notices::RUN_HEADER;
 use super::{Plan, SETTINGS_HEADER, tasks};
 
 pub(super) struct Planning {
@@ -39,22 +40,29 @@ impl Planning {
         state: &SessionState,
         query: &LogicalPlan,
         team: &Team,
+        run: &str,
     ) -> Option<(Plan, SessionState)> {
         if team.0.is_empty() {
             return None;
         }
         let planned = async {
-            check_subqueries(query)?;
-            let state = self.state(state, team, matches!(query, LogicalPlan::Analyze(_)))?;
+            check_expressions(query)?;
+            let state = self.state(state, team, run, matches!(query, LogicalPlan::Analyze(_)))?;
             Result::<_>::Ok((state.create_physical_plan(query).await?, state))
         };
-        match planned.await {
+        // The local plan has given the notices that planning gives.
+        let notices = cluster::notices(state);
+        let so_far = notices.take_pending();
+        let planned = planned.await;
+        notices.take_pending();
+        notices.add_pending(so_far);
+        match planned {
             Ok((plan, state)) => {
                 let has_stages = plan.exists(|step| Ok(step.is::<DistributedExec>())).ok()?;
                 has_stages.then_some((plan, state))
             }
             Err(error) => {
-                let cause = Error::from(error).summary();
+                let cause = message_without_values(&Error::from(error).summary(), "");
                 tracing::info!(cause, "a query cannot be spread, and runs on the server");
                 None
             }
@@ -65,6 +73,7 @@ impl Planning {
         &self,
         session: &SessionState,
         team: &Team,
+        run: &str,
         collects_metrics: bool,
     ) -> Result<SessionState> {
         let settings = serde_json::to_vec(&cluster::settings(session.config_options()));
@@ -73,6 +82,10 @@ impl Planning {
         headers.insert(
             SETTINGS_HEADER,
             HeaderValue::try_from(settings).map_err(Error::internal)?,
+        );
+        headers.insert(
+            RUN_HEADER,
+            HeaderValue::try_from(run).map_err(Error::internal)?,
         );
 
         let (spread_above, routed) = (self.spread_above, team.clone());
@@ -95,14 +108,19 @@ impl Planning {
 }
 
 /// In stages a scalar subquery becomes a join, which would repeat rows where the subquery has
-/// several, rather than fail.
-fn check_subqueries(query: &LogicalPlan) -> Result<()> {
+/// several, rather than fail. A window function would lose its FILTER and IGNORE NULLS on the way.
+fn check_expressions(query: &LogicalPlan) -> Result<()> {
     let check = |expr: &Expr| match expr {
         Expr::ScalarSubquery(it)
             if it.outer_ref_columns.is_empty()
                 && it.subquery.max_rows().is_none_or(|rows| rows > 1) =>
         {
             not_impl_err!("a scalar subquery that may have several rows")
+        }
+        Expr::WindowFunction(it)
+            if it.params.filter.is_some() || it.params.null_treatment.is_some() =>
+        {
+            not_impl_err!("a window function with FILTER or IGNORE NULLS")
         }
         _ => Ok(TreeNodeRecursion::Continue),
     };

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -27,7 +27,9 @@ use tonic::service::Routes;
 
 use super::channels::Channels;
 use super::codec::Codec;
+use super::notices::Kept;
 use super::{Plan, SETTINGS_HEADER, members};
+use crate::browsers;
 use crate::credentials::Credentials;
 use crate::metrics::Metrics;
 
@@ -43,9 +45,14 @@ pub(crate) fn routes(
         Channels::new(settings)?,
         metrics.tasks.clone(),
     );
+    if settings.tls_cert.is_some() && settings.worker_ca.is_none() {
+        tracing::warn!("without `server.worker_ca`, this worker cannot call the others");
+    }
+    let notices = Kept::default();
+    let of_tasks = notices.clone();
     let state_for = move |task| {
         tasks.inc();
-        future::ready(state_for(task, &engine, &channels))
+        future::ready(state_for(task, &engine, &channels, &of_tasks))
     };
     let worker = Worker::from_session_builder(state_for)
         .with_runtime_env(runtime)
@@ -56,6 +63,7 @@ pub(crate) fn routes(
         Arc::clone(metrics),
     );
     let routes = Routes::new(worker.into_worker_server()).into_axum_router();
+    let routes = notices.add_route(routes.route_layer(from_fn(browsers::keep_out)));
     Ok(routes.route_layer(from_fn_with_state(guard, require_token)))
 }
 
@@ -84,7 +92,7 @@ async fn require_token(
     next: Next,
 ) -> Response {
     let (head, body) = request.into_parts();
-    if credentials.user(&head.headers).await.is_err() {
+    if credentials.user(&head).await.is_err() {
         metrics.refused_logins.inc();
         return tonic::Status::unauthenticated("the worker token is missing or wrong").into_http();
     }
@@ -95,13 +103,15 @@ fn state_for(
     mut task: WorkerQueryContext,
     engine: &Engine,
     channels: &Channels,
+    notices: &Kept,
 ) -> Result<SessionState> {
     let settings = (task.headers.get(SETTINGS_HEADER))
         .and_then(|header| serde_json::from_slice(&BASE64_STANDARD.decode(header).ok()?).ok())
         .ok_or_else(|| Error::invalid("the task comes without its session's settings"))?;
+    let codec = Codec::new(engine.storage().clone()).reporting_to(notices.of_task(&task.headers)?);
     let config = (task.builder.config().take().unwrap_or_default())
         .with_distributed_channel_resolver(channels.clone())
-        .with_distributed_user_codec(Codec::new(engine.storage().clone()))
+        .with_distributed_user_codec(codec)
         .with_distributed_worker_plan_rewrite_handler(complete);
     Ok(cluster::worker_state(engine, config, &settings)?)
 }

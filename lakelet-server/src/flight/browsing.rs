@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use lakelet_core::hosting::browse;
 use lakelet_core::{Error, ErrorKind, Result, Session};
 
-use super::{server_info, unsupported};
+use super::{results, server_info, unsupported};
 use crate::status::Reply;
 
 const TABLE: &str = "TABLE";
@@ -96,8 +96,8 @@ async fn tables(asked: CommandGetTables, session: &Session) -> Result<RecordBatc
             browse::tables(session, [catalog, schema], is_wanted, asked.include_schema).await?
         {
             let kind = if table.is_view { VIEW } else { TABLE };
-            (rows.append(catalog, schema, &table.name, kind, &table.columns))
-                .map_err(Error::invalid)?;
+            let columns = results::described(&table.columns);
+            (rows.append(catalog, schema, &table.name, kind, &columns)).map_err(Error::invalid)?;
         }
     }
     rows.build().map_err(Error::invalid)

@@ -28,7 +28,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 pub(crate) use self::handles::Handles;
 use crate::clients::Visit;
-use crate::queries::{Queries, Started};
+use crate::queries::{Fetched, Queries, Started};
 use crate::status::{Reply, malformed};
 
 type Replies<T> = BoxStream<'static, Reply<T>>;
@@ -60,8 +60,11 @@ impl FlightSql {
                 let handle = client.handles.lock().keep_planned(planned);
                 results::info(&results::sent_schema(&schema), ticket(handle))
             }
-            Started::Done(inserted) => Ok(results::info(&Schema::empty(), ticket(Bytes::new()))?
-                .with_total_records(count(inserted))),
+            Started::Done { inserted, notices } => {
+                Ok(results::info(&Schema::empty(), ticket(Bytes::new()))?
+                    .with_total_records(count(inserted))
+                    .with_app_metadata(results::encoded_notices(notices)))
+            }
         }
     }
 
@@ -72,7 +75,7 @@ impl FlightSql {
         parameters: Option<RecordBatch>,
     ) -> Reply<Vec<u8>> {
         let inserted = match self.queries.start(client.clone(), sql, parameters).await? {
-            Started::Done(inserted) => inserted,
+            Started::Done { inserted, .. } => inserted,
             Started::Planned(planned) => {
                 let rows = self.queries.fetch(client, planned);
                 rows.try_for_each(|_| future::ok(())).await.map(|()| None)?
@@ -161,7 +164,7 @@ impl FlightService for FlightSql {
                 let (schema, subject) = (browsing::schema(&other)?, other.type_url().to_owned());
                 let rows = browsing::rows(other, &client.session);
                 let batch = self.queries.aside(&client, &subject, rows).await?;
-                (schema, stream::iter([Ok(batch)]).boxed())
+                (schema, stream::iter([Ok(Fetched::Rows(batch))]).boxed())
             }
         };
         Ok(Response::new(results::messages(schema, batches)))

@@ -44,6 +44,7 @@ impl TemplateTable {
                 let mut file =
                     DataFile::new(location, listed.size, reader.clone(), mapping.clone());
                 file.modified = Some(listed.last_modified);
+                file.e_tag = listed.e_tag;
                 files.push(file);
             }
         }

@@ -2,6 +2,7 @@
 //! `interop/fixtures/delta.py`.
 
 mod damage;
+mod old_writers;
 mod protocol;
 mod records;
 mod requests;

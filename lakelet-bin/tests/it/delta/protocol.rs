@@ -240,6 +240,7 @@ async fn in_commit_timestamps_count_from_the_version_that_turned_them_on() {
     assert_eq!(lake.rows(&ids_at("29")).await, ["1"]);
     assert_eq!(lake.rows(&ids_at("30")).await, ["1", "2"]);
     assert_eq!(lake.rows(&ids_at("40")).await, ["1", "2", "3"]);
-    let times = "SELECT to_unixtime(committed_at) FROM `t$history` ORDER BY version";
+    let times =
+        "SELECT CAST(to_unixtime(committed_at) AS BIGINT) FROM `t$history` ORDER BY version";
     assert_eq!(lake.rows(times).await, ["10", "20", "30", "40"]);
 }

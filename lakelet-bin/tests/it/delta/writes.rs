@@ -29,7 +29,7 @@ async fn tables_with_features_take_appends_overwrites_and_checkpoints() {
         }
         let notices = lake.session.take_notices();
         assert!(
-            notices.iter().all(|it| it.contains("inserted")),
+            notices.iter().all(|line| !line.contains("checkpoint")),
             "{notices:?}"
         );
         remove_commits_before(&lake, 10);
@@ -96,4 +96,46 @@ async fn an_in_commit_timestamp_follows_the_last_one() {
         actions(&lake, 1)[0]["commitInfo"]["inCommitTimestamp"],
         future + 1
     );
+}
+
+#[tokio::test]
+async fn a_second_list_of_the_files_is_never_left_stale() {
+    for (key, value) in [
+        ("delta.compatibility.symlinkFormatManifest.enabled", "true"),
+        ("delta.universalFormat.enabledFormats", "hudi"),
+    ] {
+        let lake = lake_with_new_table().await;
+        edit(&lake, 0, "metaData", |metadata| {
+            metadata["configuration"][key] = value.into();
+        });
+        let error = lake.error("INSERT INTO t VALUES (1)").await;
+        assert!(error.contains(key), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_has_the_bounds_of_all_of_its_columns_or_of_none() {
+    let lake = Lake::new();
+    lake.rows(
+        "CREATE TABLE t (b BOOLEAN, x DOUBLE, d DECIMAL(20, 0), s STRUCT<n: INT>, unset INT)
+           WITH (format = 'delta', location = '${SCRATCH}/t');
+         INSERT INTO t (b, x, d) VALUES (true, 1.5, 12345678901234567), (false, NULL, 1);
+         INSERT INTO t (x) VALUES (1.5), ('NaN'::DOUBLE);
+         INSERT INTO t (x) VALUES ('Infinity'::DOUBLE);
+         INSERT INTO t (d) VALUES (99999999999999999999)",
+    )
+    .await;
+    let statistics = |version| -> Value {
+        let text = action(&lake, version, "add")["add"]["stats"].take();
+        text.as_str().unwrap().parse().unwrap()
+    };
+    let least = json!({"b": false, "x": 1.5, "d": 1, "s": {}});
+    let greatest = json!({"b": true, "x": 1.5, "d": 12_345_678_901_234_700_i64, "s": {}});
+    assert_eq!(statistics(1)["minValues"], least);
+    assert_eq!(statistics(1)["maxValues"], greatest);
+    for version in 2..=4 {
+        let keys = Vec::from_iter(statistics(version).as_object().unwrap().keys().cloned());
+        assert_eq!(keys.len(), 2, "{keys:?}");
+        assert!(statistics(version)["nullCount"]["b"].is_number());
+    }
 }

@@ -52,6 +52,8 @@ async fn find(lake: &Lake, double: &Double, filter: &str) -> (Vec<String>, Vec<V
     let mut words = lake.rows(&query).await;
     words.sort();
     let listings = double.bodies("GetPartitions").into_iter();
+    // A query that finds nothing also asks whether the table has any partition.
+    let listings = listings.filter(|call| call["MaxResults"] != 1);
     (
         words,
         listings.map(|call| call["Expression"].clone()).collect(),

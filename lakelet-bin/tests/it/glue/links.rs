@@ -54,6 +54,8 @@ async fn a_table_link_is_followed_to_another_account_and_region() {
         "{error}"
     );
 
+    assert!(!lake.path("orders/p=b").exists());
+
     lake.rows("DROP TABLE far").await;
     assert_eq!(lake.rows("SELECT * FROM near").await, ["shared a"]);
 }
@@ -75,7 +77,7 @@ async fn a_link_that_leads_nowhere_says_so() {
 }
 
 #[tokio::test]
-async fn a_database_link_shows_tables_that_it_cannot_drop() {
+async fn a_database_link_shows_tables_that_it_cannot_change() {
     let double = Double::start();
     let lake = lake_on(&double).await;
     add_target(double.state().own(), &lake);
@@ -89,6 +91,20 @@ async fn a_database_link_shows_tables_that_it_cannot_drop() {
     assert_eq!(lake.rows("SELECT * FROM linked.orders").await, ["shared a"]);
     let error = lake.error("DROP TABLE linked.external").await;
     assert!(error.contains("`linked` is a resource link"), "{error}");
+    let before = lake.files("orders");
+    for statement in [
+        "INSERT INTO linked.orders VALUES ('ours', 'a')",
+        "INSERT OVERWRITE linked.orders VALUES ('ours', 'a')",
+        "ALTER TABLE linked.orders ADD PARTITION (p = 'b')",
+        "ALTER TABLE linked.orders DROP PARTITION (p = 'a')",
+        "CREATE TABLE linked.more WITH (location = '${SCRATCH}/orders/p=b') AS SELECT 1 AS n",
+        "DROP SCHEMA linked CASCADE",
+    ] {
+        let error = lake.error(statement).await;
+        assert!(error.contains("`linked` is a resource link"), "{error}");
+        assert_eq!(lake.files("orders"), before, "{statement}");
+        assert!(!lake.path("orders/p=b").exists(), "{statement}");
+    }
     lake.rows("DROP SCHEMA linked").await;
     assert_eq!(lake.rows("SHOW TABLES IN sales").await.len(), 2);
 }

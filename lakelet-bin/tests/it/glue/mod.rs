@@ -7,7 +7,11 @@ mod faults;
 #[cfg(feature = "hive")]
 mod filters;
 #[cfg(feature = "hive")]
+mod lake_formation;
+#[cfg(feature = "hive")]
 mod links;
+#[cfg(feature = "hive")]
+mod locations;
 mod reads;
 mod writes;
 

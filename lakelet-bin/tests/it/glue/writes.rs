@@ -36,6 +36,31 @@ async fn an_update_keeps_every_field_and_archives_nothing() {
 }
 
 #[tokio::test]
+async fn an_update_keeps_what_was_altered_after_its_record_was_read() {
+    let (double, store) = start();
+    let mut table = add_table(&double, &*store).await;
+    let altered = json!({
+        "Name": "t",
+        "Parameters": {"version": "0", "note": "theirs"},
+        "StorageDescriptor": {"Columns": [{"Name": "added", "Type": "int"}]},
+    });
+    double
+        .state()
+        .own()
+        .table("db", "t")
+        .unwrap()
+        .replace(altered);
+    table.parameters.insert("version".into(), "1".into());
+
+    let outcome = store.swap_table(&table, "version", "0").await.unwrap();
+    assert!(matches!(outcome, SwapOutcome::Applied), "{outcome:?}");
+    let stored = store.get_table("db", "t").await.unwrap().unwrap();
+    assert_eq!(stored.parameter("version"), Some("1"));
+    assert_eq!(stored.parameter("note"), Some("theirs"));
+    assert_eq!(stored.storage.columns[0].name, "added");
+}
+
+#[tokio::test]
 async fn a_writer_that_slips_in_before_the_update_wins() {
     let (double, store) = start();
     let table = add_table(&double, &*store).await;

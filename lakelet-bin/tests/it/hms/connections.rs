@@ -124,3 +124,37 @@ async fn garbage_is_an_error() {
         }
     }
 }
+
+#[tokio::test]
+async fn every_call_runs_as_the_user() {
+    let server = Responder::start(|request| match request.method.as_str() {
+        "get_all_databases" => databases_reply(),
+        _ => Action::done(),
+    })
+    .await;
+    let store = connect(&server.uri());
+    store.list_databases().await.unwrap();
+    store.drop_table("db", "t").await.unwrap();
+    let users = Vec::from_iter(server.requests().into_iter().map(|request| request.user));
+    assert!(users[0].as_ref().is_some_and(|user| !user.is_empty()));
+    assert_eq!(users[0], users[1]);
+}
+
+#[tokio::test]
+async fn no_call_follows_a_user_who_was_not_accepted() {
+    let server = Responder::start(|_| Action::done()).await;
+    let store = connect(&server.uri());
+    for (answer, expected) in [
+        (Action::throw(1, "who?"), "refused the user"),
+        (Action::HangUp, "closed"),
+    ] {
+        server.answer_set_ugi_with(answer);
+        let error = store.drop_table("db", "t").await.unwrap_err();
+        assert_error(&error, Unavailable, &[expected]);
+        assert!(!error.to_string().contains("may or may not"), "{error}");
+        assert!(server.methods().is_empty());
+    }
+    // A server that lacks the call has no users to tell apart.
+    server.answer_set_ugi_with(Action::unknown_method());
+    store.drop_table("db", "t").await.unwrap();
+}

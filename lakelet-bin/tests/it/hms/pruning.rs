@@ -93,6 +93,8 @@ async fn one_partition_of_ten_thousand_takes_three_calls_and_one_listing() {
     assert_eq!(names, ["n=4321"]);
     let mut listings = log.take();
     listings.retain(|request| request.kind == RequestKind::List);
+    // The others look for a journal, and for other formats' logs.
+    listings.retain(|request| request.path.contains("/n="));
     assert_eq!(listings.len(), 1, "{listings:?}");
     assert!(listings[0].path.ends_with("/n=4321"), "{listings:?}");
 }

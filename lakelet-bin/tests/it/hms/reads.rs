@@ -90,3 +90,21 @@ async fn a_partition_name_that_does_not_fit_is_not_skipped() {
     let listing = connect(&server.uri()).list_partitions(&table).await;
     assert_error(&listing.unwrap_err(), ErrorKind::Corrupt, &["p=1/q=2"]);
 }
+
+#[tokio::test]
+async fn hive_3_is_told_from_hive_2_by_its_catalogs() {
+    for catalog in [None, Some("hive")] {
+        let server = Responder::start(move |_| {
+            let database = thrift::Database {
+                catalog_name: catalog.map(Into::into),
+                ..Default::default()
+            };
+            Action::reply(thrift::ThriftHiveMetastoreGetDatabaseResultSend::Ok(
+                database,
+            ))
+        });
+        let metastore = connect(&server.await.uri());
+        let has_them = metastore.has_zoned_timestamps("db").await.unwrap();
+        assert_eq!(has_them, catalog.is_some());
+    }
+}

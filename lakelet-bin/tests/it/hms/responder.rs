@@ -2,8 +2,12 @@
 //! Hive that the interop suite does not have.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use hive_metastore::{
+    ThriftHiveMetastoreSetUgiArgsRecv as SetUgi,
+    ThriftHiveMetastoreSetUgiResultSend as SetUgiResult,
+};
 use pilota::thrift::binary::TBinaryProtocol;
 use pilota::thrift::{
     ApplicationException, ApplicationExceptionKind, Message, TAsyncBinaryProtocol,
@@ -19,7 +23,9 @@ pub struct Request {
     pub method: String,
     /// How many requests for this method came before.
     pub repeats: usize,
-    arguments: Bytes,
+    /// Whom its connection has named in `set_ugi`.
+    pub user: Option<String>,
+    pub arguments: Bytes,
 }
 
 impl Request {
@@ -72,6 +78,8 @@ pub struct Responder {
     pub address: SocketAddr,
     framed: bool,
     script: Arc<Script>,
+    /// The answer to `set_ugi`, which the script and the list of requests leave out.
+    greeting: Arc<Mutex<Action>>,
     requests: watch::Sender<Vec<Request>>,
 }
 
@@ -90,6 +98,7 @@ impl Responder {
             address: listener.local_addr().unwrap(),
             framed,
             script: Arc::new(script),
+            greeting: Arc::new(Mutex::new(Action::reply(SetUgiResult::Ok(Vec::new())))),
             requests: watch::Sender::default(),
         };
         let server = responder.clone();
@@ -103,6 +112,14 @@ impl Responder {
 
     pub fn uri(&self) -> String {
         format!("thrift://{}", self.address)
+    }
+
+    pub fn answer_set_ugi_with(&self, action: Action) {
+        *self.greeting.lock().unwrap() = action;
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.borrow().clone()
     }
 
     /// The methods that were called, in order.
@@ -122,6 +139,7 @@ impl Responder {
     }
 
     async fn serve(self, mut stream: TcpStream) -> Option<()> {
+        let mut user = None;
         loop {
             let mut message = self.read_message(&mut stream).await?;
             let header = TBinaryProtocol::new(&mut message, true).read_message_begin();
@@ -130,11 +148,18 @@ impl Responder {
             let request = Request {
                 method: header.name.to_string(),
                 repeats: earlier.filter(|method| header.name == *method).count(),
+                user: user.clone(),
                 arguments: message,
             };
-            self.requests.send_modify(|all| all.push(request.clone()));
+            let action = if request.method == "set_ugi" {
+                user = Some(request.arguments::<SetUgi>().user_name.to_string());
+                self.greeting.lock().unwrap().clone()
+            } else {
+                self.requests.send_modify(|all| all.push(request.clone()));
+                (self.script)(&request)
+            };
             let mut bytes = BytesMut::new();
-            match (self.script)(&request) {
+            match action {
                 Action::Send(message_type, body) => {
                     header.message_type = message_type;
                     let mut protocol = TBinaryProtocol::new(&mut bytes, false);
@@ -172,7 +197,7 @@ impl Responder {
     }
 }
 
-fn encode(message: impl Message) -> Vec<u8> {
+pub fn encode(message: impl Message) -> Vec<u8> {
     let mut bytes = BytesMut::new();
     let mut protocol = TBinaryProtocol::new(&mut bytes, false);
     message.encode(&mut protocol).unwrap();

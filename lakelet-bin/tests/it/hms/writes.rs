@@ -4,10 +4,11 @@ use hive_metastore::{
     self as thrift, ThriftHiveMetastoreAlterTableWithEnvironmentContextArgsRecv as AlterTable,
     ThriftHiveMetastoreCreateTableArgsRecv as CreateTable,
 };
-use lakelet_core::metastore::SwapOutcome;
+use lakelet_core::metastore::{Column, PartitionRecord, SwapOutcome};
 use lakelet_core::{ErrorKind, Result};
+use pilota::thrift::{Message, TMessageType};
 
-use super::responder::{Action, Responder};
+use super::responder::{Action, Responder, encode};
 use super::{assert_error, build, connect, stored_table, table, table_reply};
 
 const ALTER_TABLE: &str = "alter_table_with_environment_context";
@@ -98,6 +99,114 @@ async fn a_swap_keeps_the_fields_that_core_lacks_and_sends_what_it_expects() {
     let storage = table.sd.unwrap();
     assert_eq!(storage.compressed, Some(true));
     assert_eq!(storage.sort_cols.unwrap().len(), 1);
+}
+
+/// Field 99, which is text that is no UTF-8.
+const NEWER_FIELD: &[u8] = b"\x0b\0\x63\0\0\0\x04new\xff";
+
+fn with_newer_field(record: impl Message) -> Vec<u8> {
+    [NEWER_FIELD, &encode(record)].concat()
+}
+
+fn newer_fields_in(server: &Responder) -> usize {
+    let sent = server.requests().pop().unwrap().arguments;
+    let windows = sent.windows(NEWER_FIELD.len());
+    windows.filter(|bytes| *bytes == NEWER_FIELD).count()
+}
+
+#[tokio::test]
+async fn a_swap_keeps_the_fields_of_a_newer_server() {
+    // The reply, its table, and that table's storage descriptor.
+    let result = [
+        b"\x0c\0\0\x0c\0\x01\x0c\0\x07".as_slice(),
+        &with_newer_field(thrift::StorageDescriptor::default()),
+        &with_newer_field(stored_table()),
+        b"\0\0",
+    ];
+    let result = Action::Send(TMessageType::Reply, result.concat());
+    let server = Responder::start(move |request| match request.method.as_str() {
+        "get_table_req" => result.clone(),
+        _ => Action::done(),
+    })
+    .await;
+    let mut table = table();
+    table.parameters.insert("version".into(), "1".into());
+    let outcome = connect(&server.uri())
+        .swap_table(&table, "version", "0")
+        .await;
+    assert!(matches!(outcome, Ok(SwapOutcome::Applied)), "{outcome:?}");
+    assert_eq!(newer_fields_in(&server), 2);
+}
+
+#[tokio::test]
+async fn an_update_of_a_partition_keeps_the_fields_of_a_newer_server() {
+    let stored = thrift::Partition {
+        values: Some(vec!["a".into()]),
+        ..Default::default()
+    };
+    // The reply is a list of one struct.
+    let result = [
+        b"\x0f\0\0\x0c\0\0\0\x01".as_slice(),
+        &with_newer_field(stored),
+        b"\0",
+    ];
+    let result = Action::Send(TMessageType::Reply, result.concat());
+    let server = Responder::start(move |request| match request.method.as_str() {
+        "get_partitions_by_names" => result.clone(),
+        _ => Action::done(),
+    })
+    .await;
+    let mut table = table();
+    table.partition_keys.push(Column::new("p", "string"));
+    let mut partition = PartitionRecord::default();
+    partition.values.push("a".into());
+    partition.parameters.insert("note".into(), "new".into());
+    let store = connect(&server.uri());
+    store
+        .set_partition_parameters(&table, &[partition])
+        .await
+        .unwrap();
+
+    assert_eq!(newer_fields_in(&server), 1);
+    let sent: thrift::ThriftHiveMetastoreAlterPartitionsWithEnvironmentContextArgsRecv =
+        server.requests().pop().unwrap().arguments();
+    assert_eq!(
+        sent.new_parts[0].parameters.as_ref().unwrap()["note"],
+        "new"
+    );
+}
+
+#[tokio::test]
+async fn a_swap_keeps_what_was_altered_after_its_record_was_read() {
+    let server = Responder::start(|request| match (request.method.as_str(), request.repeats) {
+        ("get_table_req", 0) => table_reply(stored_table()),
+        ("get_table_req", _) => table_reply(thrift::Table {
+            owner: Some("bo".into()),
+            parameters: Some(
+                [
+                    ("version".into(), "0".into()),
+                    ("note".into(), "theirs".into()),
+                ]
+                .into(),
+            ),
+            ..Default::default()
+        }),
+        _ => Action::done(),
+    })
+    .await;
+    let store = connect(&server.uri());
+    let mut table = store.get_table("db", "t").await.unwrap().unwrap();
+    table.parameters.insert("version".into(), "1".into());
+    let outcome = store.swap_table(&table, "version", "0").await;
+    assert!(matches!(outcome, Ok(SwapOutcome::Applied)), "{outcome:?}");
+
+    let AlterTable { new_tbl, .. } = server.arguments_of(ALTER_TABLE).await;
+    assert_eq!(new_tbl.owner.unwrap(), "bo");
+    let parameters = new_tbl.parameters.unwrap();
+    assert_eq!(
+        (&*parameters["version"], &*parameters["note"]),
+        ("1", "theirs")
+    );
 }
 
 #[tokio::test]

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{REGISTER, copy_of, edit_metadata, lake_with, last, metadata};
+use super::{METADATA, REGISTER, copy_of, edit_metadata, lake_with, last, metadata};
+use crate::lake::Lake;
 
 #[tokio::test]
 async fn an_unknown_format_version_is_refused_by_name() {
@@ -128,4 +129,42 @@ async fn without_a_name_mapping_a_name_stands_for_the_first_column_that_had_it()
     .await;
     let rows = lake.rows("SELECT st, items FROM t WHERE id = 1").await;
     assert_eq!(rows, ["{a: NULL, b: NULL, c: 3, again: NULL} [{z: 6}]"]);
+}
+
+#[tokio::test]
+async fn totals_that_are_too_high_are_no_sign_of_damage() {
+    let lake = lake_with("history").await;
+    edit_metadata(&lake, |json| {
+        for snapshot in json["snapshots"].as_array_mut().unwrap() {
+            for key in ["total-data-files", "total-delete-files", "total-records"] {
+                snapshot["summary"][key] = "99".into();
+            }
+        }
+    });
+    assert_eq!(lake.rows("SELECT id FROM t ORDER BY id").await, ["2", "3"]);
+}
+
+#[tokio::test]
+async fn a_table_that_is_partitioned_by_a_nested_field_is_written() {
+    let lake = Lake::new();
+    lake.rows("CREATE TABLE t (id INT, s STRUCT<c: STRING>) WITH (format = 'iceberg', location = '${SCRATCH}/t')")
+        .await;
+    let first = std::fs::read_to_string(&lake.files("t/metadata")[0]).unwrap();
+    let mut json: Value = first.parse().unwrap();
+    json["partition-specs"][0]["fields"] =
+        json!([{"name": "c", "transform": "identity", "source-id": 3, "field-id": 1000}]);
+    lake.write(METADATA, json.to_string());
+    let register = REGISTER.replace("allow_moved_paths", "writable");
+    lake.rows(&format!(
+        "DROP TABLE t; {register};
+         INSERT INTO t VALUES (1, {{'c': 'a'}}), (2, {{'c': 'b'}}), (3, NULL);
+         INSERT OVERWRITE t VALUES (4, {{'c': 'a'}})"
+    ))
+    .await;
+    assert_eq!(
+        lake.rows("SELECT id FROM t ORDER BY id").await,
+        ["2", "3", "4"]
+    );
+    let partitions = ["c=__HIVE_DEFAULT_PARTITION__", "c=a", "c=b"];
+    assert_eq!(lake.rows("SHOW PARTITIONS t").await, partitions);
 }

@@ -11,7 +11,7 @@ async fn a_store_that_ignores_the_condition_gets_no_commit() {
         let before = lake.files("s3");
         let error = lake
             .error(&format!(
-                "CREATE EXTERNAL TABLE {format}_t WITH (format = '{format}', location = 's3://lake/{format}');
+                "CREATE EXTERNAL TABLE {format}_t WITH (format = '{format}', location = 's3://lake/{format}', writable = true);
                  INSERT INTO {format}_t SELECT * FROM {format}_t"
             ))
             .await;

@@ -2,6 +2,7 @@
 //! tested on MinIO, in the interop suite.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
@@ -44,6 +45,8 @@ pub enum Fault {
     Redirect {
         region: &'static str,
     },
+    /// This body, with status 200.
+    Page(&'static str),
     HangUp,
     BreakOffInBody,
 }
@@ -119,6 +122,11 @@ impl S3 {
                     headers: format!("x-amz-bucket-region: {region}\r\n"),
                     ..refusal(&request, 301, "PermanentRedirect")
                 },
+                Some(Fault::Page(body)) => Reply {
+                    status: 200,
+                    headers: String::new(),
+                    body: body.into(),
+                },
                 Some(Fault::BreakOffInBody) | None => self.answer(&request, &body),
             };
             let Reply {
@@ -150,7 +158,10 @@ impl S3 {
         let file = self.root.join(&request.path);
         let mut reply = Reply {
             status: 200,
-            headers: "etag: \"1\"\r\nlast-modified: Thu, 01 Jan 2026 00:00:00 GMT\r\n".into(),
+            headers: format!(
+                "etag: {}\r\nlast-modified: Thu, 01 Jan 2026 00:00:00 GMT\r\n",
+                e_tag(&file)
+            ),
             body: Vec::new(),
         };
         if !bucket.exists() {
@@ -189,6 +200,12 @@ impl S3 {
     }
 }
 
+fn e_tag(file: &std::path::Path) -> String {
+    let mut hasher = DefaultHasher::new();
+    std::fs::read(file).ok().hash(&mut hasher);
+    format!("\"{:x}\"", hasher.finish())
+}
+
 /// Like S3, it repeats the request's token.
 fn refusal(request: &Request, status: u16, code: &str) -> Reply {
     let token = request
@@ -225,9 +242,10 @@ fn listing(bucket: &std::path::Path, query: &HashMap<String, String>) -> String 
                 format!("<CommonPrefixes><Prefix>{prefix}{name}/</Prefix></CommonPrefixes>")
             }
             None => format!(
-                "<Contents><Key>{key}</Key><Size>{}</Size>\
+                "<Contents><Key>{key}</Key><Size>{}</Size><ETag>{}</ETag>\
                  <LastModified>2026-01-01T00:00:00Z</LastModified></Contents>",
-                file.metadata().unwrap().len()
+                file.metadata().ok()?.len(),
+                e_tag(&file)
             ),
         })
     };

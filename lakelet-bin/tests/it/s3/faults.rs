@@ -1,6 +1,6 @@
 //! A store that fails gives the right answer, or an error that says how it failed.
 
-use super::double::Fault;
+use super::double::{Fault, Request};
 use super::{TABLES, lake_on_s3, numbers_at, secret};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -37,6 +37,7 @@ async fn every_format_is_read_rightly_through_faults() {
 #[tokio::test]
 async fn a_refusal_says_which_it_is_and_names_the_secret_but_not_its_keys() {
     let (lake, s3) = lake_on_s3().await;
+    lake.write("s3/lake/t/f", "1\n");
     numbers_at(&lake, "t", "s3://lake/t").await;
     // The first starts with a listing, and the second with a HEAD, whose answer has no body.
     let statements = [
@@ -94,6 +95,59 @@ async fn a_listing_that_is_denied_halfway_is_an_error() {
 }
 
 #[tokio::test]
+async fn a_page_that_is_no_whole_listing_is_an_error() {
+    let (lake, s3) = lake_on_s3().await;
+    lake.write("s3/lake/t/f", "1\n");
+    numbers_at(&lake, "t", "s3://lake/t").await;
+    for (page, expected) in [
+        (
+            "<html><body>Down for maintenance</body></html>",
+            "a page that is not the store's",
+        ),
+        (
+            "<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>",
+            "cut the listing short",
+        ),
+        (
+            "<ListBucketResult><NextContinuationToken>1</NextContinuationToken></ListBucketResult>",
+            "goes round in a circle",
+        ),
+        (
+            "<ListBucketResult><Contents><Key>other/f</Key><Size>2</Size>\
+             <LastModified>2026-01-01T00:00:00Z</LastModified></Contents></ListBucketResult>",
+            "files of another folder",
+        ),
+    ] {
+        s3.fail(move |request, _| request.is_listing().then_some(Fault::Page(page)));
+        let error = lake.error("SELECT count(*) FROM t").await;
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_bucket_is_followed_to_its_region_once() {
+    let (lake, s3) = lake_on_s3().await;
+    let is_signed_right =
+        |request: &Request| request.headers["authorization"].contains("/eu-west-3/");
+    s3.fail(move |request, _| {
+        (!is_signed_right(request)).then_some(Fault::Redirect {
+            region: "eu-west-3",
+        })
+    });
+    lake.rows("CREATE TABLE t WITH (location = 's3://lake/t') AS SELECT 7 AS n")
+        .await;
+    assert_eq!(lake.rows("SELECT * FROM t").await, ["7"]);
+    let requests = s3.requests();
+    assert_eq!(
+        requests
+            .iter()
+            .filter(|request| !is_signed_right(request))
+            .count(),
+        1
+    );
+}
+
+#[tokio::test]
 async fn one_missing_file_among_many_fails_the_query() {
     let (lake, s3) = lake_on_s3().await;
     (0..40).for_each(|n| lake.write(&format!("s3/lake/t/{n}"), "1\n"));
@@ -106,7 +160,9 @@ async fn one_missing_file_among_many_fails_the_query() {
 #[tokio::test]
 async fn a_store_that_keeps_failing_is_given_up_on() {
     let (lake, s3) = lake_on_s3().await;
+    lake.write("s3/lake/t/f", "1\n");
     numbers_at(&lake, "t", "s3://lake/t").await;
+    s3.requests();
     s3.fail(|_, _| Some(Fault::Refuse(500, "InternalError")));
     let error = lake.error("SELECT * FROM t").await;
     assert!(error.contains("is overloaded or failing"), "{error}");

@@ -3,8 +3,10 @@
 mod commits;
 pub mod double;
 mod faults;
+mod locations;
 mod requests;
 mod secrets;
+mod versions;
 
 use self::double::S3;
 use crate::lake::Lake;
@@ -44,7 +46,7 @@ pub async fn lake_on_s3() -> (Lake, S3) {
 }
 
 /// The key id is the secret's name.
-fn secret(name: &str, s3: &S3, more: &str) -> String {
+pub fn secret(name: &str, s3: &S3, more: &str) -> String {
     format!(
         "CREATE OR REPLACE SECRET {name} (TYPE s3, KEY_ID '{name}-id', SECRET 'hush-key',
          SESSION_TOKEN 'hush-token', ENDPOINT '127.0.0.1:{}'{more})",

@@ -85,11 +85,10 @@ fn user_with_table() -> (User, S3) {
     let user = User::new();
     std::fs::create_dir_all(user.path("s3/lake/t")).unwrap();
     user.write("s3/lake/t/f", "7\n");
-    user.print(
-        "csv",
-        "CREATE EXTERNAL TABLE t (n INT) STORED AS TEXTFILE LOCATION 's3://lake/t'",
-    );
     let s3 = S3::serve(user.path("s3"));
+    let create = "CREATE EXTERNAL TABLE t (n INT) STORED AS TEXTFILE LOCATION 's3://lake/t'";
+    user.print("csv", &format!("{}; {create}", secret("once", &s3, "")));
+    s3.requests();
     (user, s3)
 }
 

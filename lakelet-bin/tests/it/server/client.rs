@@ -1,7 +1,9 @@
 //! A Flight SQL client that gives rows as text.
 
+use std::sync::{Arc, Mutex};
+
 use arrow_flight::FlightInfo;
-use arrow_flight::decode::FlightRecordBatchStream;
+use arrow_flight::decode::{DecodedPayload, FlightRecordBatchStream};
 use arrow_flight::error::FlightError;
 use arrow_flight::sql::client::FlightSqlServiceClient;
 use datafusion::arrow::array::RecordBatch;
@@ -13,7 +15,10 @@ use crate::lake::cells;
 
 /// Clones share a connection, and so a session.
 #[derive(Clone)]
-pub struct Client(FlightSqlServiceClient<Channel>);
+pub struct Client {
+    flight: FlightSqlServiceClient<Channel>,
+    notices: Arc<Mutex<Vec<String>>>,
+}
 
 pub async fn channel_to(address: &str) -> Channel {
     let endpoint = Endpoint::from_shared(format!("http://{address}")).unwrap();
@@ -22,20 +27,40 @@ pub async fn channel_to(address: &str) -> Channel {
 
 impl Client {
     pub async fn connect(address: &str) -> Self {
-        Self(FlightSqlServiceClient::new(channel_to(address).await))
+        Self {
+            flight: FlightSqlServiceClient::new(channel_to(address).await),
+            notices: Arc::default(),
+        }
     }
 
     pub fn flight(&self) -> FlightSqlServiceClient<Channel> {
-        self.0.clone()
+        self.flight.clone()
     }
 
     pub fn with_header(mut self, authorization: &str) -> Self {
-        self.0.set_header("authorization", authorization);
+        self.flight.set_header("authorization", authorization);
         self
     }
 
+    pub fn with_cookie(mut self, cookie: &str) -> Self {
+        self.flight.set_header("cookie", cookie);
+        self
+    }
+
+    /// Those that [`Self::execute`] has been sent so far.
+    pub fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut self.notices.lock().unwrap())
+    }
+
+    fn keep_notices(&self, app_metadata: &[u8]) {
+        if !app_metadata.is_empty() {
+            let notices: Vec<String> = serde_json::from_slice(app_metadata).unwrap();
+            self.notices.lock().unwrap().extend(notices);
+        }
+    }
+
     pub async fn log_in(mut self, user: &str, password: &str) -> Result<Self, FlightError> {
-        self.0.handshake(user, password).await.map(|_| self)
+        self.flight.handshake(user, password).await.map(|_| self)
     }
 
     pub async fn plan(&self, sql: &str) -> Result<FlightInfo, Status> {
@@ -56,7 +81,15 @@ impl Client {
     /// `None` for a statement that is no query.
     pub async fn execute(&self, sql: &str) -> Result<Option<Vec<RecordBatch>>, Status> {
         let info = self.plan(sql).await?;
-        let batches = self.fetch(&info).await?.try_collect().await?;
+        self.keep_notices(&info.app_metadata);
+        let mut messages = self.fetch(&info).await?.into_inner();
+        let mut batches = Vec::new();
+        while let Some(message) = messages.try_next().await? {
+            self.keep_notices(&message.inner.app_metadata);
+            if let DecodedPayload::RecordBatch(batch) = message.payload {
+                batches.push(batch);
+            }
+        }
         Ok((!info.try_decode_schema().unwrap().fields().is_empty()).then_some(batches))
     }
 

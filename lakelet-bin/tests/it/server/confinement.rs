@@ -6,6 +6,7 @@ use tonic::Code;
 
 use super::{Client, Process, WORKER_TOKEN};
 use crate::lake::Lake;
+use crate::s3::lake_on_s3;
 use crate::write::FORMATS;
 
 const SETTINGS: &str = "allowed_paths = ['${SCRATCH}/open']";
@@ -205,6 +206,78 @@ async fn workers_keep_to_the_same_folders() {
         "{refusal}"
     );
     assert!(workers.iter().any(|it| it.metric("tasks_total") > 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_remote_store_is_fenced_like_local_disk() {
+    // The one bucket of the double that takes commits.
+    let (lake, s3) = lake_on_s3().await;
+    lake.write("s3/like-oss/opened/rows.txt", "hush\n");
+    lake.write(
+        "s3/like-oss/open/links/manifest",
+        "s3a://like-oss/opened/rows.txt",
+    );
+    let secret = format!(
+        "[secrets.main]\ntype = 's3'\nkey_id = 'a'\nsecret = 'b'\nendpoint = '127.0.0.1:{}'",
+        s3.port
+    );
+    let settings = format!("allowed_paths = ['s3://like-oss/open']\nspread_above = 1\n{secret}");
+    let workers = [Process::worker(&secret)];
+    let server = Process::server(&lake, &settings, &workers);
+    let client = server.client().await;
+    let denied = async |sql: &str| {
+        let refusal = client.execute(sql).await.expect_err(sql);
+        assert!(
+            refusal.message().contains("outside the folders"),
+            "{refusal}"
+        );
+    };
+
+    for format in FORMATS {
+        let create = |name: &str, folder: &str| {
+            format!(
+                "CREATE TABLE {name} WITH (format = '{format}', location = 's3://like-oss/{folder}/{format}') AS SELECT 1 AS a"
+            )
+        };
+        let (clients, operators) = (format!("c_{format}"), format!("o_{format}"));
+        client.rows(&create(&clients, "open")).await;
+        lake.rows(&create(&operators, "registered")).await;
+        for table in [clients, operators] {
+            client
+                .rows(&format!("INSERT INTO {table} VALUES (2)"))
+                .await;
+            assert_eq!(
+                client.rows(&format!("SELECT sum(a) FROM {table}")).await,
+                ["3"]
+            );
+        }
+    }
+
+    client
+        .rows(
+            "CREATE EXTERNAL TABLE links (s STRING) STORED AS
+             INPUTFORMAT 'org.apache.hadoop.hive.ql.io.SymlinkTextInputFormat'
+             OUTPUTFORMAT 'org.apache.hadoop.hive.ql.io.HiveIgnoreKeyTextOutputFormat' LOCATION 's3://like-oss/open/links'",
+        )
+        .await;
+    denied("SELECT * FROM links").await;
+    lake.rows(
+        "CREATE TABLE i (a INT) WITH (format = 'iceberg', location = 's3://like-oss/open/i',
+             \"write.data.path\" = 's3://like-oss/opened')",
+    )
+    .await;
+    denied("INSERT INTO i VALUES (1)").await;
+    assert_eq!(lake.files("s3/like-oss/opened").len(), 1);
+
+    // Reading the operator's table of these files puts them in the caches.
+    lake.rows("INSERT INTO i VALUES (1)").await;
+    std::fs::remove_file(lake.path("s3/like-oss/opened/rows.txt")).unwrap();
+    lake.rows(
+        "CREATE EXTERNAL TABLE same (a INT) STORED AS PARQUET LOCATION 's3://like-oss/opened'",
+    )
+    .await;
+    assert_eq!(client.rows("SELECT * FROM same").await, ["1"]);
+    denied("SELECT * FROM i").await;
 }
 
 /// The table `d`, whose log names its file by an absolute path in `private`.

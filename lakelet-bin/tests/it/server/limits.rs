@@ -16,7 +16,7 @@ async fn queries_wait_their_turn_in_a_bounded_queue() {
     let lake = Lake::new();
     let server = Process::server(&lake, "max_queries = 1\nmax_queued = 1", &[]);
     let client = server.client().await;
-    let first = client.start(ENDLESS).await;
+    let first = client.start(SILENT).await;
     server.until_metric("queries_running", 1).await;
     let waiting = server.client().await;
     let second = tokio::spawn(async move { waiting.rows("SELECT 2").await });
@@ -30,6 +30,23 @@ async fn queries_wait_their_turn_in_a_bounded_queue() {
     assert_eq!(server.get("/health"), "ok\n");
     drop(first);
     assert_eq!(second.await.unwrap(), ["2"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_result_that_is_not_read_makes_way_and_goes_on_later() {
+    let lake = Lake::new();
+    let server = Process::server(&lake, "max_queries = 1", &[]);
+    let unread = server
+        .client()
+        .await
+        .start("SELECT * FROM range(3000000)")
+        .await;
+    server.until_metric("queries_paused", 1).await;
+    assert_eq!(server.client().await.rows("SELECT 1").await, ["1"]);
+
+    let count = unread.try_fold(0, async |count, batch| Ok(count + batch.num_rows()));
+    assert_eq!(count.await.unwrap(), 3_000_000);
+    assert_eq!(server.metric("queries_paused"), 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

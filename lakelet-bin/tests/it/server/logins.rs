@@ -1,10 +1,13 @@
-//! Passwords, tokens, and the settings that a server refuses to start with.
+//! Passwords, tokens, web pages, the log, and the settings that a server refuses to start with.
+
+use std::io::{BufReader, Write};
+use std::net::{TcpListener, TcpStream};
 
 use arrow_flight::Action;
 use tonic::Code;
 
 use super::Process;
-use crate::cli::User;
+use crate::cli::{User, read_line};
 use crate::lake::Lake;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -78,12 +81,85 @@ async fn only_a_right_password_or_token_is_let_in() {
 }
 
 #[test]
-fn another_address_than_loopback_needs_authentication() {
+fn another_address_than_loopback_needs_authentication_and_tls() {
     let user = User::new();
+    // The port is taken, so nothing listens beyond loopback even where the settings allow it.
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("0.0.0.0:{}", taken.local_addr().unwrap().port());
     for (command, key) in [("serve", "server.users"), ("worker", "server.worker_token")] {
-        user.run(&[command, "--listen", "0.0.0.0:0"])
-            .failed(2, &["loopback", key]);
+        let logins = "tokens = ['a']\nworker_token = 'b'";
+        for (settings, words) in [
+            ("allow_clear_text = true".to_owned(), key),
+            (logins.to_owned(), "server.tls_cert"),
+        ] {
+            user.write("lakelet.toml", format!("[server]\n{settings}"));
+            user.run(&[command, "--listen", &address])
+                .failed(2, &["loopback", words]);
+        }
     }
+}
+
+#[test]
+fn a_worker_beyond_loopback_is_not_called_without_tls() {
+    let (user, worker) = (User::new(), Process::worker(""));
+    // It is not a loopback address, and still leads only to this test's own worker.
+    let address = worker.address.replace("127.0.0.1", "0.0.0.0");
+    user.run(&["serve", "--listen", "127.0.0.1:0", "--workers", &address])
+        .failed(2, &["in the clear", "server.worker_ca"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_a_web_page_can_send_is_refused() {
+    let lake = Lake::new();
+    let (server, worker) = (Process::server(&lake, "", &[]), Process::worker(""));
+    for (process, call) in [
+        (&server, "arrow.flight.protocol.FlightService/GetFlightInfo"),
+        (&worker, "worker.WorkerService/GetWorkerInfo"),
+    ] {
+        for (headers, status) in [
+            ("Content-Type: text/plain", "415"),
+            ("Content-Type: application/grpc-web", "415"),
+            ("Content-Type: application/grpc\r\nOrigin: null", "403"),
+            ("Content-Type: application/grpc", "505"),
+        ] {
+            let mut socket = TcpStream::connect(&process.address).unwrap();
+            write!(
+                socket,
+                "POST /{call} HTTP/1.1\r\nHost: a\r\n{headers}\r\n\r\n"
+            )
+            .unwrap();
+            let answer = read_line(&mut BufReader::new(socket));
+            assert!(answer.contains(status), "{call}, {headers}: {answer}");
+        }
+    }
+    assert_eq!(server.metric("sessions"), 0);
+
+    let mut over_http2 = server.client().await.flight();
+    over_http2.set_header("origin", "null");
+    let refusal = over_http2.execute("SELECT 1".into(), None).await;
+    let refusal = refusal.unwrap_err().to_string();
+    assert!(refusal.contains("403 Forbidden"), "{refusal}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_log_has_no_value_of_a_failed_statement() {
+    let lake = Lake::new();
+    lake.rows("CREATE TABLE t WITH (format = 'iceberg') AS SELECT 'hush' AS s")
+        .await;
+    let server = Process::server(&lake, "", &[]);
+    let client = server.client().await;
+    for sql in [
+        "SELECT CAST('hush' AS INT)",
+        "SELECT CAST(s AS DATE) FROM t",
+        "SELECT * FROM t FOR VERSION AS OF 'hush'",
+        "SET TIME ZONE hush",
+    ] {
+        let refusal = client.execute(sql).await.unwrap_err();
+        assert!(refusal.message().contains("hush"), "{refusal}");
+    }
+    server.logged("sql", "SET").await;
+    let log = format!("{:?}", server.log());
+    assert!(!log.contains("hush") && log.contains("cannot set"), "{log}");
 }
 
 #[test]

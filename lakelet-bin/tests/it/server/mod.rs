@@ -6,6 +6,8 @@ mod cluster;
 mod confinement;
 mod limits;
 mod logins;
+mod results;
+mod sessions;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;

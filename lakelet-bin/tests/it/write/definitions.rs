@@ -141,3 +141,26 @@ async fn a_bucketed_table_is_not_written() {
     let error = lake.error("INSERT INTO bucketed VALUES (1)").await;
     assert!(error.contains("a write would break its buckets"), "{error}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_deepest_type_is_written_and_read() {
+    let column = format!("{}int{}", "struct<f:".repeat(100), ">".repeat(100));
+    let value = format!("{}7{}", "{'f': ".repeat(100), "}".repeat(100));
+    let query = format!("SELECT x{} FROM t ORDER BY id", "['f']".repeat(100));
+    let lake = Lake::new();
+    for (key, options) in [
+        ("", "'iceberg'"),
+        ("", "'delta', 'delta.checkpointInterval' = '1'"),
+        ("", "'paimon'"),
+        ("PRIMARY KEY", "'paimon'"),
+    ] {
+        lake.rows(&format!(
+            "CREATE TABLE t (id INT {key}, x {column}) WITH (format = {options});
+             INSERT INTO t VALUES (2, NULL); INSERT INTO t SELECT id, {value} FROM (VALUES (1), (3)) AS v (id)"
+        ))
+        .await;
+        assert_eq!(lake.rows(&query).await, ["7", "NULL", "7"], "{options}");
+        lake.rows("DROP TABLE t").await;
+        assert!(lake.files("home/warehouse").is_empty());
+    }
+}

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::FORMATS;
 use crate::cli::{Done, User};
 use crate::lake::files_under;
+use crate::s3::double::S3;
 
 const ENDLESS: &str = "SELECT value AS id, md5(value::STRING) AS hash FROM range(1000000000000)";
 
@@ -91,24 +92,56 @@ fn a_kill_leaves_no_row() {
 }
 
 /// A limit on the size of files fails a write just as a full disk does.
+fn with_small_files(user: &User, script: &str) -> Done {
+    let command = user.command(&["-c", script]);
+    let variables = command
+        .get_envs()
+        .filter_map(|(key, value)| Some((key, value?)));
+    let limited = Command::new("sh")
+        .args(["-c", r#"ulimit -f 512; exec "$@""#, "sh"])
+        .arg(command.get_program())
+        .args(command.get_args())
+        .envs(variables)
+        .current_dir(user.path(""))
+        .stderr(std::process::Stdio::piped())
+        .spawn();
+    Done::wait(limited.unwrap())
+}
+
+#[test]
+fn a_full_spill_disk_is_named() {
+    let user = User::new();
+    user.write(
+        "lakelet.toml",
+        "[engine]\nmemory_limit = '8MiB'\nthreads = 1\nspill_dir = 'scratch'",
+    );
+    std::fs::create_dir_all(user.path("s3/lake")).unwrap();
+    let secret = format!(
+        "CREATE SECRET s (TYPE s3, KEY_ID 'id', SECRET 'key', ENDPOINT '127.0.0.1:{}')",
+        S3::serve(user.path("s3")).port
+    );
+    let sort = "SELECT value FROM range(1500000) ORDER BY value % 1000, value";
+    for statement in [
+        sort.to_owned(),
+        format!("CREATE TABLE t AS {sort}"),
+        format!(
+            "{secret}; CREATE TABLE t WITH (location = 's3://lake/t') AS {ENDLESS} LIMIT 60000"
+        ),
+    ] {
+        with_small_files(&user, &statement).failed(
+            1,
+            &["cannot spill to folder", "scratch", "engine.spill_dir"],
+        );
+    }
+}
+
 #[test]
 fn a_full_disk_leaves_the_table_as_it_was() {
     for format in FORMATS {
         let user = user_with_table(format);
         let before = files(&user);
-        let insert = user.command(&["-c", &format!("INSERT OVERWRITE t {ENDLESS} LIMIT 60000")]);
-        let limited = Command::new("sh")
-            .args(["-c", r#"trap '' XFSZ; ulimit -f 512; exec "$@""#, "sh"])
-            .arg(insert.get_program())
-            .args(insert.get_args())
-            .envs(
-                insert
-                    .get_envs()
-                    .filter_map(|(key, value)| Some((key, value?))),
-            )
-            .stderr(std::process::Stdio::piped())
-            .spawn();
-        Done::wait(limited.unwrap()).failed(1, &["cannot write file", "File too large"]);
+        with_small_files(&user, &format!("INSERT OVERWRITE t {ENDLESS} LIMIT 60000"))
+            .failed(1, &["cannot write file", "File too large"]);
         assert_eq!(files(&user), before, "{format}");
         assert_eq!(user.print("csv", "SELECT id FROM t"), "id\n1\n");
     }

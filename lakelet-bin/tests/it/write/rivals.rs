@@ -60,7 +60,7 @@ async fn an_overwrite_follows_a_write_to_another_partition() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_overwrite_never_takes_out_rows_that_arrived_while_it_ran() {
-    for format in ["iceberg", "delta", "paimon"] {
+    for format in FORMATS {
         let lake = lake_with_rival(&partitioned(format), "INSERT INTO t VALUES (5, 1)").await;
         let error = lake.error(OVERWRITE).await;
         assert!(
@@ -74,9 +74,29 @@ async fn an_overwrite_never_takes_out_rows_that_arrived_while_it_ran() {
             .filter(|it| it.contains("/data_"));
         assert_eq!(data_files.count(), 3, "{format}");
     }
-    let lake = lake_with_rival(&partitioned("parquet"), "INSERT INTO t VALUES (5, 1)").await;
-    lake.rows(OVERWRITE).await;
-    assert_eq!(lake.rows(IDS).await, ["2", "5", "9"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_overwrites_of_a_hive_partition_leave_the_rows_of_one() {
+    let rival = "INSERT OVERWRITE t VALUES (5, 1), (6, 3)";
+    for (overwrite, ids) in [
+        (OVERWRITE, ["2", "5", "6"]),
+        (
+            "INSERT OVERWRITE t PARTITION (p = 3) SELECT n FROM slow",
+            ["2", "5", "6"],
+        ),
+        (
+            "INSERT OVERWRITE t SELECT n, p FROM slow, t WHERE p = 1",
+            ["2", "5", "6"],
+        ),
+        // It read nothing that the rival wrote, so it comes after it.
+        ("INSERT OVERWRITE t SELECT n, 3 FROM slow", ["2", "5", "9"]),
+    ] {
+        let lake = lake_with_rival(&partitioned("parquet"), rival).await;
+        let has_landed = lake.run(overwrite).await.is_ok();
+        assert_eq!(has_landed, ids.contains(&"9"), "{overwrite}");
+        assert_eq!(lake.rows(IDS).await, ids, "{overwrite}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -113,6 +133,28 @@ async fn rows_never_go_into_a_table_that_has_taken_the_place_of_theirs() {
         assert!(error.contains("another writer"), "{error}");
         assert_eq!(lake.rows("SELECT count(*) FROM t").await, ["0"], "{format}");
     }
+}
+
+const KEYED: &str = "(id INT PRIMARY KEY, p INT) WITH (format = 'paimon')";
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_upsert_that_commits_last_wins_every_key() {
+    let lake = lake_with_rival(KEYED, "INSERT INTO t VALUES (3, 5), (2, 5), (1, 5)").await;
+    lake.rows("INSERT INTO t SELECT value, n FROM slow, range(1, 3) ORDER BY 1")
+        .await;
+    for reader in ["shared", "library"] {
+        let query = format!("SET lakelet.scan.reader = '{reader}'; SELECT * FROM t ORDER BY id");
+        assert_eq!(lake.rows(&query).await, ["1 9", "2 9", "3 5"]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_upsert_that_reads_its_table_loses_no_other_update() {
+    let lake = lake_with_rival(KEYED, "INSERT INTO t VALUES (1, 100)").await;
+    let error = lake.error("INSERT INTO t SELECT id, p + n FROM t, slow");
+    let error = error.await;
+    assert!(error.contains("another writer changed the rows"), "{error}");
+    assert_eq!(lake.rows("SELECT p FROM t ORDER BY id").await, ["100", "2"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -13,42 +13,51 @@ use super::schema::{self, Member, Type};
 use crate::scan::conversion::checked_cast;
 use crate::scan::{ColumnMapping, ColumnSource, MatchBy};
 use crate::types::children;
-use crate::{Context, Error, Result};
+use crate::{Error, Result};
 
 pub(in crate::scan) fn columns(text: &str) -> Result<(Fields, ColumnMapping)> {
     let members = schema::parse(text)?;
-    let sources = members.iter().map(source).collect::<Result<_>>()?;
+    let sources = members.iter().map(source).collect();
     Ok((
         schema::fields(&members),
         ColumnMapping::new(MatchBy::Name, sources),
     ))
 }
 
-fn source(member: &Member) -> Result<ColumnSource> {
-    let default = (member.default.as_ref().filter(|default| !default.is_null()))
-        .map(|default| value(default, &member.of))
-        .transpose()
-        .context(|| format!("the default of `{}` is not valid", member.name))?;
-    Ok(ColumnSource {
+fn source(member: &Member) -> ColumnSource {
+    let default = member.default.as_ref().filter(|json| !json.is_null());
+    ColumnSource {
         field_id: None,
         names: [&member.name]
             .into_iter()
             .chain(&member.aliases)
             .cloned()
             .collect(),
-        default,
+        default: default.and_then(|json| {
+            value(json, &member.of)
+                .ok()
+                .or_else(|| misspelled(json, &member.of))
+        }),
         // Schemas are matched by their underlying types, and the reader's logical type then applies.
         integers_as: match member.of.without_null() {
             Type::Primitive(_, logical) if logical.is_temporal() => Some(logical.clone()),
             _ => None,
         },
-        children: member
-            .of
-            .members()
-            .iter()
-            .map(source)
-            .collect::<Result<_>>()?,
-    })
+        children: member.of.members().iter().map(source).collect(),
+    }
+}
+
+/// Hive takes schemas whose defaults are not of their fields' types, such as `"null"` or `"0"` for a
+/// number. Such a one stays text, which is cast only for a file that lacks the field.
+fn misspelled(default: &Value, of: &Type) -> Option<ScalarValue> {
+    let text = (default.as_str()).map_or_else(|| default.to_string(), str::to_owned);
+    match serde_json::from_str(&text) {
+        Ok(Value::Null) => None,
+        Ok(quoted) if let Ok(meant) = value(&quoted, of) => Some(meant),
+        // Text would be cast to a list of that text.
+        _ if of.data_type().is_nested() => None,
+        _ => Some(text.into()),
+    }
 }
 
 /// A default, from its JSON.
@@ -57,6 +66,12 @@ fn value(json: &Value, of: &Type) -> Result<ScalarValue> {
     let mismatch = || Error::invalid(format!("{json} is not a value of type {data_type}"));
     let lengths = |length| OffsetBuffer::from_lengths([length]);
     let array: ArrayRef = match (of.without_null(), json, &data_type) {
+        (Type::Union(branches), ..) if of.promoted().is_some() => {
+            let mut values = branches
+                .iter()
+                .filter_map(|branch| value(json, branch).ok());
+            values.next().ok_or_else(mismatch)?.to_array()?
+        }
         (_, Value::Null, _) | (Type::Union(_), ..) => {
             return Ok(ScalarValue::try_new_null(&data_type)?);
         }

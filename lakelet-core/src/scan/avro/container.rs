@@ -55,7 +55,7 @@ impl Header {
             Some("xz") => Some(Codec::Xz),
             Some(other) => {
                 return Err(Error::unsupported(format!(
-                    "it uses the unknown codec `{other}`"
+                    "Avro's `{other}` codec is not supported"
                 )));
             }
         };

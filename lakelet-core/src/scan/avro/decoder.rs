@@ -10,8 +10,10 @@ use std::sync::Arc;
 use arrow_avro::reader::ReaderBuilder;
 use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm, SchemaStore};
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, Decimal128Array, ListArray, MapArray, StructArray, new_null_array,
+    Array, ArrayRef, AsArray, Decimal128Array, ListArray, MapArray, StructArray, UnionArray,
+    new_null_array,
 };
+use datafusion::arrow::compute::interleave;
 use datafusion::arrow::datatypes::DataType;
 use serde_json::json;
 
@@ -132,6 +134,7 @@ impl Decoder {
         };
         Ok(match (&data_type, of.without_null()) {
             _ if !is_decoded(of) => new_null_array(&data_type, plain.len()),
+            (_, Type::Union(_)) => promoted(plain.as_union(), &data_type)?,
             (DataType::Struct(_), _) => Arc::new(record(plain.as_struct())?),
             (DataType::List(field), Type::Array(element)) => {
                 let list = plain.as_list::<i32>();
@@ -174,6 +177,22 @@ impl Decoder {
             _ => checked_cast(plain, &data_type)?,
         })
     }
+}
+
+/// The values of every branch, as one type.
+fn promoted(union: &UnionArray, to: &DataType) -> Result<ArrayRef> {
+    let mut branches = Vec::new();
+    let mut places = [0; i8::MAX as usize + 1];
+    for (id, _) in union.fields().iter() {
+        places[id as usize] = branches.len();
+        branches.push(checked_cast(union.child(id), to)?);
+    }
+    let locate = |row| (places[union.type_id(row) as usize], union.value_offset(row));
+    let rows = Vec::from_iter((0..union.len()).map(locate));
+    Ok(interleave(
+        &Vec::from_iter(branches.iter().map(AsRef::as_ref)),
+        &rows,
+    )?)
 }
 
 /// Big-endian, in two's complement, of any length.

@@ -99,7 +99,10 @@ impl OpenFile for AvroFile {
             false => 0,
         };
         let marks = match self.bytes.file.heeds_writer_marks {
-            true => WriterMarks::of_avro(&|key| head.header.metadata.get(key).map(String::as_str)),
+            true => WriterMarks::of_avro(
+                &|key| head.header.metadata.get(key).map(String::as_str),
+                &self.bytes.file,
+            ),
             false => WriterMarks::NONE,
         };
         let is_whole = range.start <= head.header.length && range.end >= self.bytes.file.size;

@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 
 use super::schema::{Member, Type};
 
-/// `null` has no values. No table can have a union, so one is only ever an unwanted field.
+/// `null` has no values. No table can have a union, so one that is not promoted is never wanted.
 pub(super) fn is_decoded(of: &Type) -> bool {
-    !matches!(
-        of.without_null(),
-        Type::Primitive("null", _) | Type::Union(_)
-    )
+    match of.without_null() {
+        Type::Primitive("null", _) => false,
+        Type::Union(_) => of.promoted().is_some(),
+        _ => true,
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +44,8 @@ impl Side {
     fn plain(self, name: &str, of: &Type) -> Value {
         let array = |items| json!({"type": "array", "items": items});
         match of {
+            // The decoder fails on a string that is not UTF-8.
+            Type::Primitive("string", _) => json!("bytes"),
             Type::Primitive(name, _) => json!(name),
             Type::Fixed(size, _) => json!({"type": "fixed", "name": name, "size": size}),
             Type::Enum(symbols) => json!({"type": "enum", "name": name, "symbols": symbols}),
@@ -52,7 +55,7 @@ impl Side {
             Type::Union(branches) => match branches.as_slice() {
                 [Type::Primitive("null", _)] => json!(["null", "boolean"]),
                 [only] => json!([self.plain(name, only), "null"]),
-                _ if is_decoded(of) => (branches.iter())
+                _ if is_decoded(of) && of.promoted().is_none() => (branches.iter())
                     .map(|branch| self.plain(name, branch))
                     .collect(),
                 // A union cannot have two arrays, which its array and its map would now be.

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde_json::Value;
 
-use crate::scan::stored_types::{map_of_fields, union_type};
+use crate::scan::stored_types::{Origin, map_of_fields, union_type};
 use crate::types::MAX_TYPE_DEPTH;
 use crate::{Error, Result};
 
@@ -84,7 +84,14 @@ impl Member {
     pub(super) fn field(&self) -> FieldRef {
         let id = (self.id).map(|id| (PARQUET_FIELD_ID_META_KEY.to_string(), id.to_string()));
         let field = Field::new(&self.name, self.of.data_type(), true);
-        Arc::new(field.with_metadata(HashMap::from_iter(id)))
+        let field = field.with_metadata(HashMap::from_iter(id));
+        Arc::new(match self.of.without_null() {
+            Type::Primitive(_, DataType::Timestamp(TimeUnit::Millisecond, _)) => {
+                Origin::Milliseconds.mark(field)
+            }
+            Type::Primitive(_, logical) if logical.is_temporal() => Origin::Integers.mark(field),
+            _ => field,
+        })
     }
 }
 
@@ -100,6 +107,29 @@ impl Type {
             },
             _ => self,
         }
+    }
+
+    /// The type to which Avro promotes every branch of a union, if there is one.
+    pub(super) fn promoted(&self) -> Option<DataType> {
+        use DataType::*;
+        let Self::Union(branches) = self.without_null() else {
+            return None;
+        };
+        branches.iter().try_fold(Null, |so_far, branch| {
+            let Self::Primitive(_, next) = branch else {
+                return None;
+            };
+            match (so_far, next) {
+                (so_far, Null) => Some(so_far),
+                (Null, Int32 | Int64 | Float32 | Float64 | Utf8 | Binary) => Some(next.clone()),
+                (Utf8 | Binary, Utf8 | Binary) => Some(Binary),
+                (Int32 | Int64, Int32 | Int64) => Some(Int64),
+                (Int32 | Int64 | Float32 | Float64, Int32 | Int64 | Float32 | Float64) => {
+                    Some(Float64)
+                }
+                _ => None,
+            }
+        })
     }
 
     pub(super) fn members(&self) -> &[Member] {
@@ -121,6 +151,7 @@ impl Type {
             Self::Record(members) => DataType::Struct(fields(members)),
             Self::Array(element) => DataType::List(element.field()),
             Self::Map(entry) => map_of_fields(&entry[0].field(), &entry[1].field()),
+            _ if let Some(promoted) = self.promoted() => promoted,
             Self::Union(branches) => {
                 let field = |branch: &Self| Field::new("value", branch.data_type(), true);
                 union_type(&branches.iter().map(field).collect())

@@ -1,6 +1,6 @@
 //! The calendar in which a writer counted the days before 1582-10-15.
 
-use chrono::NaiveDate;
+use chrono::{Datelike, NaiveDate};
 
 use crate::{Error, Result};
 
@@ -38,11 +38,27 @@ impl Calendar {
                     })
             }
             Self::Unknown => Err(Error::unsupported(
-                "it holds a date before 1582-10-15, and Hive did not record whether that is in \
-                 the Julian or the Gregorian calendar",
+                "it holds a date before 1582-10-15, and its writer did not record whether that is \
+                 in the Julian or the Gregorian calendar",
             )
-            .with_help("rewrite the file with Spark 3 or later")),
+            .with_help("read it with the engine that wrote it, and store it in a Parquet table with Spark 3 or later")),
         }
+    }
+
+    /// The reverse of [`Self::restore_day`].
+    pub(super) fn store_day(self, day: i64) -> Result<i64> {
+        if self == Self::Gregorian || day >= FIRST_GREGORIAN_DAY {
+            return Ok(day);
+        }
+        let date = day.try_into().ok().and_then(NaiveDate::from_epoch_days);
+        let date = date.ok_or_else(super::out_of_range)?;
+        let stored = julian_day(date);
+        if stored >= FIRST_GREGORIAN_DAY {
+            return Err(Error::invalid(format!(
+                "Hive's calendar has no {date}, since it goes from 1582-10-04 to 1582-10-15"
+            )));
+        }
+        Ok(stored)
     }
 
     pub(super) fn restore_second(self, second: i64) -> Result<i64> {
@@ -51,9 +67,17 @@ impl Calendar {
     }
 }
 
+// Years that start in March end with their leap day, and any five months have 153 days.
+const DAYS_FROM_MARCH_OF_YEAR_0: i64 = 719_470;
+
+/// The day that has this year, month and day in the Julian calendar.
+fn julian_day(date: NaiveDate) -> i64 {
+    let months = i64::from(date.year()) * 12 + i64::from(date.month()) - 3;
+    let day_of_year = (153 * months.rem_euclid(12) + 2) / 5 + i64::from(date.day0());
+    (months.div_euclid(12) * 1461).div_euclid(4) + day_of_year - DAYS_FROM_MARCH_OF_YEAR_0
+}
+
 fn julian_date(day: i64) -> (i64, u32, u32) {
-    // Years that start in March end with their leap day, and any five months have 153 days.
-    const DAYS_FROM_MARCH_OF_YEAR_0: i64 = 719_470;
     let quarter_days = 4 * (day + DAYS_FROM_MARCH_OF_YEAR_0) + 3;
     let year = quarter_days.div_euclid(1461);
     let day_of_year = (quarter_days.rem_euclid(1461) / 4) as u32;
@@ -83,6 +107,16 @@ mod tests {
                 assert_eq!(julian_date(day), date);
             }
         }
+    }
+
+    #[test]
+    fn a_stored_day_is_restored() {
+        let last_julian_day = FIRST_GREGORIAN_DAY - 11;
+        for day in (-800_000..=last_julian_day).rev().step_by(7) {
+            let stored = Calendar::Julian.store_day(day).unwrap();
+            assert_eq!(Calendar::Julian.restore_day(stored).unwrap(), day);
+        }
+        assert!(Calendar::Julian.store_day(last_julian_day + 1).is_err());
     }
 
     #[test]

@@ -2,6 +2,7 @@
 //! Julian calendar or moved them by its time zone.
 
 mod calendar;
+mod hive_time;
 mod marks;
 mod parquet;
 mod zone;
@@ -12,6 +13,7 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, make_array};
 use datafusion::arrow::datatypes::{DataType, Date32Type, Int64Type, TimeUnit};
 
 pub(super) use self::calendar::{Calendar, FIRST_GREGORIAN_DAY, SECONDS_IN_DAY};
+pub(crate) use self::hive_time::HiveTime;
 pub(super) use self::marks::WriterMarks;
 pub(super) use self::parquet::MovedColumns;
 use self::zone::START_OF_1900;

@@ -13,6 +13,7 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
 
 use super::{SECONDS_IN_DAY, Stored, WriterMarks};
+use crate::scan::DataFile;
 use crate::scan::file_rows::cannot_read_column;
 use crate::{Context, Result};
 
@@ -25,7 +26,10 @@ pub(in crate::scan) struct MovedColumns(
 
 impl MovedColumns {
     /// A column whose statistics show only modern values is not among them.
-    pub(in crate::scan) fn new(metadata: &ParquetMetaData, schema: &Schema) -> Self {
+    pub(in crate::scan) fn new(metadata: &ParquetMetaData, schema: &Schema, of: &DataFile) -> Self {
+        if !of.heeds_writer_marks {
+            return Self::default();
+        }
         let file = metadata.file_metadata();
         let descriptor = file.schema_descr();
         let value_of = |key: &str| {
@@ -35,7 +39,7 @@ impl MovedColumns {
                 .find(|pair| pair.key == key)?;
             Some(pair.value.as_deref().unwrap_or_default())
         };
-        let marks = WriterMarks::of_parquet(&value_of, descriptor.name());
+        let marks = WriterMarks::of_parquet(&value_of, descriptor.name(), of);
 
         let mut columns = vec![Vec::new(); schema.fields().len()];
         for (leaf, column) in descriptor.columns().iter().enumerate() {

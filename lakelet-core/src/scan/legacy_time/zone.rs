@@ -3,6 +3,7 @@
 use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, Offset, TimeZone};
 use chrono_tz::Tz;
 
+use super::SECONDS_IN_DAY;
 use crate::{Error, Result};
 
 /// 1900-01-01, in seconds. `java.util.TimeZone` knows no history before it.
@@ -69,6 +70,15 @@ impl Zone {
                 Some(rules.from_local_datetime(&shown).latest()?.timestamp())
             }
         }
+    }
+
+    /// An instant for which [`Self::wall_clock`] gives this, unless the clocks skipped it.
+    pub(super) fn instant_showing(self, wall_clock: i64) -> Option<i64> {
+        let by_offset_near = |shift: i64| {
+            let instant = wall_clock.checked_sub(self.offset(wall_clock.checked_add(shift)?)?)?;
+            (self.wall_clock(instant)? == wall_clock).then_some(instant)
+        };
+        by_offset_near(-SECONDS_IN_DAY).or_else(|| by_offset_near(SECONDS_IN_DAY))
     }
 
     fn offset(self, instant: i64) -> Option<i64> {

@@ -134,8 +134,13 @@ impl Values {
         use StreamKind::{Data, DictionaryData, Length, Secondary};
         let (data, data_type) = (start.data, column.field.data_type());
         let stored = data.layout.encoding(column.id())?;
-        let encoding = EncodingKind::try_from(stored.kind.unwrap_or_default())
-            .map_err(|_| Error::unsupported("a column has an unknown encoding"))?;
+        let encoding =
+            EncodingKind::try_from(stored.kind.unwrap_or_default()).map_err(|unknown| {
+                Error::unsupported(format!(
+                    "ORC's encoding number {} is not supported",
+                    unknown.0
+                ))
+            })?;
         let (signed, unsigned) = match encoding {
             EncodingKind::Direct | EncodingKind::Dictionary => (
                 Encoding::V1 { signed: true },

@@ -20,6 +20,8 @@ const PREFETCH: u64 = 64 * 1024;
 /// The header of a chunk has 23 bits for its length.
 const MAX_CHUNK_SIZE: u64 = 1 << 23;
 const DEFAULT_CHUNK_SIZE: u64 = 256 * 1024;
+/// A codec that is newer than the library's list.
+const BROTLI: i32 = 6;
 
 pub(super) struct Footer {
     pub(super) root: Column,
@@ -41,6 +43,8 @@ pub(super) struct Writer {
     /// Goes up when a bug is fixed. Writers other than Java's start at 6.
     pub(super) version: u32,
     pub(super) calendar: Calendar,
+    /// Whether its timestamps are instants, as Spark's are, and not what its clock showed.
+    pub(super) means_instants: bool,
 }
 
 pub(super) struct Stripe {
@@ -120,6 +124,9 @@ fn compression(script: &PostScript) -> Result<Option<Compression>> {
         Ok(CompressionKind::Lzo) => Codec::Lzo,
         Ok(CompressionKind::Lz4) => Codec::Lz4,
         Ok(CompressionKind::Zstd) => Codec::Zstd,
+        Err(unknown) if unknown.0 == BROTLI => {
+            return Err(Error::unsupported("ORC's Brotli codec is not supported"));
+        }
         Err(unknown) => {
             return Err(Error::unsupported(format!(
                 "it uses ORC's codec number {}, which is not supported",
@@ -138,6 +145,7 @@ fn writer(script: &PostScript, footer: &proto::Footer) -> Writer {
     let is_java = footer.writer() == 0;
     Writer {
         is_java,
+        means_instants: false,
         version: script.writer_version(),
         calendar: match footer.calendar() {
             CalendarKind::JulianGregorian => Calendar::Julian,

@@ -6,6 +6,7 @@
 
 mod decoder;
 mod footer;
+mod message;
 mod runs;
 mod schema;
 mod statistics;
@@ -50,6 +51,7 @@ impl FileReader for OrcReader {
         if !file.heeds_writer_marks {
             writer.calendar = Calendar::Gregorian;
         }
+        writer.means_instants = file.heeds_writer_marks && file.wall_clock_zone.is_none();
         Ok(Box::new(OrcFile {
             bytes,
             footer,

@@ -12,7 +12,7 @@ use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use orc_rust::proto::Type;
 use orc_rust::proto::r#type::Kind;
 
-use crate::scan::stored_types::{map_of_fields, union_type};
+use crate::scan::stored_types::{Origin, map_of_fields, union_type};
 use crate::types::MAX_TYPE_DEPTH;
 use crate::{Error, Result};
 
@@ -90,7 +90,11 @@ impl Column {
         };
         let field_id = attribute(stored, "iceberg.id")
             .map(|id| (PARQUET_FIELD_ID_META_KEY.to_string(), id.to_string()));
-        let field = Field::new(name, data_type, true).with_metadata(HashMap::from_iter(field_id));
+        let mut field =
+            Field::new(name, data_type, true).with_metadata(HashMap::from_iter(field_id));
+        if field.data_type().is_string() {
+            field = Origin::OrcText.mark(field);
+        }
         Ok(Self {
             ids: id..next,
             kind,

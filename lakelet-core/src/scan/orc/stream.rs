@@ -2,6 +2,7 @@
 
 use bytes::{Buf, Bytes};
 
+use super::message::Message;
 use crate::scan::codec::Codec;
 use crate::{Error, Result};
 
@@ -75,14 +76,13 @@ impl Stream {
     }
 
     /// Decodes the whole stream as one message of metadata.
-    pub(super) fn message<M: prost::Message + Default>(mut self) -> Result<M> {
+    pub(super) fn message<M: Message>(mut self) -> Result<M> {
         let mut bytes = Vec::new();
         while !self.rest.is_empty() {
             self.next_chunk()?;
             bytes.extend_from_slice(&self.chunk);
         }
-        M::decode(bytes.as_slice())
-            .map_err(|error| Error::corrupt(error).context("its metadata is damaged"))
+        M::of_bytes(bytes).map_err(|error| Error::corrupt(error).context("its metadata is damaged"))
     }
 
     #[inline]

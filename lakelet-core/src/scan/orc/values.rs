@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, BinaryArray, Decimal128Array, Int64Array, StringArray};
+use datafusion::arrow::array::{ArrayRef, BinaryArray, Decimal128Array, Int64Array};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
 use super::footer::Writer;
 use super::stream::Stream;
 use crate::scan::conversion::checked_cast;
-use crate::scan::legacy_time::{Stored, Zone, out_of_range, units_in_second};
+use crate::scan::legacy_time::{Calendar, Stored, Zone, out_of_range, units_in_second};
 use crate::{Error, Result};
 
 pub(super) fn floats<T, const SIZE: usize>(
@@ -48,10 +48,11 @@ pub(super) fn byte_strings(
 ) -> Result<ArrayRef> {
     let (offsets, mut bytes) = (offsets(lengths)?, Vec::new());
     stream.append(offsets[lengths.len()] as usize, &mut bytes)?;
-    let values: ArrayRef = match data_type.is_string() {
-        true => Arc::new(StringArray::try_new(offsets, bytes.into(), None)?),
-        false => Arc::new(BinaryArray::try_new(offsets, bytes.into(), None)?),
-    };
+    let values: ArrayRef = Arc::new(BinaryArray::try_new(offsets, bytes.into(), None)?);
+    if data_type.is_string() {
+        // By way of plain strings, which Arrow checks all at once.
+        return checked_cast(&checked_cast(&values, &DataType::Utf8)?, data_type);
+    }
     checked_cast(&values, data_type)
 }
 
@@ -104,7 +105,11 @@ impl Clock {
         };
         Ok(Self {
             epoch: zone.instant(START_OF_2015).ok_or_else(out_of_range)?,
-            stored: Stored::WallClock(writer.calendar, zone),
+            stored: match writer.calendar {
+                calendar if !writer.means_instants => Stored::WallClock(calendar, zone),
+                Calendar::Gregorian => Stored::AsWritten,
+                Calendar::Julian | Calendar::Unknown => Stored::JavaInstant(zone),
+            },
         })
     }
 

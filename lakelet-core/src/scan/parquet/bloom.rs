@@ -67,7 +67,10 @@ fn lacks(filter: &Sbbf, stored_as: PhysicalType, value: &ScalarValue) -> bool {
     match (stored_as, value) {
         (PhysicalType::INT32, Int32(Some(number)) | Date32(Some(number))) => !filter.check(number),
         (PhysicalType::INT64, Int64(Some(number))) => !filter.check(number),
-        (PhysicalType::BYTE_ARRAY, Utf8View(Some(text))) => !filter.check(text.as_str()),
+        // Any bytes that are not UTF-8 are read as that character.
+        (PhysicalType::BYTE_ARRAY, Utf8View(Some(text))) => {
+            !text.contains(char::REPLACEMENT_CHARACTER) && !filter.check(text.as_str())
+        }
         (PhysicalType::BYTE_ARRAY, Binary(Some(bytes))) => !filter.check(bytes),
         _ => false,
     }

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use datafusion::datasource::physical_plan::parquet::Int96Coercer;
-use datafusion::parquet::arrow::async_reader::ParquetObjectReader;
-use datafusion::parquet::arrow::parquet_to_arrow_schema;
-use datafusion::parquet::basic::Type as PhysicalType;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::parquet::arrow::ARROW_SCHEMA_META_KEY;
+use datafusion::parquet::arrow::async_reader::{AsyncFileReader, ParquetObjectReader};
+use datafusion::parquet::errors::ParquetError;
+use datafusion::parquet::file::FOOTER_SIZE;
 use datafusion::parquet::file::metadata::{
-    PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
+    FileMetaData, FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
 };
+use datafusion::parquet::schema::types::SchemaDescriptor;
 
 use super::statistics::without_misleading;
-use crate::scan::legacy_time::MovedColumns;
-use crate::{Result, types};
+use super::{private_fields, schema};
+use crate::Result;
 
 /// Enough for most footers to come in one request.
 const FOOTER_PREFETCH: usize = 64 * 1024;
@@ -21,52 +22,21 @@ const FOOTER_PREFETCH: usize = 64 * 1024;
 pub(super) struct Footer {
     pub(super) metadata: Arc<ParquetMetaData>,
     pub(super) schema: SchemaRef,
-    /// `schema` as Arrow's reader is given it, without nested field ids where there is INT96.
+    /// `schema` as Arrow's reader is given it, with text as bytes.
     pub(super) reader_schema: SchemaRef,
-    pub(super) moved: Arc<MovedColumns>,
 }
 
 impl Footer {
     pub(super) async fn load(mut bytes: ParquetObjectReader, size: u64) -> Result<(Self, usize)> {
-        let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_PREFETCH));
-        let metadata = without_misleading(reader.load_and_finish(&mut bytes, size).await?)?;
-        let descriptor = metadata.file_metadata().schema_descr();
-        let stored =
-            parquet_to_arrow_schema(descriptor, metadata.file_metadata().key_value_metadata())?;
-        let with_views = stored
-            .fields()
-            .iter()
-            .map(|field| match field.data_type().is_string() {
-                true => field.as_ref().clone().with_data_type(DataType::Utf8View),
-                false => field.as_ref().clone(),
-            });
-        let stored = Schema::new(with_views.collect::<Vec<_>>());
-
-        // As nanoseconds, INT96 overflows outside the years 1677 to 2262.
-        let mut leaves = descriptor.columns().iter().map(|leaf| leaf.physical_type());
-        let mut int96_as_micros = |field: Field| match !field.data_type().is_nested()
-            && leaves.next() == Some(PhysicalType::INT96)
-        {
-            true => field.with_data_type(DataType::Timestamp(TimeUnit::Microsecond, None)),
-            false => field,
-        };
-        let fields: Vec<_> = stored
-            .fields()
-            .iter()
-            .map(|field| types::rewrite(field, &mut int96_as_micros))
-            .collect();
-        let reader_schema = Int96Coercer::new(descriptor, &stored, &TimeUnit::Microsecond)
-            .coerce()
-            .unwrap_or(stored);
-
-        let memory = metadata.memory_size() + 2 * reader_schema.fields().size();
-        let (schema, reader_schema) = (Arc::new(Schema::new(fields)), Arc::new(reader_schema));
+        let stored = without_misleading(stored_metadata(&mut bytes, size).await?)?;
+        let schema = schema::of_file(stored.file_metadata())?;
+        let metadata = for_the_library(stored)?;
+        let memory = metadata.memory_size() + 2 * schema.fields().size();
         Ok((
             Self {
-                moved: Arc::new(MovedColumns::new(&metadata, &schema)),
                 metadata: Arc::new(metadata),
-                schema,
-                reader_schema,
+                reader_schema: Arc::new(schema::with_text_as_bytes(&schema)),
+                schema: Arc::new(schema),
             },
             memory,
         ))
@@ -91,4 +61,52 @@ impl Footer {
         let memory = metadata.memory_size();
         Ok((metadata, memory))
     }
+}
+
+async fn stored_metadata(bytes: &mut ParquetObjectReader, size: u64) -> Result<ParquetMetaData> {
+    let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_PREFETCH));
+    match reader.load_and_finish(&mut *bytes, size).await {
+        Err(error @ ParquetError::External(_)) => Err(error.into()),
+        Err(error) => Ok(without_private_fields(bytes, size).await.ok_or(error)?),
+        Ok(metadata) => Ok(metadata),
+    }
+}
+
+async fn without_private_fields(
+    bytes: &mut ParquetObjectReader,
+    size: u64,
+) -> Option<ParquetMetaData> {
+    let end = size.checked_sub(FOOTER_SIZE as u64)?;
+    let tail = bytes.get_bytes(end..size).await.ok()?;
+    let tail = FooterTail::try_new(tail.first_chunk()?).ok()?;
+    let start = end.checked_sub(tail.metadata_length() as u64)?;
+    let footer = bytes.get_bytes(start..end).await.ok()?;
+    ParquetMetaDataReader::decode_metadata(&private_fields::left_out(&footer)?).ok()
+}
+
+/// Takes out what Java's reader passes over, and the Parquet library would stumble on.
+fn for_the_library(stored: ParquetMetaData) -> Result<ParquetMetaData> {
+    let file = stored.file_metadata().clone();
+    let mut groups = stored.into_builder().take_row_groups();
+    for chunk in groups.iter_mut().flat_map(|group| group.columns_mut()) {
+        // Some writers put 0 for a chunk that has no dictionary.
+        if chunk.dictionary_page_offset() == Some(0) {
+            let builder = chunk.clone().into_builder();
+            *chunk = builder.set_dictionary_page_offset(None).build()?;
+        }
+    }
+    // Some leave the file's own count at 0.
+    let rows = (groups.iter().map(|group| group.num_rows())).fold(0, i64::saturating_add);
+    let mut notes = file.key_value_metadata().cloned().unwrap_or_default();
+    notes.retain(|note| note.key != ARROW_SCHEMA_META_KEY);
+    let root = schema::without_text_annotations(&file.schema_descr().root_schema_ptr())?;
+    let file = FileMetaData::new(
+        file.version(),
+        rows,
+        file.created_by().map(str::to_owned),
+        Some(notes),
+        Arc::new(SchemaDescriptor::new(root)),
+        file.column_orders().cloned(),
+    );
+    Ok(ParquetMetaData::new(file, groups))
 }

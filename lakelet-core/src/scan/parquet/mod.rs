@@ -7,17 +7,20 @@ mod column;
 mod footer;
 mod hybrid;
 mod page;
+mod page_header;
 mod plain;
+mod private_fields;
 mod row_filter;
 mod row_group;
+mod schema;
 mod selection;
 mod skipping;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod thrift;
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -32,8 +35,9 @@ use datafusion::parquet::errors::Result as ParquetResult;
 use datafusion::parquet::file::metadata::ParquetMetaData;
 use futures::{StreamExt, stream};
 
-use self::chunks::Chunks;
+use self::chunks::{Chunks, PageRange};
 use self::footer::Footer;
+pub(crate) use self::page_header::StoredPage;
 use self::row_filter::RowFilter;
 use self::row_group::RowGroup;
 use self::skipping::WantedRows;
@@ -65,10 +69,7 @@ impl FileReader for ParquetReader {
         let bytes = FileBytes::new(file, storage)?;
         let footer = (bytes.cached(0, Footer::load(object.clone(), file.size))).await?;
         Ok(Box::new(ParquetFile {
-            moved: match file.heeds_writer_marks {
-                true => Arc::clone(&footer.moved),
-                false => Arc::default(),
-            },
+            moved: Arc::new(MovedColumns::new(&footer.metadata, &footer.schema, file)),
             bytes,
             object,
             footer,
@@ -162,7 +163,7 @@ struct Reading {
     metadata: Arc<ParquetMetaData>,
     request: ReadRequest,
     filter: RowFilter,
-    waiting: VecDeque<(Vec<Range<u64>>, WantedRows)>,
+    waiting: VecDeque<(Vec<PageRange>, WantedRows)>,
     fetching: VecDeque<Fetch>,
     current: Option<RowGroup>,
 }
@@ -214,7 +215,7 @@ impl Reading {
             && self.fetching.iter().map(|fetch| fetch.size).sum::<u64>() < BYTES_AHEAD
             && let Some((ranges, rows)) = self.waiting.pop_front()
         {
-            let sizes = ranges.iter().map(|it| it.end.saturating_sub(it.start));
+            let sizes = ranges.iter().map(PageRange::size);
             let size = sizes.fold(0, u64::saturating_add).min(BYTES_AHEAD);
             let bytes = self.file.bytes.clone();
             let task = SpawnedTask::spawn(async move { Chunks::fetch(&bytes, &ranges).await });

@@ -145,11 +145,6 @@ fn take_levels(page: &Page, bytes: &mut Bytes, is_optional: bool) -> Result<Opti
                 let length = u32::from_le_bytes(window(&take(bytes, 4)?, 0));
                 take(bytes, length as usize)?
             }
-            #[expect(deprecated, reason = "old files have it")]
-            Encoding::BIT_PACKED => {
-                let bits = take(bytes, rows.div_ceil(8) as usize)?;
-                return Ok(Some(BooleanBuffer::new(bits.into(), 0, rows as usize)));
-            }
             other => return Err(unlisted(other)),
         },
         Page::DictionaryPage { .. } => return Err(cut_short()),

@@ -130,9 +130,11 @@ impl Plain {
         let mut views = StringViewBuilder::with_capacity(spans.len());
         let page = views.append_block(self.bytes.clone().into());
         for (row, span) in spans.iter().enumerate() {
-            match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-                true => views.append_null(),
-                false => views.try_append_view(page, span.start, span.len() as u32)?,
+            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                views.append_null();
+            } else if (views.try_append_view(page, span.start, span.len() as u32)).is_err() {
+                let bytes = &self.bytes[span.start as usize..span.end as usize];
+                views.append_value(String::from_utf8_lossy(bytes));
             }
         }
         let views = views.finish();

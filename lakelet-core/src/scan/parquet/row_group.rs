@@ -20,6 +20,7 @@ use super::chunks::{Chunks, page_locations};
 use super::column::FlatColumn;
 use super::footer::Footer;
 use super::row_filter::RowFilter;
+use super::schema::with_bytes_as_text;
 use super::selection::{Positions, Selection};
 use super::skipping::WantedRows;
 use crate::Result;
@@ -49,7 +50,7 @@ impl RowGroup {
         let chunks = Arc::new(chunks);
         let (mut sources, mut others) = (Vec::new(), Vec::new());
         for &column in &request.columns {
-            let data_type = footer.reader_schema.field(column).data_type();
+            let data_type = footer.schema.field(column).data_type();
             let leaf = footer.leaves(column).next().ok_or_else(cut_short)?;
             let chunk = metadata.row_group(wanted.group).column(leaf);
             let Some(layout) = FlatColumn::layout(chunk, data_type) else {
@@ -66,6 +67,7 @@ impl RowGroup {
             sources.push(Source::Flat(Box::new(column)));
         }
 
+        let others_schema = Arc::new(footer.schema.project(&others)?);
         let others = (!others.is_empty()).then(|| {
             let options = ArrowReaderOptions::new().with_schema(footer.reader_schema.clone());
             let for_reader = ArrowReaderMetadata::try_new(Arc::clone(metadata), options)?;
@@ -86,10 +88,11 @@ impl RowGroup {
         });
         let nothing = RecordBatch::new_empty(Arc::new(Schema::empty()));
         Ok(Self {
-            schema: Arc::new(footer.reader_schema.project(&request.columns)?),
+            schema: Arc::new(footer.schema.project(&request.columns)?),
             columns: Columns {
                 sources,
                 others: others.transpose()?,
+                others_schema,
                 in_window: nothing.clone(),
                 after_window: nothing,
                 window: 0..0,
@@ -142,6 +145,7 @@ pub(super) struct Columns {
     sources: Vec<Source>,
     /// Arrow's reader, for the columns that are nested or of a rarer type or encoding.
     others: Option<ParquetRecordBatchReader>,
+    others_schema: SchemaRef,
     in_window: RecordBatch,
     after_window: RecordBatch,
     window: Range<u32>,
@@ -157,7 +161,11 @@ impl Columns {
     fn open_window(&mut self, start: u32, mut length: usize) -> Result<Range<u32>> {
         if let Some(reader) = &mut self.others {
             if self.after_window.num_rows() == 0 {
-                self.after_window = reader.next().ok_or_else(cut_short)??;
+                let decoded = reader.next().ok_or_else(cut_short)??;
+                let columns = (decoded.columns().iter().zip(self.others_schema.fields()))
+                    .map(|(values, field)| with_bytes_as_text(values, field.data_type()))
+                    .collect::<Result<_>>()?;
+                self.after_window = RecordBatch::try_new(Arc::clone(&self.others_schema), columns)?;
             }
             let decoded = self.after_window.num_rows();
             length = length.min(decoded);

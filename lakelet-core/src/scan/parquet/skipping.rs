@@ -52,16 +52,14 @@ pub(super) async fn wanted_rows(
 ) -> Result<(Arc<ParquetMetaData>, Vec<WantedRows>)> {
     let mut metadata = Arc::clone(&file.footer.metadata);
     let mut wanted = in_range(&metadata, request)?;
-    let Some(predicate) = request.predicate.as_ref().and_then(pruning::on_bounds) else {
+    let on_bounds = |predicate| pruning::on_bounds(predicate, &file.footer.schema);
+    let Some(predicate) = request.predicate.as_ref().and_then(on_bounds) else {
         return Ok((metadata, wanted));
     };
 
     let mut plan = ParquetAccessPlan::new_none(metadata.num_row_groups());
     wanted.iter().for_each(|rows| plan.scan(rows.group));
-    let (options, schema) = (
-        &request.config.execution.parquet,
-        &file.footer.reader_schema,
-    );
+    let (options, schema) = (&request.config.execution.parquet, &file.footer.schema);
     let descriptor = metadata.file_metadata().schema_descr_ptr();
     let path = file.bytes.file.location.path().as_ref();
     let metrics = ParquetFileMetrics::new(request.partition, path, &request.metrics);

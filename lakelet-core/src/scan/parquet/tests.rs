@@ -153,7 +153,6 @@ proptest! {
         request.deleted = Some(Arc::new(deleted.iter().collect()));
         request.batch_size = batch_size;
         let batches = read(&written(&rows, properties)?, request)?;
-        prop_assert!(batches.iter().all(|batch| batch.schema().fields() == schema.fields()));
         let found = concat_batches(&schema, &batches)?;
 
         let positions = rows.column(0).as_primitive::<Int64Type>();

@@ -1,23 +1,27 @@
 //! CREATE TABLE: registers a table that exists, or makes a new one, perhaps from a query.
 
 mod columns;
+mod keys;
 mod pending;
 mod syntax;
+mod unfinished;
 
 use std::sync::Arc;
 
 use futures::FutureExt;
 
 use self::columns::Columns;
+pub(super) use self::keys::checked as checked_key;
 use self::pending::PendingTable;
 pub(super) use self::syntax::properties;
+pub(super) use self::unfinished::record_to_change;
 use super::query::Query;
 use super::schema::unless;
-use crate::catalog::{TableName, ownership};
+use crate::catalog::{TableName, ownership, placement};
 use crate::format::{TableDefinition, TableFormat, detect};
-use crate::metastore::TableRecord;
+use crate::metastore::{AWAITS_PARTITIONS, TableRecord};
 use crate::session::{Scope, folder_of};
-use crate::storage::{Location, Service};
+use crate::storage::{FolderClaim, Location, Service};
 use crate::write::{Assignment, Commit, Draft, Fit, Insertion, persistently, transact};
 use crate::{Error, ErrorKind, Result};
 
@@ -57,12 +61,16 @@ impl CreateTable {
             ..self.definition
         };
         ownership::disown(&mut definition.properties);
+        definition.properties.remove(AWAITS_PARTITIONS);
         let format = detect::of_definition(&definition)?.format;
         let catalog = &table.schema.catalog;
         for location in named_locations(&definition, format) {
             scope.require_allowed(catalog, &location)?;
         }
         scope.admit(catalog, None);
+        for location in named_locations(&definition, format) {
+            scope.storage.refuse_unreadable_keys(&location).await?;
+        }
         let plan = match self.query {
             Some(query) => Some(query.plan(scope).await?),
             None => None,
@@ -82,25 +90,27 @@ impl CreateTable {
         let folder = place(&mut definition, format, table, scope).await?;
         scope.admit(catalog, Some(&folder));
         let must_be_empty = is_in_warehouse || plan.is_some();
+        let (storage, claim) = scope.storage.claiming(&folder, must_be_empty);
+        let tidy = tidy(
+            table.clone(),
+            scope.clone(),
+            Arc::clone(&claim),
+            is_in_warehouse.then(|| folder.clone()),
+        );
+        let scope = Scope {
+            storage,
+            ..scope.clone()
+        };
         let new = NewTable {
             rows: plan.map(|plan| (plan, has_chosen_types)),
             table: table.clone(),
             scope: scope.clone(),
             format,
             definition,
+            claim,
+            empty_folder: must_be_empty.then_some(folder),
         };
-        let created = async {
-            if must_be_empty {
-                scope.storage.require_empty(&folder).await?;
-            }
-            let tidy = tidy(
-                table.clone(),
-                scope.clone(),
-                is_in_warehouse.then_some(folder),
-            );
-            transact(scope, |draft| new.stage(draft), tidy).await
-        };
-        match created.await {
+        match transact(&scope, |draft| new.stage(draft), tidy).await {
             // The files in the way may be those of a table that was created meanwhile.
             Err(error) if error.kind() == ErrorKind::Invalid => {
                 require_absent(table).await.and(Err(error))
@@ -124,7 +134,7 @@ async fn place(
         return Err(Error::invalid("it has no location")
             .with_help("give the folder of its files with LOCATION, or leave EXTERNAL out"));
     }
-    let folder = ownership::managed_folder(table, format, scope).await?;
+    let folder = placement::managed_folder(table, format, scope).await?;
     let mut properties = definition.properties.iter();
     definition.is_managed = !properties.any(|(key, value)| {
         key.eq_ignore_ascii_case("EXTERNAL") && value.eq_ignore_ascii_case("true")
@@ -140,6 +150,9 @@ struct NewTable {
     definition: TableDefinition,
     /// The query, and whether the statement gives the columns' types.
     rows: Option<(datafusion::logical_expr::LogicalPlan, bool)>,
+    claim: Arc<FolderClaim>,
+    /// The table's folder, if that must hold no files yet.
+    empty_folder: Option<Location>,
 }
 
 impl NewTable {
@@ -149,8 +162,12 @@ impl NewTable {
             table,
             scope,
             definition,
+            claim,
             ..
         } = self;
+        if let Some(folder) = &self.empty_folder {
+            scope.storage.require_empty(folder).await?;
+        }
         let (names, is_managed) = (definition.columns.clone(), definition.is_managed);
         let context = scope.table_context(&table);
         let folder = definition.location.clone();
@@ -160,7 +177,13 @@ impl NewTable {
             ownership::claim(&mut record);
         }
         let Some((plan, has_chosen_types)) = self.rows else {
-            return Ok(async move { store_draft(&table, record, &draft).await }.boxed());
+            let finish = async move {
+                claim.hold().await?;
+                store_draft(&table, record, &draft, &claim).await?;
+                claim.release().await;
+                Ok(())
+            };
+            return Ok(finish.boxed());
         };
 
         let pending = Arc::new(PendingTable::new(record.clone()));
@@ -182,10 +205,12 @@ impl NewTable {
         let commit = writer.stage(&insertion).await?;
         let rows = insertion.row_count();
         let finish = async move {
+            claim.hold().await?;
             // A rival that has taken the name may have taken the folder too.
             require_absent(&table).await?;
             commit.await?;
-            store_filled(&table, &pending, &draft).await?;
+            store_filled(&table, &pending, &draft, &claim).await?;
+            claim.release().await;
             scope.report_inserted(rows, &table);
             Ok(())
         };
@@ -193,13 +218,22 @@ impl NewTable {
     }
 }
 
-async fn store_filled(table: &TableName, pending: &PendingTable, draft: &Draft) -> Result<()> {
-    let (metastore, (record, partitions)) = (table.metastore(), pending.records());
-    store_draft(table, record.clone(), draft).await?;
+async fn store_filled(
+    table: &TableName,
+    pending: &PendingTable,
+    draft: &Draft,
+    claim: &FolderClaim,
+) -> Result<()> {
+    let metastore = table.metastore();
+    let (mut record, partitions) = pending.records();
     if partitions.is_empty() {
-        return Ok(());
+        return store_draft(table, record, draft, claim).await;
     }
+    unfinished::mark(&mut record);
+    store_draft(table, record.clone(), draft, claim).await?;
     let Err(error) = persistently(|| metastore.add_partitions(&record, &partitions)).await else {
+        // The table is whole either way, and its next change tries again.
+        let _ = unfinished::unmark(table).await;
         return Ok(());
     };
     match metastore.drop_table(&table.schema.name, &table.name).await {
@@ -240,7 +274,14 @@ fn require_allowed(
     }
 }
 
-async fn store_draft(table: &TableName, record: TableRecord, draft: &Draft) -> Result<()> {
+async fn store_draft(
+    table: &TableName,
+    record: TableRecord,
+    draft: &Draft,
+    claim: &FolderClaim,
+) -> Result<()> {
+    // A format's own commit has kept the files, but no record refers to them yet.
+    claim.seal().await.inspect_err(|_| draft.reopen())?;
     draft.keep();
     store(table, record).await.inspect_err(|error| {
         if error.kind() != ErrorKind::UnknownOutcome {
@@ -279,8 +320,10 @@ fn already_exists() -> Error {
     Error::already_exists("it already exists")
 }
 
-/// Removes the empty folders that a failure leaves, unless another writer's table has them now.
-async fn tidy(table: TableName, scope: Scope, folder: Option<Location>) {
+/// Gives up the claim, and removes the empty folders that a failure leaves,
+/// unless another writer's table has them now.
+async fn tidy(table: TableName, scope: Scope, claim: Arc<FolderClaim>, folder: Option<Location>) {
+    claim.release().await;
     if let Some(folder) = folder
         && require_absent(&table).await.is_ok()
     {

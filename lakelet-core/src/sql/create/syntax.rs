@@ -1,7 +1,7 @@
 //! Parses CREATE TABLE, in Hive's spelling and in the WITH spelling.
 
-use super::CreateTable;
 use super::columns::Columns;
+use super::{CreateTable, keys};
 use crate::format::{Partitioning, TableDefinition};
 use crate::metastore::{Column, Properties};
 use crate::sql::column_type::column_type;
@@ -90,6 +90,7 @@ fn clause(
         table.output_format = Some(cursor.text()?);
     } else if cursor.take("stored as") {
         once(&mut table.format, cursor.name()?.to_lowercase(), "format")?;
+        table.says_stored_as = true;
     } else if let Some(class) = cursor.text_after("stored by")? {
         once(&mut table.storage_handler, class, "storage handler")?;
     } else if let Some(location) = cursor.text_after("location")? {
@@ -102,6 +103,7 @@ fn clause(
         table.properties.extend(properties(cursor)?);
     } else if cursor.take("with") {
         for (key, value) in properties(cursor)? {
+            let key = keys::checked(key)?;
             match key.as_str() {
                 "format" => once(&mut table.format, value.to_lowercase(), "format")?,
                 "location" => once(

@@ -1,45 +1,32 @@
-//! Queries: DataFusion plans them, after Lakelet has fetched their tables.
+//! Queries: Lakelet parses them, fetches their tables, and hands them to the planner.
 
-mod clauses;
-mod final_order;
-mod in_lists;
-mod in_subqueries;
+mod grammar;
 mod length;
-mod lineage;
-mod mixed_numbers;
 mod names;
-mod padding;
 mod parameters;
-mod rewriting;
-mod spark_functions;
-mod struct_fields;
 mod tables;
 mod tokens;
-mod total_subqueries;
-mod using;
 mod values;
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Field;
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::Analyzer;
-use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::logical_expr::{ExplainFormat, ExplainOption, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::parser::{DFParserBuilder, ExplainStatement, Statement};
 use datafusion::sql::sqlparser::ast;
 
-use self::clauses::Relations;
-pub(super) use self::in_subqueries::keeps_nulls;
+use self::grammar::Grammar;
+pub(super) use self::grammar::parse_bounded_infix;
 pub(super) use self::length::check_length;
-pub(super) use self::names::as_stored;
+use self::names::Relations;
+pub(super) use self::names::check_names;
 pub(crate) use self::names::in_lower_case;
-pub(super) use self::padding::padded_operand;
-pub(super) use self::struct_fields::AnyCaseFields;
 use self::tokens::Names;
 use super::cursor::Cursor;
 use super::sources::Sources;
 use super::{places, refusal};
 use crate::hosting::Description;
+use crate::planner::Surroundings;
 use crate::session::Scope;
 use crate::{Error, ErrorKind, Result, types};
 
@@ -78,6 +65,7 @@ impl Query {
     fn parse_tokens(sql: &str) -> Result<(Statement, Names)> {
         let (tokens, names) = tokens::prepare(sql)?;
         let mut statements = DFParserBuilder::new(tokens)
+            .with_dialect(&Grammar)
             .with_recursion_limit(MAX_NESTING)
             .build()?
             .parse_statements()?;
@@ -89,7 +77,7 @@ impl Query {
     }
 
     pub(super) fn new(mut statement: Statement, names: Names) -> Result<Self> {
-        let relations = clauses::check(body_of(&mut statement)?, &names)?;
+        let relations = names::relations_of(body_of(&mut statement)?, &names)?;
         Ok(Self {
             statement: Box::new(statement),
             names,
@@ -101,16 +89,14 @@ impl Query {
         self.plan_from(&Sources::new(scope)).await
     }
 
-    pub(super) async fn plan_from(mut self, sources: &Sources<'_>) -> Result<LogicalPlan> {
-        let mut state = sources.scope.datafusion.clone();
-        self.bind(sources.scope.parameters.as_ref(), &mut state)?;
-        self.plan_in(state, sources).await
+    pub(super) async fn plan_from(self, sources: &Sources<'_>) -> Result<LogicalPlan> {
+        self.check_parameters(sources.scope.parameters.as_ref())?;
+        self.plan_in(sources).await
     }
 
     pub(super) async fn describe(self, scope: &Scope) -> Result<Description> {
         let mut parameters = vec![None; self.names.parameters];
-        let (state, sources) = (scope.datafusion.clone(), Sources::new(scope));
-        let plan = match self.plan_in(state, &sources).await {
+        let plan = match self.plan_in(&Sources::new(scope)).await {
             // Some expressions can be planned only once their parameters have types.
             Err(error) if !parameters.is_empty() && error.kind() != ErrorKind::NotFound => None,
             planned => Some(planned?),
@@ -131,16 +117,32 @@ impl Query {
         })
     }
 
-    async fn plan_in(self, state: SessionState, sources: &Sources<'_>) -> Result<LogicalPlan> {
-        let state = tables::fetch(&self, state, sources).await?;
-        match state.statement_to_plan(*self.statement).await? {
-            plan @ (LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) => Ok(plan),
-            plan => names::present(plan, &self.names, &state),
+    async fn plan_in(mut self, sources: &Sources<'_>) -> Result<LogicalPlan> {
+        let (scope, tables) = (sources.scope, tables::fetch(&self, sources).await?);
+        let around = Surroundings {
+            tables: &tables,
+            spellings: &self.names.spellings,
+            ..surroundings(scope)
+        };
+        let plan = around
+            .plan(body_of(&mut self.statement)?)?
+            .into_result(&scope.datafusion)?;
+        match *self.statement {
+            Statement::Explain(explain) => explained(plan, explain, scope),
+            _ => Ok(plan),
         }
     }
 
     fn body_mut(&mut self) -> Result<&mut ast::Query> {
         body_of(&mut self.statement)
+    }
+}
+
+/// With no tables.
+pub(super) fn surroundings(scope: &Scope) -> Surroundings<'_> {
+    Surroundings {
+        parameters: scope.parameters.as_ref(),
+        ..Surroundings::new(&scope.datafusion)
     }
 }
 
@@ -167,21 +169,17 @@ fn not_a_query(statement: &impl ToString) -> Error {
     }
 }
 
-/// Adds the rules in which Lakelet's SQL differs from DataFusion's.
-pub(crate) fn add_dialect_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
-    spark_functions::add(&mut builder);
-    builder
-        .expr_planners()
-        .get_or_insert_default()
-        .insert(0, Arc::new(AnyCaseFields));
-    let physical = &mut builder.physical_optimizers().get_or_insert_default().rules;
-    physical.insert(0, Arc::new(final_order::KeepFinalOrder));
-    physical.push(Arc::new(final_order::KeepSortedTogether));
-    let mut rules = Analyzer::new().rules;
-    rules.insert(0, Arc::new(mixed_numbers::FloatsBeforeDecimals));
-    rules.insert(0, Arc::new(padding::IgnorePadding));
-    rules.insert(0, Arc::new(in_subqueries::ThreeValuedIn));
-    rules.insert(0, Arc::new(total_subqueries::TotalsHaveOneRow));
-    rules.push(Arc::new(in_lists::KeepListsApart));
-    builder.with_analyzer_rules(rules)
+fn explained(plan: LogicalPlan, explain: ExplainStatement, scope: &Scope) -> Result<LogicalPlan> {
+    let format = match (explain.format, explain.analyze || explain.verbose) {
+        (Some(_), true) => return Err(refusal("FORMAT beside ANALYZE or VERBOSE")),
+        (None, true) => ExplainFormat::Indent,
+        (Some(format), false) => format.parse()?,
+        (None, false) => scope.datafusion.config_options().explain.format.clone(),
+    };
+    let options = ExplainOption::default()
+        .with_analyze(explain.analyze)
+        .with_verbose(explain.verbose);
+    Ok(LogicalPlanBuilder::new(plan)
+        .explain_option_format(options.with_format(format))?
+        .build()?)
 }

@@ -1,7 +1,5 @@
-//! The `?` and `$1` of prepared statements.
-//!
-//! Each becomes a call to a function that returns its value. So a value never passes through SQL
-//! text, and its type is known while the query is planned.
+//! The `?` and `$1` of prepared statements. The planner puts a constant in the place of each, so a
+//! value never passes through SQL text.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -9,19 +7,13 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema};
 use datafusion::catalog::{MemTable, TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::common::ScalarValue;
 use datafusion::error::Result as PlanResult;
-use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::logical_expr::{
-    self, ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
-};
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, SelectItem, SetExpr, Value, VisitMut, visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Query;
-use super::values::call;
 use crate::session::Scope;
 use crate::sql::counted;
 use crate::{Error, ErrorKind, Result};
@@ -90,37 +82,17 @@ fn replace_parameters(within: &mut impl VisitMut, by: impl Fn(String) -> Expr) {
 }
 
 impl Query {
-    /// Puts the one row of values in the place of the parameters.
-    pub(super) fn bind(
-        &mut self,
-        values: Option<&RecordBatch>,
-        state: &mut SessionState,
-    ) -> Result<()> {
+    /// There must be one row, with a value for each parameter.
+    pub(super) fn check_parameters(&self, values: Option<&RecordBatch>) -> Result<()> {
         self.check_count(values)?;
-        let Some(values) = values else {
-            return Ok(());
-        };
-        if values.num_rows() != 1 {
-            let rows = counted(values.num_rows() as u64, "row");
-            return Err(
-                Error::unsupported(format!("{rows} of parameters are bound"))
-                    .with_help("bind one; only an INSERT with one row of VALUES takes several"),
-            );
+        match values.map(RecordBatch::num_rows) {
+            None | Some(1) => Ok(()),
+            Some(rows) => Err(Error::unsupported(format!(
+                "{} of parameters are bound",
+                counted(rows as u64, "row")
+            ))
+            .with_help("bind one; only an INSERT with one row of VALUES takes several")),
         }
-        for (position, column) in values.columns().iter().enumerate() {
-            let parameter = Parameter {
-                name: name_at(position),
-                value: ScalarValue::try_from_array(column, 0)?,
-                signature: Signature::nullary(Volatility::Immutable),
-            };
-            state.register_udf(ScalarUDF::from(parameter).into())?;
-        }
-        let as_call = |name| call(name, None);
-        replace_parameters(self.body_mut()?, as_call);
-        for as_of in self.names.versions.values_mut() {
-            replace_parameters(&mut as_of.value, as_call);
-        }
-        Ok(())
     }
 
     /// Makes `VALUES (?, ?)` a query over all the rows that are bound, so that they are one commit.
@@ -175,35 +147,6 @@ impl Query {
                 counted(wanted as u64, "parameter")
             ))),
         }
-    }
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Parameter {
-    name: String,
-    value: ScalarValue,
-    signature: Signature,
-}
-
-impl ScalarUDFImpl for Parameter {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn schema_name(&self, _: &[logical_expr::Expr]) -> PlanResult<String> {
-        Ok(self.name.clone())
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, _: &[DataType]) -> PlanResult<DataType> {
-        Ok(self.value.data_type())
-    }
-
-    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> PlanResult<ColumnarValue> {
-        Ok(ColumnarValue::Scalar(self.value.clone()))
     }
 }
 

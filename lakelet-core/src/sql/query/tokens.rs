@@ -1,18 +1,17 @@
-//! Readies a query's tokens for DataFusion's parser.
+//! Readies a query's tokens for the parser.
 //!
-//! DataFusion cannot ignore the case of names and yet keep it. So every name is put in lower case
-//! here, quoted or not, and `names` restores the spelling of the result's columns. Nor does it honour
-//! AS OF, so each such clause is cut out, and its table given a name that stands for that version.
+//! Names match in any case, so each is put in lower case here, quoted or not, and its spelling kept
+//! for the result's columns. Each AS OF clause is cut out, and its table given a name that stands
+//! for that version.
 
 use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::ast::Expr;
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
-use super::check_length;
+use super::{Grammar, check_length};
 use crate::{Error, Result};
 
 /// More tokens than the expression of any AS OF clause has.
@@ -21,8 +20,8 @@ const AS_OF_LOOKAHEAD: usize = 256;
 /// What was taken from a query's tokens.
 #[derive(Debug, Default)]
 pub(in crate::sql) struct Names {
-    /// How each name was typed, by its lower case. The spelling after AS wins.
-    pub(super) spellings: HashMap<String, String>,
+    /// How the names with capitals were typed, by where they start.
+    pub(super) spellings: HashMap<Location, String>,
     /// By the name that stands for the version.
     pub(super) versions: HashMap<String, AsOf>,
     pub(super) parameters: usize,
@@ -36,10 +35,11 @@ pub(super) struct AsOf {
 }
 
 pub(super) fn prepare(sql: &str) -> Result<(Vec<TokenWithSpan>, Names)> {
-    let mut tokens = Tokenizer::new(&GenericDialect, sql)
+    let mut tokens = Tokenizer::new(&Grammar, sql)
         .tokenize_with_location()
         .map_err(ParserError::from)?;
     check_length(&tokens)?;
+    check_literals(&mut tokens).map_err(ParserError::ParserError)?;
     let mut names = Names {
         parameters: super::parameters::number(&mut tokens)?,
         ..Names::default()
@@ -53,19 +53,52 @@ fn is_blank(token: &TokenWithSpan) -> bool {
 }
 
 fn fold_case(tokens: &mut [TokenWithSpan], names: &mut Names) {
-    let mut after_as = false;
-    for token in tokens.iter_mut().filter(|token| !is_blank(token)) {
-        let Token::Word(word) = &mut token.token else {
-            after_as = false;
-            continue;
-        };
-        let lower = word.value.to_lowercase();
-        let typed = std::mem::replace(&mut word.value, lower.clone());
-        if after_as || !names.spellings.contains_key(&lower) {
-            names.spellings.insert(lower, typed);
+    for token in tokens {
+        if let Token::Word(word) = &mut token.token {
+            let lower = word.value.to_lowercase();
+            if lower != word.value {
+                names
+                    .spellings
+                    .insert(token.span.start, std::mem::replace(&mut word.value, lower));
+            }
         }
-        after_as = word.keyword == Keyword::AS;
     }
+}
+
+/// The parser would take the end of `10k` or `'a' 'b'` for an alias, and `0x1F` for bytes.
+fn check_literals(tokens: &mut [TokenWithSpan]) -> Result<(), String> {
+    let mut previous: Option<&TokenWithSpan> = None;
+    for token in tokens.iter_mut().filter(|token| !is_blank(token)) {
+        let (start, end) = (token.span.start, token.span.end);
+        if let Token::HexStringLiteral(digits) = &token.token
+            && end.column.checked_sub(start.column) == Some(digits.len() as u64 + 2)
+        {
+            let number = i64::from_str_radix(digits, 16)
+                .map_err(|_| format!("0x{digits:.60} is no BIGINT{start}"))?;
+            token.token = Token::Number(number.to_string(), false);
+        }
+        match (
+            previous.map(|it| (&it.token, it.span.end == start)),
+            &token.token,
+        ) {
+            (Some((Token::Number(digits, _), true)), Token::Word(word))
+                if word.quote_style.is_none() && !ends_expression(word.keyword) =>
+            {
+                return Err(format!("`{digits:.60}{word:.60}` is no number{start}"));
+            }
+            (Some((Token::SingleQuotedString(_), _)), Token::SingleQuotedString(_)) => {
+                return Err(format!("two strings stand side by side{start}"));
+            }
+            _ => previous = Some(token),
+        }
+    }
+    Ok(())
+}
+
+fn ends_expression(keyword: Keyword) -> bool {
+    use Keyword::*;
+    matches!(keyword, AND | AS | ELSE | END | OR | THEN | WHEN)
+        || RESERVED_FOR_COLUMN_ALIAS.contains(&keyword)
 }
 
 fn cut_versions(tokens: Vec<TokenWithSpan>, names: &mut Names) -> Result<Vec<TokenWithSpan>> {
@@ -89,7 +122,7 @@ fn cut_versions(tokens: Vec<TokenWithSpan>, names: &mut Names) -> Result<Vec<Tok
             .take(AS_OF_LOOKAHEAD)
             .cloned()
             .collect();
-        let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(following);
+        let mut parser = Parser::new(&Grammar).with_tokens_with_locations(following);
         let value = parser.parse_expr()?;
         next += parser.index();
 

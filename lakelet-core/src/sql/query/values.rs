@@ -1,6 +1,6 @@
 //! Converts each value of an INSERT's VALUES to its column's type.
 //!
-//! DataFusion would first give a whole column of values one type, which fails for `1` beside `'NaN'`,
+//! A query would first give a whole column of values one type, which fails for `1` beside `'NaN'`,
 //! and rounds a long decimal that stands beside a double.
 
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
@@ -33,7 +33,7 @@ impl Query {
             Assignment::check_width(row.len(), columns.len())?;
             for (position, value) in row.iter_mut().enumerate() {
                 let given = std::mem::replace(value, Expr::value(ast::Value::Null));
-                *value = call(function_name(position), Some(given));
+                *value = call(function_name(position), given);
             }
         }
         for (position, column) in columns.iter().enumerate() {
@@ -55,14 +55,14 @@ fn function_name(position: usize) -> String {
     format!("value_for_column_{position}")
 }
 
-pub(super) fn call(name: String, argument: Option<Expr>) -> Expr {
+fn call(name: String, argument: Expr) -> Expr {
     Expr::Function(Function {
         name: vec![Ident::new(name)].into(),
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
         args: FunctionArguments::List(FunctionArgumentList {
             duplicate_treatment: None,
-            args: Vec::from_iter(argument.map(|it| FunctionArg::Unnamed(it.into()))),
+            args: vec![FunctionArg::Unnamed(argument.into())],
             clauses: Vec::new(),
         }),
         filter: None,

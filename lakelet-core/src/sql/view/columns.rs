@@ -1,16 +1,26 @@
 //! Gives a view's result the names and types that its record declares.
 
-use datafusion::arrow::datatypes::DataType;
-use datafusion::logical_expr::LogicalPlan;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::datasource::ViewTable;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, Projection};
 
 use super::record::{DeclaredColumn, Definition};
-use super::relations::{columns, named, projected};
 use super::value::{Kind, Value, type_name};
+use crate::planner::{Named, Relation, Table};
+use crate::scan::padded_column;
 use crate::types::hive_type_name;
 use crate::{Error, Result};
 
-pub(super) fn declare(plan: LogicalPlan, view: &Definition, by_name: bool) -> Result<LogicalPlan> {
-    let computed = columns(&plan);
+pub(super) fn declare(
+    rows: Relation,
+    view: &Definition,
+    by_name: bool,
+    state: &SessionState,
+) -> Result<Table> {
+    let computed = rows.columns;
     if !by_name && computed.len() != view.columns.len() {
         return Err(stale(format!(
             "it declares {} columns, but its query gives {}",
@@ -18,27 +28,36 @@ pub(super) fn declare(plan: LogicalPlan, view: &Definition, by_name: bool) -> Re
             computed.len()
         )));
     }
-    let column = |(position, declared): (usize, &DeclaredColumn)| {
-        let position = if by_name {
-            find(&plan, &declared.name_in_query)?
+    let (mut exprs, mut fields) = (Vec::new(), Vec::new());
+    for (position, declared) in view.columns.iter().enumerate() {
+        let source = if by_name {
+            find(&computed, &declared.name_in_query)?
         } else {
             position
         };
-        let value = with_type(computed[position].clone(), declared)?;
-        Ok(named(value.expr, &declared.name))
-    };
-    let exprs = view
-        .columns
-        .iter()
-        .enumerate()
-        .map(column)
-        .collect::<Result<_>>()?;
-    projected(plan, exprs)
+        let value = with_type(computed[source].value.clone(), declared)?;
+        let field = Field::new(&declared.name, value.data_type.clone(), true);
+        fields.push(if value.is_padded {
+            padded_column(field)
+        } else {
+            field
+        });
+        exprs.push(value.expr.alias(&declared.name));
+    }
+    let plan = LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(rows.plan))?);
+    // The types of DataFusion's functions are final only after analysis.
+    let plan = (state.analyzer()).execute_and_check(plan, state.config_options(), |_, _| {})?;
+    Ok(Table {
+        provider: Arc::new(ViewTable::new(plan, None)),
+        declared: fields.into(),
+    })
 }
 
-fn find(plan: &LogicalPlan, name: &str) -> Result<usize> {
-    let fields = plan.schema().fields().iter().enumerate();
-    let mut found = fields.filter(|(_, field)| *field.name() == name.to_lowercase());
+fn find(columns: &[Named], name: &str) -> Result<usize> {
+    let mut found = columns
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| it.name == name.to_lowercase());
     match (found.next(), found.next()) {
         (Some((position, _)), None) => Ok(position),
         _ => Err(stale(format!(

@@ -1,6 +1,6 @@
 //! Parses a view's text with its writer's quotes, escapes and precedence.
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Query};
+use datafusion::sql::sqlparser::ast::{Expr, Query};
 use datafusion::sql::sqlparser::dialect::{self, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use super::dialect::Dialect;
 use super::untranslatable;
 use crate::sql::lexer::hive_escape;
-use crate::sql::query::{MAX_NESTING, check_length};
+use crate::sql::query::{MAX_NESTING, check_length, parse_bounded_infix};
 use crate::{Context, Result};
 
 /// Every name in the result is in lower case, and every string is single-quoted and unescaped.
@@ -167,28 +167,12 @@ impl dialect::Dialect for Grammar {
             .then(|| Ok(self.prec_value(Precedence::PlusMinus) - below_plus))
     }
 
-    /// sqlparser lets the right side of these run on to the end of the expression.
     fn parse_infix(
         &self,
         parser: &mut Parser,
         left: &Expr,
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
-        use Keyword::{DISTINCT, DIV, FROM, IS, NOT};
-        let join: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.parse_keyword(DIV) {
-            |left, right| Expr::BinaryOp {
-                left,
-                op: BinaryOperator::MyIntegerDivide,
-                right,
-            }
-        } else if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
-            Expr::IsDistinctFrom
-        } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {
-            Expr::IsNotDistinctFrom
-        } else {
-            return None;
-        };
-        let right = parser.parse_subexpr(precedence);
-        Some(right.map(|right| join(Box::new(left.clone()), Box::new(right))))
+        parse_bounded_infix(parser, left, precedence)
     }
 }

@@ -1,8 +1,8 @@
 //! Views that Hive, Spark and Trino stored, each in its own dialect.
 //!
-//! Nothing in a view's text reaches DataFusion unless this module knows what its writer means by it.
+//! Nothing in a view's text reaches the planner unless this module knows what its writer means by it.
 //! `record` finds the text, `grammar` parses it, and `syntax` refuses every clause that is not on its
-//! list. DataFusion then resolves the names, and hands each operator and function back to `planner`
+//! list. The planner then resolves the names, and hands each operator and function back to `meaning`
 //! with the types of its arguments. `operators` and `functions` build the expression that gives the
 //! writer's answer for those types, or refuse.
 
@@ -11,20 +11,17 @@ mod dialect;
 mod functions;
 mod grammar;
 mod kernel;
+mod meaning;
 mod operators;
-mod plan_checks;
-mod planner;
 mod record;
-mod relations;
 mod syntax;
 mod trino_types;
 mod value;
 
 use std::fmt::Display;
-use std::sync::Arc;
 
-use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::resolve::resolve_table_references;
@@ -35,8 +32,12 @@ use self::record::Definition;
 pub(crate) use self::record::query_text;
 use crate::catalog::TableName;
 use crate::metastore::TableRecord;
+use crate::planner::{Surroundings, Table};
 use crate::session::Scope;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
+
+/// A view that reads another twice doubles the plan, so short texts can stand for huge ones.
+const MAX_STEPS: usize = 10_000;
 
 /// What engines call a catalog that is the metastore itself.
 const OWN_CATALOG_NAMES: [&str; 7] = [
@@ -84,10 +85,40 @@ impl View {
     }
 
     /// The view's rows under its declared columns, given each of its [`Self::sources`].
-    pub(super) fn plan(self, tables: Vec<Arc<dyn TableProvider>>) -> Result<LogicalPlan> {
-        let names = self.sources.into_iter().map(|(name, _)| name);
-        let plan = planner::plan(self.query, self.rules, names.zip(tables).collect())?;
-        columns::declare(plan, &self.definition, self.selects_all)
+    pub(super) fn plan(self, tables: Vec<Table>, scope: &Scope) -> Result<Table> {
+        let tables = self
+            .sources
+            .into_iter()
+            .map(|(name, _)| name)
+            .zip(tables)
+            .collect();
+        let around = Surroundings {
+            tables: &tables,
+            dialect: Some(&self.rules),
+            ..Surroundings::new(&scope.datafusion)
+        };
+        let rows = around.plan(&self.query)?;
+        check_size(&rows.plan)?;
+        columns::declare(rows, &self.definition, self.selects_all, &scope.datafusion)
+    }
+}
+
+fn check_size(plan: &LogicalPlan) -> Result<()> {
+    let mut steps = 0;
+    plan.apply_with_subqueries(|_| {
+        steps += 1;
+        Ok(if steps > MAX_STEPS {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    })?;
+    match steps > MAX_STEPS {
+        true => Err(Error::new(
+            ErrorKind::LimitExceeded,
+            format!("its plan has more than {MAX_STEPS} steps"),
+        )),
+        false => Ok(()),
     }
 }
 

@@ -49,10 +49,11 @@ struct TrinoColumn {
 
 /// The query as its author would know it, even if it cannot be run.
 pub(crate) fn query_text(record: &TableRecord) -> Option<String> {
-    match trino_view(record) {
-        Some(Ok(view)) => Some(view.original_sql.trim_end().to_owned()),
-        _ => first_text([&record.view_original_text, &record.view_expanded_text]),
-    }
+    let text = match trino_view(record) {
+        Some(Ok(view)) => view.original_sql.trim_end().to_owned(),
+        _ => first_text([&record.view_original_text, &record.view_expanded_text])?,
+    };
+    Some(crate::redaction::text(&text).into_owned())
 }
 
 impl Definition {
@@ -90,7 +91,7 @@ impl Definition {
     fn of_spark(record: &TableRecord) -> Result<Self> {
         let mut view = Self::of_hive(record)?;
         view.dialect = Dialect::Spark;
-        if let Some((columns, _)) = spark_columns(record)? {
+        if let Some((columns, _)) = spark_columns(record, "timestamp")? {
             view.columns = hive_columns(&columns)?;
         }
         for (index, column) in view.columns.iter_mut().enumerate() {

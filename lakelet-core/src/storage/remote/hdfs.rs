@@ -32,6 +32,7 @@ pub(super) fn connect(root: &Location) -> Result<Connection> {
     })?;
     Ok(Connection {
         store: Arc::new(HdfsObjectStore::new(client.clone())),
+        keys: None,
         folders: Some(Arc::new(HdfsFolders(client))),
         patience: PATIENCE,
     })

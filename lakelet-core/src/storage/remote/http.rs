@@ -19,7 +19,8 @@ use object_store::client::{
 use tokio::time::timeout;
 
 use super::conditional::{FORBID_OVERWRITE, ForbidOverwrite};
-use super::{Target, refusal};
+use super::region::BucketRegion;
+use super::{Target, documents, refusal};
 use crate::storage::Secret;
 use crate::{Error, Result};
 
@@ -34,6 +35,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 pub(super) struct Http {
     client: HttpClient,
     secret: Arc<Secret>,
+    region: Option<Arc<BucketRegion>>,
 }
 
 /// Why an attempt failed in a way that another might not.
@@ -78,7 +80,46 @@ impl Http {
                 .await?
                 .clone(),
             secret: Arc::clone(&target.secret),
+            region: None,
         })
+    }
+
+    pub(super) fn following(self, region: BucketRegion) -> Self {
+        Self {
+            region: Some(Arc::new(region)),
+            ..self
+        }
+    }
+
+    async fn exchange(&self, request: &HttpRequest) -> Result<Response<Bytes>> {
+        let response = match &self.region {
+            Some(region) => self.send_to_bucket(region, request).await?,
+            None => self.send(request).await?,
+        };
+        if response.status().is_success() {
+            documents::check(request.method(), request.uri(), response.body())?;
+        }
+        refusal::check(response, &self.secret)
+    }
+
+    /// A request for the wrong region has not been carried out, so any may be sent again.
+    async fn send_to_bucket(
+        &self,
+        region: &BucketRegion,
+        request: &HttpRequest,
+    ) -> Result<Response<Bytes>> {
+        let tried = region.current();
+        let response = self
+            .send(&region.request_for(&tried, request).await?)
+            .await?;
+        let Some(named) = refusal::redirection(&response).filter(|named| *named != tried) else {
+            return Ok(response);
+        };
+        let response = self
+            .send(&region.request_for(&named, request).await?)
+            .await?;
+        region.remember(named);
+        Ok(response)
     }
 
     async fn send(&self, request: &HttpRequest) -> Result<Response<Bytes>> {
@@ -86,7 +127,7 @@ impl Http {
         loop {
             attempts += 1;
             match self.attempt(request).await {
-                Ok(response) => return refusal::check(response, &self.secret),
+                Ok(response) => return Ok(response),
                 Err(fault)
                     if attempts >= fault.attempts_allowed() || !may_repeat(request, &fault) =>
                 {
@@ -179,7 +220,7 @@ impl HttpService for Http {
                 (request.headers_mut()).insert(name, HeaderValue::from_static("true"));
             }
         }
-        match self.send(&request).await {
+        match self.exchange(&request).await {
             Ok(response) => Ok(response.map(Into::into)),
             // `object_store` does not retry this kind.
             Err(error) => Err(HttpError::new(HttpErrorKind::Unknown, error)),

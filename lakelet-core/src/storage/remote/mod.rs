@@ -3,11 +3,13 @@
 mod aws_credentials;
 mod azure;
 mod conditional;
+mod documents;
 mod gcs;
 #[cfg(feature = "hdfs")]
 mod hdfs;
 mod http;
 mod refusal;
+mod region;
 mod s3;
 mod store;
 
@@ -16,6 +18,7 @@ use std::time::Duration;
 
 use object_store::ObjectStore;
 use object_store::client::HttpClient;
+use object_store::list::PaginatedListStore;
 use object_store::path::Path;
 use tokio::sync::{OnceCell, Semaphore};
 
@@ -53,21 +56,30 @@ struct Target {
     network: Arc<Network>,
 }
 
-#[derive(Debug)]
 struct Connection {
     store: Arc<dyn ObjectStore>,
+    /// The same store, if it is an object store, which lists keys by any start that they share.
+    keys: Option<Arc<dyn PaginatedListStore>>,
     folders: Option<Arc<dyn Folders>>,
     /// How long to wait for each step, where the client has no timeouts of its own.
     patience: Duration,
 }
 
 impl Connection {
-    fn over_http(store: impl ObjectStore) -> Self {
+    fn over_http(store: impl ObjectStore + PaginatedListStore) -> Self {
+        let store = Arc::new(store);
         Self {
-            store: Arc::new(store),
+            keys: Some(Arc::clone(&store) as _),
+            store,
             folders: None,
             patience: Duration::MAX,
         }
+    }
+}
+
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Connection").finish_non_exhaustive()
     }
 }
 

@@ -74,6 +74,16 @@ pub(super) fn quote(response: &Response<Bytes>, secret: &Secret) -> String {
     }
 }
 
+/// The bucket's region, if the request may have been refused for being meant for another. The answer
+/// to a HEAD has no code.
+pub(super) fn redirection(response: &Response<Bytes>) -> Option<String> {
+    let may_be_about_region = matches!(
+        response.status(),
+        StatusCode::MOVED_PERMANENTLY | StatusCode::BAD_REQUEST
+    );
+    may_be_about_region.then(|| bucket_region(response))?
+}
+
 fn is_wrong_region(response: &Response<Bytes>) -> bool {
     let code = code(response).unwrap_or_default();
     let is_about_region = [

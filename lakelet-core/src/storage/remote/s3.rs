@@ -7,6 +7,7 @@ use object_store::aws::{AmazonS3Builder, AwsCredential, AwsCredentialProvider};
 
 use super::aws_credentials::StandardChain;
 use super::http::Http;
+use super::region::BucketRegion;
 use super::{Connection, Target};
 use crate::storage::endpoint::Endpoint;
 use crate::storage::secret;
@@ -57,6 +58,7 @@ pub(super) async fn open(
     credentials: AwsCredentialProvider,
 ) -> Result<Connection> {
     let bucket = target.authority();
+    let bucket_region = BucketRegion::new(region, endpoint, Arc::clone(&credentials));
     let store = AmazonS3Builder::new()
         .with_bucket_name(bucket)
         .with_region(region)
@@ -64,7 +66,7 @@ pub(super) async fn open(
         .with_virtual_hosted_style_request(true)
         .with_endpoint(endpoint.of_bucket(bucket, target.secret.virtual_host))
         .with_credentials(credentials)
-        .with_http_connector(Http::new(target).await?)
+        .with_http_connector(Http::new(target).await?.following(bucket_region))
         .build()?;
     Ok(Connection::over_http(store))
 }

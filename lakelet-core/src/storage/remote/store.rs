@@ -11,6 +11,7 @@ use bytes::Bytes;
 use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use object_store::list::PaginatedListOptions;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta,
@@ -62,6 +63,27 @@ impl RemoteStore {
         Ok(folders.await?)
     }
 
+    /// Whether any key starts so, even one that is no [`Path`]. It takes one request.
+    pub(in crate::storage) async fn has_key_starting(&self, start: String) -> crate::Result<bool> {
+        let found = self.run(|connection| async move {
+            let Some(keys) = &connection.keys else {
+                return Ok(false);
+            };
+            let options = PaginatedListOptions {
+                max_keys: Some(1),
+                ..PaginatedListOptions::default()
+            };
+            match keys.list_paginated(Some(&start), options).await {
+                Err(object_store::Error::InvalidPath { .. }) => Ok(true),
+                page => page.map(|page| {
+                    let has_more = page.page_token.is_some_and(|token| !token.is_empty());
+                    has_more || !page.result.objects.is_empty()
+                }),
+            }
+        });
+        Ok(found.await?)
+    }
+
     /// Does `work` in its own task, once there is a permit.
     fn run<T, W, F>(&self, work: W) -> impl Future<Output = Result<T>> + use<T, W, F>
     where
@@ -89,9 +111,12 @@ impl RemoteStore {
 
     fn listing(
         &self,
-        list: impl FnOnce(&dyn ObjectStore) -> BoxStream<'static, Result<ObjectMeta>> + Send + 'static,
+        prefix: Option<&Path>,
+        offset: Option<&Path>,
     ) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.run(|to| async move { to.collect(list(to.store.as_ref())).await })
+        let prefix = prefix.cloned();
+        let offset = offset.cloned();
+        self.run(|to| async move { to.list(prefix.as_ref(), offset.as_ref()).await })
             .map_ok(|files| stream::iter(files).map(Ok))
             .try_flatten_stream()
             .boxed()
@@ -129,6 +154,34 @@ impl Connection {
             all.push(item);
         }
         Ok(all)
+    }
+
+    async fn list(&self, prefix: Option<&Path>, offset: Option<&Path>) -> Result<Vec<ObjectMeta>> {
+        let listing = match offset {
+            Some(offset) => self.store.list_with_offset(prefix, offset),
+            None => self.store.list(prefix),
+        };
+        let mut files = self.collect(listing).await?;
+        self.require_inside(prefix, &files)?;
+        // A store that has only the first version of S3's listing starts from the beginning.
+        files.retain(|file| offset.is_none_or(|offset| file.location > *offset));
+        Ok(files)
+    }
+
+    async fn list_top(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        let listing = self.step(self.store.list_with_delimiter(prefix)).await?;
+        self.require_inside(prefix, &listing.objects)?;
+        Ok(listing)
+    }
+
+    /// A gateway that drops a request's query gets the whole bucket listed.
+    fn require_inside(&self, prefix: Option<&Path>, files: &[ObjectMeta]) -> Result<()> {
+        let is_outside =
+            |file: &ObjectMeta| prefix.is_some_and(|prefix| !file.location.prefix_matches(prefix));
+        if self.keys.is_some() && files.iter().any(is_outside) {
+            return Err(Error::corrupt("the store listed files of another folder").into());
+        }
+        Ok(())
     }
 
     async fn get(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
@@ -204,8 +257,7 @@ impl ObjectStore for RemoteStore {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let prefix = prefix.cloned();
-        self.listing(move |store| store.list(prefix.as_ref()))
+        self.listing(prefix, None)
     }
 
     fn list_with_offset(
@@ -213,13 +265,12 @@ impl ObjectStore for RemoteStore {
         prefix: Option<&Path>,
         offset: &Path,
     ) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (prefix, offset) = (prefix.cloned(), offset.clone());
-        self.listing(move |store| store.list_with_offset(prefix.as_ref(), &offset))
+        self.listing(prefix, Some(offset))
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
         let prefix = prefix.cloned();
-        self.run(|to| async move { to.step(to.store.list_with_delimiter(prefix.as_ref())).await })
+        self.run(|to| async move { to.list_top(prefix.as_ref()).await })
             .await
     }
 

@@ -5,6 +5,7 @@ use lakelet_core::{Error, Result};
 
 use super::OpenCsv;
 use crate::text::encoder::{Cell, Content, LineEncoder};
+use crate::text::strict::DATA_LINK_ESCAPE;
 
 impl LineEncoder for OpenCsv {
     fn extension(&self) -> &'static str {
@@ -19,7 +20,7 @@ impl LineEncoder for OpenCsv {
                 return refuse("CSV has no arrays, maps or structs");
             }
             (Content::Null, DataType::Utf8 | DataType::Binary) => {
-                return refuse("CSV has no NULL: it would be read back as an empty string");
+                return refuse("CSV has no NULL: Hive, Spark and Trino would read an empty string");
             }
             (Content::Null, _) => {}
             _ => {
@@ -33,7 +34,9 @@ impl LineEncoder for OpenCsv {
                         _ if quote.is_none() && (is_mark || character == self.separator) => {
                             return refuse("it needs quotes, and the table has none");
                         }
-                        _ if is_mark && self.escape == '\0' => field.extend([character; 2]),
+                        _ if is_mark && matches!(self.escape, '\0' | DATA_LINK_ESCAPE) => {
+                            field.extend([character; 2])
+                        }
                         _ if is_mark => field.extend([self.escape, character]),
                         _ => field.push(character),
                     }

@@ -16,13 +16,13 @@ use crate::text::faults::{Faults, LineFault};
 use crate::text::lines::Block;
 use crate::text::settings::Settings;
 use crate::text::times::{Times, Unit};
-use crate::text::{RowDecoder, Syntax};
+use crate::text::{RowDecoder, Syntax, strict};
 
 #[derive(Debug)]
 pub(in crate::text) struct OpenCsv {
-    pub(super) separator: char,
-    pub(super) quote: char,
-    pub(super) escape: char,
+    pub(in crate::text) separator: char,
+    pub(in crate::text) quote: char,
+    pub(in crate::text) escape: char,
     pub(super) spelling: Arc<Spelling>,
 }
 
@@ -38,11 +38,11 @@ impl OpenCsv {
                 "separatorChar, quoteChar and escapeChar must all differ",
             ));
         }
-        let spelling = Spelling {
-            dates: Times::counting(Unit::Days),
-            timestamps: Times::counting(Unit::Millis),
-            ..Spelling::default()
-        };
+        let mut spelling = Spelling::default();
+        if !strict::is_set(settings) {
+            spelling.dates = Times::counting(Unit::Days);
+            spelling.timestamps = Times::counting(Unit::Millis);
+        }
         Ok(Self {
             separator,
             quote,

@@ -208,7 +208,7 @@ fn text_of<'a>(value: Value<'a>, rules: &Rules) -> Cow<'a, str> {
     }
 }
 
-fn compact(value: Value<'_>) -> String {
+pub(in crate::text) fn compact(value: Value<'_>) -> String {
     let quoted = |text: Cow<'_, str>| serde_json::Value::from(text).to_string();
     match value.kind() {
         Kind::Array => {

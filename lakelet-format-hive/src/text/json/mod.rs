@@ -2,7 +2,7 @@
 
 mod columns;
 mod encoder;
-mod parser;
+pub(super) mod parser;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -13,6 +13,7 @@ use datafusion::arrow::datatypes::Fields;
 use lakelet_core::{Error, Result};
 
 use self::columns::Record;
+pub(super) use self::columns::compact;
 use self::parser::{Kind, Leniency, Node, Value};
 use super::columns::Spelling;
 use super::faults::{Faults, LineFault};
@@ -185,7 +186,7 @@ impl Decoder {
         let (value, rest) = match parser::parse(line, leniency, &mut self.nodes) {
             Ok(parsed) => parsed,
             Err(_) if rules.ignores_malformed => return Ok(row(None, faults)),
-            Err(cause) => return Err(malformed(line, cause)),
+            Err(fault) => return Err(malformed(line, fault.cause)),
         };
         faults.add_lines(LineFault::TextAfterJson, (!rest.is_empty()).into());
 

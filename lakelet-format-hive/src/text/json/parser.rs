@@ -7,10 +7,12 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 const MAX_DEPTH: usize = 500;
+const ENDS_EARLY: &str = "it ends too early";
+const OPEN_STRING: &str = "a string is not closed";
 
 /// How much is accepted beyond JSON, `NaN`, the infinities and control characters in strings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Leniency {
+pub(in crate::text) enum Leniency {
     None,
     SingleQuotes,
     /// Also keys and strings without quotes, unknown escapes, and a comma before a closing bracket.
@@ -18,7 +20,7 @@ pub(super) enum Leniency {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(in crate::text) enum Kind {
     #[default]
     Null,
     /// A number, a boolean, or whatever else has no quotes.
@@ -29,19 +31,32 @@ pub(super) enum Kind {
 }
 
 #[derive(Default)]
-pub(super) struct Node {
+pub(in crate::text) struct Node {
     kind: Kind,
     text: Range<u32>,
     /// How many nodes it takes with all that is in it. An object holds keys and values in turn.
     size: u32,
 }
 
-/// The first value in `text`, and the text after it; or what is wrong.
-pub(super) fn parse<'a>(
+/// What is wrong, and the offset at which that showed.
+pub(in crate::text) struct Fault {
+    pub(in crate::text) cause: &'static str,
+    pub(in crate::text) at: usize,
+}
+
+impl Fault {
+    /// Whether more text could mend it.
+    pub(in crate::text) fn is_cut_short(&self) -> bool {
+        [ENDS_EARLY, OPEN_STRING].contains(&self.cause)
+    }
+}
+
+/// The first value in `text`, and the text after it.
+pub(in crate::text) fn parse<'a>(
     text: &'a str,
     leniency: Leniency,
     nodes: &'a mut Vec<Node>,
-) -> Result<(Value<'a>, &'a str), &'static str> {
+) -> Result<(Value<'a>, &'a str), Fault> {
     nodes.clear();
     let mut parser = Parser {
         text: text.as_bytes(),
@@ -49,8 +64,12 @@ pub(super) fn parse<'a>(
         leniency,
         nodes,
     };
-    parser.value(0)?;
-    let rest = text[parser.at..].trim_ascii();
+    let outcome = parser.value(0);
+    outcome.map_err(|cause| Fault {
+        cause,
+        at: parser.at,
+    })?;
+    let rest = text[parser.at..].trim_ascii_start();
     Ok((
         Value {
             text,
@@ -117,7 +136,7 @@ impl Parser<'_> {
         self.at += 1;
         loop {
             let distance = memchr::memchr2(quote, b'\\', &self.text[self.at..]);
-            self.at += distance.ok_or("a string is not closed")? + 1;
+            self.at += distance.ok_or(OPEN_STRING)? + 1;
             self.at += match self.text[self.at - 1..] {
                 [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
                     5
@@ -151,7 +170,7 @@ impl Parser<'_> {
     fn peek(&mut self) -> Result<u8, &'static str> {
         let rest = self.text[self.at..].trim_ascii_start();
         self.at = self.text.len() - rest.len();
-        rest.first().copied().ok_or("it ends too early")
+        rest.first().copied().ok_or(ENDS_EARLY)
     }
 
     fn take(&mut self, sign: u8) -> Result<bool, &'static str> {
@@ -180,26 +199,26 @@ fn is_number(word: &[u8]) -> bool {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Value<'a> {
+pub(in crate::text) struct Value<'a> {
     text: &'a str,
     nodes: &'a [Node],
     /// Among the nodes.
-    pub(super) place: usize,
+    pub(in crate::text) place: usize,
 }
 
 impl<'a> Value<'a> {
-    pub(super) fn kind(self) -> Kind {
+    pub(in crate::text) fn kind(self) -> Kind {
         self.nodes[self.place].kind
     }
 
     /// As it was written.
-    pub(super) fn source(self) -> &'a str {
+    pub(in crate::text) fn source(self) -> &'a str {
         let Range { start, end } = self.nodes[self.place].text;
         &self.text[start as usize..end as usize]
     }
 
     /// What a string holds, or the source of anything else.
-    pub(super) fn text(self) -> Cow<'a, str> {
+    pub(in crate::text) fn text(self) -> Cow<'a, str> {
         match (self.kind(), self.source()) {
             (Kind::String, quoted) => unescaped(&quoted[1..quoted.len() - 1]),
             (_, source) => source.into(),
@@ -207,7 +226,7 @@ impl<'a> Value<'a> {
     }
 
     /// The elements of an array.
-    pub(super) fn items(self) -> impl Iterator<Item = Self> {
+    pub(in crate::text) fn items(self) -> impl Iterator<Item = Self> {
         let after = move |place: usize| place + self.nodes[place].size as usize;
         let inside = move |place: usize| (place < after(self.place)).then_some(place);
         std::iter::successors(inside(self.place + 1), move |place| inside(after(*place)))
@@ -215,13 +234,13 @@ impl<'a> Value<'a> {
     }
 
     /// The keys and values of an object.
-    pub(super) fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
+    pub(in crate::text) fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
         let mut items = self.items();
         std::iter::from_fn(move || Some((items.next()?.text(), items.next()?)))
     }
 
     /// Another value of the same text.
-    pub(super) fn at(self, place: usize) -> Self {
+    pub(in crate::text) fn at(self, place: usize) -> Self {
         Self { place, ..self }
     }
 }
@@ -287,7 +306,10 @@ mod tests {
     #[test]
     fn deep_nesting_is_refused() {
         let fault = parse(&"[".repeat(100_000), Leniency::None, &mut Vec::new()).err();
-        assert_eq!(fault, Some("it nests more than 500 deep"));
+        assert_eq!(
+            fault.map(|fault| fault.cause),
+            Some("it nests more than 500 deep")
+        );
     }
 
     #[test]

@@ -33,6 +33,8 @@ struct Database {
 pub struct Table {
     pub record: Value,
     pub archived_versions: usize,
+    /// The answer to `GetUnfilteredTableMetadata`. Without one, that call is denied.
+    pub grant: Option<Value>,
     /// By their values, as JSON.
     partitions: BTreeMap<String, Value>,
 }
@@ -62,6 +64,7 @@ impl Catalog {
         tables.entry(name).or_insert(Table {
             record,
             archived_versions: 0,
+            grant: None,
             partitions: BTreeMap::new(),
         })
     }
@@ -97,6 +100,9 @@ impl Catalog {
                 return Ok(json!({"TableList": page, "NextToken": token}));
             }
             "GetTable" => return Ok(json!({"Table": self.table(database, name)?.record})),
+            "GetUnfilteredTableMetadata" => {
+                return (self.table(database, name)?.grant.clone()).ok_or("AccessDeniedException");
+            }
             "GetPartitions" => return self.get_partitions(database, table, request),
             "BatchGetPartition" => return batch_get(self.table(database, table)?, request),
             "BatchCreatePartition" => return batch_create(self.table(database, table)?, request),

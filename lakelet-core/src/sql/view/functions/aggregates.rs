@@ -3,8 +3,6 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::functions::core::expr_fn::nullif;
 use datafusion::functions_aggregate::{
     average::avg_udaf, bool_and_or, count::count_udaf, min_max, stddev, sum::sum_udaf, variance,
@@ -14,6 +12,8 @@ use datafusion::logical_expr::{AggregateUDF, Expr, Operator, WindowUDF, lit};
 
 use super::count;
 use crate::Result;
+use crate::operators::sum::checked_sum;
+use crate::planner::{Clauses, extreme, unpadded};
 use crate::sql::view::dialect::Dialect::{Hive, Spark, Trino};
 use crate::sql::view::dialect::Rules;
 use crate::sql::view::operators::{as_decimal, convert, decimal_kernel, digits, unify};
@@ -37,45 +37,31 @@ pub(in crate::sql::view) fn is_aggregate(name: &str) -> bool {
     spreads.contains(&name) || others.contains(&name)
 }
 
-/// `stand_in` has the call's arguments and clauses, but another function.
 pub(in crate::sql::view) fn aggregate(
     rules: Rules,
     name: &str,
-    stand_in: &Expr,
-    schema: &DFSchema,
+    args: &[Value],
+    clauses: &Clauses,
 ) -> Result<Value> {
-    let (args, is_plain, ignores_nulls) = match stand_in {
-        Expr::AggregateFunction(call) => (&call.params.args, false, false),
-        Expr::WindowFunction(call) => {
-            let clauses = &call.params;
-            let is_plain = !clauses.distinct && clauses.filter.is_none();
-            (&clauses.args, is_plain, clauses.null_treatment.is_some())
-        }
-        _ => return Err(untranslatable(name)),
-    };
-    if ignores_nulls && !["first_value", "last_value"].contains(&name) {
+    if clauses.null_treatment.is_some() && !["first_value", "last_value"].contains(&name) {
         return Err(untranslatable(format!("IGNORE NULLS with {name}")));
     }
-    let args = args.iter().map(|arg| Value::of(arg.clone(), schema));
-    let args = args.collect::<Result<Vec<_>>>()?;
-    let call = Clauses { rules, stand_in };
-    let value = match (
-        args.as_slice(),
-        call.window(name, &args).filter(|_| is_plain),
-    ) {
+    let is_plain = clauses.has_window() && !clauses.is_distinct && clauses.filter.is_none();
+    let call = Call { rules, clauses };
+    let value = match (args, call.window(name, args).filter(|_| is_plain)) {
         (_, Some(window)) => Some(window),
         ([value], None) => call.aggregate(name, value)?,
         _ => None,
     };
-    value.ok_or_else(|| no_rule(name, &args))
+    value.ok_or_else(|| no_rule(name, args))
 }
 
-struct Clauses<'a> {
+struct Call<'a> {
     rules: Rules,
-    stand_in: &'a Expr,
+    clauses: &'a Clauses,
 }
 
-impl Clauses<'_> {
+impl Call<'_> {
     fn aggregate(&self, name: &str, value: &Value) -> Result<Option<Value>> {
         let (rules, dialect) = (self.rules, self.rules.dialect);
         let of_doubles = |function| -> Result<Value> {
@@ -99,8 +85,12 @@ impl Clauses<'_> {
             }
             ("bool_and", Boolean, Spark | Trino) => own(bool_and_or::bool_and_udaf()),
             ("bool_or", Boolean, Spark | Trino) => own(bool_and_or::bool_or_udaf()),
-            ("min", kind, _) if !kind.is_nested() => own(min_max::min_udaf()),
-            ("max", kind, _) if !kind.is_nested() => own(min_max::max_udaf()),
+            ("min", kind, _) if !kind.is_nested() => {
+                extreme(min_max::min_udaf(), value.clone(), self.clauses)
+            }
+            ("max", kind, _) if !kind.is_nested() => {
+                extreme(min_max::max_udaf(), value.clone(), self.clauses)
+            }
             // As a decimal it cannot wrap around, and the cast back fails if it is too large.
             ("sum", Integer, _) if rules.strict && value.data_type == DataType::Int64 => {
                 self.decimal_sum(value).widened(&DataType::Int64)
@@ -136,7 +126,7 @@ impl Clauses<'_> {
             }
             (_, Integer | Decimal | Float, _) | (_, Text, Hive | Spark) => {
                 of_doubles(match (name, dialect) {
-                    ("sum", _) => sum_udaf(),
+                    ("sum", _) => checked_sum(),
                     ("avg", _) => avg_udaf(),
                     ("stddev_pop", _) | ("stddev", Hive) => stddev::stddev_pop_udaf(),
                     ("stddev_samp" | "stddev", _) => stddev::stddev_udaf(),
@@ -153,7 +143,7 @@ impl Clauses<'_> {
         let value = as_decimal(self.rules, value);
         let (precision, scale) = digits(self.rules, &value.data_type).unwrap_or((38, 0));
         let result = DataType::Decimal128((precision + 10).min(38) as u8, scale as i8);
-        self.call(sum_udaf(), value, result)
+        self.call(checked_sum(), value, result)
     }
 
     fn window(&self, name: &str, args: &[Value]) -> Option<Value> {
@@ -173,18 +163,18 @@ impl Clauses<'_> {
             ),
             ("first_value", [value]) => like(
                 value,
-                self.over(nth_value::first_value_udwf(), vec![argument(value)]),
+                self.over(nth_value::first_value_udwf(), vec![value.expr.clone()]),
             ),
             ("last_value", [value]) => like(
                 value,
-                self.over(nth_value::last_value_udwf(), vec![argument(value)]),
+                self.over(nth_value::last_value_udwf(), vec![value.expr.clone()]),
             ),
             ("lag" | "lead", [value, rest @ ..]) if rest.len() <= 2 => {
                 let offset = rest
                     .first()
                     .map_or(Some(1), Value::as_integer)
                     .filter(|rows| *rows >= 0)?;
-                let mut operands = vec![argument(value), lit(offset)];
+                let mut operands = vec![value.expr.clone(), lit(offset)];
                 if let Some(default) = rest.get(1).filter(|default| default.kind() != Null) {
                     let both = unify(rules, name, &[value.clone(), default.clone()]).ok()?;
                     let default = default
@@ -205,29 +195,15 @@ impl Clauses<'_> {
     }
 
     fn call(&self, function: Arc<AggregateUDF>, value: Value, result: DataType) -> Value {
-        let (mut expr, args) = (self.stand_in.clone(), vec![argument(&value)]);
-        match &mut expr {
-            Expr::AggregateFunction(call) => (call.func, call.params.args) = (function, args),
-            Expr::WindowFunction(call) => (call.fun, call.params.args) = (function.into(), args),
-            _ => {}
-        }
-        Value::new(expr, result)
+        let value = if self.clauses.is_distinct {
+            unpadded(vec![value]).swap_remove(0)
+        } else {
+            value
+        };
+        Value::new(self.clauses.aggregate(function, vec![value.expr]), result)
     }
 
     fn over(&self, function: Arc<WindowUDF>, args: Vec<Expr>) -> Expr {
-        let mut expr = self.stand_in.clone();
-        if let Expr::WindowFunction(call) = &mut expr {
-            (call.fun, call.params.args) = (function.into(), args);
-        }
-        expr
-    }
-}
-
-/// DataFusion names a result after its call, less any casts, and two with one name would clash.
-fn argument(value: &Value) -> Expr {
-    let is_cast = |part: &Expr| Ok(matches!(part, Expr::Cast(_) | Expr::TryCast(_)));
-    match value.expr.exists(is_cast) {
-        Ok(true) => value.expr.clone().alias(value.expr.to_string()),
-        _ => value.expr.clone(),
+        self.clauses.window(function.into(), args)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Datelike, Days, Months, NaiveDate, NaiveDateTime, Timelike};
+use chrono::{DateTime, Datelike, NaiveDateTime, Timelike};
 use datafusion::arrow::array::{AsArray, Int64Array};
 use datafusion::arrow::datatypes::{DataType, TimestampMicrosecondType};
 use datafusion::functions::datetime::expr_fn::to_char;
 use datafusion::logical_expr::lit;
 
 use super::count_type;
+use crate::functions::calendar::{SECOND, Unit, add_months};
 use crate::sql::view::dialect::Dialect::{self, Hive, Spark, Trino};
 use crate::sql::view::dialect::Rules;
 use crate::sql::view::kernel::{integers, kernel};
@@ -17,9 +18,6 @@ use crate::sql::view::untranslatable;
 use crate::sql::view::value::Kind::{Date, Timestamp};
 use crate::sql::view::value::{TIMESTAMP, Value};
 use crate::{Error, Result};
-
-/// In microseconds.
-pub(super) const SECOND: i64 = 1_000_000;
 
 /// The parts of a pattern of Hive and Spark, and of Trino's `format_datetime`, with chrono's for each.
 const JAVA_FIELDS: [(&str, &str); 7] = [
@@ -73,21 +71,11 @@ fn part_of_time(field: &str, dialect: Dialect) -> Option<fn(NaiveDateTime) -> i6
 }
 
 pub(super) fn truncate(unit: &str, time: &Value) -> Result<Value> {
-    let start: fn(NaiveDateTime) -> Option<NaiveDateTime> = match unit {
-        "year" => |t| Some(t.date().with_ordinal(1)?.into()),
-        "quarter" => |t| Some(NaiveDate::from_ymd_opt(t.year(), t.quarter() * 3 - 2, 1)?.into()),
-        "month" => |t| Some(t.date().with_day(1)?.into()),
-        "week" => |t| {
-            let since_monday = Days::new(t.weekday().num_days_from_monday().into());
-            Some(t.date().checked_sub_days(since_monday)?.into())
-        },
-        "day" => |t| Some(t.date().into()),
-        "hour" => |t| t.date().and_hms_opt(t.hour(), 0, 0),
-        "minute" => |t| t.date().and_hms_opt(t.hour(), t.minute(), 0),
-        "second" => |t| t.with_nanosecond(0),
-        _ => return Err(unknown_unit("trunc", unit)),
-    };
-    Ok(map_time(&format!("start_of_{unit}"), time, start))
+    let known = Unit::named(unit).filter(|_| !matches!(unit, "millisecond" | "microsecond"));
+    let known = known.ok_or_else(|| unknown_unit("trunc", unit))?;
+    Ok(map_time(&format!("start_of_{unit}"), time, move |time| {
+        known.start(time)
+    }))
 }
 
 /// A date stays a date.
@@ -102,15 +90,9 @@ pub(super) fn add(rules: Rules, unit: &str, count: &Value, to: &Value) -> Result
         ),
     };
     let shifted = move |time: i64, count: i64| {
-        let time = DateTime::from_timestamp_micros(time)?;
-        let months = count.checked_mul(months)?;
-        let length = Months::new(months.unsigned_abs().try_into().ok()?);
-        let time = if months < 0 {
-            time.checked_sub_months(length)
-        } else {
-            time.checked_add_months(length)
-        };
-        time?
+        let time = DateTime::from_timestamp_micros(time)?.naive_utc();
+        add_months(time, count.checked_mul(months)?)?
+            .and_utc()
             .timestamp_micros()
             .checked_add(count.checked_mul(micros)?)
     };
@@ -184,7 +166,7 @@ pub(super) fn format_time(time: Value, pattern: &str, is_mysql: bool) -> Result<
 pub(super) fn map_time(
     name: &str,
     time: &Value,
-    body: fn(NaiveDateTime) -> Option<NaiveDateTime>,
+    body: impl Fn(NaiveDateTime) -> Option<NaiveDateTime> + Send + Sync + 'static,
 ) -> Value {
     on_times(name, time, TIMESTAMP, move |time| {
         Some(body(time)?.and_utc().timestamp_micros())

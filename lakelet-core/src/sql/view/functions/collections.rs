@@ -8,11 +8,11 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::{SortOptions, cast, take};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::functions::core::expr_fn::get_field;
 use datafusion::functions_nested::expr_fn::make_array;
 use datafusion::logical_expr;
 
 use super::{Call, count_type};
+use crate::planner;
 use crate::sql::view::dialect::Dialect::{Hive, Spark, Trino};
 use crate::sql::view::kernel::{integers, kernel};
 use crate::sql::view::operators::unify;
@@ -54,10 +54,7 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
                 .iter()
                 .find(|field| Some(&*field.name().to_lowercase()) == call.text(1)) =>
         {
-            Value::new(
-                get_field(call.expr(0), field.name().as_str()),
-                field.data_type().clone(),
-            )
+            planner::field(call.args[0].clone(), field.name())?
         }
         ("size", [Kind::Array | Map], Hive | Spark)
         | ("cardinality", [Kind::Array | Map], Spark | Trino) => {

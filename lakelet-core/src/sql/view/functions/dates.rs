@@ -6,8 +6,9 @@ use datafusion::common::ScalarValue;
 
 use super::Call;
 use super::calendar::{
-    SECOND, add, format_time, map_time, on_times, part, truncate, unit_length, unknown_unit,
+    add, format_time, map_time, on_times, part, truncate, unit_length, unknown_unit,
 };
+use crate::functions::calendar::SECOND;
 use crate::sql::view::dialect::Dialect::{Hive, Spark, Trino};
 use crate::sql::view::dialect::Rules;
 use crate::sql::view::operators::{arithmetic, convert, round_time, wall_clock};

@@ -10,12 +10,11 @@ use datafusion::logical_expr::Operator;
 
 use super::Call;
 use crate::Result;
+use crate::operators::casts::decimal_of;
 use crate::sql::view::dialect::Dialect::{Hive, Spark, Trino};
 use crate::sql::view::dialect::Rules;
 use crate::sql::view::kernel::{doubles, kernel, map_double};
-use crate::sql::view::operators::{
-    arithmetic, case, compare, decimal_kernel, digits, round_digits,
-};
+use crate::sql::view::operators::{arithmetic, case, compare, decimal_kernel, digits};
 use crate::sql::view::value::Kind::{Decimal, Float, Integer};
 use crate::sql::view::value::Value;
 
@@ -88,7 +87,7 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
                         false => rounded,
                     }
                 }
-                (Float, _) => round_float(rules, number, places as usize).widened(&own_type),
+                (Float, _) => round_float(rules, number, places as i8).widened(&own_type),
                 _ => number.clone(),
             }
         }
@@ -129,12 +128,12 @@ fn whole_decimal(rules: Rules, number: &Value, down: bool) -> Result<Value> {
 }
 
 /// Trino scales the number. Hive and Spark round its shortest digits, so that 1.005 becomes 1.01.
-fn round_float(rules: Rules, number: &Value, places: usize) -> Value {
-    let factor = 10_f64.powi(places as i32);
+fn round_float(rules: Rules, number: &Value, places: i8) -> Value {
+    let factor = 10_f64.powi(places.into());
     map_double(rules.name(&format!("round_{places}")), number, move |x| {
         let rounded = match rules.dialect {
             Trino => Some((x * factor).round() / factor).filter(|rounded| rounded.is_finite()),
-            Hive | Spark => round_digits(&x.to_string(), places)
+            Hive | Spark => decimal_of(&x.to_string(), 38, places)
                 .and_then(|digits| format!("{digits}e-{places}").parse().ok()),
         };
         Some(rounded.unwrap_or(x))

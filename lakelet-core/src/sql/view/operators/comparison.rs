@@ -1,19 +1,15 @@
 //! Comparisons, and IN.
 
-use std::sync::Arc;
-
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
-use datafusion::logical_expr::expr::InSubquery;
-use datafusion::logical_expr::{Expr, Operator, binary_expr};
+use datafusion::logical_expr::{Operator, binary_expr};
 
 use super::casts::convert;
 use super::coercion::{common_type, unify};
 use super::decimals::as_decimal;
 use crate::Result;
+use crate::operators::decimals::comparison_type;
 use crate::sql::view::dialect::{Dialect, Rules};
 use crate::sql::view::kernel::map_double;
-use crate::sql::view::relations::{columns, projected};
 use crate::sql::view::value::{Kind, Value, no_rule};
 
 pub(in crate::sql::view) fn compare(
@@ -54,9 +50,11 @@ fn canonical(float: &Value, nan: f64) -> Value {
 fn comparable(rules: Rules, left: &Value, right: &Value) -> Result<Option<[Value; 2]>> {
     let common = match (left.kind(), right.kind()) {
         (one, other) if one.is_nested() || other.is_nested() => None,
-        // The session's own rule compares decimals in as many digits as they need.
+        // In as many digits as they need.
         (Kind::Decimal, Kind::Decimal | Kind::Integer) | (Kind::Integer, Kind::Decimal) => {
-            return Ok(Some([as_decimal(rules, left), as_decimal(rules, right)]));
+            let sides = [as_decimal(rules, left), as_decimal(rules, right)];
+            let common = comparison_type(sides.iter().map(|side| &side.data_type));
+            return Ok(common.map(|common| sides.map(|side| side.widened(&common))));
         }
         (Kind::Text, Kind::Text | Kind::Null) | (Kind::Null, Kind::Text) => Some(DataType::Utf8),
         (Kind::Text, _) => against_text(rules, &right.data_type),
@@ -87,22 +85,8 @@ pub(super) fn in_list(rules: Rules, values: &[Value]) -> Result<Value> {
     Ok(Value::boolean(tested.in_list(values.collect(), false)))
 }
 
-pub(in crate::sql::view) fn in_subquery(
-    rules: Rules,
-    mut test: InSubquery,
-    schema: &DFSchema,
-) -> Result<Value> {
-    let listed = Arc::unwrap_or_clone(test.subquery.subquery);
-    let mut values = columns(&listed);
-    values.insert(0, Value::of(*test.expr, schema)?);
-    let mut values = members(rules, &values)?.into_iter().map(|value| value.expr);
-    test.expr = Box::new(values.next().unwrap_or_default());
-    test.subquery.subquery = Arc::new(projected(listed, values.collect())?);
-    Ok(Value::boolean(Expr::InSubquery(test)))
-}
-
 /// The operands of IN, in one type.
-fn members(rules: Rules, values: &[Value]) -> Result<Vec<Value>> {
+pub(in crate::sql::view) fn members(rules: Rules, values: &[Value]) -> Result<Vec<Value>> {
     let first = |wanted: fn(Kind) -> bool| values.iter().find(|value| wanted(value.kind()));
     if let Some(nested) = first(Kind::is_nested) {
         return Err(no_rule("IN", std::slice::from_ref(nested)));

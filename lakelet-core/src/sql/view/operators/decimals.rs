@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, Decimal128Array};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, i256};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type};
 use datafusion::logical_expr::{Operator, binary_expr};
 
 use super::literals;
 use crate::Result;
+use crate::operators::decimals::{decimal_type, rounded};
 use crate::sql::view::dialect::{Dialect, Rules};
 use crate::sql::view::kernel::kernel;
 use crate::sql::view::value::{Value, type_name};
@@ -88,7 +89,7 @@ pub(in crate::sql::view) fn decimal_kernel(
     (precision, scale): (i32, i32),
 ) -> Value {
     let result = decimal_type((precision, scale));
-    let (shown, limit) = (type_name(&result), ten_to(precision.min(38)));
+    let (shown, limit) = (type_name(&result), 10_u128.pow(precision.min(38) as u32));
     let name = rules.name(&format!("{operator:?}_as_{shown}").to_lowercase());
     kernel(name, result.clone(), [left, right], move |arrays| {
         let [lefts, rights] = [0, 1].map(|side| arrays[side].as_primitive::<Decimal128Type>());
@@ -97,8 +98,8 @@ pub(in crate::sql::view) fn decimal_kernel(
             (Some(_), Some(0)) if matches!(operator, Operator::Divide | Operator::Modulo) => {
                 rules.failure(|| "division by zero".into())
             }
-            (Some(a), Some(b)) => match compute([a, b], scales, operator, scale) {
-                Some(value) if Some(value.wrapping_abs()) < limit => Ok(value.to_i128()),
+            (Some(a), Some(b)) => match rounded([a, b], scales, operator, scale) {
+                Some(value) if value.unsigned_abs() < limit => Ok(Some(value)),
                 _ => rules.failure(|| format!("a result does not fit in {shown}")),
             },
             _ => Ok(None),
@@ -106,50 +107,4 @@ pub(in crate::sql::view) fn decimal_kernel(
         let results = results.collect::<Result<Decimal128Array>>()?;
         Ok(Arc::new(results.with_data_type(result.clone())))
     })
-}
-
-/// `None` if even 256 bits overflow.
-fn compute(values: [i128; 2], [s1, s2]: [i32; 2], operator: Operator, scale: i32) -> Option<i256> {
-    let [a, b] = values.map(i256::from_i128);
-    let common = s1.max(s2);
-    let aligned = |value: i256, from| value.checked_mul(ten_to(common - from)?);
-    // The result is numerator / denominator / 10^places.
-    let (numerator, denominator, places) = match operator {
-        Operator::Multiply => (a.checked_mul(b)?, i256::ONE, s1 + s2),
-        Operator::Divide => (a, b, s1 - s2),
-        Operator::Plus => (
-            aligned(a, s1)?.checked_add(aligned(b, s2)?)?,
-            i256::ONE,
-            common,
-        ),
-        Operator::Minus => (
-            aligned(a, s1)?.checked_sub(aligned(b, s2)?)?,
-            i256::ONE,
-            common,
-        ),
-        _ => (
-            aligned(a, s1)?.checked_rem(aligned(b, s2)?)?,
-            i256::ONE,
-            common,
-        ),
-    };
-    let numerator = numerator.checked_mul(ten_to((scale - places).max(0))?)?;
-    let denominator = denominator.checked_mul(ten_to((places - scale).max(0))?)?;
-    let (whole, rest) = (
-        numerator.checked_div(denominator)?,
-        numerator.checked_rem(denominator)?,
-    );
-    let rest = rest.wrapping_abs();
-    match rest >= denominator.wrapping_abs() - rest {
-        true => whole.checked_add(numerator.signum() * denominator.signum()),
-        false => Some(whole),
-    }
-}
-
-fn ten_to(power: i32) -> Option<i256> {
-    i256::from_i128(10).checked_pow(power.try_into().ok()?)
-}
-
-fn decimal_type((precision, scale): (i32, i32)) -> DataType {
-    DataType::Decimal128(precision.clamp(1, 38) as u8, scale as i8)
 }

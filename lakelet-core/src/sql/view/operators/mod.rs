@@ -14,12 +14,12 @@ use datafusion::logical_expr::{Case, Expr, Operator};
 pub(super) use self::arithmetic::arithmetic;
 pub(super) use self::casts::{convert, round_time, wall_clock};
 pub(super) use self::coercion::unify;
-pub(super) use self::comparison::{compare, in_subquery};
+pub(super) use self::comparison::{compare, members};
 pub(super) use self::decimals::{as_decimal, decimal_kernel, digits};
-pub(super) use self::parsing::round_digits;
 use super::dialect::Rules;
 use super::value::{Kind, Value, no_rule};
 use crate::Result;
+use crate::planner::unpadded;
 
 /// `None` if there is no such operator for these operands.
 pub(super) fn translate(rules: Rules, name: &str, operands: &[Value]) -> Result<Option<Value>> {
@@ -56,8 +56,9 @@ pub(super) fn translate(rules: Rules, name: &str, operands: &[Value]) -> Result<
         }
         ("CASE OF", [tested, branches @ .., otherwise]) => {
             let branch = |pair: &[Value]| {
+                let both = unpadded(vec![tested.clone(), pair[0].clone()]);
                 Ok((
-                    compare(rules, tested, Operator::Eq, &pair[0])?,
+                    compare(rules, &both[0], Operator::Eq, &both[1])?,
                     pair[1].clone(),
                 ))
             };

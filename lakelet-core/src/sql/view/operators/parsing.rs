@@ -12,6 +12,7 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::datatypes::{DataType, Date32Type};
 
+use crate::operators::casts;
 use crate::sql::view::dialect::{Dialect, Rules};
 use crate::sql::view::kernel::{kernel, texts};
 use crate::sql::view::value::{Value, type_name};
@@ -160,18 +161,7 @@ pub(super) fn decimal_of(text: &str, to: &DataType) -> Option<i128> {
     let DataType::Decimal128(precision, scale) = *to else {
         return None;
     };
-    round_digits(text, usize::try_from(scale).ok()?)
-        .filter(|unscaled| unscaled.unsigned_abs() < 10_u128.pow(precision.into()))
-}
-
-/// The number times 10^places, rounded half away from zero.
-pub(in crate::sql::view) fn round_digits(text: &str, places: usize) -> Option<i128> {
-    let (sign, whole, fraction) = split_number(text)?;
-    let kept: i128 = format!("0{whole}{fraction:0<places$.places$}")
-        .parse()
-        .ok()?;
-    let rounded = kept.checked_add((fraction.as_bytes().get(places) >= Some(&b'5')).into())?;
-    Some(if sign == "-" { -rounded } else { rounded })
+    split_number(text).and_then(|_| casts::decimal_of(text, precision, scale))
 }
 
 /// A date, and what follows the space or the `T` after it.
@@ -244,14 +234,6 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded!())]
-
-        #[test]
-        fn digits_round_half_away_from_zero(thousandths in -1_000_000..1_000_000_i128) {
-            let (sign, size) = (if thousandths < 0 { "-" } else { "" }, thousandths.abs());
-            let text = format!("{sign}{}.{:03}", size / 1_000, size % 1_000);
-            prop_assert_eq!(round_digits(&text, 2), Some((size + 5) / 10 * thousandths.signum()));
-            prop_assert_eq!(round_digits(&text, 5), Some(thousandths * 100));
-        }
 
         #[test]
         fn a_timestamp_is_also_its_date(text in "20[0-9]{2}-[01]?[0-9]-[0-3]?[0-9]([ Té][0-9:.]{0,9})?") {

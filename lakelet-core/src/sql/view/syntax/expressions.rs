@@ -1,25 +1,17 @@
 //! The expressions that a view may hold.
 //!
-//! The one place where DataFusion's planner shows typed operands to a plugin is a binary operator. So
-//! whatever depends on types is rewritten as `struct(a, b, ...) <name> NULL`, for `planner` to
-//! translate. A name in upper case stands for syntax, and one in lower case for a function.
+//! Whatever depends on types is rewritten as a call, for `meaning` to translate. A name in upper case
+//! stands for syntax, and one in lower case for a function.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Expr, Function,
-    FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Interval,
-    Subscript, TrimWhereField, UnaryOperator, Value, WindowType,
+    AccessExpr, CastKind, CeilFloorKind, DateTimeField, Expr, Function, FunctionArg,
+    FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Interval, Subscript,
+    TrimWhereField, UnaryOperator, Value, WindowType,
 };
 
 use super::refuse_any;
 use crate::Result;
-use crate::sql::view::functions::is_aggregate;
 use crate::sql::view::untranslatable;
-
-/// The function that carries an operation's operands.
-pub(in crate::sql::view) const ARGUMENTS: &str = "struct";
-
-/// Stands in for every aggregate and window function while DataFusion plans its clauses.
-pub(in crate::sql::view) const AGGREGATE: &str = "count";
 
 /// The parts of the expression have been translated already.
 pub(super) fn translate(expr: &mut Expr) -> Result<()> {
@@ -34,6 +26,8 @@ pub(super) fn translate(expr: &mut Expr) -> Result<()> {
         | Expr::IsNotFalse(_)
         | Expr::Exists { .. }
         | Expr::Subquery(_)
+        | Expr::InSubquery { .. }
+        | Expr::BinaryOp { .. }
         | Expr::Rollup(_)
         | Expr::Cube(_)
         | Expr::GroupingSets(_) => return Ok(()),
@@ -55,10 +49,6 @@ pub(super) fn translate(expr: &mut Expr) -> Result<()> {
             (UnaryOperator::Minus, operand) => operation("NEGATION", [operand]),
             (op, _) => return Err(untranslatable(format!("the prefix {op}"))),
         },
-        Expr::BinaryOp { left, right, .. } => {
-            (**left, **right) = (typed(left), typed(right));
-            return Ok(());
-        }
         Expr::IsDistinctFrom(left, right) => {
             negated_if(true, operation("<=>", [&mut **left, right]))
         }
@@ -77,10 +67,6 @@ pub(super) fn translate(expr: &mut Expr) -> Result<()> {
             *negated,
             operation("IN", [&mut **expr].into_iter().chain(list)),
         ),
-        Expr::InSubquery { expr: tested, .. } => {
-            **tested = typed(tested);
-            operation("IN SUBQUERY", [expr as &mut Expr])
-        }
         Expr::Like {
             negated,
             any: false,
@@ -170,7 +156,7 @@ pub(super) fn translate(expr: &mut Expr) -> Result<()> {
                 [&mut **expr].into_iter().chain(trim_what.as_deref_mut()),
             )
         }
-        Expr::Function(function) => call(function)?,
+        Expr::Function(function) => return check_call(function),
         Expr::Lambda(_) => return Err(untranslatable("a lambda")),
         Expr::Tuple(_) => return Err(untranslatable("a row of values in brackets")),
         Expr::AtTimeZone { .. } => return Err(untranslatable("AT TIME ZONE")),
@@ -181,11 +167,10 @@ pub(super) fn translate(expr: &mut Expr) -> Result<()> {
     Ok(())
 }
 
-fn call(function: &mut Function) -> Result<Expr> {
-    let name = match function.name.0.as_slice() {
-        [part] if let Some(name) = part.as_ident() => name.value.clone(),
-        _ => return Err(untranslatable(format!("the function {}", function.name))),
-    };
+fn check_call(function: &Function) -> Result<()> {
+    if function.name.0.len() > 1 {
+        return Err(untranslatable(format!("the function {}", function.name)));
+    }
     let extends_window =
         matches!(&function.over, Some(WindowType::WindowSpec(spec)) if spec.window_name.is_some());
     refuse_any([
@@ -196,39 +181,14 @@ fn call(function: &mut Function) -> Result<Expr> {
         ),
         (extends_window, "a window that extends another"),
     ])?;
-    let mut arguments = plain_arguments(function)?;
-    let duplicate_treatment = match &function.args {
-        FunctionArguments::List(list) => list.duplicate_treatment,
-        _ => None,
-    };
-    let has_clauses = function.over.is_some()
-        || function.filter.is_some()
-        || function.null_treatment.is_some()
-        || duplicate_treatment.is_some();
-    if !has_clauses && !is_aggregate(&name) {
-        return Ok(operation(&name, &mut arguments));
-    }
-    let mut stand_in = Expr::Function(Function {
-        filter: function.filter.take(),
-        null_treatment: function.null_treatment,
-        over: function.over.take(),
-        ..plain_call(AGGREGATE, &mut arguments)
-    });
-    if let Expr::Function(Function {
-        args: FunctionArguments::List(list),
-        ..
-    }) = &mut stand_in
-    {
-        list.duplicate_treatment = duplicate_treatment;
-    }
-    Ok(operation("AGGREGATE", [&mut stand_in, &mut text(name)]))
+    plain_arguments(function).map(drop)
 }
 
-/// Takes the arguments out of a call. That of `count(*)` is 1.
-pub(super) fn plain_arguments(function: &mut Function) -> Result<Vec<Expr>> {
+/// That of `count(*)` is 1.
+pub(super) fn plain_arguments(function: &Function) -> Result<Vec<Expr>> {
     let name = function.name.to_string();
     let unusual = |what: &str| untranslatable(format!("{what} in a call of {name}"));
-    let list = match &mut function.args {
+    let list = match &function.args {
         FunctionArguments::None => return Ok(Vec::new()),
         FunctionArguments::List(list) if list.clauses.is_empty() => list,
         FunctionArguments::List(_) => return Err(unusual("a clause such as ORDER BY")),
@@ -243,13 +203,13 @@ pub(super) fn plain_arguments(function: &mut Function) -> Result<Vec<Expr>> {
         }
         _ => Err(unusual("* or a named argument")),
     };
-    list.args.drain(..).map(argument).collect()
+    list.args.iter().cloned().map(argument).collect()
 }
 
 fn access(mut value: Expr, chain: &mut [AccessExpr]) -> Result<Expr> {
     for step in chain {
         value = match (step, value) {
-            // Which of these names are a table's, DataFusion decides.
+            // Which of these names are a table's, the planner decides.
             (AccessExpr::Dot(Expr::Identifier(next)), Expr::Identifier(first)) => {
                 Expr::CompoundIdentifier(vec![first, next.clone()])
             }
@@ -271,19 +231,11 @@ fn access(mut value: Expr, chain: &mut [AccessExpr]) -> Result<Expr> {
 }
 
 fn operation<'a>(name: &str, operands: impl IntoIterator<Item = &'a mut Expr>) -> Expr {
-    Expr::BinaryOp {
-        left: Box::new(Expr::Function(plain_call(ARGUMENTS, operands))),
-        op: BinaryOperator::Custom(name.to_owned()),
-        right: Box::new(null()),
-    }
-}
-
-fn plain_call<'a>(name: &str, arguments: impl IntoIterator<Item = &'a mut Expr>) -> Function {
-    let argument = |expr| FunctionArg::Unnamed(FunctionArgExpr::Expr(typed(expr)));
-    Function {
+    let argument = |expr| FunctionArg::Unnamed(FunctionArgExpr::Expr(take(expr)));
+    Expr::Function(Function {
         name: vec![Ident::new(name)].into(),
         args: FunctionArguments::List(FunctionArgumentList {
-            args: arguments.into_iter().map(argument).collect(),
+            args: operands.into_iter().map(argument).collect(),
             duplicate_treatment: None,
             clauses: Vec::new(),
         }),
@@ -293,16 +245,7 @@ fn plain_call<'a>(name: &str, arguments: impl IntoIterator<Item = &'a mut Expr>)
         null_treatment: None,
         over: None,
         within_group: Vec::new(),
-    }
-}
-
-/// Takes an expression that is used as a value. A number stays bare until then, since in ORDER BY,
-/// GROUP BY and LIMIT it is none.
-pub(super) fn typed(expr: &mut Expr) -> Expr {
-    match take(expr) {
-        number if is_number(&number) => operation("NUMBER", [&mut text(number)]),
-        other => other,
-    }
+    })
 }
 
 pub(super) fn is_number(expr: &Expr) -> bool {

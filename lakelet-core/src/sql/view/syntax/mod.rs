@@ -1,4 +1,4 @@
-//! The clauses that a view may hold, and how they are put to DataFusion's planner.
+//! The clauses that a view may hold, and how they are put to the planner.
 
 mod expressions;
 mod tables;
@@ -6,15 +6,12 @@ mod tables;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, GroupByWithModifier, Ident, LimitClause, NamedWindowExpr,
-    OrderByKind, Query, Select, SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier,
-    TableFactor, VisitMut, VisitorMut,
+    Distinct, Expr, GroupByExpr, GroupByWithModifier, Ident, NamedWindowExpr, OrderByKind, Query,
+    Select, SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, TableFactor, VisitMut,
+    VisitorMut,
 };
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
 
-pub(super) use self::expressions::{AGGREGATE, ARGUMENTS};
-use self::expressions::{is_number, typed};
+use self::expressions::is_number;
 use super::dialect::Dialect;
 use super::untranslatable;
 use crate::{Error, ErrorKind, Result};
@@ -71,15 +68,6 @@ impl VisitorMut for Walk {
         flow(self.select(select))
     }
 
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        for item in &mut select.projection {
-            if let SelectItem::ExprWithAlias { expr, .. } = item {
-                *expr = typed(expr);
-            }
-        }
-        ControlFlow::Continue(())
-    }
-
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         flow(tables::check(factor))
     }
@@ -106,7 +94,7 @@ impl Walk {
             with,
             body,
             order_by,
-            limit_clause,
+            limit_clause: _,
             fetch,
             locks,
             for_clause,
@@ -133,44 +121,17 @@ impl Walk {
                 "SETTINGS or FORMAT",
             ),
             (!pipe_operators.is_empty(), "a pipe operator"),
-        ])?;
-        if let Some(fetch) = fetch.take() {
-            refuse_any([(
-                fetch.with_ties || fetch.percent,
+            (
+                fetch.as_ref().is_some_and(|it| it.with_ties || it.percent),
                 "FETCH with TIES or PERCENT",
-            )])?;
-            let offset = match limit_clause.take() {
-                Some(LimitClause::LimitOffset { offset, .. }) => offset,
-                _ => None,
-            };
-            *limit_clause = Some(LimitClause::LimitOffset {
-                limit: fetch.quantity.or_else(|| Some(expressions::number("1"))),
-                offset,
-                limit_by: Vec::new(),
-            });
-        }
-        self.body(body)?;
-        // As tables, these come to `relations`, which gives their columns the writer's types.
-        if matches!(**body, SetExpr::SetOperation { .. } | SetExpr::Values(_)) {
-            let mut outer = Parser::new(&GenericDialect)
-                .try_with_sql("SELECT * FROM (SELECT 1)")?
-                .parse_select()?;
-            if let TableFactor::Derived { subquery, .. } = &mut outer.from[0].relation {
-                std::mem::swap(&mut subquery.body, body);
-            }
-            **body = SetExpr::Select(Box::new(outer));
-        }
-        Ok(())
+            ),
+        ])?;
+        self.body(body)
     }
 
     fn body(&self, body: &mut SetExpr) -> Result<()> {
         match body {
-            SetExpr::Select(_) | SetExpr::Query(_) => Ok(()),
-            SetExpr::Values(values) => {
-                let cells = values.rows.iter_mut().flat_map(|row| &mut row.content);
-                cells.for_each(|cell| *cell = typed(cell));
-                Ok(())
-            }
+            SetExpr::Select(_) | SetExpr::Query(_) | SetExpr::Values(_) => Ok(()),
             SetExpr::SetOperation {
                 left,
                 op,
@@ -267,18 +228,16 @@ impl Walk {
         if self.dialect == Dialect::Hive && keys.iter().any(is_number) {
             return Err(untranslatable("a number in GROUP BY"));
         }
-        for modifier in std::mem::take(modifiers) {
-            let sets = keys.drain(..).map(|key| vec![key]).collect();
-            keys.push(match modifier {
-                GroupByWithModifier::Rollup => Expr::Rollup(sets),
-                GroupByWithModifier::Cube => Expr::Cube(sets),
-                other => return Err(untranslatable(format!("{other} after GROUP BY's keys"))),
-            });
+        let is_known = |it: &&GroupByWithModifier| {
+            matches!(it, GroupByWithModifier::Rollup | GroupByWithModifier::Cube)
+        };
+        match modifiers.iter().find(|it| !is_known(it)) {
+            Some(other) => Err(untranslatable(format!("{other} after GROUP BY's keys"))),
+            None => Ok(()),
         }
-        Ok(())
     }
 
-    /// DataFusion would name a column after the translated expression.
+    /// The planner would name a column after the translated expression.
     fn name_column(&self, item: &mut SelectItem, index: usize) -> Result<()> {
         match item {
             SelectItem::UnnamedExpr(Expr::Identifier(_)) => {}

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::sql::view::untranslatable;
 
 pub(super) fn translate(
-    from: &mut Vec<TableWithJoins>,
+    from: &mut [TableWithJoins],
     lateral_views: Vec<LateralView>,
     has_wildcard: bool,
 ) -> Result<()> {
@@ -20,12 +20,11 @@ pub(super) fn translate(
         check_joins(table, has_wildcard, has_commas)?;
     }
     for view in lateral_views {
-        let [table] = from.as_mut_slice() else {
+        let [table] = from else {
             return Err(untranslatable("LATERAL VIEW after several tables"));
         };
         table.joins.push(lateral_join(view)?);
     }
-    nest_unnests(from);
     Ok(())
 }
 
@@ -59,12 +58,21 @@ pub(super) fn check(factor: &mut TableFactor) -> Result<()> {
             sample: None,
             ..
         }
-        | TableFactor::UNNEST {
+        | TableFactor::NestedJoin { .. } => Ok(()),
+        TableFactor::UNNEST {
+            array_exprs,
+            alias,
             with_offset: false,
             with_ordinality: false,
             ..
+        } => {
+            let is_plain =
+                array_exprs.len() == 1 && alias.as_ref().is_some_and(|it| it.columns.len() == 1);
+            refuse_any([(
+                !is_plain,
+                "UNNEST or explode other than of one array into one named column",
+            )])
         }
-        | TableFactor::NestedJoin { .. } => Ok(()),
         other => Err(untranslatable(format!("`{other}` as a table"))),
     }
 }
@@ -84,11 +92,10 @@ fn check_joins(table: &mut TableWithJoins, has_wildcard: bool, has_commas: bool)
             Op::Right(on) | Op::RightOuter(on) | Op::FullOuter(on) => (on, true),
             _ => return Err(untranslatable(format!("`{join}`"))),
         };
-        // DataFusion does not merge the columns of USING into one at the front.
+        // These engines put the keys of USING first under `*`, and Lakelet does not.
         let using = matches!(constraint, JoinConstraint::Using(_));
         refuse_any([
             (*constraint == JoinConstraint::Natural, "NATURAL JOIN"),
-            (using && keeps_right, "USING in a RIGHT or FULL JOIN"),
             (using && has_wildcard, "* over a join with USING"),
             (
                 has_commas && keeps_right,
@@ -109,14 +116,14 @@ fn check_joins(table: &mut TableWithJoins, has_wildcard: bool, has_commas: bool)
 }
 
 /// `LATERAL VIEW explode(a) t AS x` is `CROSS JOIN UNNEST(a) t (x)`.
-fn lateral_join(mut view: LateralView) -> Result<Join> {
+fn lateral_join(view: LateralView) -> Result<Join> {
     let refusal = untranslatable(view.to_string().trim());
     let name = view
         .lateral_view_name
         .0
         .first()
         .and_then(|part| part.as_ident());
-    match (&mut view.lateral_view, name) {
+    match (&view.lateral_view, name) {
         (Expr::Function(call), Some(name))
             if !view.outer && call.name.to_string().trim_matches('`') == "explode" =>
         {
@@ -160,31 +167,5 @@ fn cross_join(relation: TableFactor) -> Join {
         relation,
         global: false,
         join_operator: JoinOperator::CrossJoin(JoinConstraint::None),
-    }
-}
-
-/// Puts each UNNEST in brackets with the tables before it, so that `relations` sees both.
-fn nest_unnests(from: &mut Vec<TableWithJoins>) {
-    for table in std::mem::take(from) {
-        match from.last_mut() {
-            Some(before) if is_unnest(&table.relation) => {
-                before.joins.push(cross_join(table.relation));
-                before.joins.extend(table.joins);
-            }
-            _ => from.push(table),
-        }
-    }
-    for table in from {
-        for join in std::mem::take(&mut table.joins) {
-            let ends_brackets = is_unnest(&join.relation);
-            table.joins.push(join);
-            if ends_brackets {
-                table.relation = TableFactor::NestedJoin {
-                    table_with_joins: Box::new(table.clone()),
-                    alias: None,
-                };
-                table.joins.clear();
-            }
-        }
     }
 }

@@ -1,0 +1,77 @@
+//! The families of types that SQL's rules tell apart, and their names in messages.
+
+use datafusion::arrow::datatypes::DataType;
+
+use super::{children, hive_type_name};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Null,
+    Boolean,
+    Integer,
+    Decimal,
+    Float,
+    Text,
+    Binary,
+    Date,
+    Time,
+    Timestamp,
+    Interval,
+    Array,
+    Map,
+    Struct,
+    Other,
+}
+
+impl Kind {
+    pub(crate) fn of(data_type: &DataType) -> Self {
+        use DataType::*;
+        match data_type {
+            Null => Self::Null,
+            Boolean => Self::Boolean,
+            _ if data_type.is_integer() => Self::Integer,
+            Decimal128(_, 0..) => Self::Decimal,
+            Float32 | Float64 => Self::Float,
+            Utf8 | LargeUtf8 | Utf8View => Self::Text,
+            Binary | LargeBinary | BinaryView => Self::Binary,
+            Date32 => Self::Date,
+            Time32(_) | Time64(_) => Self::Time,
+            Timestamp(..) => Self::Timestamp,
+            Interval(_) | Duration(_) => Self::Interval,
+            List(_) | LargeList(_) | FixedSizeList(..) => Self::Array,
+            Map(..) => Self::Map,
+            Struct(_) => Self::Struct,
+            _ => Self::Other,
+        }
+    }
+
+    pub(crate) fn is_number(self) -> bool {
+        matches!(self, Self::Integer | Self::Decimal | Self::Float)
+    }
+
+    pub(crate) fn is_nested(self) -> bool {
+        matches!(self, Self::Array | Self::Map | Self::Struct)
+    }
+}
+
+/// As DDL spells it, in lower case.
+pub(crate) fn type_name(data_type: &DataType) -> String {
+    let parts = |names: bool| {
+        let part = |it: &datafusion::arrow::datatypes::FieldRef| match names {
+            true => format!("{}:{}", it.name().to_lowercase(), type_name(it.data_type())),
+            false => type_name(it.data_type()),
+        };
+        Vec::from_iter(children(data_type).iter().map(part)).join(",")
+    };
+    match (Kind::of(data_type), data_type) {
+        (Kind::Null, _) => "void".into(),
+        (Kind::Time, _) => "time".into(),
+        (Kind::Interval, _) => "interval".into(),
+        (Kind::Array, _) => format!("array<{}>", parts(false)),
+        (Kind::Map, _) => format!("map<{}>", parts(false)),
+        (Kind::Struct, _) => format!("struct<{}>", parts(true)),
+        (Kind::Other, _) => data_type.to_string(),
+        (_, DataType::Timestamp(_, Some(_))) => "timestamp with time zone".into(),
+        _ => hive_type_name(data_type).to_lowercase(),
+    }
+}

@@ -1,0 +1,107 @@
+//! Cuts the rows of RFC 4180 into fields.
+//!
+//! The `csv` crate would not do: it accepts any misplaced quote, and does not tell `""` from NULL.
+
+use std::borrow::Cow;
+
+use lakelet_core::{Error, Result};
+use memchr::memchr3_iter;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Marks {
+    pub(super) separator: char,
+    pub(super) quote: char,
+    /// Inside quotes it may stand before a quote or itself. Anywhere else it is an ordinary character.
+    pub(super) escape: char,
+}
+
+pub(super) struct Field<'a> {
+    pub(super) text: Cow<'a, str>,
+    pub(super) is_quoted: bool,
+}
+
+impl Field<'_> {
+    pub(super) fn is_blank(&self) -> bool {
+        self.text.trim_ascii().is_empty()
+    }
+}
+
+impl Marks {
+    /// The fields of the row that `text` starts with, and its length with the line end. `None` if
+    /// the text ends inside quotes.
+    pub(super) fn split<'a>(
+        self,
+        text: &'a str,
+        fields: &mut Vec<Field<'a>>,
+    ) -> Result<Option<usize>> {
+        fields.clear();
+        let is_padding = |character| character == ' ' && self.separator != ' ';
+        let mut rest = text;
+        loop {
+            let field = match rest.trim_start_matches(is_padding).strip_prefix(self.quote) {
+                Some(inside) => {
+                    let Some((text, after)) = self.quoted(inside) else {
+                        return Ok(None);
+                    };
+                    rest = after.trim_start_matches(is_padding);
+                    Field {
+                        text,
+                        is_quoted: true,
+                    }
+                }
+                None => {
+                    let (text, after) = rest.split_at(self.end_of_field(rest));
+                    rest = after;
+                    Field {
+                        text: text.into(),
+                        is_quoted: false,
+                    }
+                }
+            };
+            fields.push(field);
+            if let Some(next) = rest.strip_prefix(self.separator) {
+                rest = next;
+                continue;
+            }
+            let line_end = match rest.as_bytes() {
+                [b'\r', b'\n', ..] => 2,
+                [b'\r' | b'\n', ..] => 1,
+                [] => 0,
+                _ => {
+                    let cause = format!("field {} has text after its closing quote", fields.len());
+                    return Err(Error::invalid(cause).with_help(
+                        "double each quote inside quotes, or create the table with the file's separatorChar or escapeChar",
+                    ));
+                }
+            };
+            return Ok(Some(text.len() - rest.len() + line_end));
+        }
+    }
+
+    fn end_of_field(self, text: &str) -> usize {
+        let first_byte = self.separator.encode_utf8(&mut [0; 4]).as_bytes()[0];
+        let mut ends = memchr3_iter(first_byte, b'\n', b'\r', text.as_bytes());
+        let is_end = |at: &usize| text[*at..].starts_with([self.separator, '\n', '\r']);
+        ends.find(is_end).unwrap_or(text.len())
+    }
+
+    /// The value up to the closing quote, and what follows that.
+    fn quoted(self, mut text: &str) -> Option<(Cow<'_, str>, &str)> {
+        let mut value = Cow::Borrowed("");
+        loop {
+            let (plain, marked) = text.split_at(text.find([self.quote, self.escape])?);
+            value += plain;
+            let mut after = marked.chars();
+            let mark = after.next()?;
+            text = after.as_str();
+            match after.next() {
+                Some(next) if next == self.quote || next == mark => {
+                    value.to_mut().push(next);
+                    text = after.as_str();
+                }
+                _ if mark == self.quote => return Some((value, text)),
+                _ => value.to_mut().push(mark),
+            }
+        }
+    }
+}

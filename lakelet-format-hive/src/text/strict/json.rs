@@ -1,0 +1,124 @@
+//! JSON objects, one after another or in arrays, on any number of lines each.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::Fields;
+use lakelet_core::{Context, Error, Result};
+
+use super::columns::Record;
+use super::pending::Pending;
+use super::scalars::Spelling;
+use crate::text::faults::Faults;
+use crate::text::json::parser::{self, Leniency, Node};
+use crate::text::lines::Block;
+use crate::text::{RowDecoder, Syntax};
+
+#[derive(Debug)]
+pub(super) struct StrictJson(pub(super) Spelling);
+
+impl Syntax for StrictJson {
+    fn decoder(
+        self: Arc<Self>,
+        fields: &Fields,
+        wanted: &[usize],
+        _: bool,
+    ) -> Result<Box<dyn RowDecoder>> {
+        Ok(Box::new(Decoder {
+            record: Record::new(fields, wanted, &self.0),
+            pending: Pending::default(),
+            nodes: Vec::new(),
+            in_array: false,
+        }))
+    }
+
+    fn can_split(&self, _: u64) -> bool {
+        false
+    }
+}
+
+struct Decoder {
+    record: Record,
+    pending: Pending,
+    nodes: Vec<Node>,
+    in_array: bool,
+}
+
+impl Decoder {
+    /// Decodes the whole objects at the start of the text, and counts them.
+    fn rows(&mut self, is_last: bool) -> Result<usize> {
+        let text = self.pending.text();
+        let (mut rows, mut at) = (0, 0);
+        while let Some(next) = text.as_bytes().get(at) {
+            let place = || self.pending.place(at);
+            match next {
+                b'{' => {}
+                b'[' if !self.in_array => self.in_array = true,
+                b']' if self.in_array => self.in_array = false,
+                b',' | b' ' | b'\t' | b'\r' | b'\n' => {}
+                _ => {
+                    let found = text[at..].lines().next().unwrap_or_default();
+                    let cause = format!("`{found:.60}` is not a JSON object");
+                    return Err(Error::invalid(cause).context(place()));
+                }
+            }
+            if *next != b'{' {
+                at += 1;
+                continue;
+            }
+            let object = match parser::parse(&text[at..], Leniency::None, &mut self.nodes) {
+                Ok((object, _)) => object,
+                Err(fault) if fault.is_cut_short() && !is_last => break,
+                Err(fault) => {
+                    let at = if fault.is_cut_short() {
+                        at
+                    } else {
+                        at + fault.at
+                    };
+                    let cause = format!("it is not valid JSON: {}", fault.cause);
+                    return Err(Error::invalid(cause).context(self.pending.place(at)));
+                }
+            };
+            if !self.record.append(Some(object)).context(place)? {
+                let key = object
+                    .members()
+                    .next()
+                    .map(|(key, _)| key)
+                    .unwrap_or_default();
+                let cause =
+                    format!("no key of the object names a column; its first is `{key:.60}`");
+                return Err(Error::invalid(cause).context(place()).with_help(
+                    "name the columns as the keys; rows inside another object are a column of type ARRAY<STRUCT<...>>",
+                ));
+            }
+            rows += 1;
+            at += object.source().len();
+        }
+        self.pending.consume(at)?;
+        Ok(rows)
+    }
+}
+
+impl RowDecoder for Decoder {
+    fn decode(&mut self, block: Block<'_>, _: &mut Faults) -> Result<usize> {
+        if self.pending.push(block.text)? {
+            return self.rows(false);
+        }
+        Ok(0)
+    }
+
+    fn end(&mut self, _: &mut Faults) -> Result<usize> {
+        let rows = self.rows(true)?;
+        if self.in_array {
+            let last = self.pending.line_at(0) - 1;
+            return Err(
+                Error::invalid("the file ends inside an array").context(format!("line {last}"))
+            );
+        }
+        Ok(rows)
+    }
+
+    fn take_columns(&mut self) -> Result<Vec<ArrayRef>> {
+        self.record.finish()
+    }
+}
