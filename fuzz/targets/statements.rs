@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use lakelet_core::hosting::check_syntax;
-use lakelet_core::{ErrorKind, split_statements};
+use lakelet_engine::{check_syntax, split_statements};
+use lakelet_core::ErrorKind;
 
 libfuzzer_sys::fuzz_target!(|script: &str| {
     let statements = split_statements(script);

@@ -45,11 +45,10 @@ mod stand_ins;
 
 /// The version of DataFusion, and through it of Arrow, whose types this crate's results have.
 pub use datafusion;
-pub use lakelet_core::config::ConfigBuilder;
 pub use lakelet_core::scan::BatchStream;
-pub use lakelet_core::{
-    Config, Engine, Error, ErrorKind, Result, Rows, Session, Statements, split_statements,
-};
+pub use lakelet_core::{Error, ErrorKind, Result};
+pub use lakelet_engine::config::ConfigBuilder;
+pub use lakelet_engine::{Config, Engine, Rows, Session, Statements, split_statements};
 
 /// Links a plugin's crate, which registers itself, or else registers its stand-in.
 macro_rules! link {

@@ -1,6 +1,6 @@
 //! What takes the place of a plugin whose feature is off.
 //!
-//! A format's stand-in makes the same claims as the format, and then refuses. Without it, a build
+//! A format's stand-in claims the records with that format's markers, and then refuses. Without it, a build
 //! that lacks Iceberg would read an Iceberg table as the text table that its record resembles.
 
 use std::sync::Arc;
@@ -9,8 +9,10 @@ use async_trait::async_trait;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::{FormatPlugin, MetastorePlugin};
-use lakelet_core::write::Draft;
+use lakelet_core::write::StagedFiles;
 use lakelet_core::{Error, Result};
+
+use self::Marker::{Any, Class, Has, Is, IsNot};
 
 pub(crate) const HMS: MetastorePlugin = MetastorePlugin::left_out("hms")
     .with_aliases(&["hive_metastore"])
@@ -23,107 +25,118 @@ pub(crate) const LOCAL: MetastorePlugin = MetastorePlugin::left_out("local");
 pub(crate) static HIVE: StandIn = StandIn {
     feature: "hive",
     description: "a Hive table",
-    claim: |record| {
-        let is_foreign = |name: &str| !PLAIN_TABLE_TYPES.contains(&name.to_lowercase().as_str());
-        let is_refused = record.parameter_is(SPARK_PROVIDER, "hudi")
-            || record.uses_class("org.apache.hudi.")
-            || record.uses_class("com.uber.hoodie.")
-            || record.parameter_is("transactional", "true")
-            || record.parameter("storage_handler").is_some()
-            || record.parameter("flink.connector").is_some()
-            || record.parameter("table_type").is_some_and(is_foreign);
-        Some(if is_refused {
-            Claim::Marker(0)
-        } else {
-            Claim::FileLayout
-        })
-    },
-    defines: |definition| {
-        let is_files = |format| HIVE_FORMATS.contains(&format);
-        definition.storage_handler.is_none() && definition.format.as_deref().is_none_or(is_files)
-    },
+    markers: &[
+        (Claim::FileLayout, &[Any]),
+        // These are refused, and must not go to a format that has only a hint.
+        (
+            Claim::Marker(0),
+            &[
+                Is(PROVIDER, "hudi"),
+                Class("org.apache.hudi."),
+                Class("com.uber.hoodie."),
+                Is("transactional", "true"),
+                Has("storage_handler"),
+                Has("flink.connector"),
+                IsNot(
+                    TYPE,
+                    "hive external_table managed_table parquet orc csv json text",
+                ),
+            ],
+        ),
+    ],
+    formats: "hive parquet parquetfile text textfile csv json jsonfile avro avrofile orc orcfile",
+    handlers: &[],
 };
 
 pub(crate) static ICEBERG: StandIn = StandIn {
     feature: "iceberg",
     description: "an Iceberg table",
-    claim: |record| {
-        if record.parameter_is("table_type", "iceberg") || record.uses_class(ICEBERG_CLASSES) {
-            return Some(Claim::Marker(10));
-        }
-        record.parameter("metadata_location").map(|_| Claim::Hint)
-    },
-    defines: |definition| {
-        definition.format_is("iceberg")
-            || stored_by(definition, ICEBERG_CLASSES)
-            || stored_by(definition, "iceberg")
-    },
+    markers: &[
+        (Claim::Hint, &[Has("metadata_location")]),
+        (
+            Claim::Marker(10),
+            &[Is(TYPE, "iceberg"), Class("org.apache.iceberg.")],
+        ),
+    ],
+    formats: "iceberg",
+    handlers: &["iceberg", "org.apache.iceberg."],
 };
 
 pub(crate) static DELTA: StandIn = StandIn {
     feature: "delta",
     description: "a Delta Lake table",
-    claim: |record| {
-        let is_marked = record.parameter_is(SPARK_PROVIDER, "delta")
-            || record.parameter_is("table_type", "delta")
-            || record.uses_class(DELTA_CLASSES);
-        is_marked.then_some(Claim::Marker(20))
-    },
-    defines: |definition| definition.format_is("delta") || stored_by(definition, DELTA_CLASSES),
+    markers: &[(
+        Claim::Marker(20),
+        &[
+            Is(TYPE, "delta"),
+            Is(PROVIDER, "delta"),
+            Class("io.delta.hive."),
+        ],
+    )],
+    formats: "delta",
+    handlers: &["io.delta.hive."],
 };
 
 pub(crate) static PAIMON: StandIn = StandIn {
     feature: "paimon",
     description: "a Paimon table",
-    claim: |record| {
-        let is_marked = record.parameter_is("table_type", "paimon")
-            || record.uses_class(PAIMON_CLASSES)
-            || record.uses_class("org.apache.flink.table.store.");
-        is_marked.then_some(Claim::Marker(30))
-    },
-    defines: |definition| definition.format_is("paimon") || stored_by(definition, PAIMON_CLASSES),
+    markers: &[(
+        Claim::Marker(30),
+        &[
+            Is(TYPE, "paimon"),
+            Class("org.apache.paimon."),
+            Class("org.apache.flink.table.store."),
+        ],
+    )],
+    formats: "paimon",
+    handlers: &["org.apache.paimon."],
 };
 
-const SPARK_PROVIDER: &str = "spark.sql.sources.provider";
-const ICEBERG_CLASSES: &str = "org.apache.iceberg.";
-const DELTA_CLASSES: &str = "io.delta.hive.";
-const PAIMON_CLASSES: &str = "org.apache.paimon.";
-const PLAIN_TABLE_TYPES: [&str; 8] = [
-    "hive",
-    "external_table",
-    "managed_table",
-    "parquet",
-    "orc",
-    "csv",
-    "json",
-    "text",
-];
-const HIVE_FORMATS: [&str; 12] = [
-    "hive",
-    "parquet",
-    "parquetfile",
-    "text",
-    "textfile",
-    "csv",
-    "json",
-    "jsonfile",
-    "avro",
-    "avrofile",
-    "orc",
-    "orcfile",
-];
+const PROVIDER: &str = "spark.sql.sources.provider";
+const TYPE: &str = "table_type";
 
-fn stored_by(definition: &TableDefinition, prefix: &str) -> bool {
-    let handler = definition.storage_handler.as_deref().unwrap_or_default();
-    handler.to_lowercase().starts_with(prefix)
+/// Something that a record may bear.
+#[derive(Debug)]
+enum Marker {
+    Any,
+    Has(&'static str),
+    Is(&'static str, &'static str),
+    /// A parameter whose value is none of these words.
+    IsNot(&'static str, &'static str),
+    /// The start of a Java class's name.
+    Class(&'static str),
+}
+
+impl Marker {
+    fn is_on(&self, record: &TableRecord) -> bool {
+        match *self {
+            Any => true,
+            Has(key) => record.parameter(key).is_some(),
+            Is(key, value) => record.parameter_is(key, value),
+            IsNot(key, words) => record
+                .parameter(key)
+                .is_some_and(|value| !is_among(words, value)),
+            Class(prefix) => record.uses_class(prefix),
+        }
+    }
+}
+
+fn is_among(words: &str, value: &str) -> bool {
+    words
+        .split(' ')
+        .any(|word| word.eq_ignore_ascii_case(value))
 }
 
 #[derive(Debug)]
 pub(crate) struct StandIn {
     feature: &'static str,
     description: &'static str,
-    claim: fn(&TableRecord) -> Option<Claim>,
-    defines: fn(&TableDefinition) -> bool,
+    /// Any one of the markers gives the claim.
+    markers: &'static [(Claim, &'static [Marker])],
+    /// The words of `STORED AS` and `format` that ask for it.
+    formats: &'static str,
+    /// The starts of those of `STORED BY`.
+    handlers: &'static [&'static str],
 }
 
 impl StandIn {
@@ -143,7 +156,13 @@ impl StandIn {
 #[async_trait]
 impl TableFormat for StandIn {
     fn claim(&self, record: &TableRecord) -> Option<Claim> {
-        (self.claim)(record)
+        let is_met =
+            |(_, markers): &&(Claim, &[Marker])| markers.iter().any(|marker| marker.is_on(record));
+        self.markers
+            .iter()
+            .filter(is_met)
+            .map(|(claim, _)| *claim)
+            .max()
     }
 
     async fn open(&self, _: TableRecord, _: TableContext) -> Result<Arc<dyn Table>> {
@@ -151,14 +170,25 @@ impl TableFormat for StandIn {
     }
 
     fn defines(&self, definition: &TableDefinition) -> bool {
-        (self.defines)(definition)
+        match &definition.storage_handler {
+            Some(handler) => self
+                .handlers
+                .iter()
+                .any(|start| handler.to_lowercase().starts_with(start)),
+            None => is_among(self.formats, definition.format.as_deref().unwrap_or("hive")),
+        }
     }
 
     async fn register(&self, _: TableDefinition, _: TableContext) -> Result<TableRecord> {
         Err(self.refusal())
     }
 
-    async fn create(&self, _: TableDefinition, _: TableContext, _: &Draft) -> Result<TableRecord> {
+    async fn create(
+        &self,
+        _: TableDefinition,
+        _: TableContext,
+        _: &StagedFiles,
+    ) -> Result<TableRecord> {
         Err(self.refusal())
     }
 }

@@ -10,23 +10,24 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 
-pub(crate) fn column(schema: &Schema, position: usize) -> Arc<dyn PhysicalExpr> {
+/// The column at a position.
+pub fn column(schema: &Schema, position: usize) -> Arc<dyn PhysicalExpr> {
     Arc::new(Column::new(schema.field(position).name(), position))
 }
 
 /// The position of the column, if the expression is just that.
-pub(crate) fn as_column(expr: &Arc<dyn PhysicalExpr>) -> Option<usize> {
+pub fn as_column(expr: &Arc<dyn PhysicalExpr>) -> Option<usize> {
     expr.downcast_ref::<Column>().map(Column::index)
 }
 
 /// Ascending.
-pub(crate) fn columns_of(expr: &Arc<dyn PhysicalExpr>) -> Vec<usize> {
+pub fn columns_of(expr: &Arc<dyn PhysicalExpr>) -> Vec<usize> {
     let columns = BTreeSet::from_iter(collect_columns(expr).iter().map(Column::index));
     columns.into_iter().collect()
 }
 
 /// `None` if a column has no replacement.
-pub(crate) fn with_columns_replaced(
+pub fn with_columns_replaced(
     expr: &Arc<dyn PhysicalExpr>,
     replacement: impl Fn(usize) -> Option<Arc<dyn PhysicalExpr>>,
 ) -> Option<Arc<dyn PhysicalExpr>> {

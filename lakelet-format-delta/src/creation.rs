@@ -6,14 +6,15 @@ use lakelet_core::format::{Partitioning, TableDefinition, writable};
 use lakelet_core::metastore::{Properties, TableRecord};
 use lakelet_core::storage::Storage;
 use lakelet_core::types::{TextLimit, children, declared_type};
-use lakelet_core::write::Draft;
+use lakelet_core::write::StagedFiles;
 use lakelet_core::{Error, Result};
 use serde_json::{Value, json};
 
 use crate::record;
 use crate::schema::DECLARED_TYPE;
 use crate::snapshot::Snapshot;
-use crate::write::{commit_file, commit_info, lines, logical_field};
+use crate::write::actions::{Action, CommitInfo, Format, Metadata, Protocol, commit_file, lines};
+use crate::write::logical_field;
 
 type IsValid = fn(&str) -> bool;
 
@@ -40,12 +41,11 @@ const NOT_IN_NAMES: [char; 10] = [' ', ',', ';', '{', '}', '(', ')', '\n', '\t',
 pub(crate) async fn create(
     mut definition: TableDefinition,
     storage: &Storage,
-    draft: &Draft,
+    staged: &StagedFiles,
 ) -> Result<TableRecord> {
     definition.refuse_row_format("delta")?;
-    definition.refuse_primary_key()?;
     let root = (definition.location.clone()).ok_or_else(|| Error::invalid("it has no location"))?;
-    let (fields, partition_columns) = (definition.fields()?, definition.partition_columns()?);
+    let (fields, partition_columns) = (definition.fields()?, definition.partition_columns());
     check_partitioning(&fields, &partition_columns)?;
     let columns = (fields.iter().zip(&definition.columns))
         .map(|(field, it)| member(field, it.comment.as_deref()));
@@ -57,25 +57,26 @@ pub(crate) async fn create(
         .properties
         .extend(comment.clone().map(|text| ("comment".into(), text)));
 
-    let mut metadata = json!({
-        "id": uuid::Uuid::new_v4().to_string(),
-        "format": {"provider": "parquet", "options": {}},
-        "schemaString": schema.to_string(),
-        "partitionColumns": partition_columns,
-        "configuration": configuration(properties)?,
-        "createdTime": chrono::Utc::now().timestamp_millis(),
-    });
-    if let Some(comment) = comment {
-        metadata["description"] = comment.into();
-    }
+    let metadata = Metadata {
+        id: uuid::Uuid::new_v4().to_string(),
+        description: comment,
+        format: Format {
+            provider: "parquet",
+            options: Properties::new(),
+        },
+        schema_string: schema.to_string(),
+        partition_columns,
+        configuration: configuration(properties)?,
+        created_time: chrono::Utc::now().timestamp_millis(),
+    };
     let actions = [
-        commit_info("CREATE TABLE", json!({})),
-        json!({"protocol": protocol(&fields)}),
-        json!({"metaData": metadata}),
+        Action::CommitInfo(CommitInfo::new("CREATE TABLE")),
+        Action::Protocol(protocol(&fields)),
+        Action::MetaData(metadata),
     ];
     storage.require_empty(&root).await?;
-    match draft
-        .put_if_absent(&commit_file(&root, 0)?, lines(actions))
+    match staged
+        .put_if_absent(&commit_file(&root, 0)?, lines(actions)?)
         .await?
     {
         true => Ok(record::of(definition, &root, is_writable)),
@@ -104,21 +105,25 @@ fn check_partitioning(fields: &[Field], partition_columns: &[String]) -> Result<
 }
 
 /// The lowest that the columns allow, so that the most engines can use the table.
-fn protocol(fields: &[Field]) -> Value {
+fn protocol(fields: &[Field]) -> Protocol {
     fn has_local_time(field: &Field) -> bool {
         matches!(field.data_type(), DataType::Timestamp(_, None))
             || children(field.data_type())
                 .iter()
                 .any(|it| has_local_time(it))
     }
-    match fields.iter().any(has_local_time) {
-        false => json!({"minReaderVersion": 1, "minWriterVersion": 2}),
-        true => json!({
-            "minReaderVersion": 3,
-            "minWriterVersion": 7,
-            "readerFeatures": ["timestampNtz"],
-            "writerFeatures": ["appendOnly", "invariants", "timestampNtz"],
-        }),
+    if !fields.iter().any(has_local_time) {
+        return Protocol {
+            min_reader_version: 1,
+            min_writer_version: 2,
+            ..Protocol::default()
+        };
+    }
+    Protocol {
+        min_reader_version: 3,
+        min_writer_version: 7,
+        reader_features: Some(vec!["timestampNtz"]),
+        writer_features: Some(vec!["appendOnly", "invariants", "timestampNtz"]),
     }
 }
 

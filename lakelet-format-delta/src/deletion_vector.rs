@@ -201,8 +201,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn any_damage_to_a_frame_is_noticed(
             positions in prop::collection::vec(0..1u64 << 34, 0..20),

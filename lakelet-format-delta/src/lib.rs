@@ -36,7 +36,7 @@ use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFor
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::FormatPlugin;
 use lakelet_core::storage::Location;
-use lakelet_core::write::Draft;
+use lakelet_core::write::StagedFiles;
 use lakelet_core::{Error, Result};
 
 use self::log::Log;
@@ -95,8 +95,8 @@ impl TableFormat for DeltaFormat {
         &self,
         definition: TableDefinition,
         context: TableContext,
-        draft: &Draft,
+        staged: &StagedFiles,
     ) -> Result<TableRecord> {
-        creation::create(definition, context.storage(), draft).await
+        creation::create(definition, context.storage(), staged).await
     }
 }

@@ -288,8 +288,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn any_text_is_a_value_or_refused(text in "[-+0-9.eE :TZé]{1,45}") {
             for value in [decimal(&text, 38, 2), timestamp(&text)].into_iter().flatten() {

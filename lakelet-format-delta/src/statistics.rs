@@ -180,8 +180,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn a_string_cut_anywhere_stays_under_its_limit(
             text in "[ab\u{7F}é\u{D7FF}\u{FFFD}😀\u{10FFFF}]{0,6}",

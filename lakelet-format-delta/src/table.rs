@@ -9,7 +9,7 @@ use delta_kernel::Version;
 use lakelet_core::format::{Table, TableContext, TableDefinition, TableVersion, metadata_tables};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::SharedScan;
-use lakelet_core::write::TableWriter;
+use lakelet_core::write::Transaction;
 use lakelet_core::{Error, Result};
 
 use crate::files::{File, Files};
@@ -17,7 +17,7 @@ use crate::history::History;
 use crate::log::Log;
 use crate::planner::DeltaPlanner;
 use crate::snapshot::Snapshot;
-use crate::write::DeltaWriter;
+use crate::write::DeltaTransaction;
 use crate::{creation, writers};
 
 #[derive(Debug)]
@@ -118,15 +118,15 @@ impl Table for DeltaTable {
         ))
     }
 
-    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
-        let writer = DeltaWriter::new(
+    async fn transaction(&self) -> Result<Box<dyn Transaction>> {
+        let transaction = DeltaTransaction::new(
             self.context.clone(),
             Arc::clone(&self.record),
             Arc::clone(&self.log),
             self.latest().await?,
         )?;
         writers::require_safe(&self.log, &self.record).await?;
-        Ok(Box::new(writer))
+        Ok(Box::new(transaction))
     }
 
     async fn definition(&self) -> Result<TableDefinition> {

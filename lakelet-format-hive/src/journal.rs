@@ -24,6 +24,7 @@ const ATTEMPTS: usize = 10;
 /// What a `.pending` file holds.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Intent {
+    /// Whether other writers must wait for it: it replaces rows, or worked its own out from the table's.
     pub(crate) overwrites: bool,
     /// Names the metastore's lock that the writer holds, if it holds one.
     pub(crate) lock: Option<String>,

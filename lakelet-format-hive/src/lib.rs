@@ -39,7 +39,7 @@ use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::FormatPlugin;
 use lakelet_core::scan::{FileReader, ReaderRecipe};
 use lakelet_core::storage::{Location, Storage};
-use lakelet_core::write::Draft;
+use lakelet_core::write::StagedFiles;
 
 #[doc(hidden)]
 pub use self::text::in_memory;
@@ -119,7 +119,7 @@ impl TableFormat for HiveFormat {
         &self,
         definition: TableDefinition,
         context: TableContext,
-        _: &Draft,
+        _: &StagedFiles,
     ) -> Result<TableRecord> {
         let folder = definition.location.clone();
         let record = register::record(definition, &context).await?;

@@ -25,8 +25,7 @@ pub(crate) async fn record(
         return Err(Error::invalid("it has no location")
             .with_help("give the folder of its files with LOCATION"));
     }
-    definition.refuse_primary_key()?;
-    let keys = definition.partition_columns()?;
+    let keys = definition.partition_columns();
     // Hive hands its SerDes the names as one list, with commas.
     if let Some(column) = definition.columns.iter().find(|it| it.name.contains(',')) {
         return Err(Error::invalid(format!(

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use async_trait::async_trait;
+use lakelet_core::format::RegisteredPartitions;
 use lakelet_core::metastore::NULL_PARTITION;
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
@@ -10,8 +12,9 @@ use lakelet_core::{Error, Result};
 use crate::table::HiveTable;
 use crate::{folders, partition_values};
 
-impl HiveTable {
-    pub(crate) async fn registered_names(&self) -> Result<Option<Vec<String>>> {
+#[async_trait]
+impl RegisteredPartitions for HiveTable {
+    async fn names(&self) -> Result<Option<Vec<String>>> {
         if self.require_registered_partitions().is_err() || self.layout.record.awaits_partitions() {
             return Ok(None);
         }
@@ -28,7 +31,7 @@ impl HiveTable {
         ))
     }
 
-    pub(crate) async fn register_missing(&self) -> Result<usize> {
+    async fn repair(&self) -> Result<usize> {
         self.require_registered_partitions()?;
         let metastore = self.context.metastore();
         let mut known: HashSet<_> = metastore
@@ -53,35 +56,7 @@ impl HiveTable {
         Ok(found.len())
     }
 
-    /// For a scan that found no partition. It is only advice, so it does not fail.
-    pub(crate) async fn notice_unregistered(&self) {
-        if self.require_registered_partitions().is_err() || self.layout.record.awaits_partitions() {
-            return;
-        }
-        let has_any = self.context.metastore().has_partitions(&self.layout.record);
-        if matches!(has_any.await, Ok(false))
-            && folders::has_partitions(&self.context, &self.layout).await
-        {
-            let name = self.context.name();
-            self.context.notices().push(format!(
-                "{name} has partition folders, but no partition is registered; MSCK REPAIR TABLE {name} registers them"
-            ));
-        }
-    }
-
-    pub(crate) async fn registered_matching(
-        &self,
-        given: &[(String, Option<String>)],
-    ) -> Result<Vec<Vec<String>>> {
-        self.require_registered_partitions()?;
-        let registered = self
-            .context
-            .metastore()
-            .list_partitions(&self.layout.record);
-        partition_values::matching(&self.layout.partition_keys, registered.await?, given)
-    }
-
-    pub(crate) async fn register(
+    async fn add(
         &self,
         given: &[(String, Option<String>)],
         location: Option<Location>,
@@ -142,6 +117,33 @@ impl HiveTable {
             .add_partitions(&self.layout.record, &[self.partition_at(values, &folder)])
             .await?;
         Ok(true)
+    }
+
+    async fn find(&self, given: &[(String, Option<String>)]) -> Result<Vec<Vec<String>>> {
+        self.require_registered_partitions()?;
+        let registered = self
+            .context
+            .metastore()
+            .list_partitions(&self.layout.record);
+        partition_values::matching(&self.layout.partition_keys, registered.await?, given)
+    }
+}
+
+impl HiveTable {
+    /// For a scan that found no partition. It is only advice, so it does not fail.
+    pub(crate) async fn notice_unregistered(&self) {
+        if self.require_registered_partitions().is_err() || self.layout.record.awaits_partitions() {
+            return;
+        }
+        let has_any = self.context.metastore().has_partitions(&self.layout.record);
+        if matches!(has_any.await, Ok(false))
+            && folders::has_partitions(&self.context, &self.layout).await
+        {
+            let name = self.context.name();
+            self.context.notices().push(format!(
+                "{name} has partition folders, but no partition is registered; MSCK REPAIR TABLE {name} registers them"
+            ));
+        }
     }
 
     fn require_registered_partitions(&self) -> Result<()> {

@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
-use lakelet_core::format::{Table, TableContext, TableVersion, metadata_tables};
+use lakelet_core::format::{
+    RegisteredPartitions, Table, TableContext, TableVersion, metadata_tables,
+};
 use lakelet_core::metastore::{PartitionFilter, PartitionRecord, TableRecord, partition_name};
 use lakelet_core::scan::SharedScan;
 use lakelet_core::storage::Location;
-use lakelet_core::write::TableWriter;
+use lakelet_core::write::Transaction;
 use lakelet_core::{Context, Error, Result};
 
 use crate::layout::Layout;
 use crate::listing::IfMissing;
-use crate::write::HiveWriter;
+use crate::write::HiveTransaction;
 use crate::{columns, folders, partition_values, spark};
 
 #[derive(Clone, Debug)]
@@ -145,8 +147,8 @@ impl Table for HiveTable {
         }
     }
 
-    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
-        Ok(Box::new(HiveWriter::new(self.clone())?))
+    async fn transaction(&self) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(HiveTransaction::new(self.clone())?))
     }
 
     fn metadata_table_names(&self) -> &'static [&'static str] {
@@ -180,26 +182,7 @@ impl Table for HiveTable {
         metadata_tables::data_files(files, Vec::new())
     }
 
-    async fn partition_names(&self) -> Result<Option<Vec<String>>> {
-        self.registered_names().await
-    }
-
-    async fn repair_partitions(&self) -> Result<usize> {
-        self.register_missing().await
-    }
-
-    async fn find_partitions(
-        &self,
-        given: &[(String, Option<String>)],
-    ) -> Result<Vec<Vec<String>>> {
-        self.registered_matching(given).await
-    }
-
-    async fn add_partition(
-        &self,
-        given: &[(String, Option<String>)],
-        location: Option<Location>,
-    ) -> Result<bool> {
-        self.register(given, location).await
+    fn registered_partitions(&self) -> Option<&dyn RegisteredPartitions> {
+        Some(self)
     }
 }

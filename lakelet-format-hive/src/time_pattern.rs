@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{Datelike, NaiveDateTime, TimeDelta, Utc};
+use lakelet_core::date_pattern::{Token, tokens};
 use lakelet_core::{Error, Result};
 
 /// Each optional section doubles the forms to try.
@@ -36,44 +37,34 @@ impl TimePattern {
         let mut forms = vec![String::new()];
         // For each open section, the forms that leave it out.
         let mut sections = Vec::new();
-        let mut rest = pattern;
-        while let Some(first) = rest.chars().next() {
-            let mut length = first.len_utf8();
-            let translated = match first {
-                '\'' => {
-                    length = 2 + rest[1..]
-                        .find('\'')
-                        .ok_or_else(|| refusal("an open quote"))?;
-                    match &rest[1..length - 1] {
-                        "" => "'".into(),
-                        quoted => quoted.replace('%', "%%"),
-                    }
-                }
-                '[' if library == Library::JavaTime => {
+        let tokens = tokens(pattern).ok_or_else(|| refusal("an open quote"))?;
+        let mut tokens = tokens.into_iter().peekable();
+        let is_fraction = |token: &Token| matches!(token, Token::Field('S', _));
+        while let Some(token) = tokens.next() {
+            let translated = match token {
+                Token::Quoted(text) => text.replace('%', "%%"),
+                Token::Sign('[') if library == Library::JavaTime => {
                     sections.push(forms.clone());
                     String::new()
                 }
-                ']' if library == Library::JavaTime => {
+                Token::Sign(']') if library == Library::JavaTime => {
                     forms.extend(sections.pop().ok_or_else(|| refusal("a stray `]`"))?);
                     String::new()
                 }
-                '.' if rest.starts_with(".S") => {
-                    length = rest.len() - rest[1..].trim_start_matches('S').len();
-                    "%.f".into()
+                Token::Sign('.') if tokens.next_if(is_fraction).is_some() => "%.f".into(),
+                Token::Field(letter, count) => {
+                    let unknown = || refusal(&format!("`{}`", letter.to_string().repeat(count)));
+                    specifier(letter, count, library)
+                        .ok_or_else(unknown)?
+                        .into()
                 }
-                'a'..='z' | 'A'..='Z' => {
-                    length = rest.len() - rest.trim_start_matches(first).len();
-                    let known = specifier(first, length, library);
-                    (known.ok_or_else(|| refusal(&format!("`{}`", &rest[..length])))?).into()
-                }
-                '%' => "%%".into(),
-                other => other.to_string(),
+                Token::Sign('%') => "%%".into(),
+                Token::Sign(other) => other.to_string(),
             };
             if forms.len().max(sections.len()) > MAX_FORMS {
                 return Err(refusal("that number of optional sections"));
             }
             forms.iter_mut().for_each(|form| form.push_str(&translated));
-            rest = &rest[length..];
         }
         forms.extend(sections.into_iter().rev().flatten());
         let items = |form: &String| StrftimeItems::new(form).parse_to_owned();
@@ -207,8 +198,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn any_pattern_is_refused_or_usable(pattern in "[yMdHSXQ.'%é\\[\\]]{0,12}", text in "[0-9+Z.é]{0,12}") {
             match TimePattern::new(&pattern, Library::JavaTime) {

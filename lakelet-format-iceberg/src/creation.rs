@@ -6,7 +6,7 @@ use lakelet_core::format::{Partitioning, TableDefinition};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::storage::Storage;
 use lakelet_core::types::children;
-use lakelet_core::write::Draft;
+use lakelet_core::write::StagedFiles;
 use lakelet_core::{Error, Result};
 use serde_json::{Value, json};
 
@@ -20,11 +20,10 @@ const FIRST_PARTITION_FIELD_ID: usize = 1000;
 pub(crate) async fn create(
     mut definition: TableDefinition,
     storage: &Storage,
-    draft: &Draft,
+    staged: &StagedFiles,
 ) -> Result<TableRecord> {
     registration::refuse_options(&definition)?;
     definition.refuse_row_format("iceberg")?;
-    definition.refuse_primary_key()?;
     let location =
         (definition.location.clone()).ok_or_else(|| Error::invalid("it has no location"))?;
     let json = first_metadata(&mut definition, &location.to_string())?;
@@ -32,7 +31,7 @@ pub(crate) async fn create(
     let file = location.join("metadata")?.join(&metadata::file_name(0))?;
     let bytes = json.to_string();
     let metadata = Metadata::parse(bytes.as_bytes())?;
-    draft.put(&file, bytes).await?;
+    staged.put(&file, bytes).await?;
     registration::record_of(definition, &metadata, &file, false, true)
 }
 

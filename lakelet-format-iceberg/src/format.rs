@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakelet_core::Result;
-use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
+use lakelet_core::format::{Claim, Clause, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::{FileReader, ReaderRecipe};
-use lakelet_core::storage::Location;
-use lakelet_core::storage::Storage;
-use lakelet_core::write::Draft;
+use lakelet_core::storage::{Location, Storage};
+use lakelet_core::write::StagedFiles;
 
 use crate::registration::{self, METADATA_LOCATION};
 use crate::table::IcebergTable;
@@ -58,6 +57,10 @@ impl TableFormat for IcebergFormat {
             || definition.storage_handler.as_deref().is_some_and(is_ours)
     }
 
+    fn clauses(&self) -> &'static [Clause] {
+        &[Clause::PartitionTransform]
+    }
+
     fn registers(&self, definition: &TableDefinition) -> bool {
         definition.columns.is_empty() || registration::refuse_options(definition).is_err()
     }
@@ -74,8 +77,8 @@ impl TableFormat for IcebergFormat {
         &self,
         definition: TableDefinition,
         context: TableContext,
-        draft: &Draft,
+        staged: &StagedFiles,
     ) -> Result<TableRecord> {
-        creation::create(definition, context.storage(), draft).await
+        creation::create(definition, context.storage(), staged).await
     }
 }

@@ -152,8 +152,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn decimal_bounds_are_read_and_written_as_the_library_writes_them(digits: i64, shift in 0..64u32) {
             let digits = i128::from(digits >> shift);

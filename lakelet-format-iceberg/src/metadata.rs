@@ -257,7 +257,7 @@ pub(crate) fn encrypted() -> Error {
     Error::unsupported("it uses Iceberg's encryption, which is not supported")
 }
 
-fn null_as_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
+pub(crate) fn null_as_empty<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
     input: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())

@@ -8,7 +8,7 @@ use lakelet_core::format::{Table, TableContext, TableDefinition, TableVersion};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::SharedScan;
 use lakelet_core::storage::{Location, Storage};
-use lakelet_core::write::TableWriter;
+use lakelet_core::write::Transaction;
 use lakelet_core::{Context, Error, Result};
 
 use crate::metadata::Metadata;
@@ -16,7 +16,7 @@ use crate::paths::Paths;
 use crate::planner::SnapshotPlanner;
 use crate::registration::{HOW_TO_REGISTER, METADATA_LOCATION, MOVED};
 use crate::schema::Columns;
-use crate::write::IcebergWriter;
+use crate::write::IcebergTransaction;
 use crate::{creation, library, metadata_tables};
 
 #[derive(Clone, Debug)]
@@ -70,6 +70,10 @@ impl IcebergTable {
         }
     }
 
+    pub(crate) fn metadata_folder(&self) -> Result<Location> {
+        self.folder("write.metadata.path", "metadata")
+    }
+
     /// What `load` makes of one of the table's files. A table never rewrites a file, but another
     /// table may come to use the same name, so the table's UUID is part of the identity.
     pub(crate) async fn cached<T: Send + Sync + 'static>(
@@ -111,8 +115,8 @@ impl Table for IcebergTable {
         ))
     }
 
-    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
-        Ok(Box::new(IcebergWriter::new(self.clone())?))
+    async fn transaction(&self) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(IcebergTransaction::new(self.clone())?))
     }
 
     async fn definition(&self) -> Result<TableDefinition> {

@@ -4,7 +4,7 @@ use datafusion::arrow::datatypes::{DataType, Field};
 use lakelet_core::format::{Partitioning, TableContext, TableDefinition, writable};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::types::{TextLimit, children};
-use lakelet_core::write::Draft;
+use lakelet_core::write::StagedFiles;
 use lakelet_core::{Error, ErrorKind, Result};
 use paimon::spec::{Schema, TableSchema};
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ const GREATEST_LENGTH: i32 = i32::MAX;
 pub(crate) async fn create(
     mut definition: TableDefinition,
     context: &TableContext,
-    draft: &Draft,
+    staged: &StagedFiles,
 ) -> Result<TableRecord> {
     record::check_clauses(&definition)?;
     let root = record::settle_location(&mut definition)?;
@@ -38,7 +38,7 @@ pub(crate) async fn create(
     let mut json = serde_json::to_value(&schema).map_err(Error::internal)?;
     json[CREATION_ID] = uuid::Uuid::new_v4().to_string().into();
     let file = root.join("schema/schema-0")?;
-    if !draft.put_if_absent(&file, format!("{json:#}")).await? {
+    if !staged.put_if_absent(&file, format!("{json:#}")).await? {
         return Err(Error::invalid(format!(
             "another writer has just created a table at {root}"
         )));
@@ -70,7 +70,7 @@ fn first_schema(definition: &TableDefinition) -> Result<TableSchema> {
     }
 
     let mut schema = Schema::builder()
-        .partition_keys(definition.partition_columns()?)
+        .partition_keys(definition.partition_columns())
         .primary_key(&definition.primary_key)
         .options(options)
         .comment(comment);

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
+use lakelet_core::format::{Claim, Clause, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::{FileReader, ReaderRecipe};
 use lakelet_core::storage::{Location, Storage};
-use lakelet_core::write::Draft;
+use lakelet_core::write::StagedFiles;
 use lakelet_core::{Error, Result};
 
 use crate::branch::Branch;
@@ -57,6 +57,10 @@ impl TableFormat for PaimonFormat {
             || definition.storage_handler.as_deref() == Some(STORAGE_HANDLER)
     }
 
+    fn clauses(&self) -> &'static [Clause] {
+        &[Clause::PrimaryKey]
+    }
+
     async fn register(
         &self,
         definition: TableDefinition,
@@ -77,9 +81,9 @@ impl TableFormat for PaimonFormat {
         &self,
         definition: TableDefinition,
         context: TableContext,
-        draft: &Draft,
+        staged: &StagedFiles,
     ) -> Result<TableRecord> {
-        creation::create(definition, &context, draft).await
+        creation::create(definition, &context, staged).await
     }
 
     async fn own_files(
@@ -93,5 +97,9 @@ impl TableFormat for PaimonFormat {
 
     fn settings(&self) -> &'static [&'static str] {
         travel::SETTINGS
+    }
+
+    fn ignored_settings(&self) -> &'static [&'static str] {
+        &["paimon.hadoop-load-default-config"]
     }
 }

@@ -161,7 +161,7 @@ fn check_listed_columns(definition: &TableDefinition, schema: &TableSchema) -> R
     let agrees = |given: &[String], own: &[String]| {
         given.is_empty() || given.join(",").to_lowercase() == own.join(",").to_lowercase()
     };
-    let same_keys = agrees(&definition.partition_columns()?, schema.partition_keys())
+    let same_keys = agrees(&definition.partition_columns(), schema.partition_keys())
         && agrees(&definition.primary_key, schema.primary_keys());
     if listed.is_empty() || (listed == actual && same_keys) {
         return Ok(());

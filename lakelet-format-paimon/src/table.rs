@@ -6,13 +6,13 @@ use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
 use lakelet_core::format::{Table, TableContext, TableDefinition, TableVersion};
 use lakelet_core::metastore::TableRecord;
-use lakelet_core::write::TableWriter;
+use lakelet_core::write::Transaction;
 use lakelet_core::{Error, Result};
 
 use crate::branch::Branch;
 use crate::travel::{self, Selector};
 use crate::version::Version;
-use crate::write::PaimonWriter;
+use crate::write::PaimonTransaction;
 use crate::{creation, metadata_tables, options, scan};
 
 #[derive(Debug)]
@@ -64,10 +64,11 @@ impl Table for PaimonTable {
         scan::provider(&self.context, &schema, layers.map(Arc::new).collect()).await
     }
 
-    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
+    async fn transaction(&self) -> Result<Box<dyn Transaction>> {
         let base = Version::latest(&self.main).await?;
-        let writer = PaimonWriter::new(self.context.clone(), Arc::clone(&self.record), base);
-        Ok(Box::new(writer.await?))
+        let transaction =
+            PaimonTransaction::new(self.context.clone(), Arc::clone(&self.record), base);
+        Ok(Box::new(transaction.await?))
     }
 
     async fn definition(&self) -> Result<TableDefinition> {

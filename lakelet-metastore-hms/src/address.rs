@@ -99,8 +99,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn whatever_parses_round_trips(uri in r"(thrift://)?[\[\]:a1é./]{0,8}") {
             if let Some(address) = Address::parse(&uri) {

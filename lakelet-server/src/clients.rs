@@ -10,8 +10,9 @@ use axum::middleware::Next;
 use axum::response::Response;
 use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
-use lakelet_core::hosting::{self, ServerConfig, cluster::Spreader};
-use lakelet_core::{Engine, Session};
+use lakelet_engine::cluster::DistributedPlanner;
+use lakelet_engine::config::ServerConfig;
+use lakelet_engine::{Engine, Session};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -21,7 +22,7 @@ use crate::connection::Connection;
 use crate::credentials::{Credentials, given};
 use crate::flight::Handles;
 use crate::metrics::Metrics;
-use crate::status::{Reply, status_of};
+use crate::status::Reply;
 
 /// Tells a session that has ended from a wrong token.
 const TOKEN_PREFIX: &str = "lakelet-session-";
@@ -63,7 +64,7 @@ impl Drop for Visit {
 
 pub(crate) struct Clients {
     engine: Engine,
-    cluster: Option<Arc<dyn Spreader>>,
+    cluster: Option<Arc<dyn DistributedPlanner>>,
     credentials: Credentials,
     timeout: Duration,
     max_sessions: usize,
@@ -100,7 +101,7 @@ pub(crate) async fn identify(
 impl Clients {
     pub(crate) fn start(
         engine: Engine,
-        cluster: Option<Arc<dyn Spreader>>,
+        cluster: Option<Arc<dyn DistributedPlanner>>,
         credentials: Credentials,
         settings: &ServerConfig,
         metrics: &Arc<Metrics>,
@@ -181,8 +182,7 @@ impl Clients {
     fn open(&self, user: String) -> Reply<Visit> {
         let client = Arc::new(Client {
             user,
-            session: hosting::client_session(&self.engine, self.cluster.clone())
-                .map_err(status_of)?,
+            session: self.engine.client_session(self.cluster.clone()),
             handles: Mutex::default(),
             ended: CancellationToken::new(),
             token: format!(

@@ -8,8 +8,8 @@ use argon2::{Algorithm, Argon2, Params, PasswordHash, PasswordHasher, PasswordVe
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use http::HeaderMap;
-use lakelet_core::hosting::ServerConfig;
 use lakelet_core::{Error, Result};
+use lakelet_engine::config::ServerConfig;
 use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 use tonic::Status;

@@ -21,8 +21,9 @@ use std::sync::Arc;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use axum::middleware::{from_fn, from_fn_with_state};
-use lakelet_core::hosting::{self, cluster::Spreader};
-use lakelet_core::{Config, Engine, Result};
+use lakelet_core::Result;
+use lakelet_engine::cluster::DistributedPlanner;
+use lakelet_engine::{Config, Engine};
 use tonic::service::Routes;
 
 use self::clients::Clients;
@@ -39,7 +40,7 @@ const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 /// Finds the mistakes in the `[server]` section that its keys alone do not show.
 pub fn check(config: &Config) -> Result<()> {
-    let settings = hosting::server_config(config);
+    let settings = config.server();
     Credentials::of_clients(settings)?;
     listener::identity(settings).map(drop)
 }
@@ -53,16 +54,17 @@ pub async fn serve(
     workers: &[String],
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    let settings = hosting::server_config(&config).clone();
+    let settings = config.server().clone();
     let credentials = Credentials::of_clients(&settings)?;
     let listener = Listener::bind(address, Role::Server, &settings).await?;
     let engine = Engine::new(config)?;
     let metrics = Arc::new(Metrics::new(&engine));
     let cluster = match workers {
         [] => None,
-        _ => {
-            Some(Cluster::start(workers, &engine, &settings, &metrics).await? as Arc<dyn Spreader>)
-        }
+        _ => Some(
+            Cluster::start(workers, &engine, &settings, &metrics).await?
+                as Arc<dyn DistributedPlanner>,
+        ),
     };
 
     let clients = Clients::start(engine, cluster, credentials, &settings, &metrics);
@@ -79,7 +81,7 @@ pub async fn serve(
 ///
 /// An error of kind `Config` means that it never started.
 pub async fn work(config: Config, address: &str, stop: impl Future<Output = ()>) -> Result<()> {
-    let settings = hosting::server_config(&config).clone();
+    let settings = config.server().clone();
     let listener = Listener::bind(address, Role::Worker, &settings).await?;
     let engine = Engine::new(config)?;
     let metrics = Arc::new(Metrics::new(&engine));

@@ -1,6 +1,6 @@
 //! The counts that Prometheus fetches. They name no user, table or query, so they need no password.
 
-use lakelet_core::{Engine, hosting};
+use lakelet_engine::Engine;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -46,8 +46,8 @@ impl Metrics {
 
     pub(crate) fn page(&self) -> String {
         let (memory, read): (Gauge, Counter) = Default::default();
-        memory.set(hosting::memory_in_use(&self.engine) as i64);
-        read.inc_by(hosting::bytes_read(&self.engine) as u64);
+        memory.set(self.engine.memory_in_use() as i64);
+        read.inc_by(self.engine.bytes_read() as u64);
         Page(Registry::with_prefix("lakelet"))
             .with("queries", "Statements that have ended", &self.queries)
             .with("query_seconds", "How long they took", &self.query_seconds)

@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, future, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt, future};
 use lakelet_core::format::Notices;
-use lakelet_core::hosting::{self, Description, Inserted, ServerConfig};
-use lakelet_core::{Error, Rows, Session, without_panic};
+use lakelet_core::{Error, without_panic};
+use lakelet_engine::config::ServerConfig;
+use lakelet_engine::{Description, Inserted, Rows, Session};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
@@ -103,8 +104,7 @@ impl Queries {
         let unless_done = query.cancelled.clone().drop_guard();
         let started = tokio::spawn(async move {
             let inserted = Inserted::default();
-            let run = hosting::execute(
-                &client.session,
+            let run = client.session.execute_with(
                 &sql,
                 parameters,
                 Arc::clone(&inserted),
@@ -176,8 +176,7 @@ impl Queries {
     }
 
     pub(crate) async fn describe(&self, client: &Visit, sql: &str) -> Reply<Description> {
-        self.aside(client, sql, hosting::describe(&client.session, sql))
-            .await
+        self.aside(client, sql, client.session.describe(sql)).await
     }
 
     /// Does work that changes nothing, such as listing tables, under the limits of a query.
@@ -255,7 +254,7 @@ impl Query {
     fn end<T>(mut self, outcome: Reply<T>) -> Reply<(T, Vec<String>)> {
         self.outcome = outcome.as_ref().map(drop).map_err(Status::clone);
         if !self.is_aside {
-            self.told = hosting::conclude(&self.session, &self.notices);
+            self.told = self.session.conclude(&self.notices);
         }
         Ok((outcome?, self.told.clone()))
     }
@@ -269,7 +268,7 @@ impl Drop for Query {
         }
         let outcome = format!("{:?}", error.map_or(Code::Ok, Status::code));
         let seconds = self.started.elapsed().as_secs_f64();
-        let masked = |message: &str| hosting::message_without_values(message, &self.sql);
+        let masked = |message: &str| lakelet_engine::message_without_values(message, &self.sql);
         self.metrics
             .queries
             .get_or_create(&[("outcome", outcome.clone())])
@@ -278,7 +277,7 @@ impl Drop for Query {
         tracing::info!(
             id = self.id,
             user = self.user,
-            sql = hosting::without_values(&self.sql),
+            sql = lakelet_engine::without_values(&self.sql),
             outcome,
             rows = self.rows,
             seconds,

@@ -7,6 +7,7 @@ mod bench;
 mod command;
 mod dist;
 mod features;
+mod layers;
 mod new_format;
 mod peers;
 mod sizes;
@@ -61,6 +62,8 @@ enum Task {
         #[arg(long)]
         apart: bool,
     },
+    /// Check that crates and modules depend on each other in one direction
+    Layers,
     /// Make an archive of a stripped release build, in target/dist
     Dist,
     /// Link a binary for each Cargo feature, and print what the feature adds
@@ -92,6 +95,7 @@ fn main() -> Result<()> {
         Task::Bench(bench) => bench.run(),
         Task::NewFormat { name } => new_format(&name),
         Task::Features { apart } => features::check(apart),
+        Task::Layers => layers::check(),
         Task::Dist => dist::make(),
         Task::Sizes { profile } => sizes::print(&profile),
         Task::LintPython { fix } => lint_python(fix),

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::FormatPlugin;
-use lakelet_core::write::Draft;
+use lakelet_core::write::StagedFiles;
 use lakelet_core::{Error, Result};
 
 use self::log::Log;
@@ -46,9 +46,8 @@ impl TableFormat for ArrowFormat {
         &self,
         definition: TableDefinition,
         context: TableContext,
-        draft: &Draft,
+        staged: &StagedFiles,
     ) -> Result<TableRecord> {
-        definition.refuse_primary_key()?;
         definition.refuse_row_format("arrow")?;
         if !definition.partitioning.is_empty() || !definition.not_null.is_empty() {
             return Err(Error::unsupported(
@@ -60,7 +59,7 @@ impl TableFormat for ArrowFormat {
             .parameters
             .insert("table_type".into(), "arrow".into());
         context.storage().require_empty(&record.folder()?).await?;
-        Log::start(&record.folder()?, draft).await?;
+        Log::start(&record.folder()?, staged).await?;
         Ok(record)
     }
 }

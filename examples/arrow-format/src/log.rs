@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use futures::future::try_join_all;
 use lakelet_core::storage::{Location, Storage};
-use lakelet_core::write::{Draft, Retries, WrittenFile};
+use lakelet_core::write::{Attempt, StagedFiles, SwapOutcome, WrittenFile};
 use lakelet_core::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -22,10 +22,13 @@ pub(super) struct Entry {
 
 impl Log {
     /// Writes version 0, which has no files.
-    pub(super) async fn start(folder: &Location, draft: &Draft) -> Result<()> {
+    pub(super) async fn start(folder: &Location, staged: &StagedFiles) -> Result<()> {
         // A commit that finds its own bytes in place counts as done, so no two may be alike.
         let unique = format!("# {}\n", RandomState::new().hash_one(()));
-        match draft.put_if_absent(&folder.join("_log/0")?, unique).await? {
+        match staged
+            .put_if_absent(&folder.join("_log/0")?, unique)
+            .await?
+        {
             true => Ok(()),
             false => Err(Error::conflict(format!(
                 "{folder} has become another table"
@@ -53,24 +56,20 @@ impl Log {
         Ok(commits.into_iter().flatten().collect())
     }
 
-    /// Takes the first version that is free. Appends cannot conflict.
-    pub(super) async fn append(self, files: Vec<WrittenFile>, draft: Draft) -> Result<()> {
-        let line =
-            |it: &WrittenFile| format!("{} {} {}\n", it.location.file_name(), it.size, it.rows);
-        let (text, mut retries) = (
-            String::from_iter(files.iter().map(line)),
-            Retries::default(),
-        );
-        let mut version = self.latest + 1;
-        while !files.is_empty()
-            && !draft
-                .commit_file(&self.commit(version)?, text.clone())
-                .await?
-        {
-            retries.pause().await?;
-            version += 1;
-        }
-        Ok(())
+    /// Creates the next version, unless another writer has.
+    pub(super) async fn append(&self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
+        let line = |file: &WrittenFile| {
+            format!(
+                "{} {} {}\n",
+                file.location.file_name(),
+                file.size,
+                file.rows
+            )
+        };
+        let text = String::from_iter(attempt.change.added.iter().map(line));
+        attempt
+            .create_file(&self.commit(self.latest + 1)?, text)
+            .await
     }
 
     fn commit(&self, version: i64) -> Result<Location> {

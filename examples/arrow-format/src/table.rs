@@ -9,7 +9,7 @@ use datafusion::common::ScalarValue;
 use lakelet_core::format::{Table, TableContext, TableVersion, metadata_tables};
 use lakelet_core::scan::{ColumnMapping, DataFile, FilePlanner, MatchBy, ScanRequest, SharedScan};
 use lakelet_core::write::{
-    Commit, Destination, Encoding, FileLayout, Insertion, TableWriter, WriteMode,
+    Attempt, Destination, Encoding, FileLayout, Since, SwapOutcome, Transaction,
 };
 use lakelet_core::{Error, Result};
 
@@ -38,7 +38,7 @@ impl Table for ArrowTable {
         ))
     }
 
-    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
+    async fn transaction(&self) -> Result<Box<dyn Transaction>> {
         Ok(Box::new(self.clone()))
     }
 
@@ -85,18 +85,22 @@ impl FilePlanner for Snapshot {
 }
 
 #[async_trait]
-impl TableWriter for ArrowTable {
+impl Transaction for ArrowTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
 
-    async fn stage(self: Box<Self>, insertion: &Insertion) -> Result<Commit> {
-        if insertion.mode != WriteMode::Append {
-            return Err(Error::unsupported("its format has no INSERT OVERWRITE"));
-        }
-        let log = self.log.clone();
-        let files = insertion.write_files(Arc::new(*self)).await?;
-        Ok(Box::pin(log.append(files, insertion.draft.clone())))
+    fn layout(&self) -> Result<Arc<dyn FileLayout>> {
+        Ok(Arc::new(self.clone()))
+    }
+
+    async fn refresh(&mut self) -> Result<Since> {
+        self.log = Log::open(self.context.storage(), self.log.folder.clone()).await?;
+        Ok(Since::Committed)
+    }
+
+    async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
+        self.log.append(attempt).await
     }
 }
 

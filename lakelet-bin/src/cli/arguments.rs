@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
-use lakelet_core::config::ConfigBuilder;
-use lakelet_core::{Config, Error, Result, plugin};
+use lakelet_core::plugin::Plugins;
+use lakelet_core::{Error, Result};
+use lakelet_engine::Config;
+use lakelet_engine::config::ConfigBuilder;
 
 use super::output::TextFormat;
 use super::script::Source;
@@ -198,8 +200,9 @@ impl Arguments {
 }
 
 fn version() -> String {
-    let metastores = Vec::from_iter(plugin::metastores().iter().map(|it| it.name())).join(", ");
-    let formats = Vec::from_iter(plugin::formats().iter().map(|it| it.name())).join(", ");
+    let plugins = Plugins::linked();
+    let metastores = Vec::from_iter(plugins.metastores().map(|it| it.name())).join(", ");
+    let formats = Vec::from_iter(plugins.formats().map(|it| it.name())).join(", ");
     let (own, engine) = (env!("CARGO_PKG_VERSION"), datafusion::DATAFUSION_VERSION);
     format!("{own}\nmetastores: {metastores}\nformats: {formats}\nDataFusion {engine}")
 }

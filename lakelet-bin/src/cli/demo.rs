@@ -1,6 +1,6 @@
 //! `lakelet demo`: a table of each format in the embedded catalog, and a join across them.
 
-use lakelet_core::plugin;
+use lakelet_core::plugin::Plugins;
 
 use super::output::Output;
 use super::runner::Runner;
@@ -71,7 +71,8 @@ pub(super) fn run(runner: &Runner, mut output: Output) -> Outcome {
     } in EXAMPLES
     {
         // A build that lacks the format still gets its table.
-        let mut built = plugin::formats().into_iter().map(|plugin| plugin.name());
+        let plugins = Plugins::linked();
+        let mut built = plugins.formats().map(|plugin| plugin.name());
         let format = built.find(|name| *name == format).unwrap_or("hive");
         let (definition, clause) = match format {
             "hive" => (definition.replace(", PRIMARY KEY (id)", ""), "parquet"),

@@ -1,14 +1,13 @@
 //! `lakelet doctor`.
 
-use lakelet_core::{Error, hosting};
+use lakelet_core::Error;
 
 use super::output::Output;
 use super::runner::Runner;
 use super::{Outcome, listings, say};
 
 pub(super) fn run(runner: &Runner, output: Output) -> Outcome {
-    let checks =
-        runner.wait(async { Ok::<_, Error>(hosting::check_health(&runner.session).await) })?;
+    let checks = runner.wait(async { Ok::<_, Error>(runner.session.check_health().await) })?;
     let rows = checks.iter().map(|it| {
         let (status, detail) = match &it.outcome {
             Ok(found) => ("ok", found.clone()),

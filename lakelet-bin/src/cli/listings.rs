@@ -3,18 +3,21 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
-use lakelet_core::{Config, Error, plugin};
+use lakelet_core::Error;
+use lakelet_core::plugin::Plugins;
+use lakelet_engine::Config;
 
 use super::Outcome;
 use super::output::Output;
 
 pub(super) fn plugins(output: Output) -> Outcome {
-    let metastores = plugin::metastores().into_iter().map(|plugin| {
+    let plugins = Plugins::linked();
+    let metastores = plugins.metastores().map(|plugin| {
         let aliases = plugin.aliases().join(", ");
         ["metastore".into(), plugin.name().into(), aliases]
     });
-    let formats = plugin::formats()
-        .into_iter()
+    let formats = plugins
+        .formats()
         .map(|plugin| ["format".into(), plugin.name().into(), String::new()]);
     let rows: Vec<_> = metastores.chain(formats).collect();
     print(["kind", "name", "aliases"], &rows, output)

@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use lakelet_core::hosting::Progress;
+use lakelet_core::context::Progress;
 
 const DELAY: Duration = Duration::from_millis(700);
 const PAUSE: Duration = Duration::from_millis(100);

@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
-use lakelet_core::{Config, Context, Engine, Error, Session, hosting};
+use lakelet_core::{Context, Error};
+use lakelet_engine::{Config, Engine, Session};
 use tokio::runtime::{Handle, Runtime};
 
 use super::output::Output;
@@ -75,7 +76,7 @@ impl Runner {
 
     fn stream(&self, statement: &str, output: &mut Output) -> Outcome {
         let _inside = self.handle.enter();
-        let mut bar = Bar::start(hosting::progress(&self.session));
+        let mut bar = Bar::start(self.session.progress());
         let executed = self.wait(self.session.execute(statement));
         if matches!(executed, Err(Stop::Interrupted(_))) {
             (self.handle).block_on(self.signals.outlast(self.session.finish_writes()));

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, ErrorKind, Read};
 use std::path::PathBuf;
 
-use lakelet_core::hosting::MAX_STATEMENT_BYTES;
-use lakelet_core::{Context, Error, Result, split_statements};
+use lakelet_core::{Context, Error, Result};
+use lakelet_engine::{MAX_STATEMENT_BYTES, split_statements};
 
 use super::{Outcome, Stop};
 

@@ -1,7 +1,8 @@
 //! Tells which statements must stay out of the history, and must not be quoted under an error.
 
-use lakelet_core::hosting::editing::starts_with_setting;
-use lakelet_core::{redaction, split_statements};
+use lakelet_core::redaction;
+use lakelet_engine::editing::starts_with_setting;
+use lakelet_engine::split_statements;
 
 /// Goes by words and not by the grammar, since a mistyped CREATE SECRET holds a secret too.
 pub(super) fn may_hold_secret(entry: &str) -> bool {

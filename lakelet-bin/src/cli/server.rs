@@ -5,7 +5,8 @@ use std::io::{IsTerminal, Write};
 use console::Term;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lakelet_core::{Config, Context, Error, ErrorKind, Result};
+use lakelet_core::{Context, Error, ErrorKind, Result};
+use lakelet_engine::Config;
 use tokio::sync::oneshot;
 
 use super::signals::Signals;

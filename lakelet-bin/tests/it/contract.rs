@@ -3,7 +3,7 @@
 #[path = "../../../examples/arrow-format/src/lib.rs"]
 mod arrow_format;
 
-use lakelet_core::format::contract;
+use lakelet_testkit::contract;
 
 use crate::lake::Lake;
 use crate::write::FORMATS;

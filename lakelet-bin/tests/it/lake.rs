@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use lakelet_core::Result;
 use lakelet_core::config::CatalogOptions;
 use lakelet_core::metastore::{Metastore, TableRecord};
 use lakelet_core::storage::{RequestKind, RequestLog};
-use lakelet_core::{Config, Engine, Result, Session, split_statements};
+use lakelet_engine::{Config, Engine, Session, split_statements};
 use tempfile::TempDir;
 
 pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");

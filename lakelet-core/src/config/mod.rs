@@ -1,210 +1,111 @@
-//! An engine's settings: gathered from layers, then checked without connecting to anything.
+//! The options of one catalog, which are the same words in a config file and in ATTACH.
 
-mod catalog;
-mod layers;
-mod server;
 mod values;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use datafusion::arrow::array::timezone::Tz;
+pub use self::values::{duration, flag, quantity, size};
+use crate::{Context, Error, Result};
 
-pub use self::catalog::CatalogOptions;
-pub use self::layers::ConfigBuilder;
-use self::layers::Setting;
-#[doc(hidden)]
-pub use self::server::ServerConfig;
-pub(crate) use self::values::{MAX_THREADS, flag, size};
-use crate::storage::Secret;
-use crate::{Context, Error, Result, plugin};
-
-const TOP_KEYS: [&str; 7] = [
-    "default_catalog",
-    "default_schema",
-    "read_only",
-    "engine",
-    "catalogs",
-    "secrets",
-    "server",
-];
-const ENGINE_KEYS: [&str; 4] = ["memory_limit", "threads", "spill_dir", "time_zone"];
-
-/// Checked settings, from which an engine is built.
-#[derive(Clone, Debug, Default)]
-pub struct Config {
-    pub(crate) default_catalog: Option<String>,
-    pub(crate) default_schema: Option<String>,
-    pub(crate) read_only: bool,
-    pub(crate) memory_limit: usize,
-    pub(crate) threads: usize,
-    pub(crate) spill_dir: Option<PathBuf>,
-    pub(crate) time_zone: String,
-    pub(crate) data_dir: Option<PathBuf>,
-    pub(crate) catalogs: Vec<CatalogOptions>,
-    pub(crate) secrets: Vec<Secret>,
-    pub(crate) server: ServerConfig,
-    entries: Vec<ConfigEntry>,
+/// A catalog's options. A plugin is given only the keys that it declared, and those of every catalog.
+#[derive(Clone)]
+pub struct CatalogOptions {
+    name: String,
+    values: BTreeMap<String, String>,
+    data_dir: Option<PathBuf>,
 }
 
-/// One effective setting, fit to print.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ConfigEntry {
-    /// Its dotted key, such as `catalogs.prod.uri`.
-    pub key: String,
-    /// Its value, masked if it is a secret.
-    pub value: String,
-    /// The file, variable or flag that set it, or `default`.
-    pub origin: String,
-}
-
-impl Config {
-    /// Starts from the defaults alone. [`ConfigBuilder::standard`] also reads files and the environment.
-    pub fn builder() -> ConfigBuilder {
-        ConfigBuilder::default()
+impl CatalogOptions {
+    /// The keys are in lower case, and include `type`.
+    pub fn new(
+        name: &str,
+        values: BTreeMap<String, String>,
+        data_dir: Option<PathBuf>,
+    ) -> Result<Self> {
+        if !values.contains_key("type") {
+            return Err(Error::config("it has no `type`"));
+        }
+        Ok(Self {
+            name: name.to_lowercase(),
+            values,
+            data_dir,
+        })
     }
 
-    /// Every effective setting, by key.
-    pub fn entries(&self) -> &[ConfigEntry] {
-        &self.entries
+    /// The value of `type`.
+    pub fn catalog_type(&self) -> &str {
+        self.text("type").unwrap_or_default()
     }
 
-    /// How many threads a query may keep busy.
-    pub fn threads(&self) -> usize {
-        self.threads
+    pub(crate) fn check_keys(&self, known: &[&str]) -> Result<()> {
+        self.values.keys().try_for_each(|key| check_key(key, known))
+    }
+
+    /// The catalog's name, in lower case.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// The folder where embedded catalogs keep their data, if the user has one.
-    pub fn data_dir(&self) -> Option<&std::path::Path> {
+    pub fn data_dir(&self) -> Option<&Path> {
         self.data_dir.as_deref()
     }
 
-    fn check(settings: &[Setting], data_dir: Option<PathBuf>) -> Result<Self> {
-        let mut config = Self {
-            data_dir,
-            entries: settings.iter().map(Setting::entry).collect(),
-            ..Self::default()
-        };
-        let mut catalogs = BTreeMap::<&str, Vec<&Setting>>::new();
-        let mut secrets = catalogs.clone();
-        for setting in settings {
-            match setting.path.as_slice() {
-                [section, name, _] if section == "catalogs" => {
-                    catalogs.entry(name).or_default().push(setting)
-                }
-                [section, name, _] if section == "secrets" => {
-                    secrets.entry(name).or_default().push(setting)
-                }
-                _ => config.apply(setting).context(|| setting.describe())?,
-            }
-        }
-        for (name, settings) in catalogs {
-            config.catalogs.push(section(&settings, |values| {
-                let options = CatalogOptions::new(name, values, config.data_dir.clone())?;
-                options.build_metastore().map(|_| options)
-            })?);
-        }
-        for (name, settings) in secrets {
-            (config.secrets).push(section(&settings, |values| Secret::new(name, &values))?);
-        }
-        if let Some(default) = settings
-            .iter()
-            .find(|setting| setting.path == ["default_catalog"])
-        {
-            let names = config.catalogs.iter().map(CatalogOptions::name);
-            if !names
-                .clone()
-                .any(|name| name.eq_ignore_ascii_case(&default.value))
-            {
-                let error = Error::config(format!("no catalog is named `{}`", default.value));
-                return Err(error
-                    .suggesting(&default.value, names)
-                    .context(default.describe()));
-            }
-        }
-        Ok(config)
+    /// An option as text.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.values.get(key).map(String::as_str)
     }
 
-    fn apply(&mut self, setting: &Setting) -> Result<()> {
-        let value = setting.value.as_str();
-        match setting
-            .path
-            .iter()
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-            .as_slice()
-        {
-            ["default_catalog"] => self.default_catalog = Some(value.to_lowercase()),
-            ["default_schema"] => self.default_schema = Some(value.to_lowercase()),
-            ["read_only"] => self.read_only = values::flag(value)?,
-            ["engine", "memory_limit"] => self.memory_limit = values::memory(value)?,
-            ["engine", "threads"] => self.threads = values::count(value, 1..=MAX_THREADS)?,
-            ["engine", "spill_dir"] => self.spill_dir = Some(value.into()),
-            ["engine", "time_zone"] => {
-                value
-                    .parse::<Tz>()
-                    .map_err(|_| Error::config(format!("'{value}' is not a time zone")))?;
-                self.time_zone = value.to_owned();
-            }
-            ["server", rest @ ..] => self.server.apply(rest, setting)?,
-            ["engine", key, ..] => check_key(key, &ENGINE_KEYS).and_then(|()| Err(misplaced()))?,
-            [key, ..] => check_key(key, &TOP_KEYS).and_then(|()| Err(misplaced()))?,
-            [] => {}
-        }
-        Ok(())
+    /// An option that is a list, or text with commas. Empty if it is not set.
+    pub fn list(&self, key: &str) -> Vec<&str> {
+        self.text(key)
+            .unwrap_or_default()
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+            .collect()
+    }
+
+    /// An option that is `true` or `false`.
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
+        self.parsed(key, values::flag)
+    }
+
+    /// An option such as `30s`, `500ms` or `2m`. A bare number is seconds.
+    pub fn duration(&self, key: &str) -> Result<Option<Duration>> {
+        self.parsed(key, values::duration)
+    }
+
+    pub(crate) fn parsed<T>(&self, key: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
+        self.text(key)
+            .map(parse)
+            .transpose()
+            .context(|| format!("bad option `{key}`"))
     }
 }
 
-/// What `build` makes of the keys of one `[catalogs.NAME]` or `[secrets.NAME]`.
-fn section<T>(
-    settings: &[&Setting],
-    build: impl FnOnce(BTreeMap<String, String>) -> Result<T>,
-) -> Result<T> {
-    let values = (settings.iter()).map(|setting| (setting.path[2].clone(), setting.value.clone()));
-    build(values.collect()).context(|| {
-        let origins = BTreeSet::from_iter(settings.iter().map(|setting| setting.origin.as_str()));
-        format!(
-            "bad settings for `{}` in {}",
-            settings[0].path[..2].join("."),
-            Vec::from_iter(origins).join(" and ")
+/// Leaves the values out, since some are secrets.
+impl fmt::Debug for CatalogOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} catalog `{}` with {:?}",
+            self.catalog_type(),
+            self.name,
+            self.values.keys()
         )
-    })
-}
-
-/// The settings that hold unless a layer says otherwise.
-fn defaults() -> Vec<(String, String)> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut defaults = vec![
-        ("read_only".into(), "false".into()),
-        ("engine.memory_limit".into(), "70%".into()),
-        ("engine.threads".into(), threads.to_string()),
-        ("engine.time_zone".into(), "UTC".into()),
-    ];
-    for name in plugin::metastores()
-        .into_iter()
-        .filter(|plugin| plugin.always_attached)
-        .map(|plugin| plugin.name())
-    {
-        defaults.extend([
-            (format!("catalogs.{name}.type"), name.into()),
-            ("default_catalog".into(), name.into()),
-        ]);
     }
-    defaults
 }
 
-pub(crate) fn check_key(key: &str, known: &[&str]) -> Result<()> {
+/// Refuses an unknown key, and suggests the nearest.
+pub fn check_key(key: &str, known: &[&str]) -> Result<()> {
     if known.contains(&key) {
         return Ok(());
     }
     let error = Error::config(format!("unknown key `{key}`"))
         .with_help(format!("the keys are: {}", known.join(", ")));
     Err(error.suggesting(key, known))
-}
-
-fn misplaced() -> Error {
-    Error::config("it is at the wrong depth").with_help(
-        "the sections are [engine], [server], [catalogs.NAME] and [secrets.NAME], and they hold plain values",
-    )
 }

@@ -62,7 +62,7 @@ impl From<DataFusionError> for Error {
 
 impl Error {
     /// The error of a running query. DataFusion opens no files itself but those that it spills to.
-    pub(crate) fn of_query(error: DataFusionError, spill_dir: &Path) -> Self {
+    pub fn of_query(error: DataFusionError, spill_dir: &Path) -> Self {
         let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
             error.source()
         });

@@ -66,16 +66,18 @@ pub struct Error {
     /// The innermost cause first.
     messages: Vec<String>,
     help: Option<String>,
-    pub(crate) place: Option<Place>,
+    /// Where in the SQL its cause is.
+    pub place: Option<Place>,
 }
 
 /// What an error is about in its statement. The first two become the third on their way out.
 #[derive(Clone, Debug)]
-pub(crate) enum Place {
+pub enum Place {
     /// Wherever this name is, which may have dots.
     Name(String),
     /// The token at this byte.
     Offset(usize),
+    /// These bytes.
     Span(Range<usize>),
 }
 
@@ -164,18 +166,20 @@ impl Error {
         }
     }
 
-    pub(crate) fn about(mut self, name: &str) -> Self {
+    /// Points at this name, wherever the SQL has it.
+    pub fn about(mut self, name: &str) -> Self {
         self.place = Some(Place::Name(name.to_owned()));
         self
     }
 
-    pub(crate) fn at(mut self, offset: usize) -> Self {
+    /// Points at a byte of the SQL.
+    pub fn at(mut self, offset: usize) -> Self {
         self.place = Some(Place::Offset(offset));
         self
     }
 
     /// For an error in a part of a text, when that part starts at this byte.
-    pub(crate) fn shifted(mut self, start: isize) -> Self {
+    pub fn shifted(mut self, start: isize) -> Self {
         if let Some(Place::Offset(offset)) = &mut self.place {
             *offset = offset.saturating_add_signed(start);
         }
@@ -183,7 +187,7 @@ impl Error {
     }
 
     /// The innermost message.
-    pub(crate) fn cause_mut(&mut self) -> &mut String {
+    pub fn cause_mut(&mut self) -> &mut String {
         &mut self.messages[0]
     }
 

@@ -49,6 +49,16 @@ pub struct TableDefinition {
     pub properties: Properties,
 }
 
+/// A part of CREATE TABLE that only some formats have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Clause {
+    /// `PRIMARY KEY`.
+    PrimaryKey,
+    /// A function in `PARTITIONED BY`, such as `day(at)`.
+    PartitionTransform,
+}
+
 /// One item of `PARTITIONED BY`, such as `dt` or `bucket(16, id)`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -114,25 +124,12 @@ impl TableDefinition {
         Ok(())
     }
 
-    /// The partition columns of a format that has no transforms.
-    pub fn partition_columns(&self) -> Result<Vec<String>> {
-        let column = |item: &Partitioning| match item.transform {
-            None => Ok(item.column.clone()),
-            Some(_) => Err(
-                Error::unsupported(format!("its format cannot partition by {item}"))
-                    .with_help("partition by a column, or use Iceberg"),
-            ),
-        };
-        self.partitioning.iter().map(column).collect()
-    }
-
-    /// For a format that has no keys.
-    pub fn refuse_primary_key(&self) -> Result<()> {
-        match self.primary_key.is_empty() {
-            true => Ok(()),
-            false => Err(Error::unsupported("its format has no PRIMARY KEY")
-                .with_help("leave the key out, or use Paimon")),
-        }
+    /// The columns in `partitioning`.
+    pub fn partition_columns(&self) -> Vec<String> {
+        self.partitioning
+            .iter()
+            .map(|item| item.column.clone())
+            .collect()
     }
 
     /// For a format that chooses its own files.

@@ -1,10 +1,7 @@
 //! What a table's files mean. A [`TableFormat`] claims metastore records and opens them.
 
-mod context;
-pub mod contract;
 mod deep_json;
 mod definition;
-pub(crate) mod detect;
 pub mod metadata_tables;
 pub mod writable;
 
@@ -15,13 +12,13 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
 
-pub use self::context::{Notices, TableContext};
 pub use self::deep_json::parse_deep_json;
-pub use self::definition::{Partitioning, TableDefinition};
+pub use self::definition::{Clause, Partitioning, TableDefinition};
+pub use crate::context::{Notices, TableContext};
 use crate::metastore::TableRecord;
 use crate::scan::{FileReader, ReaderRecipe};
 use crate::storage::{Location, Storage};
-use crate::write::{Draft, TableWriter};
+use crate::write::{StagedFiles, Transaction};
 use crate::{Error, Result};
 
 /// A way of laying a table out in files.
@@ -48,6 +45,11 @@ pub trait TableFormat: Debug + Send + Sync {
 
     /// What else than its name `format` may say, for the help on a mistyped one.
     fn variants(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Which of these its tables may have. The engine refuses the others.
+    fn clauses(&self) -> &'static [Clause] {
         &[]
     }
 
@@ -85,7 +87,7 @@ pub trait TableFormat: Debug + Send + Sync {
         &self,
         _definition: TableDefinition,
         _context: TableContext,
-        _draft: &Draft,
+        _staged: &StagedFiles,
     ) -> Result<TableRecord> {
         Err(Error::unsupported(
             "tables of this format cannot be created",
@@ -112,6 +114,11 @@ pub trait TableFormat: Debug + Send + Sync {
 
     /// The keys, in lower case, that `SET` takes for this format. See [`TableContext::setting`].
     fn settings(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Keys that steer only other engines on its tables. `SET` takes them, with a notice.
+    fn ignored_settings(&self) -> &'static [&'static str] {
         &[]
     }
 
@@ -151,9 +158,9 @@ pub trait Table: Debug + Send + Sync {
     /// is an error, as is any version of a table that keeps none.
     async fn provider(&self, version: Option<&TableVersion>) -> Result<Arc<dyn TableProvider>>;
 
-    /// Readies one write on the latest version, and changes nothing yet. The error says why the table
+    /// Begins one write on the latest version, and changes nothing yet. The error says why the table
     /// cannot be written, and listings show it.
-    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
+    async fn transaction(&self) -> Result<Box<dyn Transaction>> {
         Err(Error::unsupported(
             "tables of this format cannot be written",
         ))
@@ -178,39 +185,31 @@ pub trait Table: Debug + Send + Sync {
         )))
     }
 
-    /// The names of the partitions, if they come cheaper than through `$partitions`.
-    async fn partition_names(&self) -> Result<Option<Vec<String>>> {
-        Ok(None)
+    /// For a table whose partitions each have a record in the metastore.
+    fn registered_partitions(&self) -> Option<&dyn RegisteredPartitions> {
+        None
     }
+}
+
+/// The partitions of a table that its metastore keeps track of.
+#[async_trait]
+pub trait RegisteredPartitions: Send + Sync {
+    /// Their names, if those come cheaper than through `$partitions`.
+    async fn names(&self) -> Result<Option<Vec<String>>>;
 
     /// Registers the partitions that have files but no record, and says how many there were.
-    async fn repair_partitions(&self) -> Result<usize> {
-        Err(Error::unsupported(
-            "its format keeps track of its own partitions",
-        ))
-    }
+    async fn repair(&self) -> Result<usize>;
 
     /// Registers one partition, given by key and value. False if it exists already.
-    async fn add_partition(
+    async fn add(
         &self,
-        _values: &[(String, Option<String>)],
-        _location: Option<Location>,
-    ) -> Result<bool> {
-        Err(Error::unsupported(
-            "its format keeps track of its own partitions",
-        ))
-    }
+        values: &[(String, Option<String>)],
+        location: Option<Location>,
+    ) -> Result<bool>;
 
-    /// The registered partitions that have these values for some of their keys, each by all of its
-    /// values as the metastore stores them.
-    async fn find_partitions(
-        &self,
-        _values: &[(String, Option<String>)],
-    ) -> Result<Vec<Vec<String>>> {
-        Err(Error::unsupported(
-            "its format keeps track of its own partitions",
-        ))
-    }
+    /// Those that have these values for some of their keys, each by all of its values as the
+    /// metastore stores them.
+    async fn find(&self, values: &[(String, Option<String>)]) -> Result<Vec<Vec<String>>>;
 }
 
 /// The version that an `AS OF` clause names.

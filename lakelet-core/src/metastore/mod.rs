@@ -13,10 +13,9 @@ use async_trait::async_trait;
 
 pub use self::filter::{Comparison, KeyCondition, KeyValue, PartitionFilter};
 pub use self::partition_name::{NULL_PARTITION, parse_partition_name, partition_name};
-pub(crate) use self::records::{AWAITS_PARTITIONS, NOT_NULL};
 pub use self::records::{
-    Column, DatabaseRecord, LINK_TARGET, PartitionRecord, Properties, StorageDescriptor, TableKind,
-    TableRecord, remove_statistics,
+    AWAITS_PARTITIONS, CREATION_ID, Column, DatabaseRecord, LINK_TARGET, NOT_NULL, PartitionRecord,
+    Properties, StorageDescriptor, TableKind, TableRecord, remove_statistics,
 };
 pub use self::spark_schema::{spark_columns, spark_schema_json};
 use crate::{Error, Result};

@@ -80,8 +80,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded!())]
-
         #[test]
         fn names_round_trip(pairs in prop::collection::vec((".{1,6}", "(?s).{0,12}"), 1..4)) {
             prop_assert_eq!(parse_partition_name(&partition_name(pairs.clone())), Some(pairs));

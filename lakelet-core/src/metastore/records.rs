@@ -17,10 +17,13 @@ pub type Properties = BTreeMap<String, String>;
 pub const LINK_TARGET: &str = "lakelet.resource_link";
 
 /// The parameter that lists, in JSON, the NOT NULL columns of a table whose format cannot.
-pub(crate) const NOT_NULL: &str = "lakelet.not_null";
+pub const NOT_NULL: &str = "lakelet.not_null";
+
+/// Tells the record that a statement sent from another writer's, if the reply is lost.
+pub const CREATION_ID: &str = "lakelet.creation_id";
 
 /// The parameter of a new table's record until all of its first partitions are registered.
-pub(crate) const AWAITS_PARTITIONS: &str = "lakelet.awaits_partitions";
+pub const AWAITS_PARTITIONS: &str = "lakelet.awaits_partitions";
 
 /// Removes what Hive, Spark and Impala have counted of a table or partition, from which they may answer
 /// queries. False if there was nothing.

@@ -13,11 +13,12 @@ use crate::{Error, Result};
 pub(crate) static ADD: Operator = operator("Add", |it| compute(it, Sign::Plus));
 pub(crate) static SUBTRACT: Operator = operator("Subtract", |it| compute(it, Sign::Minus));
 pub(crate) static MULTIPLY: Operator = operator("Multiply", |it| compute(it, Sign::Multiply));
-pub(crate) static DIVIDE: Operator = operator("Divide", |it| compute(it, Sign::Divide));
+/// Fails on zero.
+pub static DIVIDE: Operator = operator("Divide", |it| compute(it, Sign::Divide));
 pub(crate) static REMAINDER: Operator = operator("Remainder", |it| compute(it, Sign::Modulo));
 
 /// Of a decimal. DataFusion's fails on a constant NULL.
-pub(crate) static NEGATE: Operator = Operator {
+pub static NEGATE: Operator = Operator {
     name: "Negate",
     result: |types| types[0].clone(),
     run: |operands| Ok(numeric::neg(&operands.array(0)?)?),
@@ -36,7 +37,8 @@ const fn operator(name: &'static str, run: fn(&Operands<'_>) -> Result<ArrayRef>
     }
 }
 
-pub(crate) fn of_sign(sign: Sign) -> &'static Operator {
+/// The checked form of `+`, `-`, `*`, `/` or `%`.
+pub fn of_sign(sign: Sign) -> &'static Operator {
     match sign {
         Sign::Plus => &ADD,
         Sign::Minus => &SUBTRACT,

@@ -13,24 +13,28 @@ use datafusion::arrow::datatypes::{
 use super::{Operands, Operator, type_of_first};
 use crate::{Error, Result};
 
-pub(crate) const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
-pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
-pub(crate) const TIME: DataType = DataType::Time64(TimeUnit::Microsecond);
+/// SQL's INTERVAL.
+pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
+/// SQL's TIMESTAMP, without a zone.
+pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+/// SQL's TIME.
+pub const TIME: DataType = DataType::Time64(TimeUnit::Microsecond);
 
 pub(crate) const NANOS_PER_SECOND: i128 = 1_000_000_000;
-pub(crate) const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
+/// Of a day without a change of offset.
+pub const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 
 /// How far from 1970 a time may be: about 250,000 years, which `chrono` can still put in any zone.
 const CALENDAR_RANGE: i128 = 250_000 * 365 * NANOS_PER_DAY;
 
 /// A date, a timestamp, a time or an interval, plus an interval. A date gets whole days only.
-pub(crate) static SHIFT: Operator = operator("Shift", type_of_first, shift);
+pub static SHIFT: Operator = operator("Shift", type_of_first, shift);
 
 /// The interval from the second timestamp to the first, in days and less.
-pub(crate) static ELAPSED: Operator = operator("Elapsed", |_| INTERVAL, elapsed);
+pub static ELAPSED: Operator = operator("Elapsed", |_| INTERVAL, elapsed);
 
 /// An interval times a double.
-pub(crate) static SCALE: Operator = operator("Scale", |_| INTERVAL, scale);
+pub static SCALE: Operator = operator("Scale", |_| INTERVAL, scale);
 
 const fn operator(
     name: &'static str,
@@ -48,13 +52,15 @@ const fn operator(
 
 /// How a type of date, time or timestamp counts.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Clock {
+pub struct Clock {
     nanos_per_tick: i128,
-    pub(crate) zone: Option<Tz>,
+    /// `None` for a time on the wall clock.
+    pub zone: Option<Tz>,
 }
 
 impl Clock {
-    pub(crate) fn of(data_type: &DataType) -> Result<Self> {
+    /// Fails for a type that is no timestamp.
+    pub fn of(data_type: &DataType) -> Result<Self> {
         use DataType::*;
         let unit = match data_type {
             Timestamp(unit, _) | Time32(unit) | Time64(unit) | Duration(unit) => Some(*unit),
@@ -78,12 +84,13 @@ impl Clock {
         })
     }
 
-    pub(crate) fn nanos(self, ticks: i64) -> i128 {
+    /// A stored count, in nanoseconds.
+    pub fn nanos(self, ticks: i64) -> i128 {
         i128::from(ticks) * self.nanos_per_tick
     }
 
     /// Rounded down. `None` outside the type's range, or the calendar's.
-    pub(crate) fn ticks(self, nanos: i128) -> Option<i64> {
+    pub fn ticks(self, nanos: i128) -> Option<i64> {
         let ticks = nanos.div_euclid(self.nanos_per_tick).try_into().ok();
         ticks.filter(|_| nanos.abs() < CALENDAR_RANGE)
     }
@@ -93,12 +100,12 @@ impl Clock {
     }
 
     /// What the zone's clocks show at an instant.
-    pub(crate) fn local(self, instant: i128) -> Option<i128> {
+    pub fn local(self, instant: i128) -> Option<i128> {
         Some(instant + self.offset_at(instant)?)
     }
 
     /// A time that comes twice is the first. One that is skipped moves on by the gap.
-    pub(crate) fn instant(self, local: i128) -> Option<i128> {
+    pub fn instant(self, local: i128) -> Option<i128> {
         let Some(zone) = self.zone else {
             return Some(local);
         };
@@ -142,14 +149,16 @@ impl Clock {
     }
 }
 
-pub(crate) fn date_time(nanos: i128) -> Option<NaiveDateTime> {
+/// From nanoseconds since 1970. `None` past the calendar's range.
+pub fn date_time(nanos: i128) -> Option<NaiveDateTime> {
     let seconds =
         (nanos.abs() < CALENDAR_RANGE).then_some(nanos.div_euclid(NANOS_PER_SECOND) as i64)?;
     let time = DateTime::from_timestamp(seconds, nanos.rem_euclid(NANOS_PER_SECOND) as u32)?;
     Some(time.naive_utc())
 }
 
-pub(crate) fn nanos_of(time: NaiveDateTime) -> i128 {
+/// Since 1970.
+pub fn nanos_of(time: NaiveDateTime) -> i128 {
     let time = time.and_utc();
     i128::from(time.timestamp()) * NANOS_PER_SECOND + i128::from(time.timestamp_subsec_nanos())
 }
@@ -170,7 +179,7 @@ pub(crate) fn interval_of(nanos: i128) -> Option<IntervalMonthDayNano> {
 }
 
 /// The counts that a temporal array holds.
-pub(crate) fn ticks_in(times: &ArrayRef) -> Result<Int64Array> {
+pub fn ticks_in(times: &ArrayRef) -> Result<Int64Array> {
     let whole = match times.data_type() {
         DataType::Time32(_) => &cast(times, &DataType::Int32)?,
         _ => times,
@@ -178,7 +187,8 @@ pub(crate) fn ticks_in(times: &ArrayRef) -> Result<Int64Array> {
     Ok(cast(whole, &DataType::Int64)?.as_primitive().clone())
 }
 
-pub(crate) fn from_ticks(ticks: &Int64Array, to: &DataType) -> Result<ArrayRef> {
+/// Gives counts a type of time.
+pub fn from_ticks(ticks: &Int64Array, to: &DataType) -> Result<ArrayRef> {
     Ok(match to {
         DataType::Date32 | DataType::Time32(_) => cast(&cast(ticks, &DataType::Int32)?, to)?,
         // Arrow would read the counts as the zone's wall clock.

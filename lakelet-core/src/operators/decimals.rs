@@ -13,7 +13,7 @@ use super::arithmetic::division_by_zero;
 use crate::{Error, Result};
 
 /// The precision and scale of a decimal, or of the least one that holds an integer type.
-pub(crate) fn digits(data_type: &DataType) -> Option<(i32, i32)> {
+pub fn digits(data_type: &DataType) -> Option<(i32, i32)> {
     use DataType::*;
     Some(match *data_type {
         Int8 | UInt8 => (3, 0),
@@ -29,14 +29,12 @@ pub(crate) fn digits(data_type: &DataType) -> Option<(i32, i32)> {
 }
 
 /// With at most 38 digits.
-pub(crate) fn decimal_type((precision, scale): (i32, i32)) -> DataType {
+pub fn decimal_type((precision, scale): (i32, i32)) -> DataType {
     DataType::Decimal128(precision.clamp(1, 38) as u8, scale as i8)
 }
 
 /// The precision and scale that hold all these integers and decimals. It may be over 38.
-pub(crate) fn common_digits<'a>(
-    types: impl IntoIterator<Item = &'a DataType>,
-) -> Option<(i32, i32)> {
+pub fn common_digits<'a>(types: impl IntoIterator<Item = &'a DataType>) -> Option<(i32, i32)> {
     let (mut whole, mut places) = (0, 0);
     for data_type in types {
         let (precision, scale) = digits(data_type)?;
@@ -46,9 +44,7 @@ pub(crate) fn common_digits<'a>(
 }
 
 /// The type in which these integers and decimals are compared, which may take 256 bits.
-pub(crate) fn comparison_type<'a>(
-    types: impl IntoIterator<Item = &'a DataType>,
-) -> Option<DataType> {
+pub fn comparison_type<'a>(types: impl IntoIterator<Item = &'a DataType>) -> Option<DataType> {
     Some(match common_digits(types)? {
         (precision @ 39.., scale) => DataType::Decimal256(precision as u8, scale as i8),
         digits => decimal_type(digits),
@@ -147,12 +143,7 @@ fn excess(number: i128) -> i64 {
 }
 
 /// The result for two unscaled values. `None` if it needs more than 128 bits.
-pub(crate) fn rounded(
-    values: [i128; 2],
-    [s1, s2]: [i32; 2],
-    sign: Sign,
-    scale: i32,
-) -> Option<i128> {
+pub fn rounded(values: [i128; 2], [s1, s2]: [i32; 2], sign: Sign, scale: i32) -> Option<i128> {
     let [a, b] = values.map(i256::from_i128);
     let common = s1.max(s2);
     let aligned = || Some((shifted(a, common - s1)?, shifted(b, common - s2)?));
@@ -210,8 +201,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded!())]
-
         #[test]
         fn the_short_way_gives_the_exact_result(
             values in [units(), units()],

@@ -50,7 +50,7 @@ const TOTAL_FUNCTIONS: [&str; 27] = [
 ];
 
 /// Where it is not known, the answer is yes.
-pub(crate) fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
+pub fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
     expr.exists(|part| Ok(!is_total(part, schema)))
         .unwrap_or(true)
 }
@@ -87,7 +87,7 @@ fn is_total(expr: &Expr, schema: &DFSchema) -> bool {
 ///
 /// It may so drop rows early, provided that the condition itself is tested in its own place.
 #[derive(Debug)]
-pub(crate) struct MayHold {
+pub struct MayHold {
     /// Its columns are named by their positions among the arguments.
     condition: Expr,
     schema: SchemaRef,
@@ -97,11 +97,7 @@ pub(crate) struct MayHold {
 
 impl MayHold {
     /// `None` unless the condition depends on columns, and on nothing else.
-    pub(crate) fn call(
-        condition: &Expr,
-        schema: &DFSchema,
-        props: &ExecutionProps,
-    ) -> Option<Expr> {
+    pub fn call(condition: &Expr, schema: &DFSchema, props: &ExecutionProps) -> Option<Expr> {
         let mut columns = Vec::from_iter(condition.column_refs());
         columns.sort();
         let field = |(position, column): (usize, _)| {
@@ -138,7 +134,7 @@ impl MayHold {
     }
 
     /// The condition, if the expression is such a call.
-    pub(crate) fn of(expr: &Expr) -> Option<Expr> {
+    pub fn of(expr: &Expr) -> Option<Expr> {
         let Expr::ScalarFunction(call) = expr else {
             return None;
         };

@@ -21,7 +21,7 @@ use crate::types::children;
 ///
 /// -0 is 0, and there is one NaN, above all numbers. An interval is its length. A nested value is
 /// bytes, in which a NULL part equals NULL and comes last, and a map's entries are in order.
-pub(crate) static COMPARABLE: Operator = Operator {
+pub static COMPARABLE: Operator = Operator {
     name: "Comparable",
     result: |types| comparable_type(&types[0]),
     run: comparable,
@@ -30,7 +30,7 @@ pub(crate) static COMPARABLE: Operator = Operator {
 };
 
 /// Bytes that are equal just when all the operands are the same, NULL included. Never NULL.
-pub(crate) static IDENTITY: Operator = Operator {
+pub static IDENTITY: Operator = Operator {
     name: "Identity",
     result: |_| DataType::Binary,
     run: identity,
@@ -39,7 +39,7 @@ pub(crate) static IDENTITY: Operator = Operator {
 };
 
 /// A double as an integer of the same order. DataFusion's `min` and `max` lose NaN and infinities.
-pub(crate) static ORDERED_BITS: Operator = Operator {
+pub static ORDERED_BITS: Operator = Operator {
     name: "OrderedBits",
     result: |_| DataType::Int64,
     run: |operands| {
@@ -55,7 +55,8 @@ pub(crate) static ORDERED_BITS: Operator = Operator {
     keeps_null: true,
 };
 
-pub(crate) static FROM_ORDERED_BITS: Operator = Operator {
+/// Undoes [`ORDERED_BITS`].
+pub static FROM_ORDERED_BITS: Operator = Operator {
     name: "FromOrderedBits",
     result: |_| DataType::Float64,
     run: |operands| {
@@ -70,7 +71,8 @@ pub(crate) static FROM_ORDERED_BITS: Operator = Operator {
     keeps_null: true,
 };
 
-pub(crate) fn comparable_type(data_type: &DataType) -> DataType {
+/// What [`COMPARABLE`] gives for a type.
+pub fn comparable_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Interval(_) => DataType::Decimal128(38, 0),
         _ if data_type.is_nested() => DataType::Binary,
@@ -79,7 +81,7 @@ pub(crate) fn comparable_type(data_type: &DataType) -> DataType {
 }
 
 /// Whether Arrow can group these values, and two of them are equal just when their bits are.
-pub(crate) fn groups_by_bits(data_type: &DataType) -> bool {
+pub fn groups_by_bits(data_type: &DataType) -> bool {
     !matches!(data_type, DataType::Map(..) | DataType::Interval(_))
         && !data_type.is_floating()
         && (children(data_type).iter()).all(|part| groups_by_bits(part.data_type()))

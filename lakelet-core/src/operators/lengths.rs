@@ -14,7 +14,7 @@ use crate::Result;
 const LONGEST_PADDING: usize = 65_535;
 
 /// Adds spaces up to the length that is its second operand.
-pub(crate) static PAD: Operator = Operator {
+pub static PAD: Operator = Operator {
     name: "Pad",
     result: type_of_first,
     run: |operands| each_text(operands, padded),
@@ -23,7 +23,7 @@ pub(crate) static PAD: Operator = Operator {
 };
 
 /// Drops the characters past that length.
-pub(crate) static CUT: Operator = Operator {
+pub static CUT: Operator = Operator {
     name: "Cut",
     result: type_of_first,
     run: |operands| each_text(operands, |text, length| cut(text, length).into()),
@@ -31,7 +31,8 @@ pub(crate) static CUT: Operator = Operator {
     keeps_null: true,
 };
 
-pub(crate) fn padded(text: &str, length: usize) -> Cow<'_, str> {
+/// With spaces, up to so many characters.
+pub fn padded(text: &str, length: usize) -> Cow<'_, str> {
     match length
         .min(LONGEST_PADDING)
         .saturating_sub(text.chars().count())
@@ -41,7 +42,8 @@ pub(crate) fn padded(text: &str, length: usize) -> Cow<'_, str> {
     }
 }
 
-pub(crate) fn cut(text: &str, length: usize) -> &str {
+/// At most so many characters.
+pub fn cut(text: &str, length: usize) -> &str {
     if text.len() <= length {
         return text;
     }

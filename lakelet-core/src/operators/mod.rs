@@ -3,16 +3,16 @@
 //! Each is a function that holds no state and is registered by name, so that it can travel to a
 //! worker. No SQL can call one, since names in SQL are in lower case.
 
-pub(crate) mod arithmetic;
-pub(crate) mod calendar;
-pub(crate) mod casts;
-pub(crate) mod decimals;
-pub(crate) mod failures;
-pub(crate) mod keys;
-pub(crate) mod lengths;
-pub(crate) mod picks;
+pub mod arithmetic;
+pub mod calendar;
+pub mod casts;
+pub mod decimals;
+pub mod failures;
+pub mod keys;
+pub mod lengths;
+pub mod picks;
 mod sliding;
-pub(crate) mod sum;
+pub mod sum;
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
@@ -53,15 +53,17 @@ static ALL: [&Operator; 22] = [
     &picks::LIKE_PATTERN,
 ];
 
-pub(crate) fn install(builder: &mut SessionStateBuilder) {
+/// Registers them all, for plans that arrive by name.
+pub fn install(builder: &mut SessionStateBuilder) {
     let scalars = builder.scalar_functions().get_or_insert_default();
     scalars.extend(ALL.map(|operator| Arc::new(operator.function())));
     let aggregates = builder.aggregate_functions().get_or_insert_default();
     aggregates.push(sum::checked_sum());
 }
 
+/// A function that only the planner calls.
 #[derive(Debug)]
-pub(crate) struct Operator {
+pub struct Operator {
     name: &'static str,
     /// From the types of the operands. An operator that is told its type gets a NULL of it, last.
     result: fn(&[DataType]) -> DataType,
@@ -69,16 +71,17 @@ pub(crate) struct Operator {
     /// Whether some values make it fail.
     pub(crate) can_fail: bool,
     /// Whether it gives NULL whenever a column among its operands is NULL.
-    pub(crate) keeps_null: bool,
+    pub keeps_null: bool,
 }
 
 impl Operator {
-    pub(crate) fn call(&'static self, operands: impl IntoIterator<Item = Expr>) -> Expr {
+    /// The expression that applies it.
+    pub fn call(&'static self, operands: impl IntoIterator<Item = Expr>) -> Expr {
         self.function().call(operands.into_iter().collect())
     }
 
     /// For an operator whose last operand says what type it gives.
-    pub(crate) fn call_as(
+    pub fn call_as(
         &'static self,
         result: &DataType,
         operands: impl IntoIterator<Item = Expr>,
@@ -95,7 +98,7 @@ impl Operator {
     }
 
     /// The operator that an expression calls, with its operands.
-    pub(crate) fn of(expr: &Expr) -> Option<(&'static Self, &[Expr])> {
+    pub fn of(expr: &Expr) -> Option<(&'static Self, &[Expr])> {
         let Expr::ScalarFunction(call) = expr else {
             return None;
         };

@@ -12,7 +12,7 @@ use super::{Operands, Operator, type_of_first, type_of_last};
 use crate::{Error, Result};
 
 /// The first operand that is not NULL. All of them are computed.
-pub(crate) static COALESCE: Operator = Operator {
+pub static COALESCE: Operator = Operator {
     name: "Coalesce",
     result: type_of_first,
     run: coalesce,
@@ -21,7 +21,7 @@ pub(crate) static COALESCE: Operator = Operator {
 };
 
 /// The field of a struct at a position. DataFusion's takes what lies under a NULL struct.
-pub(crate) static FIELD: Operator = Operator {
+pub static FIELD: Operator = Operator {
     name: "Field",
     result: type_of_last,
     run: field,
@@ -30,7 +30,7 @@ pub(crate) static FIELD: Operator = Operator {
 };
 
 /// The value of a scalar subquery, given how many rows that has.
-pub(crate) static ONLY_ROW: Operator = Operator {
+pub static ONLY_ROW: Operator = Operator {
     name: "OnlyRow",
     result: type_of_first,
     run: only_row,
@@ -39,7 +39,7 @@ pub(crate) static ONLY_ROW: Operator = Operator {
 };
 
 /// A LIKE pattern with the backslash, which alone Arrow knows, in place of its own escape.
-pub(crate) static LIKE_PATTERN: Operator = Operator {
+pub static LIKE_PATTERN: Operator = Operator {
     name: "LikePattern",
     result: |_| DataType::Utf8,
     run: like_pattern,

@@ -22,7 +22,7 @@ use crate::Error;
 use crate::types::type_name;
 
 /// It takes the place of DataFusion's `sum`, to which it leaves floats and DISTINCT.
-pub(crate) fn checked_sum() -> Arc<AggregateUDF> {
+pub fn checked_sum() -> Arc<AggregateUDF> {
     Arc::new(AggregateUDF::new_from_impl(CheckedSum(Sum::new())))
 }
 

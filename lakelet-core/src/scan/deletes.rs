@@ -85,6 +85,10 @@ impl DeletedKeys {
         self.keys.iter().map(|key| key.len() + 32).sum()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.keys.len()
+    }
+
     pub(super) fn to_batch(&self) -> Result<RecordBatch> {
         let parser = self.encoder.parser();
         let columns = (self.encoder).convert_rows(self.keys.iter().map(|key| parser.parse(key)))?;

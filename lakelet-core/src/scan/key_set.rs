@@ -27,7 +27,7 @@ const BLOOM_BITS_PER_KEY: usize = 16;
 const LISTED_KEYS: usize = 16;
 
 /// Holds every key, and perhaps some others. It never holds NULL.
-pub(crate) struct KeySet {
+pub struct KeySet {
     members: Members,
     /// Every key is in one of these closed ranges.
     ranges: Vec<(ScalarValue, ScalarValue)>,
@@ -44,12 +44,13 @@ enum Members {
 
 impl KeySet {
     /// Floats are left out, since their bounds mislead.
-    pub(crate) fn suits(key: &DataType) -> bool {
+    pub fn suits(key: &DataType) -> bool {
         (key.is_primitive() && !key.is_floating() && !matches!(key, DataType::Interval(_)))
             || key.is_string()
     }
 
-    pub(crate) fn new(data_type: &DataType, keys: &[ArrayRef]) -> Result<Self> {
+    /// From the keys of all threads.
+    pub fn new(data_type: &DataType, keys: &[ArrayRef]) -> Result<Self> {
         let count: usize = keys.iter().map(|keys| keys.len()).sum();
         let mut least = MinAccumulator::try_new(data_type)?;
         let mut greatest = MaxAccumulator::try_new(data_type)?;
@@ -168,12 +169,14 @@ fn hashes(keys: &ArrayRef) -> Result<Vec<u64>> {
 }
 
 /// Where a join leaves its keys, once it has them all.
-pub(crate) type KeySlot = Arc<OnceLock<KeySet>>;
+pub type KeySlot = Arc<OnceLock<KeySet>>;
 
 /// Whether a value may be among a join's keys. Until they are known, every value may.
-pub(crate) struct InKeys {
-    pub(crate) value: Arc<dyn PhysicalExpr>,
-    pub(crate) keys: KeySlot,
+pub struct InKeys {
+    /// What is looked up.
+    pub value: Arc<dyn PhysicalExpr>,
+    /// Filled once the join has built its side.
+    pub keys: KeySlot,
 }
 
 impl InKeys {

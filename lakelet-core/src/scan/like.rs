@@ -3,6 +3,7 @@
 //! DataFusion tries to, but compares the prefix with string views as another type. That fails, and
 //! then the rest of the predicate skips nothing either.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
@@ -28,10 +29,7 @@ fn range_of(like: &LikeExpr) -> Option<Vec<Arc<dyn PhysicalExpr>>> {
     let ScalarValue::Utf8View(Some(pattern)) = pattern.value() else {
         return None;
     };
-    let prefix = pattern.split(['%', '_', '\\']).next()?;
-    let mut beyond = prefix.to_owned();
-    let last = beyond.pop()?;
-    beyond.push((last..=char::MAX).nth(1)?);
+    let Range { start, end } = range_of_like(pattern)?;
 
     let compare = |operator, text: String| {
         Arc::new(BinaryExpr::new(
@@ -41,7 +39,16 @@ fn range_of(like: &LikeExpr) -> Option<Vec<Arc<dyn PhysicalExpr>>> {
         )) as _
     };
     Some(vec![
-        compare(Operator::GtEq, prefix.to_owned()),
-        compare(Operator::Lt, beyond),
+        compare(Operator::GtEq, start),
+        compare(Operator::Lt, end),
     ])
+}
+
+/// The strings that start as a pattern does, up to its first special character.
+pub fn range_of_like(pattern: &str) -> Option<Range<String>> {
+    let prefix = pattern.split(['%', '_', '\\']).next()?;
+    let mut beyond = prefix.to_owned();
+    let last = beyond.pop()?;
+    beyond.push((last..=char::MAX).nth(1)?);
+    Some(prefix.to_owned()..beyond)
 }

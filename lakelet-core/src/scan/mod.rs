@@ -5,9 +5,7 @@
 //! [`FileReader`], matches its columns to the table's, and takes deleted rows out.
 
 #[cfg(feature = "avro")]
-pub(crate) mod avro;
-#[cfg(any(feature = "avro", feature = "orc"))]
-mod codec;
+pub mod avro;
 mod conversion;
 mod data_file;
 mod deletes;
@@ -20,11 +18,12 @@ mod mapping;
 #[cfg(feature = "orc")]
 mod orc;
 mod parquet;
-pub(crate) mod parts;
+pub mod parts;
 mod provider;
 mod pruning;
 mod read_ahead;
 mod reader;
+mod selection;
 mod skips;
 mod source;
 mod splits;
@@ -42,16 +41,18 @@ use datafusion::logical_expr::Expr;
 pub use self::data_file::{ColumnBounds, DataFile};
 pub use self::deletes::{Deleted, DeletedKeys, Deletes};
 pub use self::file_rows::read_file;
-pub(crate) use self::key_set::{InKeys, KeySet, KeySlot};
+pub use self::key_set::{InKeys, KeySet, KeySlot};
 pub(crate) use self::legacy_time::HiveTime;
+pub use self::like::range_of_like;
 pub use self::mapping::{ColumnMapping, ColumnSource, MatchBy};
 pub(crate) use self::parquet::StoredPage;
 pub use self::provider::SharedScan;
 #[cfg(not(feature = "avro"))]
 pub(crate) use self::reader::left_out;
 pub use self::reader::{BatchStream, FileReader, FileType, OpenFile, ReadRequest, ReaderRecipe};
+pub(crate) use self::selection::ScanLog;
 pub use self::skips::Skipped;
-pub(crate) use self::source::with_conditions;
+pub use self::source::with_conditions;
 pub use self::value_filter::ValueFilter;
 use crate::Result;
 
@@ -88,8 +89,10 @@ pub struct ScanRequest<'a> {
 }
 
 const UNREADABLE: &str = "lakelet.unreadable";
-pub(crate) const PADDED: &str = "lakelet.padded";
-pub(crate) const CUT: &str = "lakelet.cut";
+/// The key in the metadata of a [`padded_column`].
+pub const PADDED: &str = "lakelet.padded";
+/// The key in the metadata of a [`cut_column`].
+pub const CUT: &str = "lakelet.cut";
 
 /// A CHAR(n) column, whose trailing spaces do not count when it is compared. It is read and written
 /// with spaces up to its [`TextLimit`](crate::types::TextLimit).

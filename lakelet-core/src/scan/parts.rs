@@ -18,11 +18,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use super::skips::Extent;
 use super::source::{Origin, SharedSource, as_shared_scan};
 pub use super::splits::Piece;
-use super::{
-    ColumnSource, DataFile, Deleted, DeletedKeys, FileReader, FileType, ReaderRecipe, Skipped,
-    splits,
-};
-use crate::plugin::FormatPlugin;
+use super::{ColumnSource, DataFile, Deleted, DeletedKeys, Skipped, splits};
 use crate::storage::{Location, Storage};
 use crate::{Error, Result};
 
@@ -186,20 +182,6 @@ impl KeysPart {
             keys: keys.to_batch()?,
         })
     }
-}
-
-/// The reader that a recipe describes.
-pub fn reader_from(recipe: &ReaderRecipe, storage: &Storage) -> Result<Arc<dyn FileReader>> {
-    if let Some(file_type) = FileType::of_recipe(recipe) {
-        return file_type.reader();
-    }
-    let mut plugins = FormatPlugin::all().into_iter();
-    let plugin = plugins.find(|plugin| plugin.name() == recipe.format);
-    let lacking = || Error::unsupported(format!("the worker has no format `{}`", recipe.format));
-    plugin
-        .ok_or_else(lacking)?
-        .format
-        .reader_from(recipe, storage)
 }
 
 fn pieces_of(scan: &FileScanConfig) -> impl Iterator<Item = Piece> {

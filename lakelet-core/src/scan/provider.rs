@@ -16,22 +16,24 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 
 use super::file_rows::cannot_read_column;
+use super::selection::{PlannedScan, ScanLog, Selection};
 use super::skips::{Extent, Skipped};
 use super::source::{Origin, SharedSource};
 use super::value_filter::is_repeatable;
-use super::{FilePlanner, ScanRequest, UNREADABLE, ValueFilter, pruning, splits, statistics};
-use crate::format::TableContext;
+use super::{FilePlanner, UNREADABLE, ValueFilter, splits, statistics};
+use crate::context::TableContext;
 use crate::operators::failures::can_fail;
 use crate::{Context, Error, Result, types};
 
 /// A DataFusion table over the files that a format plans.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SharedScan {
     context: TableContext,
-    planner: Arc<dyn FilePlanner>,
+    pub(super) planner: Arc<dyn FilePlanner>,
     /// The planner's schema as plans use it: with string views, and without metadata.
-    schema: SchemaRef,
-    partition_columns: Vec<usize>,
+    pub(super) schema: SchemaRef,
+    pub(super) partition_columns: Vec<usize>,
+    log: Option<ScanLog>,
 }
 
 impl SharedScan {
@@ -55,11 +57,19 @@ impl SharedScan {
             partition_columns: planner.partition_columns(),
             planner,
             schema,
+            log: None,
         })
     }
 
+    pub(crate) fn logging_to(&self, log: ScanLog) -> Self {
+        Self {
+            log: Some(log),
+            ..self.clone()
+        }
+    }
+
     /// The columns with the metadata that plans leave out.
-    pub(crate) fn declared_schema(&self) -> SchemaRef {
+    pub fn declared_schema(&self) -> SchemaRef {
         self.planner.schema()
     }
 
@@ -83,39 +93,28 @@ impl SharedScan {
         );
         self.check_readable(&columns)?;
 
-        let partition_filter = ValueFilter::new(
-            self.schema.project(&self.partition_columns)?,
-            filters,
-            session,
-        )?;
-        let skipped = Skipped::default();
-        let request = ScanRequest {
-            filters,
-            columns: &columns,
-            partition_filter: &partition_filter,
-            skipped: &skipped,
-        };
-        let mut files: Vec<_> = self
-            .planner
-            .plan(&request)
-            .await?
-            .into_iter()
-            .map(Arc::new)
-            .collect();
-        let planned = Extent::of(&files);
-        pruning::by_partition(
-            &mut files,
-            &self.schema,
-            &self.partition_columns,
-            &partition_filter,
-        )?;
         let schema = DFSchema::try_from(self.schema())?;
         let predicate = |filters: Vec<&Expr>| {
             let all = conjunction(filters.into_iter().cloned());
             all.map(|all| session.create_physical_expr(all, &schema))
+                .transpose()
         };
-        if let Some(all) = predicate(filters.iter().collect()) {
-            pruning::by_bounds(&mut files, &self.schema, all?);
+        let partition_schema = self.schema.project(&self.partition_columns)?;
+        let selection = Selection {
+            filters: filters.to_vec(),
+            columns: columns.clone(),
+            partition_filter: ValueFilter::new(partition_schema.clone(), filters, session)?,
+            predicate: predicate(filters.iter().collect())?,
+        };
+        let skipped = Skipped::default();
+        let mut files = selection.files(self, &skipped).await?;
+        if let Some(log) = &self.log {
+            let scan = PlannedScan {
+                selection,
+                files: files.clone(),
+                schema: self.schema(),
+            };
+            log.lock().push(Arc::new(scan));
         }
         let (table, bytes) = (self.context.name(), splits::total_size(&files));
         tracing::debug!(table, files = files.len(), bytes, "planned a scan");
@@ -127,21 +126,17 @@ impl SharedScan {
         }
 
         let kept = Extent::of(&files);
-        skipped.add_partitions(planned.partitions - kept.partitions);
-        skipped.add_files(planned.files - kept.files);
-
         let config = session.config().options();
         if limit.is_none() && config.execution.collect_statistics {
             statistics::sample_footers(&mut files, &self.schema, &columns, self.context.storage())
                 .await;
         }
-        let partition_schema = self.schema.project(&self.partition_columns)?;
         let is_open = |filter: &&Expr| !ValueFilter::settles(&partition_schema, filter);
         let source = SharedSource::new(
             Origin::of(&self.context),
             self.schema(),
             &projection,
-            predicate(filters.iter().filter(is_open).collect()).transpose()?,
+            predicate(filters.iter().filter(is_open).collect())?,
             Arc::clone(config),
             skipped.metrics(kept, self.context.storage().traffic()),
         );

@@ -17,7 +17,7 @@ use roaring::RoaringTreemap;
 use super::parquet::ParquetReader;
 use super::{ColumnBounds, DataFile};
 use crate::Result;
-use crate::format::Notices;
+use crate::context::Notices;
 use crate::storage::Storage;
 
 /// Rows, a batch at a time.
@@ -55,7 +55,7 @@ impl FileType {
         Some(ReaderRecipe::new("", format!("{self:?}")))
     }
 
-    pub(super) fn of_recipe(recipe: &ReaderRecipe) -> Option<Self> {
+    pub(crate) fn of_recipe(recipe: &ReaderRecipe) -> Option<Self> {
         let mut all = [Self::Parquet, Self::Orc, Self::Avro].into_iter();
         all.find(|it| it.recipe().as_ref() == Some(recipe))
     }
@@ -221,8 +221,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded!())]
-
         #[test]
         fn the_live_rows_are_exactly_those_not_deleted(
             deleted in prop::collection::btree_set(0..60u64, 0..40),

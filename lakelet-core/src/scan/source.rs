@@ -28,9 +28,8 @@ use super::read_ahead::{Batches, Window};
 use super::splits::{Bundle, Piece};
 use super::{DataFile, InKeys, ReadRequest, file_rows, pruning};
 use crate::Context;
+use crate::context::{Progress, TableContext};
 use crate::expressions::with_columns_replaced;
-use crate::format::TableContext;
-use crate::session::Progress;
 use crate::storage::Storage;
 
 /// What a running scan needs of its table's context.
@@ -108,7 +107,7 @@ pub(super) fn as_shared_scan(
 }
 
 /// If the plan is a shared scan, one that may skip the rows of its output that fail these conditions.
-pub(crate) fn with_conditions(
+pub fn with_conditions(
     plan: &Arc<dyn ExecutionPlan>,
     conditions: &[Arc<dyn PhysicalExpr>],
 ) -> Result<Option<Arc<dyn ExecutionPlan>>> {

@@ -23,7 +23,7 @@ pub struct ValueFilter {
 
 impl ValueFilter {
     /// Takes those of the filters that the columns [settle](Self::settles).
-    pub(crate) fn new(columns: Schema, filters: &[Expr], session: &dyn Session) -> Result<Self> {
+    pub fn new(columns: Schema, filters: &[Expr], session: &dyn Session) -> Result<Self> {
         let schema = Arc::new(columns);
         let planning_schema = DFSchema::try_from(Arc::clone(&schema))?;
         let conditions = (filters

@@ -86,7 +86,7 @@ impl Storage {
     }
 
     /// Deletes a folder and all that is in it.
-    pub(crate) async fn delete_folder(&self, folder: &Location) -> Result<()> {
+    pub async fn delete_folder(&self, folder: &Location) -> Result<()> {
         let deleted = async {
             if let Some(folders) = self.folders(folder).await? {
                 return folders.delete(folder.path()).await;

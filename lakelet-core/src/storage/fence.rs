@@ -24,7 +24,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// The folders that one statement may reach. They grow as it opens tables.
 #[derive(Debug, Default)]
-pub(crate) struct Fence(RwLock<Folders>);
+pub struct Fence(RwLock<Folders>);
 
 #[derive(Debug, Default)]
 struct Folders {
@@ -51,14 +51,15 @@ impl Folders {
 }
 
 impl Fence {
-    pub(crate) fn around<'a>(folders: impl IntoIterator<Item = &'a Location>) -> Self {
+    /// One that opens only these folders.
+    pub fn around<'a>(folders: impl IntoIterator<Item = &'a Location>) -> Self {
         let fence = Self::default();
         folders.into_iter().for_each(|folder| fence.open(folder));
         fence
     }
 
     /// Lets in a folder that the operator chose, wherever its links lead.
-    pub(crate) fn open(&self, folder: &Location) {
+    pub fn open(&self, folder: &Location) {
         let real = folder.local_path().and_then(|path| real_path(&path));
         let mut folders = self.0.write();
         folders.real.extend(real);
@@ -67,19 +68,20 @@ impl Fence {
 
     /// Lets in the folder of a registered table or partition. One under an open folder adds nothing,
     /// since a client may have registered it, and it may be a link that leads out.
-    pub(crate) fn admit(&self, folder: &Location) {
+    pub fn admit(&self, folder: &Location) {
         if !self.spells(folder) {
             self.open(folder);
         }
     }
 
     /// Whether a location is under an open folder as it is written, before links are followed.
-    pub(crate) fn spells(&self, location: &Location) -> bool {
+    pub fn spells(&self, location: &Location) -> bool {
         let folders = self.0.read();
         folders.spell(location) || (location.local_path()).is_some_and(|path| folders.hold(&path))
     }
 
-    pub(crate) fn check(&self, location: &Location) -> Result<()> {
+    /// Fails for a location outside it.
+    pub fn check(&self, location: &Location) -> Result<()> {
         let is_inside = match location.local_path() {
             Some(path) => real_path(&path).is_some_and(|real| self.0.read().hold(&real)),
             None => self.spells(location) && !may_climb(location.path()),

@@ -30,7 +30,7 @@ impl KeptRanges {
 
 impl Storage {
     /// The same storage, with this much room for [`Storage::kept_ranges`].
-    pub(crate) fn keeping_ranges(self, capacity: u64) -> Self {
+    pub fn keeping_ranges(self, capacity: u64) -> Self {
         Self {
             kept_ranges: KeptRanges::new(capacity),
             ..self

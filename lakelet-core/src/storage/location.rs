@@ -192,7 +192,7 @@ impl Location {
     }
 
     /// The kind of store and the bucket or host, the same for every spelling.
-    pub(crate) fn store_key(&self) -> (Service, &str) {
+    pub fn store_key(&self) -> (Service, &str) {
         let scheme = self.scheme();
         let authority = self.prefix.split_once("//").map_or("", |(_, rest)| rest);
         let known = (SCHEMES.iter()).find(|(name, _)| name.eq_ignore_ascii_case(scheme));
@@ -210,7 +210,7 @@ impl Location {
     }
 
     /// The path in the file system, if this is on local disk.
-    pub(crate) fn local_path(&self) -> Option<std::path::PathBuf> {
+    pub fn local_path(&self) -> Option<std::path::PathBuf> {
         (!self.is_remote()).then(|| format!("/{}", self.path).into())
     }
 }

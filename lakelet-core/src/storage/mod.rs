@@ -25,8 +25,8 @@ use object_store::local::LocalFileSystem;
 use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::io::AsyncWriteExt;
 
-pub(crate) use self::claim::FolderClaim;
-pub(crate) use self::fence::Fence;
+pub use self::claim::FolderClaim;
+pub use self::fence::Fence;
 use self::fence::FencedStore;
 use self::folders::{Folders, LocalFolders};
 use self::kept_ranges::KeptRanges;
@@ -36,7 +36,7 @@ use self::observed::{ObservedStore, Observer, SmallFile};
 pub use self::observed::{Request, RequestKind, RequestLog};
 pub(crate) use self::remote::MAX_REQUESTS;
 use self::remote::Network;
-pub(crate) use self::secret::Secret;
+pub use self::secret::Secret;
 use self::secrets::Secrets;
 pub use self::staged::NewFile;
 pub(crate) use self::staged::SealedFile;
@@ -149,7 +149,7 @@ impl Storage {
     }
 
     /// The files and folders directly in a folder. A missing one has none.
-    pub(crate) async fn list_top(&self, folder: &Location) -> Result<ListResult> {
+    pub async fn list_top(&self, folder: &Location) -> Result<ListResult> {
         let listing = self
             .store(folder)?
             .list_with_delimiter(Some(folder.path()))
@@ -204,7 +204,7 @@ impl Storage {
     }
 
     /// Copies a file from local disk. It appears whole or not at all.
-    pub(crate) async fn upload(&self, source: &std::path::Path, target: &Location) -> Result<()> {
+    pub async fn upload(&self, source: &std::path::Path, target: &Location) -> Result<()> {
         let mut writer = BufWriter::new(self.store(target)?, target.path().clone());
         let mut source = tokio::fs::File::open(source).await?;
         let written = async {
@@ -219,11 +219,12 @@ impl Storage {
     }
 
     /// The oldest first.
-    pub(crate) fn secrets(&self) -> &[Secret] {
+    pub fn secrets(&self) -> &[Secret] {
         &self.secrets.list
     }
 
-    pub(crate) fn with_secrets(&self, secrets: Vec<Secret>) -> Self {
+    /// The same caches, under other credentials.
+    pub fn with_secrets(&self, secrets: Vec<Secret>) -> Self {
         Self {
             secrets: Arc::new(Secrets::new(secrets)),
             ..self.clone()
@@ -231,7 +232,7 @@ impl Storage {
     }
 
     /// The same storage, with a [`Storage::traffic`] of its own.
-    pub(crate) fn counting_apart(&self) -> Self {
+    pub fn counting_apart(&self) -> Self {
         let mut storage = self.clone();
         storage.observer.traffic = Traffic::default();
         storage
@@ -241,24 +242,26 @@ impl Storage {
         &self.observer.traffic
     }
 
-    pub(crate) fn all_bytes_fetched(&self) -> usize {
+    /// By all clones, from all stores.
+    pub fn all_bytes_fetched(&self) -> usize {
         self.observer.all_bytes.value()
     }
 
     /// The same storage, which reaches no file outside these folders.
-    pub(crate) fn fenced(&self, folders: &[Location]) -> Self {
+    pub fn fenced(&self, folders: &[Location]) -> Self {
         Self {
             fence: Some(Arc::new(Fence::around(folders))),
             ..self.clone()
         }
     }
 
-    pub(crate) fn fence(&self) -> Option<&Fence> {
+    /// What confines it, if anything does.
+    pub fn fence(&self) -> Option<&Fence> {
         self.fence.as_deref()
     }
 
     /// For every way to a file that does not lead through [`Self::store`].
-    pub(crate) fn check_reach(&self, location: &Location) -> Result<()> {
+    pub fn check_reach(&self, location: &Location) -> Result<()> {
         self.fence().map_or(Ok(()), |fence| fence.check(location))
     }
 

@@ -22,7 +22,7 @@ impl Storage {
 
     /// Hadoop takes `a//b` for `a/b`, and so do we, but Trino and Athena keep such keys as they are
     /// spelled. Fails if there are any, since they cannot be read and `a/b` holds other rows or none.
-    pub(crate) async fn refuse_unreadable_keys(&self, location: &Location) -> Result<()> {
+    pub async fn refuse_unreadable_keys(&self, location: &Location) -> Result<()> {
         let Some(key) = location.irregular_key() else {
             return Ok(());
         };

@@ -25,9 +25,9 @@ const KEYS: [&str; 11] = [
 
 /// Checked options. No error of this module quotes a value, since any might be a key.
 #[derive(Clone)]
-pub(crate) struct Secret {
+pub struct Secret {
     /// `None` where the cloud's standard credentials stand in for a secret.
-    pub(crate) name: Option<String>,
+    pub name: Option<String>,
     pub(super) service: Service,
     pub(super) key_id: Option<String>,
     pub(super) key: Option<String>,
@@ -37,12 +37,12 @@ pub(crate) struct Secret {
     pub(super) endpoint: Option<Endpoint>,
     pub(super) virtual_host: Option<bool>,
     /// Empty if it serves every location of its service.
-    pub(crate) scopes: Vec<Location>,
+    pub scopes: Vec<Location>,
 }
 
 impl Secret {
     /// The options' keys are in lower case. An empty value counts as none.
-    pub(crate) fn new(name: &str, options: &BTreeMap<String, String>) -> Result<Self> {
+    pub fn new(name: &str, options: &BTreeMap<String, String>) -> Result<Self> {
         options.keys().try_for_each(|key| check_key(key, &KEYS))?;
         let options = Options(options);
         let service = (options.parsed("type", service)?)

@@ -82,6 +82,6 @@ pub fn declared_type(field: &Field) -> Option<String> {
 }
 
 /// Whether the name of a struct's field can stand in a type that a metastore holds.
-pub(crate) fn is_field_name(name: &str) -> bool {
+pub fn is_field_name(name: &str) -> bool {
     !name.is_empty() && name.trim() == name && !name.contains([':', ',', '<', '>', '`'])
 }

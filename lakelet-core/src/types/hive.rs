@@ -265,8 +265,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded!())]
-
         #[test]
         fn names_round_trip(data_type in any_type()) {
             prop_assert_eq!(parse_hive_type(&hive_type_name(&data_type)).unwrap(), data_type);

@@ -4,8 +4,10 @@ use datafusion::arrow::datatypes::DataType;
 
 use super::{children, hive_type_name};
 
+/// A family of Arrow's types, which SQL treats alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Kind {
     Null,
     Boolean,
     Integer,
@@ -24,7 +26,8 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) fn of(data_type: &DataType) -> Self {
+    /// A type's.
+    pub fn of(data_type: &DataType) -> Self {
         use DataType::*;
         match data_type {
             Null => Self::Null,
@@ -45,17 +48,19 @@ impl Kind {
         }
     }
 
-    pub(crate) fn is_number(self) -> bool {
+    /// An integer, a decimal or a float.
+    pub fn is_number(self) -> bool {
         matches!(self, Self::Integer | Self::Decimal | Self::Float)
     }
 
-    pub(crate) fn is_nested(self) -> bool {
+    /// An array, a map or a struct.
+    pub fn is_nested(self) -> bool {
         matches!(self, Self::Array | Self::Map | Self::Struct)
     }
 }
 
 /// As DDL spells it, in lower case.
-pub(crate) fn type_name(data_type: &DataType) -> String {
+pub fn type_name(data_type: &DataType) -> String {
     let parts = |names: bool| {
         let part = |it: &datafusion::arrow::datatypes::FieldRef| match names {
             true => format!("{}:{}", it.name().to_lowercase(), type_name(it.data_type())),

@@ -8,13 +8,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 
-pub(crate) use self::declared::is_field_name;
-pub use self::declared::{TextLimit, declared_type};
+pub use self::declared::{TextLimit, declared_type, is_field_name};
 pub use self::hive::{declared_field, hive_type_name, parse_hive_type};
-pub(crate) use self::kind::{Kind, type_name};
+pub use self::kind::{Kind, type_name};
 
 /// How deep arrays, maps and structs may nest.
-pub(crate) const MAX_TYPE_DEPTH: usize = 100;
+pub const MAX_TYPE_DEPTH: usize = 100;
 
 /// A map type, with the field names that Parquet uses.
 pub fn map_type(key: DataType, value: DataType) -> DataType {
@@ -34,7 +33,7 @@ pub fn map_of(key: Field, value: Field) -> DataType {
 }
 
 /// The type that users see. String views are an optimisation inside plans.
-pub(crate) fn without_views(field: &Field) -> Field {
+pub fn without_views(field: &Field) -> Field {
     rewrite(field, &mut |field| match field.data_type() {
         DataType::Utf8View => field.with_data_type(DataType::Utf8),
         DataType::BinaryView => field.with_data_type(DataType::Binary),
@@ -43,7 +42,7 @@ pub(crate) fn without_views(field: &Field) -> Field {
 }
 
 /// Changes a field and every field in it, in order, the inner ones first.
-pub(crate) fn rewrite(field: &Field, change: &mut dyn FnMut(Field) -> Field) -> Field {
+pub fn rewrite(field: &Field, change: &mut dyn FnMut(Field) -> Field) -> Field {
     let mut inner = |field: &FieldRef| Arc::new(rewrite(field, change));
     let data_type = match field.data_type() {
         DataType::List(element) => DataType::List(inner(element)),

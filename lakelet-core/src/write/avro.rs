@@ -7,6 +7,7 @@ use datafusion::arrow::datatypes::{
 };
 
 use super::BlockEncoder;
+use crate::avro::{Compression, ContainerWriter, Output};
 use crate::scan::HiveTime;
 use crate::scan::avro::schema::{self, Member, Type};
 use crate::{Context, Error, Result};
@@ -18,7 +19,7 @@ pub(super) struct AvroEncoder {
     schema: String,
     /// Each field, with its column's position in the table.
     fields: Vec<(usize, Member)>,
-    sync: [u8; 16],
+    container: ContainerWriter,
     time: HiveTime,
 }
 
@@ -39,19 +40,9 @@ impl AvroEncoder {
         Ok(Self {
             schema: text.to_owned(),
             fields: fields.collect::<Result<_>>()?,
-            sync: uuid::Uuid::new_v4().into_bytes(),
+            container: ContainerWriter::new(Compression::Snappy),
             time,
         })
-    }
-
-    fn add_block(&self, rows: usize, plain: &[u8], file: &mut Vec<u8>) -> Result<()> {
-        let packed = snap::raw::Encoder::new().compress_vec(plain);
-        let mut packed = packed.map_err(Error::invalid)?;
-        packed.extend(crc32fast::hash(plain).to_be_bytes());
-        long(rows as i64, file);
-        bytes(&packed, file);
-        file.extend(self.sync);
-        Ok(())
     }
 }
 
@@ -61,33 +52,21 @@ impl BlockEncoder for AvroEncoder {
     }
 
     fn header(&self) -> Result<Vec<u8>> {
-        let properties = [
-            ("avro.schema", self.schema.as_str()),
-            ("avro.codec", "snappy"),
-            // Without these, Hive 3 assumes the Julian calendar and its own zone.
-            self.time.calendar_mark(),
-            self.time.zone_mark(),
-        ];
-        let mut header = b"Obj\x01".to_vec();
-        long(properties.len() as i64, &mut header);
-        for text in properties.into_iter().flat_map(<[_; 2]>::from) {
-            bytes(text.as_bytes(), &mut header);
-        }
-        long(0, &mut header);
-        header.extend(self.sync);
-        Ok(header)
+        // Without these, Hive 3 assumes the Julian calendar and its own zone.
+        let marks = [self.time.calendar_mark(), self.time.zone_mark()];
+        Ok(self.container.header(&self.schema, &marks))
     }
 
     fn encode(&self, batch: &RecordBatch, file: &mut Vec<u8>) -> Result<()> {
-        let (mut block, mut first) = (Vec::new(), 0);
+        let (mut block, mut first) = (Output::default(), 0);
         for row in 0..batch.num_rows() {
             for (position, member) in &self.fields {
                 value(&member.of, batch.column(*position), row, &mut block)
                     .context(|| format!("a value does not fit column `{}`", member.name))?;
             }
-            if block.len() >= BLOCK_BYTES || row + 1 == batch.num_rows() {
-                self.add_block(row + 1 - first, &block, file)?;
-                block.clear();
+            if block.as_bytes().len() >= BLOCK_BYTES || row + 1 == batch.num_rows() {
+                self.container.add_block(row + 1 - first, &block, file)?;
+                block = Output::default();
                 first = row + 1;
             }
         }
@@ -95,7 +74,7 @@ impl BlockEncoder for AvroEncoder {
     }
 }
 
-fn value(of: &Type, values: &dyn Array, row: usize, out: &mut Vec<u8>) -> Result<()> {
+fn value(of: &Type, values: &dyn Array, row: usize, out: &mut Output) -> Result<()> {
     let is_null = |it: &Type| matches!(it, Type::Primitive("null", _));
     match (of, values.data_type()) {
         (Type::Union(branches), _) => {
@@ -104,7 +83,7 @@ fn value(of: &Type, values: &dyn Array, row: usize, out: &mut Vec<u8>) -> Result
             let (Some((index, branch)), None) = (fitting.next(), fitting.next()) else {
                 return Err(Error::invalid("no one branch of its Avro union takes it"));
             };
-            long(index as i64, out);
+            out.long(index as i64);
             value(branch, values, row, out)?;
         }
         _ if values.is_null(row) && is_null(of) => {}
@@ -130,14 +109,14 @@ fn value(of: &Type, values: &dyn Array, row: usize, out: &mut Vec<u8>) -> Result
             let text = values.as_string::<i32>().value(row);
             let index = symbols.iter().position(|symbol| symbol == text);
             let unknown = || Error::invalid(format!("its Avro enum has no symbol '{text:.60}'"));
-            long(index.ok_or_else(unknown)? as i64, out);
+            out.long(index.ok_or_else(unknown)? as i64);
         }
         (Type::Fixed(size, _), DataType::Binary) => {
             let given = values.as_binary::<i32>().value(row);
             if given.len() != *size as usize {
                 return Err(Error::invalid(format!("its Avro type takes {size} bytes")));
             }
-            out.extend(given);
+            out.raw(given);
         }
         (_, DataType::Decimal128(..)) => {
             decimal(of, values.as_primitive::<Decimal128Type>().value(row), out)?;
@@ -149,47 +128,47 @@ fn value(of: &Type, values: &dyn Array, row: usize, out: &mut Vec<u8>) -> Result
 }
 
 /// Those between the first two offsets.
-fn items(offsets: &[i32], parts: &[(&Member, &dyn Array)], out: &mut Vec<u8>) -> Result<()> {
+fn items(offsets: &[i32], parts: &[(&Member, &dyn Array)], out: &mut Output) -> Result<()> {
     let range = offsets[0] as usize..offsets[1] as usize;
     if !range.is_empty() {
-        long(range.len() as i64, out);
+        out.long(range.len() as i64);
     }
     for item in range {
         (parts.iter()).try_for_each(|(member, values)| value(&member.of, *values, item, out))?;
     }
-    long(0, out);
+    out.long(0);
     Ok(())
 }
 
-fn primitive(stored: &DataType, values: &dyn Array, row: usize, out: &mut Vec<u8>) -> Result<()> {
+fn primitive(stored: &DataType, values: &dyn Array, row: usize, out: &mut Output) -> Result<()> {
     use DataType::*;
     match (values.data_type(), stored) {
-        (Boolean, Boolean) => out.push(values.as_boolean().value(row).into()),
-        (Int8, Int32) => long(values.as_primitive::<Int8Type>().value(row).into(), out),
-        (Int16, Int32) => long(values.as_primitive::<Int16Type>().value(row).into(), out),
-        (Int32, Int32) => long(values.as_primitive::<Int32Type>().value(row).into(), out),
-        (Int64, Int64) => long(values.as_primitive::<Int64Type>().value(row), out),
-        (Date32, Date32) => long(values.as_primitive::<Date32Type>().value(row).into(), out),
-        (Float32, Float32) => out.extend(
-            values
+        (Boolean, Boolean) => out.raw(&[values.as_boolean().value(row).into()]),
+        (Int8, Int32) => out.long(values.as_primitive::<Int8Type>().value(row).into()),
+        (Int16, Int32) => out.long(values.as_primitive::<Int16Type>().value(row).into()),
+        (Int32, Int32) => out.long(values.as_primitive::<Int32Type>().value(row).into()),
+        (Int64, Int64) => out.long(values.as_primitive::<Int64Type>().value(row)),
+        (Date32, Date32) => out.long(values.as_primitive::<Date32Type>().value(row).into()),
+        (Float32, Float32) => out.raw(
+            &values
                 .as_primitive::<Float32Type>()
                 .value(row)
                 .to_le_bytes(),
         ),
-        (Float64, Float64) => out.extend(
-            values
+        (Float64, Float64) => out.raw(
+            &values
                 .as_primitive::<Float64Type>()
                 .value(row)
                 .to_le_bytes(),
         ),
-        (Utf8, Utf8) => bytes(values.as_string::<i32>().value(row).as_bytes(), out),
-        (Binary, Binary) => bytes(values.as_binary::<i32>().value(row), out),
+        (Utf8, Utf8) => out.bytes(values.as_string::<i32>().value(row).as_bytes()),
+        (Binary, Binary) => out.bytes(values.as_binary::<i32>().value(row)),
         (Timestamp(TimeUnit::Microsecond, _), Timestamp(unit, _)) => {
             let micros = values.as_primitive::<TimestampMicrosecondType>().value(row);
-            long(ticks(micros, *unit)?, out);
+            out.long(ticks(micros, *unit)?)
         }
         _ => return Err(unsupported(stored)),
-    }
+    };
     Ok(())
 }
 
@@ -206,38 +185,21 @@ fn ticks(micros: i64, unit: TimeUnit) -> Result<i64> {
 }
 
 /// In two's complement, with the most significant byte first.
-fn decimal(of: &Type, digits: i128, out: &mut Vec<u8>) -> Result<()> {
+fn decimal(of: &Type, digits: i128, out: &mut Output) -> Result<()> {
     let sign_bits = digits.leading_zeros().max(digits.leading_ones()) as usize;
     let all = digits.to_be_bytes();
     let needed = &all[(sign_bits - 1) / 8..];
     match of {
-        Type::Primitive("bytes", _) => bytes(needed, out),
+        Type::Primitive("bytes", _) => out.bytes(needed),
         Type::Fixed(size, _) => {
             let padding = (*size as usize).checked_sub(needed.len());
             let padding = padding.ok_or_else(|| Error::invalid("it has too many digits"))?;
-            out.extend(std::iter::repeat_n(
-                if digits < 0 { 0xff } else { 0 },
-                padding,
-            ));
-            out.extend(needed);
+            out.raw(&vec![if digits < 0 { 0xff } else { 0 }; padding])
+                .raw(needed)
         }
         other => return Err(unsupported(&other.data_type())),
-    }
+    };
     Ok(())
-}
-
-fn long(number: i64, out: &mut Vec<u8>) {
-    let mut zigzag = ((number << 1) ^ (number >> 63)) as u64;
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
-    }
-    out.push(zigzag as u8);
-}
-
-fn bytes(content: &[u8], out: &mut Vec<u8>) {
-    long(content.len() as i64, out);
-    out.extend(content);
 }
 
 fn unsupported(data_type: &DataType) -> Error {

@@ -1,93 +1,199 @@
-//! What the formats' commits have in common.
+//! The commit loop: catch up, check for conflicts, attempt, and try again.
 
-use std::hash::{BuildHasher, RandomState};
-use std::time::{Duration, Instant};
+use std::collections::HashSet;
+use std::time::Duration;
 
-use crate::format::TableContext;
-use crate::metastore::{TableLock, TableRecord};
+use bytes::Bytes;
+
+use super::{ChangeSet, Insertion, Since, StagedFiles, Transaction, WriteMode};
+use crate::metastore::{SwapOutcome, TableLock};
+use crate::retry::Retries;
+use crate::storage::Location;
 use crate::{Error, ErrorKind, Result};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(640);
-const ATTEMPTS: usize = 5;
-const PATIENCE: Duration = Duration::from_secs(180);
+/// After a lost reply: how long to wait before each look for the commit, which may be on its way.
+const LOOKS: [Duration; 3] = [
+    Duration::ZERO,
+    Duration::from_millis(500),
+    Duration::from_secs(2),
+];
 
-/// Paces the attempts of a commit that other writers keep getting ahead of.
-#[derive(Debug)]
-pub struct Retries {
-    started: Instant,
-    longest: Duration,
+/// A write whose files are ready, and not yet part of its table.
+pub struct Commit {
+    transaction: Box<dyn Transaction>,
+    change: ChangeSet,
+    /// False until an overwrite has seen the files that it replaces.
+    knows_removed: bool,
+    staged: StagedFiles,
 }
 
-impl Default for Retries {
-    fn default() -> Self {
-        Self {
-            started: Instant::now(),
-            longest: FIRST_PAUSE,
+/// What an overwrite took out of its table.
+#[derive(Clone, Copy, Debug)]
+pub struct Replacement {
+    /// How many data files.
+    pub files: usize,
+    /// How many partitions had any, if the table has partitions.
+    pub partitions: Option<usize>,
+}
+
+impl Commit {
+    /// Runs the query, and writes its files. This may be cancelled.
+    pub async fn stage(
+        mut transaction: Box<dyn Transaction>,
+        insertion: Insertion,
+    ) -> Result<Self> {
+        transaction
+            .capabilities()
+            .require(insertion.mode.operation())?;
+        let mut change = ChangeSet {
+            added: transaction.write(&insertion).await?,
+            removed: Default::default(),
+            mode: insertion.mode,
+            read: insertion.read,
+        };
+        let mut knows_removed = true;
+        if change.mode != WriteMode::Append {
+            match transaction.replaced_files(&change).await? {
+                Some(files) => change.removed = files,
+                None => knows_removed = false,
+            }
+        }
+        Ok(Self {
+            transaction,
+            change,
+            knows_removed,
+            staged: insertion.staged,
+        })
+    }
+
+    /// Makes the write visible. This must run to its end.
+    pub async fn run(mut self) -> Result<Option<Replacement>> {
+        let changes_nothing =
+            self.change.added.is_empty() && self.change.removed.is_empty() && self.knows_removed;
+        if !changes_nothing {
+            let lock = self.transaction.prepare(&self.change).await?;
+            let outcome = self.attempt_until_settled(lock.as_deref()).await;
+            let outcome = self.transaction.finish(outcome, &self.staged).await;
+            if let Some(lock) = lock {
+                // A failure does not undo the commit, and the lock expires by itself.
+                let _ = lock.release().await;
+            }
+            outcome?;
+        }
+        Ok((self.change.mode != WriteMode::Append).then(|| self.replacement()))
+    }
+
+    async fn attempt_until_settled(&mut self, lock: Option<&dyn TableLock>) -> Result<()> {
+        let data_files = self.staged.mark();
+        let mut retries = Retries::default();
+        loop {
+            self.catch_up().await?;
+            self.staged.keep();
+            let attempt = Attempt {
+                change: &self.change,
+                staged: &self.staged,
+                lock,
+            };
+            match self.transaction.attempt(&attempt).await {
+                Ok(SwapOutcome::Applied) => return Ok(()),
+                Ok(SwapOutcome::Unknown(cause)) => return self.look_for_commit(cause).await,
+                Ok(SwapOutcome::Conflict) => {}
+                Err(error) => {
+                    if error.kind() != ErrorKind::UnknownOutcome {
+                        self.staged.reopen();
+                    }
+                    return Err(error);
+                }
+            }
+            let has_landed = self.transaction.has_landed().await;
+            if has_landed.map_err(|error| Error::unknown_outcome(error.summary()))? {
+                return Ok(());
+            }
+            self.staged.reopen();
+            self.staged.roll_back(data_files).await;
+            retries.pause().await?;
         }
     }
-}
 
-impl Retries {
-    /// Waits for a random time, so that rivals part ways. Fails once it has gone on for too long.
-    pub async fn pause(&mut self) -> Result<()> {
-        if self.started.elapsed() > PATIENCE {
-            return Err(Error::conflict(format!(
-                "other writers have kept committing first for {PATIENCE:?}"
-            )));
+    /// Fails unless the statement would have done the same on the latest version.
+    async fn catch_up(&mut self) -> Result<()> {
+        match self.transaction.refresh().await? {
+            Since::Unchanged => return Ok(()),
+            Since::Altered(what) => return Err(conflict(what)),
+            Since::Committed => {}
         }
-        tracing::debug!("an attempt to commit did not succeed; trying again");
-        let percent = (RandomState::new().hash_one(self.longest) % 100) as u32;
-        tokio::time::sleep(self.longest * percent / 100).await;
-        self.longest = LONGEST_PAUSE.min(self.longest * 2);
+        if self.change.mode != WriteMode::Append
+            && let Some(files) = self.transaction.replaced_files(&self.change).await?
+        {
+            if self.knows_removed && files != self.change.removed {
+                return Err(conflict("changed the rows to be replaced"));
+            }
+            self.change.removed = files;
+            self.knows_removed = true;
+        }
+        if self.change.read.has_changed().await? {
+            return Err(conflict("changed the rows that the query read"));
+        }
         Ok(())
     }
-}
 
-/// Makes a request that can be repeated without harm, a few times if it fails on the way.
-pub async fn persistently<F: Future<Output = Result<()>>>(request: impl Fn() -> F) -> Result<()> {
-    use ErrorKind::{AlreadyExists, Conflict, Io, Unavailable};
-    let may_pass =
-        |error: &Error| matches!(error.kind(), AlreadyExists | Conflict | Io | Unavailable);
-    let mut retries = Retries::default();
-    for _ in 1..ATTEMPTS {
-        match request().await {
-            Err(error) if may_pass(&error) => retries.pause().await?,
-            outcome => return outcome,
+    async fn look_for_commit(&self, cause: Error) -> Result<()> {
+        for wait in LOOKS {
+            tokio::time::sleep(wait).await;
+            if matches!(self.transaction.has_landed().await, Ok(true)) {
+                return Ok(());
+            }
+        }
+        Err(Error::unknown_outcome(cause.summary()))
+    }
+
+    fn replacement(&self) -> Replacement {
+        let of_data_files = self.change.removed.iter().flat_map(|file| &file.partition);
+        let partitions = HashSet::<_>::from_iter(of_data_files.clone()).len();
+        Replacement {
+            files: of_data_files.count(),
+            partitions: self.transaction.is_partitioned().then_some(partitions),
         }
     }
-    request().await
 }
 
-/// The lock that other engines take on a table to commit, where its metastore has one.
-#[derive(Debug)]
-pub struct CommitLock(Option<Box<dyn TableLock>>);
+/// One try at a commit.
+pub struct Attempt<'a> {
+    /// What to commit.
+    pub change: &'a ChangeSet,
+    /// For the files that the commit needs besides. After a conflict, they are deleted again.
+    pub staged: &'a StagedFiles,
+    lock: Option<&'a dyn TableLock>,
+}
 
-impl CommitLock {
-    /// Waits for it.
-    pub async fn acquire(context: &TableContext, table: &TableRecord) -> Result<Self> {
-        let lock = context.metastore().lock_table(&table.database, &table.name);
-        lock.await.map(Self)
-    }
-
-    /// Fails if it has been lost. Call it just before the request that commits.
-    pub async fn ensure_held(&self) -> Result<()> {
-        match &self.0 {
+impl Attempt<'_> {
+    /// Fails if the lock from [`Transaction::prepare`] is lost. Call it just before the request that commits.
+    pub async fn ensure_locked(&self) -> Result<()> {
+        match self.lock {
             Some(lock) => lock.ensure_held().await,
             None => Ok(()),
         }
     }
 
-    /// A failure does not undo the commit, and the lock expires by itself.
-    pub async fn release(self) {
-        if let Some(lock) = self.0 {
-            let _ = lock.release().await;
-        }
+    /// Commits by creating a file, unless another writer has taken its name. No other writer may come
+    /// to write the same bytes: after a lost reply, they tell whose file it is.
+    pub async fn create_file(
+        &self,
+        target: &Location,
+        bytes: impl Into<Bytes>,
+    ) -> Result<SwapOutcome> {
+        self.ensure_locked().await?;
+        let is_ours = self.staged.put_if_absent(target, bytes).await?;
+        Ok(if is_ours {
+            SwapOutcome::Applied
+        } else {
+            SwapOutcome::Conflict
+        })
     }
 }
 
 /// The error for a write that cannot follow what another writer did while it ran.
-pub fn overtaken(by: &str) -> Error {
-    Error::conflict(format!("another writer {by} while the statement ran"))
+pub fn conflict(what: &str) -> Error {
+    Error::conflict(format!("another writer {what} while the statement ran"))
         .with_help("nothing was written; run the statement again")
 }

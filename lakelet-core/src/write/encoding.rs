@@ -9,7 +9,7 @@ use datafusion::common::ScalarValue;
 
 use super::checksums::ColumnChunk;
 use super::parquet::{ParquetEncoder, ParquetFile};
-use super::{Destination, Draft, NewFile, ParquetOptions, WrittenFile};
+use super::{Destination, NewFile, ParquetOptions, StagedFiles, WrittenFile};
 use crate::scan::HiveTime;
 use crate::{Error, Result};
 
@@ -145,7 +145,7 @@ pub(super) struct FinishedFile {
 }
 
 impl GrowingFile {
-    pub(super) fn start(destination: &Destination, draft: &Draft) -> Result<Self> {
+    pub(super) fn start(destination: &Destination, staged: &StagedFiles) -> Result<Self> {
         let (extension, header, parquet) = match &destination.encoding.kind {
             Kind::Parquet(encoder) => {
                 let mut file = ParquetFile::new(encoder)?;
@@ -157,7 +157,7 @@ impl GrowingFile {
             Kind::Blocks(encoder) => (encoder.extension(), encoder.header()?, None),
         };
         let name = format!("data_{}.{extension}", uuid::Uuid::new_v4());
-        let mut file = draft.create(&destination.folder.join(&name)?)?;
+        let mut file = staged.create(&destination.folder.join(&name)?)?;
         file.append(&header)?;
         Ok(Self {
             file,

@@ -16,10 +16,10 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::draft::CONCURRENT_UPLOADS;
 use super::encoding::{FinishedFile, GrowingFile};
 use super::spill::{Piece, Spill};
-use super::{Destination, Draft, FileLayout, WrittenFile};
+use super::staged_files::CONCURRENT_UPLOADS;
+use super::{Destination, FileLayout, StagedFiles, WrittenFile};
 use crate::scan::BatchStream;
 use crate::{Error, ErrorKind, Result, without_panic};
 
@@ -40,13 +40,13 @@ pub(super) struct Limits {
 pub(super) async fn write(
     streams: Vec<BatchStream>,
     layout: Arc<dyn FileLayout>,
-    draft: Draft,
+    staged: StagedFiles,
     limits: Limits,
 ) -> Result<Vec<WrittenFile>> {
     let writer = Arc::new(Writer {
-        spill: Spill::new(draft.spill_dir()),
+        spill: Spill::new(staged.spill_dir()),
         layout,
-        draft,
+        staged,
         limits,
         partitions: Default::default(),
         written: Mutex::default(),
@@ -83,7 +83,7 @@ async fn spawn<T: Send + 'static>(
 
 struct Writer {
     layout: Arc<dyn FileLayout>,
-    draft: Draft,
+    staged: StagedFiles,
     limits: Limits,
     spill: Spill,
     partitions: tokio::sync::Mutex<HashMap<Vec<ScalarValue>, Arc<Partition>>>,
@@ -251,7 +251,7 @@ impl Writer {
         if let Some(block) = block.transpose()? {
             let growing = match &mut *file {
                 Some(growing) => growing,
-                none => none.insert(GrowingFile::start(destination, &self.draft)?),
+                none => none.insert(GrowingFile::start(destination, &self.staged)?),
             };
             growing.append(block)?;
         }
@@ -264,8 +264,8 @@ impl Writer {
             return Ok(());
         };
         match self.layout.hides_files() {
-            true => self.draft.hold(file).await?,
-            false => self.draft.publish(file).await?,
+            true => self.staged.hold(file).await?,
+            false => self.staged.publish(file).await?,
         }
         self.written.lock().push(description);
         Ok(())

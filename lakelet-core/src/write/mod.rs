@@ -1,74 +1,46 @@
-//! The one writer that makes every format's files.
+//! The one writer that makes every format's files, and the one loop that commits them.
 //!
-//! A format's [`TableWriter`] is given an [`Insertion`]. It describes its folders and files as a
-//! [`FileLayout`], has [`Insertion::write_files`] fill them, and returns the [`Commit`] that adds them
-//! to the table. All files go through a [`Draft`], which deletes them if the statement fails.
+//! A format's [`Transaction`] describes its folders and files as a [`FileLayout`], and core fills
+//! them. The result is a [`ChangeSet`]. A [`Commit`] checks that against what other writers have done
+//! meanwhile, and has the transaction attempt it until it lands. All files go through [`StagedFiles`],
+//! which deletes them if the statement fails.
 
-mod assignment;
 #[cfg(feature = "avro")]
 mod avro;
+mod change_set;
 mod checksums;
 mod commit;
-mod draft;
 mod encoding;
 mod files;
-mod fit;
 mod insertion;
 mod int96;
 mod mode;
 mod parquet;
+mod read_set;
 mod spelling;
 mod spill;
+mod staged_files;
 mod transaction;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
-use futures::future::BoxFuture;
 
-pub(crate) use self::assignment::Assignment;
-pub use self::commit::{CommitLock, Retries, overtaken, persistently};
-pub use self::draft::{Draft, Mark};
+pub use self::change_set::{Capabilities, ChangeSet, LiveFile, Operation};
+pub use self::commit::{Attempt, Commit, Replacement, conflict};
 pub use self::encoding::{BlockEncoder, Encoding};
-pub(crate) use self::fit::Fit;
-pub use self::insertion::Insertion;
+pub use self::insertion::{Insertion, RowSource, WriteLimits};
 pub use self::mode::{Replaced, WriteMode};
 pub use self::parquet::ParquetOptions;
+pub use self::read_set::ReadSet;
 pub use self::spelling::{spell, spell_partition_value};
-pub(crate) use self::transaction::transact;
+pub use self::staged_files::StagedFiles;
+pub use self::transaction::{Since, Transaction};
 use crate::Result;
+pub use crate::metastore::SwapOutcome;
 use crate::scan::ColumnBounds;
 use crate::storage::Location;
 pub use crate::storage::NewFile;
-
-/// The work that makes a write visible. It runs to its end even if the statement is cancelled.
-///
-/// Before any request that may commit, it must call [`Draft::keep`], or go through
-/// [`Draft::commit_file`].
-pub type Commit = BoxFuture<'static, Result<()>>;
-
-/// One write to one table.
-#[async_trait]
-pub trait TableWriter: Send + Sync {
-    /// The columns that rows are given in. Values are checked against their types, their nullability
-    /// and any [`TextLimit`](crate::types::TextLimit).
-    fn schema(&self) -> SchemaRef;
-
-    /// The columns that a PARTITION clause may name, by position.
-    fn partition_columns(&self) -> Vec<usize> {
-        Vec::new()
-    }
-
-    /// The value of a column that an INSERT leaves out.
-    fn default_of(&self, _column: usize) -> Result<ScalarValue> {
-        Ok(ScalarValue::Null)
-    }
-
-    /// Writes the rows to files that are not yet part of the table. In CREATE TABLE AS, the table's
-    /// metastore is a stand-in, and the real one gets the records after the commit.
-    async fn stage(self: Box<Self>, insertion: &Insertion) -> Result<Commit>;
-}
 
 /// Which file each row goes to.
 #[async_trait]
@@ -81,7 +53,7 @@ pub trait FileLayout: Send + Sync {
     /// One for each of these partitions, which have not been asked about before.
     async fn destinations(&self, partitions: &[Vec<ScalarValue>]) -> Result<Vec<Destination>>;
 
-    /// Whether files must stay hidden until [`Draft::publish_held`], since readers list the folders.
+    /// Whether files must stay hidden until [`StagedFiles::publish_held`], since readers list the folders.
     fn hides_files(&self) -> bool {
         false
     }
@@ -119,4 +91,17 @@ pub struct WrittenFile {
     /// For a Parquet file, what is known of each column that is not nested, by position in the table.
     /// Floats with a NaN have no least and greatest value, and long strings have shorter ones.
     pub bounds: Vec<(usize, ColumnBounds)>,
+}
+
+impl WrittenFile {
+    /// For a format that has a writer of its own.
+    pub fn new(location: Location, size: u64, rows: u64, partition: Vec<ScalarValue>) -> Self {
+        Self {
+            location,
+            size,
+            rows,
+            partition,
+            bounds: Vec::new(),
+        }
+    }
 }

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 use datafusion::common::ScalarValue;
 
+use super::Operation;
+
 /// Which rows a write replaces.
 #[derive(Clone, Debug, PartialEq)]
 pub enum WriteMode {
@@ -16,6 +18,14 @@ pub enum WriteMode {
 }
 
 impl WriteMode {
+    /// What a table must be capable of.
+    pub fn operation(&self) -> Operation {
+        match self {
+            Self::Append => Operation::Append,
+            Self::OverwriteWritten | Self::OverwriteNamed(_) => Operation::Overwrite,
+        }
+    }
+
     /// For a table that is partitioned by these columns, given the partitions that get new rows.
     /// `None` if nothing is replaced.
     pub fn replaced<'a>(

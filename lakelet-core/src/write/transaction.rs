@@ -1,56 +1,105 @@
-//! Runs a write so that it ends whole or not at all, even if its statement is cancelled.
+//! A format's side of a write.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::ScalarValue;
 
-use super::{Commit, Draft};
-use crate::session::Scope;
-use crate::{Error, ErrorKind, Result, without_panic};
+use super::{
+    Attempt, Capabilities, ChangeSet, FileLayout, Insertion, LiveFile, Operation, StagedFiles,
+    WrittenFile,
+};
+use crate::Result;
+use crate::metastore::{SwapOutcome, TableLock};
 
-/// Runs `stage` and then its commit, in a task of their own.
+/// One write to one table, which starts at the version that its statement reads.
 ///
-/// Dropping this future stops the staging, but not a commit that has begun. After a failure the
-/// draft is discarded, and then `tidy` runs.
-pub(crate) async fn transact<F>(
-    scope: &Scope,
-    stage: impl FnOnce(Draft) -> F,
-    tidy: impl Future<Output = ()> + Send + 'static,
-) -> Result<()>
-where
-    F: Future<Output = Result<Commit>> + Send + 'static,
-{
-    let draft = Draft::new(scope.storage.clone(), scope.engine.spill_dir());
-    let (staging, notices) = (stage(draft.clone()), scope.notices.clone());
-    let running = Arc::clone(&scope.writes).read_owned().await;
-    let (_awaited, cancelled) = oneshot::channel::<()>();
-    let task = tokio::spawn(async move {
-        let staged = tokio::select! {
-            biased;
-            _ = cancelled => Err(Error::invalid("the statement was cancelled")),
-            staged = without_panic(staging) => staged,
-        };
-        let outcome = match staged {
-            Ok(commit) => {
-                tracing::debug!("committing");
-                without_panic(commit).await
-            }
-            Err(error) => Err(error),
-        };
-        if outcome.is_err() {
-            if let Err(error) = draft.discard().await {
-                notices.push(format!("a file was left behind: {}", error.summary()));
-            }
-            tidy.await;
-        }
-        drop(running);
+/// A format that only appends needs `schema`, `layout` and `attempt`. [`Commit`](super::Commit) calls:
+///
+/// ```text
+/// write, replaced_files, prepare, [refresh, replaced_files, attempt, has_landed]..., finish
+/// ```
+///
+/// In CREATE TABLE AS the table's metastore is a stand-in, and the real one gets the records afterwards.
+#[async_trait]
+pub trait Transaction: Send + Sync {
+    /// The columns that rows are given in. Values are checked against their types, their nullability
+    /// and any [`TextLimit`](crate::types::TextLimit).
+    fn schema(&self) -> SchemaRef;
+
+    /// The columns that a PARTITION clause may name, by position.
+    fn partition_columns(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
+    /// Whether it has partitions, by those columns or by any that are hidden.
+    fn is_partitioned(&self) -> bool {
+        !self.partition_columns().is_empty()
+    }
+
+    /// The value of a column that an INSERT leaves out.
+    fn default_of(&self, _column: usize) -> Result<ScalarValue> {
+        Ok(ScalarValue::Null)
+    }
+
+    /// The changes that the table takes.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::of([Operation::Append])
+    }
+
+    /// Where rows go, and in which encoding.
+    fn layout(&self) -> Result<Arc<dyn FileLayout>>;
+
+    /// Writes the rows to files that are not yet part of the table.
+    async fn write(&mut self, insertion: &Insertion) -> Result<Vec<WrittenFile>> {
+        insertion.write_files(self.layout()?).await
+    }
+
+    /// For an overwrite: the files that hold or delete the rows that it replaces, in the version that
+    /// the transaction is at. They must be the same after each [`Self::refresh`], or the write fails.
+    ///
+    /// `None` if that version is gone, as in a format that keeps none.
+    async fn replaced_files(&mut self, _change: &ChangeSet) -> Result<Option<BTreeSet<LiveFile>>> {
+        Ok(None)
+    }
+
+    /// Runs once, before the first attempt. Returns the metastore's lock, if it takes one; core releases it.
+    async fn prepare(&mut self, _change: &ChangeSet) -> Result<Option<Box<dyn TableLock>>> {
+        Ok(None)
+    }
+
+    /// Moves to the latest version, and says how that differs from the one it started at.
+    async fn refresh(&mut self) -> Result<Since> {
+        Ok(Since::Committed)
+    }
+
+    /// Makes the change the version after the one it is at, unless another writer has got there first.
+    ///
+    /// An error means that nothing changed, and the files are deleted. So where a reply is lost, the
+    /// answer must be [`SwapOutcome::Unknown`], or an error of the kind `UnknownOutcome`.
+    async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome>;
+
+    /// Whether the table has the change after all. Asked after a conflict too, which may have been
+    /// with the same request, sent twice on its way. [`Attempt::create_file`] settles that by itself.
+    async fn has_landed(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Runs last, under the lock, whatever the outcome. Returns the statement's.
+    async fn finish(&mut self, outcome: Result<()>, _staged: &StagedFiles) -> Result<()> {
         outcome
-    });
-    let outcome = task.await.map_err(Error::internal)?;
-    outcome.map_err(|error| match error.kind() {
-        ErrorKind::UnknownOutcome => error
-            .context("it is not known whether the commit took effect")
-            .with_help("no file was deleted; look at the table before running the statement again"),
-        _ => error,
-    })
+    }
+}
+
+/// What other writers have done to a table since a transaction began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Since {
+    /// Nothing.
+    Unchanged,
+    /// They may have added or removed rows.
+    Committed,
+    /// Something that no write can follow. It completes "another writer ...", as "dropped the table" does.
+    Altered(&'static str),
 }

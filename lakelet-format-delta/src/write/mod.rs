@@ -1,47 +1,53 @@
 //! Appends and overwrites.
 //!
-//! Core writes the data files, `actions` describes them, and `commit` creates the next log file if no
-//! other writer has. delta-rs's own commit would let two overwrites both land.
+//! Core writes the data files, and a commit creates the next log file if no other writer has.
+//! delta-rs's own commit would let two overwrites both land.
 
-mod actions;
+pub(crate) mod actions;
+mod additions;
 mod checkpoint;
 mod columns;
-mod commit;
 mod features;
+mod layout;
 mod removals;
 mod statistics;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::ScalarValue;
-use futures::FutureExt;
+use lakelet_core::Result;
 use lakelet_core::format::TableContext;
-use lakelet_core::metastore::{NULL_PARTITION, TableRecord, partition_name};
+use lakelet_core::metastore::TableRecord;
 use lakelet_core::write::{
-    Commit, Destination, Encoding, FileLayout, Insertion, ParquetOptions, TableWriter, WriteMode,
+    Attempt, Capabilities, ChangeSet, Encoding, FileLayout, LiveFile, Operation, ParquetOptions,
+    Since, StagedFiles, SwapOutcome, Transaction, WriteMode,
 };
-use lakelet_core::{Error, Result};
 
-pub(crate) use self::actions::{commit_file, commit_info, lines};
+use self::actions::{Action, CommitInfo, Remove};
 pub(crate) use self::columns::logical_field;
-use self::commit::Change;
+use self::layout::DeltaLayout;
+use crate::history::History;
 use crate::log::Log;
 use crate::snapshot::Snapshot;
+use crate::writers::{self, FOLLOWS_SAFE_WRITERS};
 
-pub(crate) struct DeltaWriter {
+pub(crate) struct DeltaTransaction {
     context: TableContext,
     record: Arc<TableRecord>,
-    log: Arc<Log>,
+    schema: SchemaRef,
+    layout: Arc<DeltaLayout>,
     /// The version that the statement started from.
     base: Arc<Snapshot>,
-    schema: SchemaRef,
-    encoding: Encoding,
+    /// The version that the next attempt follows, and its log.
+    latest: Arc<Snapshot>,
+    log: Arc<Log>,
+    /// An action for each file that an overwrite replaces.
+    removals: Vec<Remove>,
 }
 
-impl DeltaWriter {
+impl DeltaTransaction {
     pub(crate) fn new(
         context: TableContext,
         record: Arc<TableRecord>,
@@ -51,19 +57,57 @@ impl DeltaWriter {
         features::check(&base)?;
         let schema = columns::logical(&base)?;
         let options = ParquetOptions::compressed("snappy")?;
-        Ok(Self {
+        let layout = DeltaLayout {
+            root: log.root.clone(),
+            schema: Arc::clone(&base.schema),
             encoding: Encoding::parquet(&schema, columns::stored(&base)?, options)?,
-            schema: Arc::new(schema),
+        };
+        Ok(Self {
             context,
             record,
-            log,
+            schema: Arc::new(schema),
+            layout: Arc::new(layout),
+            latest: Arc::clone(&base),
             base,
+            log,
+            removals: Vec::new(),
         })
+    }
+
+    fn next_version(&self) -> delta_kernel::Version {
+        self.log.latest_version() + 1
+    }
+
+    async fn commit_info(&self, change: &ChangeSet) -> Result<CommitInfo> {
+        let mode = if change.mode == WriteMode::Append {
+            "Append"
+        } else {
+            "Overwrite"
+        };
+        let rows: u64 = change.added.iter().map(|file| file.rows).sum();
+        let mut info = CommitInfo::new("WRITE");
+        info.operation_parameters = [("mode", mode.to_owned())].into();
+        info.operation_metrics = [
+            ("numFiles", change.added.len().to_string()),
+            ("numOutputRows", rows.to_string()),
+        ]
+        .into();
+        info.read_version = Some(self.base.kernel.version());
+        info.is_blind_append = Some(change.is_blind_append());
+        // Again, since a writer that is not safe may have come while the statement ran.
+        if writers::require_safe(&self.log, &self.record).await? {
+            info.marks.insert(FOLLOWS_SAFE_WRITERS, true);
+        }
+        if self.latest.is_on("delta.enableInCommitTimestamps") {
+            let previous = History::new(&self.log, &self.latest).latest_time().await?;
+            info.in_commit_timestamp = Some(info.timestamp.max(previous.saturating_add(1)));
+        }
+        Ok(info)
     }
 }
 
 #[async_trait]
-impl TableWriter for DeltaWriter {
+impl Transaction for DeltaTransaction {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
@@ -72,71 +116,84 @@ impl TableWriter for DeltaWriter {
         self.base.schema.partition_columns.clone()
     }
 
-    async fn stage(self: Box<Self>, insertion: &Insertion) -> Result<Commit> {
-        if insertion.mode != WriteMode::Append && self.base.is_on("delta.appendOnly") {
-            return Err(Error::unsupported(
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::of([Operation::Append, Operation::Overwrite]);
+        if self.base.is_on("delta.appendOnly") {
+            capabilities.withhold(
+                Operation::Overwrite,
                 "it has `delta.appendOnly`, so none of its rows may be replaced",
-            ));
-        }
-        let writer = Arc::new(*self);
-        let added = insertion.write_files(Arc::clone(&writer) as _).await?;
-        let written = added.iter().map(|file| &file.partition);
-        let replaced = insertion
-            .mode
-            .replaced(&writer.partition_columns(), written);
-        let removed = match &replaced {
-            Some(replaced) => {
-                removals::of(
-                    &writer.log,
-                    &writer.base,
-                    replaced,
-                    writer.context.time_zone(),
-                )
-                .await?
-            }
-            None => Vec::new(),
-        };
-        let change = Change {
-            writer,
-            added,
-            replaced,
-            removed,
-        };
-        let is_overwrite = insertion.mode != WriteMode::Append;
-        let draft = insertion.draft.clone();
-        let commit = async move {
-            if !change.added.is_empty() || !change.removed.is_empty() {
-                change.commit(draft).await?;
-            }
-            if is_overwrite {
-                change.report_replaced();
-            }
-            Ok(())
-        };
-        Ok(commit.boxed())
-    }
-}
-
-#[async_trait]
-impl FileLayout for DeltaWriter {
-    fn partition_values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let columns = self.base.schema.partition_columns.iter();
-        Ok(columns
-            .map(|column| Arc::clone(rows.column(*column)))
-            .collect())
-    }
-
-    async fn destinations(&self, partitions: &[Vec<ScalarValue>]) -> Result<Vec<Destination>> {
-        let destination = |values: &Vec<ScalarValue>| {
-            let pairs = actions::partition_values(&self.base.schema, values)?.into_iter();
-            let name = partition_name(
-                pairs.map(|(key, text)| (key, text.unwrap_or_else(|| NULL_PARTITION.into()))),
             );
-            Ok(Destination::new(
-                self.log.root.join(&name)?,
-                self.encoding.clone(),
-            ))
+        }
+        capabilities
+    }
+
+    fn layout(&self) -> Result<Arc<dyn FileLayout>> {
+        Ok(Arc::clone(&self.layout) as _)
+    }
+
+    async fn replaced_files(&mut self, change: &ChangeSet) -> Result<Option<BTreeSet<LiveFile>>> {
+        if let Some(replaced) = change.replaced(&self.partition_columns()) {
+            let zone = self.context.time_zone();
+            self.removals = removals::of(&self.log, &self.latest, &replaced, zone).await?;
+        }
+        let live_file = |file: &Remove| LiveFile {
+            id: format!("{} {:?}", file.path, file.deletion_vector),
+            partition: Some(format!("{:?}", file.partition_values)),
         };
-        partitions.iter().map(destination).collect()
+        Ok(Some(self.removals.iter().map(live_file).collect()))
+    }
+
+    async fn refresh(&mut self) -> Result<Since> {
+        self.log = Arc::new(Log::list(self.context.storage(), self.log.root.clone()).await?);
+        self.latest = Snapshot::load(&self.log, self.log.latest_version()).await?;
+        let is_same = |key: &str| self.latest.metadata[key] == self.base.metadata[key];
+        if !["id", "schemaString", "partitionColumns"]
+            .into_iter()
+            .all(is_same)
+            || self.latest.properties() != self.base.properties()
+        {
+            return Ok(Since::Altered("changed the table's columns or properties"));
+        }
+        features::check(&self.latest)?;
+        if self.latest.kernel.version() == self.base.kernel.version() {
+            return Ok(Since::Unchanged);
+        }
+        Ok(Since::Committed)
+    }
+
+    async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
+        let info = self.commit_info(attempt.change).await?;
+        let deletion_timestamp = info.timestamp;
+        // It must come first.
+        let mut actions = vec![Action::CommitInfo(info)];
+        for removal in &self.removals {
+            actions.push(Action::Remove(Remove {
+                deletion_timestamp,
+                ..removal.clone()
+            }));
+        }
+        for file in &attempt.change.added {
+            actions.push(Action::Add(additions::add(
+                file,
+                &self.log.root,
+                &self.base.schema,
+            )?));
+        }
+        let file = actions::commit_file(&self.log.root, self.next_version())?;
+        attempt.create_file(&file, actions::lines(actions)?).await
+    }
+
+    async fn finish(&mut self, outcome: Result<()>, _: &StagedFiles) -> Result<()> {
+        outcome?;
+        let version = self.next_version();
+        if checkpoint::is_due(&self.latest, version)
+            && let Err(error) =
+                checkpoint::write(self.context.storage(), &self.log.root, version).await
+        {
+            let cause = error.summary();
+            let notice = format!("version {version} is committed, but has no checkpoint: {cause}");
+            self.context.notices().push(notice);
+        }
+        Ok(())
     }
 }

@@ -10,15 +10,16 @@ use deltalake::arrow::json::WriterBuilder;
 use deltalake::arrow::json::writer::JsonArray;
 use lakelet_core::Result;
 use lakelet_core::write::Replaced;
-use serde_json::{Value, json};
+use serde::Deserialize;
 
+use super::actions::{PartitionValues, Remove, VectorDescriptor};
 use crate::engine::{self, to_kernel};
 use crate::files::child;
 use crate::log::Log;
 use crate::partition::PartitionsBuilder;
 use crate::snapshot::Snapshot;
 
-/// The body of a `remove` action for each, without its time, in the order of their paths.
+/// A `remove` action for each, without its time.
 ///
 /// Readers match it to its `add` by the path's text and the deletion vector, so both are copied from
 /// the log as they stand.
@@ -27,7 +28,7 @@ pub(super) async fn of(
     table: &Arc<Snapshot>,
     replaced: &Replaced,
     session_zone: &str,
-) -> Result<Vec<Value>> {
+) -> Result<Vec<Remove>> {
     let zone = table.partition_zone(log, session_zone).await?;
     let segment = log.segment(table.kernel.version())?;
     let (table, replaced) = (Arc::clone(table), replaced.clone());
@@ -42,7 +43,7 @@ fn replay(
     replaced: &Replaced,
     zone: Option<Tz>,
     engine: &dyn Engine,
-) -> DeltaResult<Vec<Value>> {
+) -> DeltaResult<Vec<Remove>> {
     let scan = table
         .kernel
         .clone()
@@ -62,7 +63,7 @@ fn replay(
         let mut partitions = PartitionsBuilder::new(Arc::clone(&table.schema));
         let places = Vec::from_iter((0..live.num_rows()).map(|row| partitions.add(values, row)));
         let partitions = partitions.finish(zone).map_err(to_kernel)?;
-        for (add, place) in as_json(&live)?.into_iter().zip(places) {
+        for (add, place) in scan_files(&live)?.into_iter().zip(places) {
             let columns = partitions.values(place).map_err(to_kernel)?;
             let typed = Vec::from_iter(columns.into_iter().map(|(_, value)| value));
             if replaced.contains(&typed) {
@@ -70,11 +71,10 @@ fn replay(
             }
         }
     }
-    removals.sort_by(|a, b| a["path"].as_str().cmp(&b["path"].as_str()));
     Ok(removals)
 }
 
-fn as_json(batch: &RecordBatch) -> DeltaResult<Vec<Value>> {
+fn scan_files(batch: &RecordBatch) -> DeltaResult<Vec<ScanFile>> {
     let mut writer = WriterBuilder::new()
         .with_explicit_nulls(true)
         .build::<_, JsonArray>(Vec::new());
@@ -83,17 +83,33 @@ fn as_json(batch: &RecordBatch) -> DeltaResult<Vec<Value>> {
     Ok(serde_json::from_slice(&writer.into_inner())?)
 }
 
-fn removal(mut add: Value) -> Value {
-    let mut removal = json!({
-        "path": add["path"],
-        "dataChange": true,
-        "extendedFileMetadata": true,
-        "partitionValues": add["fileConstantValues"]["partitionValues"],
-        "size": add["size"],
-    });
-    if let Value::Object(mut vector) = add["deletionVector"].take() {
-        vector.retain(|_, value| !value.is_null());
-        removal["deletionVector"] = vector.into();
+/// A row of the kernel's list of live files.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ScanFile {
+    path: String,
+    size: u64,
+    deletion_vector: Option<VectorDescriptor>,
+    file_constant_values: Constants,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Constants {
+    partition_values: Option<PartitionValues>,
+}
+
+fn removal(file: ScanFile) -> Remove {
+    Remove {
+        path: file.path,
+        deletion_timestamp: 0,
+        data_change: true,
+        extended_file_metadata: true,
+        partition_values: file
+            .file_constant_values
+            .partition_values
+            .unwrap_or_default(),
+        size: file.size,
+        deletion_vector: file.deletion_vector,
     }
-    removal
 }

@@ -9,7 +9,7 @@ use datafusion::common::ScalarValue;
 use lakelet_core::write::{WrittenFile, spell};
 use serde_json::Value;
 
-use super::actions::{in_range, timestamp};
+use super::additions::{in_range, timestamp};
 use crate::schema::TableSchema;
 
 /// A double holds this many digits exactly.
@@ -111,8 +111,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn a_decimal_is_within_its_bounds_after_they_pass_through_a_double(
             bits in any::<i128>(),

@@ -241,8 +241,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn a_row_reads_back_as_it_is_or_is_refused(
             row in (text(), prop::option::of(prop::collection::vec(text(), 0..3))),

@@ -98,8 +98,6 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn any_text_gives_the_same_number_of_rows_whichever_columns_are_read(
             pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 0..40),

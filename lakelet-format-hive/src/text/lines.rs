@@ -216,8 +216,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn the_lines_do_not_depend_on_the_chunks(
             text in "[abc\r\n]{0,24}",

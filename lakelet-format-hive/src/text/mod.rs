@@ -345,8 +345,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn any_ranges_give_each_line_once(
             text in "[aé\r\n]{0,24}",

@@ -148,8 +148,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn timestamps_round_trip(micros in -62_135_596_800_000_000..253_402_300_800_000_000i64) {
             let text = DateTime::from_timestamp_micros(micros).unwrap().naive_utc().to_string();

@@ -259,8 +259,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn numbers_round_trip(whole: i64, real: f64, cents in -99_999..=99_999i128) {
             prop_assert_eq!(integer(whole.to_string().as_bytes()), Some(whole));

@@ -1,16 +1,16 @@
 //! The steps that end an insert, in the order that leaves the least harm if it dies between them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use lakelet_core::metastore::{
     Column, PartitionFilter, PartitionRecord, SwapOutcome, TableRecord, remove_statistics,
 };
+use lakelet_core::retry::{Retries, persistently};
 use lakelet_core::storage::Location;
-use lakelet_core::write::{Draft, Retries, overtaken, persistently};
+use lakelet_core::write::{LiveFile, StagedFiles, conflict};
 use lakelet_core::{Context, Result};
 
 use super::neighbours;
-use super::turn::Turn;
 use crate::file_format::FileFormat;
 use crate::journal::{Entries, OldFile};
 use crate::layout;
@@ -21,91 +21,41 @@ use crate::table::HiveTable;
 const ATTEMPTS: usize = 5;
 
 pub(super) struct Changes {
-    pub(super) table: HiveTable,
+    table: HiveTable,
     /// The partitions that change, and have a record.
     pub(super) existing: Vec<PartitionRecord>,
     pub(super) new: Vec<PartitionRecord>,
-    pub(super) added: Vec<Location>,
-    pub(super) overwrite: Option<Overwrite>,
-}
-
-pub(super) struct Overwrite {
-    /// Passes the partitions that it replaces.
-    pub(super) filter: PartitionFilter,
-    /// What they held before the query ran, if they were known by then.
-    pub(super) beforehand: Option<Vec<Folder>>,
+    /// The files that an overwrite takes out.
+    pub(super) old: Vec<OldFile>,
+    /// How many of those no partition had: a dropped one had left them in the folder of a new one.
+    leftovers: usize,
 }
 
 impl Changes {
-    /// For a table that no one else sees yet.
-    pub(super) async fn commit_unseen(mut self, draft: Draft) -> Result<()> {
-        self.publish(&draft).await?;
-        draft.keep();
-        Ok(())
+    pub(super) fn new(table: HiveTable) -> Self {
+        Self {
+            table,
+            existing: Vec::new(),
+            new: Vec::new(),
+            old: Vec::new(),
+            leftovers: 0,
+        }
     }
 
-    pub(super) async fn commit(mut self, draft: Draft) -> Result<()> {
-        let table = self.table.clone();
-        let is_one_step = self.overwrite.is_none() && self.added.len() == 1 && self.new.is_empty();
-        if is_one_step && table.journal().entries().await?.is_empty() {
-            return self.commit_unseen(draft).await;
-        }
-        if self.overwrite.is_some() {
-            // A store refuses this before it looks whether there is such a file.
-            let probe = table.layout.location.join(".lakelet-probe")?;
-            let deleted = table.context.storage().delete(vec![probe]).await;
-            deleted.context(|| "an overwrite must be able to delete files")?;
-        }
-        let mut turn = Turn::lock(&table, &self.added, self.overwrite.is_some()).await?;
-        let outcome = self.commit_in(&mut turn, &draft).await;
-        turn.release().await;
-        outcome
-    }
-
-    async fn commit_in(&mut self, turn: &mut Turn<'_>, draft: &Draft) -> Result<()> {
-        let prepared = async {
-            let others = turn.wait().await?;
-            let replaced = turn.during(self.replaced(&others)).await?;
-            turn.during(self.publish(draft)).await?;
-            turn.ensure_held().await.map(|()| replaced)
-        };
-        let replaced = match prepared.await {
-            Ok(replaced) => replaced,
-            Err(error) => {
-                turn.abort(draft.published()).await;
-                return Err(error);
-            }
-        };
-        draft.keep();
-        let old = self.files_of(&replaced);
-        turn.commit(&old).await?;
-        if self.overwrite.is_some() {
-            let partitions = replaced.iter().filter(|folder| !folder.files.is_empty());
-            let partitions = self.table.is_partitioned().then(|| partitions.count());
-            self.table.context.report_replaced(old.len(), partitions);
-        }
-        Ok(())
-    }
-
-    /// What an overwrite replaces, with any files that a dropped partition has left in the folder of
-    /// a new one.
-    async fn replaced(&mut self, others: &Entries) -> Result<Vec<Folder>> {
-        let Some(overwrite) = &self.overwrite else {
-            return Ok(Vec::new());
-        };
+    /// Finds the files to take out, and returns the folders of the partitions that pass the filter.
+    pub(super) async fn replace(
+        &mut self,
+        filter: &PartitionFilter,
+        others: &Entries,
+    ) -> Result<Vec<Folder>> {
         let table = &self.table;
         let list = async |partitions| {
             let folders = table.list_all(partitions, IfMissing::Empty).await;
             folders.map(|folders| table.without_hidden(folders, others))
         };
-        let partitions = table.partitions(&overwrite.filter).await?;
+        let partitions = table.partitions(filter).await?;
         let mut folders = list(partitions.clone()).await?;
-        if let Some(beforehand) = &overwrite.beforehand {
-            let files = |folders| HashSet::<OldFile>::from_iter(self.files_of(folders));
-            if files(beforehand) != files(&folders) {
-                return Err(overtaken("changed the rows to be replaced"));
-            }
-        }
+        let registered_count = folders.len();
         let registered: HashSet<_> = partitions.iter().map(|one| &one.values).collect();
         self.new.retain(|one| !registered.contains(&one.values));
         folders.extend(list(self.new.clone()).await?);
@@ -116,20 +66,54 @@ impl Changes {
         if table.is_partitioned() {
             self.existing = partitions;
         }
+        self.old = folders
+            .iter()
+            .flat_map(|folder| self.files_of(folder))
+            .collect();
+        self.leftovers = folders
+            .drain(registered_count..)
+            .map(|folder| folder.files.len())
+            .sum();
         Ok(folders)
     }
 
-    fn files_of(&self, folders: &[Folder]) -> Vec<OldFile> {
-        let journal = self.table.journal();
-        let files = folders.iter().flat_map(|folder| &folder.files);
-        (files.map(|(file, listed)| journal.old_file(file, listed))).collect()
+    pub(super) fn live_files(&self, folders: &[Folder]) -> BTreeSet<LiveFile> {
+        let of_folder = |folder: &Folder| {
+            let partition = self.table.name_of(&folder.record.values);
+            let files = self.files_of(folder).into_iter();
+            files.map(move |file| LiveFile {
+                id: format!("{file:?}"),
+                partition: Some(partition.clone()),
+            })
+        };
+        folders.iter().flat_map(of_folder).collect()
     }
 
-    async fn publish(&mut self, draft: &Draft) -> Result<()> {
+    pub(super) fn report_leftovers(&self) {
+        if self.leftovers > 0 {
+            let context = &self.table.context;
+            context.notices().push(format!(
+                "files that were in the folders of new partitions of {}, and are deleted: {}",
+                context.name(),
+                self.leftovers
+            ));
+        }
+    }
+
+    fn files_of(&self, folder: &Folder) -> Vec<OldFile> {
+        let journal = self.table.journal();
+        folder
+            .files
+            .iter()
+            .map(|(file, listed)| journal.old_file(file, listed))
+            .collect()
+    }
+
+    pub(super) async fn publish(&mut self, staged: &StagedFiles) -> Result<()> {
         // First, since Hive may answer count(*) from them.
         let cleared = self.clear_statistics().await;
         cleared.context(|| "cannot clear its statistics")?;
-        draft.publish_held().await?;
+        staged.publish_held().await?;
         self.register().await
     }
 
@@ -139,7 +123,7 @@ impl Changes {
         for attempt in 1.. {
             let current = metastore.get_table(&record.database, &record.name).await?;
             let current = current.filter(|current| is_laid_out_as(current, record));
-            let current = current.ok_or_else(|| overtaken("dropped or changed the table"))?;
+            let current = current.ok_or_else(|| conflict("dropped or changed the table"))?;
             let mut cleared = current.clone();
             remove_statistics(&mut cleared.parameters);
             let mut parameters = current.parameters.iter();

@@ -1,156 +1,63 @@
 //! Inserts: new files in the partitions' folders, and then the records that go with them.
 //!
 //! No format keeps several files in step, so all of them are written and hidden first, and shown
-//! together at the end.
+//! together at the end. A table has no versions either, so writers take turns.
 
 mod commit;
 mod encoding;
+mod files;
 mod neighbours;
 mod turn;
 mod without_zones;
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
-use futures::FutureExt;
-use lakelet_core::metastore::{NULL_PARTITION, PartitionFilter, PartitionRecord};
+use lakelet_core::metastore::TableLock;
 use lakelet_core::scan::FilePlanner;
 use lakelet_core::write::{
-    Commit, Destination, Encoding, FileLayout, Insertion, Replaced, TableWriter, WriteMode,
-    spell_partition_value,
+    Attempt, Capabilities, ChangeSet, FileLayout, Insertion, LiveFile, Operation, Since,
+    StagedFiles, SwapOutcome, Transaction, WriteMode, WrittenFile,
 };
-use lakelet_core::{Context, Error, Result};
-use parking_lot::Mutex;
+use lakelet_core::{Context, Error, ErrorKind, Result};
 
-use self::commit::{Changes, Overwrite};
-use crate::layout::Layout;
+use self::commit::Changes;
+use self::files::HiveFiles;
+use self::turn::Turn;
 use crate::listing::{Folder, IfMissing};
 use crate::table::HiveTable;
-use crate::{columns, partition_values};
 
-pub(crate) struct HiveWriter {
+pub(crate) struct HiveTransaction {
     table: HiveTable,
-    schema: SchemaRef,
-    /// For partitions that are stored as the table is.
-    encoding: Encoding,
-    /// The partitions that get rows, and have a record already.
-    existing: Mutex<Vec<PartitionRecord>>,
-    /// Those that have none.
-    new: Mutex<Vec<PartitionRecord>>,
+    files: Arc<HiveFiles>,
+    changes: Changes,
+    is_unseen: bool,
+    /// What an overwrite's partitions held before its query ran, if they were known by then.
+    beforehand: Option<Vec<Folder>>,
+    /// None for a commit of one step, or to a table that no one else sees yet.
+    turn: Option<Turn>,
 }
 
-impl HiveWriter {
+impl HiveTransaction {
     pub(crate) fn new(table: HiveTable) -> Result<Self> {
-        let layout = &table.layout;
-        refusal(layout).map_or(Ok(()), |reason| Err(Error::unsupported(reason)))?;
-        let not_null = layout.record.not_null_columns();
-        let fields = layout.columns.iter().map(|column| {
-            let field = columns::written_field(column);
-            let field = field.context(|| format!("column `{}` cannot be written", column.name))?;
-            let is_required = not_null
-                .iter()
-                .any(|it| it.to_lowercase() == column.name.to_lowercase());
-            Ok(field.with_nullable(!is_required))
-        });
-        let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?));
         Ok(Self {
-            encoding: encoding::of(&table, &schema, &layout.record.storage)?,
-            schema,
+            files: Arc::new(HiveFiles::new(table.clone())?),
+            changes: Changes::new(table.clone()),
             table,
-            existing: Mutex::default(),
-            new: Mutex::default(),
+            is_unseen: false,
+            beforehand: None,
+            turn: None,
         })
     }
-
-    /// Passes the partitions whose typed values pass. So `07` is the partition of 7.
-    fn filter(
-        &self,
-        passes: impl Fn(&[ScalarValue]) -> bool + Send + Sync + 'static,
-    ) -> PartitionFilter {
-        let keys = self.table.layout.partition_keys.clone();
-        PartitionFilter::new(move |partitions| {
-            let values = partition_values::scalars(&keys, partitions).into_iter();
-            values
-                .map(|values| values.is_some_and(|it| passes(&it)))
-                .collect()
-        })
-    }
-
-    /// What the replaced partitions hold now; or with `None`, all partitions.
-    async fn listing(&self, replaced: Option<Replaced>) -> Result<Vec<Folder>> {
-        let filter =
-            self.filter(move |values| replaced.as_ref().is_none_or(|it| it.contains(values)));
-        self.table.folders(&filter, IfMissing::Empty).await
-    }
-
-    fn new_partition(&self, values: &[ScalarValue]) -> Result<PartitionRecord> {
-        let keys = self.table.layout.partition_keys.iter();
-        let texts = keys.zip(values).map(|(key, value)| {
-            Ok(spell_partition_value(key.name(), value)?.unwrap_or_else(|| NULL_PARTITION.into()))
-        });
-        let texts = texts.collect::<Result<Vec<_>>>()?;
-        let folder = self
-            .table
-            .layout
-            .location
-            .join(&self.table.name_of(&texts))?;
-        Ok(self.table.partition_at(texts, &folder))
-    }
-
-    fn destination_in(&self, partition: &PartitionRecord) -> Result<Destination> {
-        let storage = &partition.storage;
-        let encoding = encoding::of_partition(&self.table, &self.schema, storage, &self.encoding);
-        let name = || {
-            format!(
-                "cannot write partition {}",
-                self.table.name_of(&partition.values)
-            )
-        };
-        Ok(Destination::new(
-            self.table.folder_of(partition)?,
-            encoding.context(name)?,
-        ))
-    }
-}
-
-fn refusal(layout: &Layout) -> Option<&'static str> {
-    let record = &layout.record;
-    let is_bucketed = record.storage.bucket_count.is_some()
-        || record
-            .parameter("spark.sql.sources.schema.numBuckets")
-            .is_some();
-    let mut key_types = layout.partition_keys.iter().map(|key| key.data_type());
-    let reasons = [
-        (
-            is_bucketed,
-            "it is bucketed, and a write would break its buckets",
-        ),
-        (
-            layout.projection.is_some(),
-            "its partitions are projected, and cannot be written",
-        ),
-        (
-            record.parameter_is("immutable", "true"),
-            "it is marked immutable",
-        ),
-        (
-            key_types.any(|it| *it == DataType::Binary),
-            "a binary partition column cannot be written",
-        ),
-    ];
-    reasons
-        .into_iter()
-        .find_map(|(applies, reason)| applies.then_some(reason))
 }
 
 #[async_trait]
-impl TableWriter for HiveWriter {
+impl Transaction for HiveTransaction {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
+        Arc::clone(&self.files.schema)
     }
 
     fn partition_columns(&self) -> Vec<usize> {
@@ -158,18 +65,25 @@ impl TableWriter for HiveWriter {
     }
 
     fn default_of(&self, column: usize) -> Result<ScalarValue> {
-        let field = self.schema.field(column);
+        let name = self.files.schema.field(column).name();
         let default = self
             .table
             .layout
             .defaults
-            .of_new_rows(field.name(), self.table.context.time_zone());
-        default.context(|| format!("column `{}` needs a value", field.name()))
+            .of_new_rows(name, self.table.context.time_zone());
+        default.context(|| format!("column `{name}` needs a value"))
     }
 
-    async fn stage(self: Box<Self>, insertion: &Insertion) -> Result<Commit> {
-        let (writer, mode) = (Arc::new(*self), &insertion.mode);
-        let (table, keys) = (&writer.table, writer.table.partition_columns());
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::of([Operation::Append, Operation::Overwrite])
+    }
+
+    fn layout(&self) -> Result<Arc<dyn FileLayout>> {
+        Ok(Arc::clone(&self.files) as _)
+    }
+
+    async fn write(&mut self, insertion: &Insertion) -> Result<Vec<WrittenFile>> {
+        let table = &self.table;
         if table
             .context
             .storage()
@@ -179,85 +93,104 @@ impl TableWriter for HiveWriter {
         {
             return Err(Error::unsupported("its location is a file, not a folder"));
         }
-        if !insertion.fills_new_table {
+        self.is_unseen = insertion.fills_new_table;
+        if !self.is_unseen {
             table.refuse_logs().await?;
         }
-        // Another writer's files must not be replaced unseen, nor stay after the query has read them.
-        // Where the partitions are not yet known, listing all of them is worth it only for the latter.
-        let named = mode.replaced(&keys, []);
-        let mut beforehand = None;
-        if named.is_some() || (*mode != WriteMode::Append && insertion.reads_table) {
-            beforehand = Some(writer.listing(named).await?);
+        // Where the rows choose the partitions, it would take a listing of the whole table.
+        if let named @ Some(_) = insertion.mode.replaced(&table.partition_columns(), []) {
+            self.beforehand = Some(
+                table
+                    .folders(&self.files.filter(named), IfMissing::Empty)
+                    .await?,
+            );
         }
-        let written = insertion.write_files(Arc::clone(&writer) as _).await?;
+        let added = insertion.write_files(self.layout()?).await?;
+        self.changes.existing = std::mem::take(&mut self.files.existing.lock());
+        self.changes.new = std::mem::take(&mut self.files.new.lock());
+        Ok(added)
+    }
 
-        let replaced = mode.replaced(&keys, written.iter().map(|file| &file.partition));
-        let overwrite = replaced.map(|replaced| {
-            let filter = writer.filter(move |values| replaced.contains(values));
-            if let Some(folders) = beforehand.as_mut().filter(|_| table.is_partitioned()) {
-                filter.retain(folders, |folder| &folder.record.values);
-            }
-            Overwrite { filter, beforehand }
-        });
-        if written.is_empty() && overwrite.is_none() {
-            if *mode != WriteMode::Append {
-                table.context.report_replaced(0, Some(0));
-            }
-            return Ok(async { Ok(()) }.boxed());
-        }
-        let changes = Changes {
-            table: table.clone(),
-            existing: std::mem::take(&mut writer.existing.lock()),
-            new: std::mem::take(&mut writer.new.lock()),
-            added: written.into_iter().map(|file| file.location).collect(),
-            overwrite,
+    async fn replaced_files(&mut self, change: &ChangeSet) -> Result<Option<BTreeSet<LiveFile>>> {
+        let replaced @ Some(_) = change.replaced(&self.partition_columns()) else {
+            return Ok(Some(BTreeSet::new()));
         };
-        let draft = insertion.draft.clone();
-        Ok(if insertion.fills_new_table {
-            changes.commit_unseen(draft).boxed()
-        } else {
-            changes.commit(draft).boxed()
-        })
-    }
-}
-
-#[async_trait]
-impl FileLayout for HiveWriter {
-    fn partition_values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        Ok(rows.columns()[self.table.layout.data_column_count()..].to_vec())
+        let Some(turn) = &mut self.turn else {
+            return Ok(self
+                .beforehand
+                .as_ref()
+                .map(|folders| self.changes.live_files(folders)));
+        };
+        let others = std::mem::take(&mut turn.others);
+        let filter = self.files.filter(replaced);
+        let folders = turn.during(self.changes.replace(&filter, &others)).await?;
+        Ok(Some(self.changes.live_files(&folders)))
     }
 
-    async fn destinations(&self, partitions: &[Vec<ScalarValue>]) -> Result<Vec<Destination>> {
+    async fn prepare(&mut self, change: &ChangeSet) -> Result<Option<Box<dyn TableLock>>> {
         let table = &self.table;
-        if !table.is_partitioned() {
-            return Ok(vec![Destination::new(
-                table.layout.location.clone(),
-                self.encoding.clone(),
-            )]);
+        let is_one_step =
+            change.is_blind_append() && change.added.len() == 1 && self.changes.new.is_empty();
+        if self.is_unseen || (is_one_step && table.journal().entries().await?.is_empty()) {
+            return Ok(None);
         }
-        let wanted = WriteMode::OverwriteWritten.replaced(&table.partition_columns(), partitions);
-        let filter =
-            self.filter(move |values| wanted.as_ref().is_some_and(|it| it.contains(values)));
-        let found = table.partitions(&filter).await?;
-        let texts = Vec::from_iter(found.iter().map(|partition| partition.values.as_slice()));
-        let typed = partition_values::scalars(&table.layout.partition_keys, &texts);
-        let found: HashMap<_, _> = (typed.into_iter().zip(&found))
-            .filter_map(|(values, record)| Some((values?, record)))
-            .collect();
-
-        let destination = |values: &Vec<ScalarValue>| {
-            let (record, list) = match found.get(values) {
-                Some(record) => ((*record).clone(), &self.existing),
-                None => (self.new_partition(values)?, &self.new),
-            };
-            let destination = self.destination_in(&record)?;
-            list.lock().push(record);
-            Ok(destination)
+        if change.mode != WriteMode::Append {
+            // A store refuses this before it looks whether there is such a file.
+            let probe = table.layout.location.join(".lakelet-probe")?;
+            let deleted = table.context.storage().delete(vec![probe]).await;
+            deleted.context(|| "an overwrite must be able to delete files")?;
+        }
+        let record = &table.layout.record;
+        let lock = match table
+            .context
+            .metastore()
+            .lock_table(&record.database, &record.name)
+            .await
+        {
+            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Unavailable) => {
+                return Err(error);
+            }
+            // A metastore that has only ever held Hive tables may lack the tables for its locks.
+            lock => lock.unwrap_or_default(),
         };
-        partitions.iter().map(destination).collect()
+        self.turn = Some(Turn::new(table.clone(), change, lock.is_some()));
+        Ok(lock)
     }
 
-    fn hides_files(&self) -> bool {
-        true
+    async fn refresh(&mut self) -> Result<Since> {
+        if let Some(turn) = &mut self.turn {
+            turn.others = turn.wait().await?;
+        }
+        Ok(Since::Committed)
+    }
+
+    async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
+        let Some(turn) = &mut self.turn else {
+            return self
+                .changes
+                .publish(attempt.staged)
+                .await
+                .map(|()| SwapOutcome::Applied);
+        };
+        turn.during(self.changes.publish(attempt.staged)).await?;
+        attempt.ensure_locked().await?;
+        turn.commit(&self.changes.old).await?;
+        Ok(SwapOutcome::Applied)
+    }
+
+    async fn finish(&mut self, mut outcome: Result<()>, staged: &StagedFiles) -> Result<()> {
+        let Some(mut turn) = self.turn.take() else {
+            return outcome;
+        };
+        match &outcome {
+            Ok(()) => outcome = turn.delete_replaced(&self.changes.old).await,
+            Err(error) if error.kind() == ErrorKind::UnknownOutcome => {}
+            Err(_) => turn.abort(staged.published()).await,
+        }
+        turn.end().await;
+        if outcome.is_ok() {
+            self.changes.report_leftovers();
+        }
+        outcome
     }
 }

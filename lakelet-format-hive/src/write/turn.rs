@@ -7,9 +7,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use lakelet_core::metastore::{PartitionFilter, TableLock};
+use lakelet_core::metastore::{CREATION_ID, PartitionFilter};
+use lakelet_core::retry::{Retries, persistently};
 use lakelet_core::storage::Location;
-use lakelet_core::write::{Retries, persistently};
+use lakelet_core::write::ChangeSet;
 use lakelet_core::{Context, Error, ErrorKind, Result};
 
 use crate::journal::{Entries, Entry, Intent, Journal, OldFile, State};
@@ -22,50 +23,45 @@ const LEASE: TimeDelta = TimeDelta::minutes(5);
 const OWN_LEASE: TimeDelta = TimeDelta::minutes(3);
 const RENEWAL: Duration = Duration::from_secs(30);
 
-pub(super) struct Turn<'a> {
-    table: &'a HiveTable,
+pub(super) struct Turn {
+    table: HiveTable,
     journal: Journal,
     id: String,
     intent: Intent,
-    lock: Option<Box<dyn TableLock>>,
+    /// The entries that still hid files when it stopped waiting.
+    pub(super) others: Entries,
     renewed: DateTime<Utc>,
+    has_ended: bool,
     /// The files of its entry that it may have written, besides the first.
     leftovers: Vec<&'static str>,
 }
 
-impl<'a> Turn<'a> {
-    /// Call [`Self::wait`] next, and [`Self::release`] in the end.
-    pub(super) async fn lock(
-        table: &'a HiveTable,
-        added: &[Location],
-        overwrites: bool,
-    ) -> Result<Self> {
+impl Turn {
+    /// Call [`Self::wait`] next, and [`Self::end`] last.
+    pub(super) fn new(table: HiveTable, change: &ChangeSet, has_lock: bool) -> Self {
         let record = &table.layout.record;
-        let lock = (table.context.metastore()).lock_table(&record.database, &record.name);
-        let lock = match lock.await {
-            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Unavailable) => {
-                return Err(error);
-            }
-            // A metastore that has only ever held Hive tables may lack the tables for its locks.
-            lock => lock.unwrap_or_default(),
-        };
         // Another catalog may have a table of this name in the same folder, and a lock of its own.
-        let creation = record.parameter("lakelet.creation_id").unwrap_or_default();
+        let creation = record.parameter(CREATION_ID).unwrap_or_default();
         let lock_name = format!("{}.{} {creation}", record.database, record.name);
         let journal = table.journal();
-        Ok(Self {
+        Self {
             intent: Intent {
-                overwrites,
-                lock: lock.is_some().then_some(lock_name),
-                added: added.iter().map(|file| journal.path_of(file)).collect(),
+                overwrites: !change.is_blind_append(),
+                lock: has_lock.then_some(lock_name),
+                added: change
+                    .added
+                    .iter()
+                    .map(|file| journal.path_of(&file.location))
+                    .collect(),
             },
             table,
             journal,
             id: uuid::Uuid::new_v4().to_string(),
-            lock,
+            others: Entries::new(),
             renewed: Utc::now(),
+            has_ended: false,
             leftovers: Vec::new(),
-        })
+        }
     }
 
     /// Waits until no other overwrite is under way, and returns the entries that still hide files.
@@ -151,7 +147,7 @@ impl<'a> Turn<'a> {
 
     /// Whoever can write to the folder can write an entry, so it deletes only in the table's folders.
     async fn end_other(&self, id: &str, mut doomed: Vec<Location>) -> Result<()> {
-        let table = self.table;
+        let table = &self.table;
         let is_in = |folders: &HashSet<Location>, file: &Location| {
             folders
                 .iter()
@@ -197,18 +193,6 @@ impl<'a> Turn<'a> {
         Utc::now() - self.renewed < OWN_LEASE
     }
 
-    /// Fails if another writer may have taken this one for dead.
-    pub(super) async fn ensure_held(&self) -> Result<()> {
-        if let Some(lock) = &self.lock {
-            lock.ensure_held().await?;
-        }
-        if !self.has_lease() {
-            return Err(Error::conflict("its commit was held up for minutes")
-                .with_help("nothing was written; run the statement again"));
-        }
-        Ok(())
-    }
-
     /// Takes the new files out again. If that fails, the entry stays and hides them.
     pub(super) async fn abort(&self, added: Vec<Location>) {
         if self.table.context.storage().delete(added).await.is_ok() {
@@ -216,13 +200,24 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Makes the commit take effect, and deletes the files that it replaces.
+    /// Makes the commit take effect, unless another writer may have taken this one for dead.
     pub(super) async fn commit(&mut self, old: &[OldFile]) -> Result<()> {
-        if old.is_empty() && self.journal.end(&self.id).await.is_ok() {
+        if !self.has_lease() {
+            return Err(Error::conflict("its commit was held up for minutes")
+                .with_help("nothing was written; run the statement again"));
+        }
+        self.has_ended = old.is_empty() && self.journal.end(&self.id).await.is_ok();
+        if self.has_ended {
             return Ok(());
         }
         let committed = persistently(|| self.journal.commit(&self.id, old)).await;
-        committed.map_err(|error| Error::unknown_outcome(error.summary()))?;
+        committed.map_err(|error| Error::unknown_outcome(error.summary()))
+    }
+
+    pub(super) async fn delete_replaced(&mut self, old: &[OldFile]) -> Result<()> {
+        if self.has_ended {
+            return Ok(());
+        }
         let files = old.iter().map(|old| self.journal.location_of(&old.path));
         let files = files.collect::<Result<Vec<_>>>()?;
         let deleted = persistently(|| self.table.context.storage().delete(files.clone())).await;
@@ -235,11 +230,7 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
-    /// A failure does not undo the commit, and the lock expires by itself.
-    pub(super) async fn release(self) {
+    pub(super) async fn end(self) {
         self.journal.tidy(&self.id, &self.leftovers).await;
-        if let Some(lock) = self.lock {
-            let _ = lock.release().await;
-        }
     }
 }

@@ -1,90 +1,23 @@
-//! Writes Avro files, a value at a time.
+//! The schemas of manifests and manifest lists, and their files.
 
-use std::io::Write;
-
-use flate2::Compression;
-use flate2::write::DeflateEncoder;
 use lakelet_core::Result;
+use lakelet_core::avro::{Compression, ContainerWriter, Output};
 use serde_json::{Value as Json, json};
 
-use super::MAGIC;
-
-/// Values in Avro's binary encoding.
-#[derive(Default)]
-pub(crate) struct Output(Vec<u8>);
-
-impl Output {
-    pub(crate) fn long(&mut self, number: i64) -> &mut Self {
-        let mut zigzag = ((number << 1) ^ (number >> 63)) as u64;
-        while zigzag >= 0x80 {
-            self.0.push(zigzag as u8 | 0x80);
-            zigzag >>= 7;
-        }
-        self.raw(&[zigzag as u8])
+/// A file of so many records, in one block.
+pub(crate) fn file_of(
+    records: &Output,
+    count: usize,
+    schema: &Json,
+    properties: &[(&str, String)],
+) -> Result<Vec<u8>> {
+    let container = ContainerWriter::new(Compression::Deflate);
+    let properties = properties.iter().map(|(key, value)| (*key, value.as_str()));
+    let mut file = container.header(&schema.to_string(), &Vec::from_iter(properties));
+    if count > 0 {
+        container.add_block(count, records, &mut file)?;
     }
-
-    pub(crate) fn count(&mut self, number: u64) -> &mut Self {
-        self.long(number.cast_signed())
-    }
-
-    pub(crate) fn bytes(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
-        self.long(bytes.as_ref().len() as i64).raw(bytes.as_ref())
-    }
-
-    /// Bytes that are encoded already.
-    pub(crate) fn raw(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.extend(bytes);
-        self
-    }
-
-    /// For a field that is [`optional`].
-    pub(crate) fn optional<T>(
-        &mut self,
-        value: Option<T>,
-        write: impl FnOnce(&mut Self, T) -> &mut Self,
-    ) -> &mut Self {
-        match value {
-            Some(value) => write(self.long(1), value),
-            None => self.long(0),
-        }
-    }
-
-    /// An array or a map.
-    pub(crate) fn items<T>(
-        &mut self,
-        items: Vec<T>,
-        write: impl Fn(&mut Self, T) -> &mut Self,
-    ) -> &mut Self {
-        if !items.is_empty() {
-            self.long(items.len() as i64);
-        }
-        items.into_iter().fold(self, write).long(0)
-    }
-
-    /// A file of these records, in one block.
-    pub(crate) fn into_file(
-        self,
-        records: usize,
-        schema: &Json,
-        properties: &[(&str, String)],
-    ) -> Result<Vec<u8>> {
-        let mut header = vec![
-            ("avro.schema", schema.to_string()),
-            ("avro.codec", "deflate".into()),
-        ];
-        header.extend_from_slice(properties);
-        let sync = uuid::Uuid::new_v4().into_bytes();
-        let mut file = Self::default();
-        file.raw(MAGIC)
-            .items(header, |out, (key, value)| out.bytes(key).bytes(value));
-        file.raw(&sync);
-        if records > 0 {
-            let mut block = DeflateEncoder::new(Vec::new(), Compression::default());
-            block.write_all(&self.0)?;
-            file.long(records as i64).bytes(block.finish()?).raw(&sync);
-        }
-        Ok(file.0)
-    }
+    Ok(file)
 }
 
 /// The schema of a record.

@@ -9,43 +9,29 @@ mod shape;
 mod tests;
 mod value;
 
-use std::collections::HashMap;
-
-use apache_avro::Codec;
+use lakelet_core::avro::{Header, Input, damaged};
 use lakelet_core::{Error, Result};
 
 use self::shape::Shape;
-use self::value::Input;
 pub(crate) use self::value::Value;
-
-const MAGIC: &[u8] = b"Obj\x01";
-const SYNC_LENGTH: usize = 16;
 
 /// A container file whose header has been read.
 pub(crate) struct AvroFile<'a> {
-    properties: HashMap<&'a [u8], &'a [u8]>,
-    sync: &'a [u8],
+    header: Header,
     blocks: Input<'a>,
 }
 
 impl<'a> AvroFile<'a> {
     pub(crate) fn open(bytes: &'a [u8]) -> Result<Self> {
-        let rest = bytes.strip_prefix(MAGIC);
-        let mut input = Input(rest.ok_or_else(|| Error::corrupt("it is not an Avro file"))?);
-        let mut properties = HashMap::new();
-        input.items(|input| {
-            properties.insert(input.bytes()?, input.bytes()?);
-            Ok(())
-        })?;
+        let mut blocks = Input::new(bytes);
         Ok(Self {
-            properties,
-            sync: input.take(SYNC_LENGTH)?,
-            blocks: input,
+            header: Header::read(&mut blocks)?,
+            blocks,
         })
     }
 
-    pub(crate) fn property(&self, key: &str) -> Option<&'a str> {
-        str::from_utf8(self.properties.get(key.as_bytes())?).ok()
+    pub(crate) fn property(&self, key: &str) -> Option<&str> {
+        self.header.metadata.get(key).map(String::as_str)
     }
 
     /// The type of one field of its records, as JSON.
@@ -69,33 +55,22 @@ impl<'a> AvroFile<'a> {
         mut visit: impl FnMut(&mut Value<'_, '_>) -> Result<()>,
     ) -> Result<()> {
         let shape = Shape::parse(self.property("avro.schema").unwrap_or_default())?;
-        let codec = self.property("avro.codec").unwrap_or("null");
-        let codec: Codec = codec
-            .parse()
-            .map_err(|_| Error::unsupported(format!("Avro's codec `{codec}` is not supported")))?;
-        while !self.blocks.0.is_empty() {
-            let count = self.blocks.long()?;
-            let mut block = self.blocks.bytes()?.to_vec();
-            // A Snappy block ends in a checksum, without which the decoder would panic.
-            let lacks_checksum = codec == Codec::Snappy && block.len() < 4;
-            if self.blocks.take(SYNC_LENGTH)? != self.sync || lacks_checksum {
+        while !self.blocks.rest().is_empty() {
+            let block = self.header.block(&mut self.blocks)?;
+            let records = self.header.decompress(block.stored)?;
+            if block.records > records.len() as u64 {
                 return Err(damaged());
             }
-            codec.decompress(&mut block).map_err(Error::corrupt)?;
-            let mut input = Input(&block);
-            for _ in 0..input.check_count(count)? {
-                input.value(&shape, &mut visit)?;
+            let mut input = Input::new(&records);
+            for _ in 0..block.records {
+                value::walk(&mut input, &shape, &mut visit)?;
             }
-            if !input.0.is_empty() {
+            if !input.rest().is_empty() {
                 return Err(damaged());
             }
         }
         Ok(())
     }
-}
-
-fn damaged() -> Error {
-    Error::corrupt("its Avro data is damaged or cut short")
 }
 
 /// The value of a field that the specification requires.

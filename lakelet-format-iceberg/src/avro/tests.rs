@@ -78,8 +78,6 @@ fn read(bytes: &[u8]) -> lakelet_core::Result<Vec<Row>> {
 }
 
 proptest! {
-    #![proptest_config(lakelet_core::seeded!())]
-
     #[test]
     fn what_was_written_is_read(rows in rows(), codec in codecs()) {
         prop_assert_eq!(read(&write(&rows, codec)).unwrap(), rows);

@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 use iceberg::spec::Transform;
+use lakelet_core::scan::range_of_like;
 
 use super::PartitionSpec;
 use super::transform::{self, Span, point};
@@ -200,7 +201,6 @@ fn compared(op: Operator, value: Literal) -> Option<Vec<Span>> {
     })
 }
 
-/// The strings that start as a pattern does, up to its first special character.
 fn starting_like(like: &Like) -> Option<Span> {
     if like.negated || like.case_insensitive || like.escape_char.is_some() {
         return None;
@@ -209,10 +209,10 @@ fn starting_like(like: &Like) -> Option<Span> {
         .pattern
         .as_literal()
         .and_then(ScalarValue::try_as_str)??;
-    let prefix = pattern.split(['%', '_', '\\']).next()?;
-    let mut after = prefix.to_owned();
-    let last = after.pop()?;
-    after.push(char::from_u32(u32::from(last) + 1)?);
+    let range = range_of_like(pattern)?;
     let literal = |text: &str| Literal::Bytes(text.as_bytes().into());
-    Some((Included(literal(prefix)), Excluded(literal(&after))))
+    Some((
+        Included(literal(&range.start)),
+        Excluded(literal(&range.end)),
+    ))
 }

@@ -175,8 +175,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn no_time_is_outside_its_projection(hours in -20_000..20_000i64, micros in -2..3i64, other: i64) {
             let value = hours * 3_600_000_000 + micros;

@@ -1,7 +1,10 @@
 //! Writes manifests: one for the new files, and a copy of each that loses some.
+//!
+//! The library's writer decodes and encodes each entry, which drops the fields that it does not know.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use iceberg::spec::Transform;
+use lakelet_core::avro::Output;
 use lakelet_core::scan::ColumnBounds;
 use lakelet_core::write::WrittenFile;
 use lakelet_core::{Error, Result};
@@ -9,7 +12,7 @@ use serde_json::{Value as Json, json};
 
 use super::partitions::{BoundField, literals};
 use super::snapshot::NextSnapshot;
-use crate::avro::encoder::{Output, array, field, optional, record};
+use crate::avro::encoder::{array, field, file_of, optional, record};
 use crate::avro::{AvroFile, required};
 use crate::literal::Literal;
 use crate::manifest::{ADDED, DELETED, EXISTING, FieldSummary, FileCounts, Manifest, ManifestFile};
@@ -19,8 +22,9 @@ const BLOCK_SIZE: i64 = 64 << 20;
 
 impl NextSnapshot<'_> {
     pub(super) async fn write_new_manifest(&self) -> Result<ManifestFile> {
-        let (writer, files) = (&self.change.writer, &self.change.added);
-        let (fields, base) = (&writer.partitioner.fields, &writer.base.metadata);
+        let files = &self.change.added;
+        let fields = &self.layout.partitioner.fields;
+        let base = &self.layout.metadata;
         let ids = Vec::from_iter(base.current_schema()?.fields.iter().map(|it| it.id));
         let partitions = files.iter().map(|file| literals(&file.partition));
         let partitions = partitions.collect::<Result<Vec<_>>>()?;
@@ -47,7 +51,8 @@ impl NextSnapshot<'_> {
 
         let spec_id = base.default_spec()?.spec_id;
         let schema = self.entry_schema(self.data_file_schema(fields));
-        let bytes = entries.into_file(
+        let bytes = file_of(
+            &entries,
             files.len(),
             &schema,
             &self.manifest_properties(spec_id, false)?,
@@ -133,7 +138,7 @@ impl NextSnapshot<'_> {
         })?;
 
         let properties = self.manifest_properties(manifest.spec_id, listed.holds_deletes)?;
-        let bytes = entries.into_file(manifest.entries.len(), &schema, &properties)?;
+        let bytes = file_of(&entries, manifest.entries.len(), &schema, &properties)?;
         Ok(ManifestFile {
             spec_id: Some(manifest.spec_id),
             holds_deletes: listed.holds_deletes,
@@ -166,12 +171,8 @@ impl NextSnapshot<'_> {
         holds_deletes: bool,
     ) -> Result<Vec<(&'static str, String)>> {
         let schema_id = self.table.metadata.current_schema()?.schema_id;
-        let find = |list: &str, key: &str, id: i32| {
-            self.json[list].as_array()?.iter().find(|it| it[key] == id)
-        };
-        let schema = find("schemas", "schema-id", schema_id).unwrap_or(&self.json["schema"]);
-        let spec = find("partition-specs", "spec-id", spec_id);
-        let spec = spec.map_or(&self.json["partition-spec"], |spec| &spec["fields"]);
+        let schema = self.document.schema(schema_id);
+        let spec = self.document.partition_fields(spec_id);
         Ok(vec![
             ("schema", schema.to_string()),
             ("schema-id", schema_id.to_string()),

@@ -1,10 +1,11 @@
 //! Writes a snapshot's list of manifests.
 
 use lakelet_core::Result;
+use lakelet_core::avro::Output;
 use lakelet_core::storage::Location;
 
 use super::snapshot::NextSnapshot;
-use crate::avro::encoder::{Output, array, field, optional, record};
+use crate::avro::encoder::{array, field, file_of, optional, record};
 use crate::avro::required;
 use crate::manifest::{FieldSummary, ManifestFile};
 
@@ -50,7 +51,7 @@ impl NextSnapshot<'_> {
                 self.table.metadata.format_version.to_string(),
             ),
         ];
-        let bytes = out.into_file(manifests.len(), &self.list_schema(), &properties)?;
+        let bytes = file_of(&out, manifests.len(), &self.list_schema(), &properties)?;
         self.store(
             &format!("snap-{}-1-{}.avro", self.id, uuid::Uuid::new_v4()),
             bytes,

@@ -1,164 +1,204 @@
 //! Appends and overwrites, in format versions 1 and 2.
 //!
-//! Core writes the data files, which `partitions` sorts. Then `commit` takes the table's lock, has
-//! `snapshot` write the manifests and the next metadata file, and swaps the record's pointer.
+//! Core writes the data files, which `partitions` sorts. Under the table's lock, `snapshot` writes the
+//! manifests and describes the commit as the library's updates. `updates` applies those to the
+//! metadata file, and the record's pointer is swapped.
 
-mod commit;
+mod layout;
 mod manifest;
 mod manifest_list;
 mod overwrite;
 mod partitions;
 mod snapshot;
+mod updates;
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::{self as arrow, DataType, Schema, SchemaRef};
-use datafusion::common::ScalarValue;
-use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use futures::FutureExt;
-use lakelet_core::metastore::TableRecord;
+use datafusion::arrow::datatypes::SchemaRef;
+use lakelet_core::metastore::{TableLock, TableRecord, remove_statistics};
 use lakelet_core::storage::Location;
-use lakelet_core::types::map_of;
 use lakelet_core::write::{
-    Commit, Destination, Encoding, FileLayout, Insertion, ParquetOptions, TableWriter, WriteMode,
-    WrittenFile,
+    Attempt, Capabilities, ChangeSet, FileLayout, LiveFile, Operation, Since, SwapOutcome,
+    Transaction, conflict,
 };
 use lakelet_core::{Context, Error, Result};
 
+use self::layout::IcebergLayout;
 use self::overwrite::Overwrite;
-use self::partitions::Partitioner;
 pub(crate) use self::partitions::can_transform;
-use crate::partition::PartitionNamer;
-use crate::registration;
-use crate::schema::{Field, Type};
+use self::snapshot::NextSnapshot;
+use self::updates::MetadataDocument;
+use crate::metadata::{self, Metadata};
+use crate::paths::Paths;
+use crate::registration::{self, METADATA_LOCATION};
 use crate::table::IcebergTable;
 
-pub(crate) struct IcebergWriter {
+pub(crate) struct IcebergTransaction {
     /// The version that the statement started from.
     base: IcebergTable,
-    schema: SchemaRef,
-    partitioner: Partitioner,
-    encoding: Encoding,
-    data_folder: Location,
-}
-
-/// What a statement does to its table.
-struct Change {
-    writer: Arc<IcebergWriter>,
+    layout: Arc<IcebergLayout>,
+    /// The same in every attempt, which tells whether one has landed.
     snapshot_id: i64,
-    added: Vec<WrittenFile>,
-    overwrite: Option<Overwrite>,
+    /// The version that the next attempt follows.
+    latest: Option<(IcebergTable, MetadataDocument)>,
 }
 
-impl IcebergWriter {
+impl IcebergTransaction {
     pub(crate) fn new(base: IcebergTable) -> Result<Self> {
         registration::require_writable(&base.record, &base.metadata_file)?;
-        let metadata = &base.metadata;
-        if metadata.format_version > 2 {
+        if base.metadata.format_version > 2 {
             return Err(Error::unsupported(
                 "Iceberg format version 3 cannot be written, since it needs row lineage",
             ));
         }
-        let fields = &metadata.current_schema()?.fields;
-        let column = |field: &Field| {
-            (field.to_arrow()).context(|| format!("column `{}` cannot be written", field.name))
-        };
-        let schema = Schema::new(fields.iter().map(column).collect::<Result<Vec<_>>>()?);
-        let stored = fields.iter().map(with_ids).enumerate();
-        let stored = stored.map(|(position, field)| Ok((position, field?)));
-        let codec = metadata.property("write.parquet.compression-codec");
-        let options = ParquetOptions::compressed(codec.unwrap_or("zstd"))?;
+        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         Ok(Self {
-            encoding: Encoding::parquet(&schema, stored.collect::<Result<_>>()?, options)?,
-            partitioner: Partitioner::new(fields, metadata.default_spec()?)?,
-            data_folder: base.folder("write.data.path", "data")?,
-            schema: Arc::new(schema),
+            layout: Arc::new(IcebergLayout::new(&base)?),
+            snapshot_id: ((high ^ low) >> 1).cast_signed(),
+            latest: None,
             base,
         })
     }
 
-    fn record(&self) -> &TableRecord {
-        &self.base.record
+    async fn load_latest(&self) -> Result<(IcebergTable, MetadataDocument)> {
+        let context = &self.base.context;
+        let TableRecord { database, name, .. } = self.base.record.as_ref();
+        let dropped = || conflict("dropped the table");
+        let record = context
+            .metastore()
+            .get_table(database, name)
+            .await?
+            .ok_or_else(dropped)?;
+        let metadata_file =
+            Location::parse(record.parameter(METADATA_LOCATION).ok_or_else(dropped)?)?;
+        let bytes = metadata::read_json(context.storage(), &metadata_file).await?;
+        let cannot_read = || metadata::cannot_read(&metadata_file);
+        let table = IcebergTable {
+            context: context.clone(),
+            record: Arc::new(record),
+            metadata: Arc::new(Metadata::parse(&bytes).context(cannot_read)?),
+            paths: Paths::AsWritten {
+                metadata_file: metadata_file.clone(),
+            },
+            metadata_file: metadata_file.clone(),
+        };
+        Ok((table, MetadataDocument::parse(&bytes).context(cannot_read)?))
     }
 }
 
-/// A field as data files store it.
-fn with_ids(field: &Field) -> Result<arrow::Field> {
-    let parts = field.field_type.children().iter().map(with_ids);
-    let parts = parts.collect::<Result<Vec<_>>>()?;
-    let data_type = match (&field.field_type, parts.as_slice()) {
-        (Type::List(_), [element]) => DataType::List(Arc::new(element.clone())),
-        (Type::Map(_), [key, value]) => map_of(key.clone(), value.clone()),
-        (Type::Struct(_), _) => DataType::Struct(parts.into()),
-        _ => field.to_arrow()?.data_type().clone(),
-    };
-    let id = HashMap::from([(PARQUET_FIELD_ID_META_KEY.to_owned(), field.id.to_string())]);
-    Ok(arrow::Field::new(&field.name, data_type, !field.required).with_metadata(id))
-}
-
 #[async_trait]
-impl TableWriter for IcebergWriter {
+impl Transaction for IcebergTransaction {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
+        Arc::clone(&self.layout.schema)
     }
 
     fn partition_columns(&self) -> Vec<usize> {
-        self.partitioner.identity_columns()
+        self.layout.partitioner.identity_columns()
     }
 
-    async fn stage(self: Box<Self>, insertion: &Insertion) -> Result<Commit> {
-        let writer = Arc::new(*self);
-        let added = insertion.write_files(Arc::clone(&writer) as _).await?;
-        let overwrite = Overwrite::plan(&writer, &insertion.mode, &added).await?;
-        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-        let change = Change {
-            writer,
-            snapshot_id: ((high ^ low) >> 1).cast_signed(),
-            added,
-            overwrite,
-        };
-        let is_overwrite = insertion.mode != WriteMode::Append;
-        let draft = insertion.draft.clone();
-        let commit = async move {
-            if !change.added.is_empty() || change.overwrite.is_some() {
-                change.commit(draft).await?;
+    fn is_partitioned(&self) -> bool {
+        self.layout
+            .partitioner
+            .fields
+            .iter()
+            .any(|field| !field.path.is_empty())
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::of([Operation::Append, Operation::Overwrite])
+    }
+
+    fn layout(&self) -> Result<Arc<dyn FileLayout>> {
+        Ok(Arc::clone(&self.layout) as _)
+    }
+
+    async fn replaced_files(&mut self, change: &ChangeSet) -> Result<Option<BTreeSet<LiveFile>>> {
+        let table = self.latest.as_ref().map_or(&self.base, |(table, _)| table);
+        Ok(Some(
+            match Overwrite::of(&self.layout.partitioner.fields, change)? {
+                Some(overwrite) => overwrite.files_in(table).await?,
+                None => BTreeSet::new(),
+            },
+        ))
+    }
+
+    async fn prepare(&mut self, _: &ChangeSet) -> Result<Option<Box<dyn TableLock>>> {
+        let TableRecord { database, name, .. } = self.base.record.as_ref();
+        self.base
+            .context
+            .metastore()
+            .lock_table(database, name)
+            .await
+    }
+
+    async fn refresh(&mut self) -> Result<Since> {
+        let latest = self.load_latest().await?;
+        let (table, _) = self.latest.insert(latest);
+        for requirement in updates::requirements_of(&self.base.metadata)? {
+            if let Some(breach) = updates::breach_of(&requirement, &table.metadata)? {
+                return Ok(Since::Altered(breach));
             }
-            if is_overwrite {
-                change.report_replaced();
-            }
-            Ok(())
-        };
-        Ok(commit.boxed())
+        }
+        Ok(
+            if table.metadata.format_version != self.base.metadata.format_version {
+                Since::Altered("changed the table's format version")
+            } else if table.metadata_file == self.base.metadata_file {
+                Since::Unchanged
+            } else {
+                Since::Committed
+            },
+        )
+    }
+
+    async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
+        let latest = self.latest.take();
+        let (table, mut document) =
+            latest.ok_or_else(|| Error::internal("no refresh came first"))?;
+        let snapshot =
+            NextSnapshot::new(self.snapshot_id, &self.layout, &table, &document, attempt)?;
+        let updates = snapshot.write().await?;
+        document.apply(updates, &table)?;
+        let file = table
+            .metadata_folder()?
+            .join(&name_after(&table.metadata_file))?;
+        attempt.staged.put(&file, document.to_bytes()?).await?;
+
+        let expected = table
+            .record
+            .parameter(METADATA_LOCATION)
+            .unwrap_or_default();
+        let record = pointing_to(&table.record, &file);
+        attempt.ensure_locked().await?;
+        table
+            .context
+            .metastore()
+            .swap_table(&record, METADATA_LOCATION, expected)
+            .await
+    }
+
+    async fn has_landed(&self) -> Result<bool> {
+        let (table, _) = self.load_latest().await?;
+        let mut snapshots = table.metadata.snapshots.iter();
+        Ok(snapshots.any(|snapshot| snapshot.snapshot_id == self.snapshot_id))
     }
 }
 
-impl Change {
-    fn report_replaced(&self) {
-        let (files, partitions) = self.overwrite.as_ref().map_or((0, 0), Overwrite::extent);
-        let fields = &self.writer.partitioner.fields;
-        let is_partitioned = fields.iter().any(|field| !field.path.is_empty());
-        let context = &self.writer.base.context;
-        context.report_replaced(files, is_partitioned.then_some(partitions));
-    }
+fn name_after(previous: &Location) -> String {
+    let number = previous.file_name().split('-').next();
+    let number = number.and_then(|digits| digits.parse::<u32>().ok());
+    metadata::file_name(number.map_or(0, |number| number.saturating_add(1)))
 }
 
-#[async_trait]
-impl FileLayout for IcebergWriter {
-    fn partition_values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        self.partitioner.values(rows)
+fn pointing_to(record: &TableRecord, metadata_file: &Location) -> TableRecord {
+    let mut record = record.clone();
+    let parameters = &mut record.parameters;
+    // Java copies these from the metadata, and they would now be stale.
+    remove_statistics(parameters);
+    parameters.retain(|key, _| !key.starts_with("current-snapshot-") && key != "snapshot-count");
+    if let Some(previous) = parameters.insert(METADATA_LOCATION.into(), metadata_file.to_string()) {
+        parameters.insert("previous_metadata_location".into(), previous);
     }
-
-    async fn destinations(&self, partitions: &[Vec<ScalarValue>]) -> Result<Vec<Destination>> {
-        let namer = PartitionNamer::new(&self.base.metadata, self.base.metadata.default_spec()?);
-        let destination = |values: &Vec<ScalarValue>| {
-            let folder = self
-                .data_folder
-                .join(&namer.name(&partitions::literals(values)?))?;
-            Ok(Destination::new(folder, self.encoding.clone()))
-        };
-        partitions.iter().map(destination).collect()
-    }
+    record
 }

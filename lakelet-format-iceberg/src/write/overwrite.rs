@@ -1,13 +1,12 @@
 //! Which files an overwrite replaces.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use futures::TryStreamExt;
 use iceberg::spec::Transform;
-use lakelet_core::write::{WriteMode, WrittenFile, overtaken};
+use lakelet_core::write::{ChangeSet, LiveFile, WriteMode, WrittenFile};
 use lakelet_core::{Error, Result};
 
-use super::IcebergWriter;
 use super::partitions::{BoundField, literals};
 use crate::literal::Literal;
 use crate::manifest::{self, Content, Entry};
@@ -20,12 +19,7 @@ pub(super) struct Overwrite {
     keys: Vec<Key>,
     /// Each with a value for every key.
     partitions: HashSet<Vec<Option<Literal>>>,
-    /// The files that held or deleted those partitions' rows when the statement began.
-    seen: Files,
 }
-
-/// By path, with the partition of each that holds rows.
-type Files = BTreeMap<String, Option<Box<[Option<Literal>]>>>;
 
 /// How a file stands to the replaced partitions.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,15 +31,10 @@ pub(super) enum Overlap {
 }
 
 impl Overwrite {
-    /// `None` if there is nothing to replace, and nothing to guard.
-    pub(super) async fn plan(
-        writer: &IcebergWriter,
-        mode: &WriteMode,
-        added: &[WrittenFile],
-    ) -> Result<Option<Self>> {
-        let fields = &writer.partitioner.fields;
+    /// `None` if nothing is replaced.
+    pub(super) fn of(fields: &[BoundField], change: &ChangeSet) -> Result<Option<Self>> {
         let key = |field: &BoundField| (field.source_id, field.transform);
-        let (keys, partitions): (Vec<_>, HashSet<_>) = match mode {
+        let (keys, partitions): (Vec<_>, HashSet<_>) = match &change.mode {
             WriteMode::Append => return Ok(None),
             WriteMode::OverwriteNamed(named) => {
                 let of_column = |(column, _): &(usize, _)| {
@@ -66,7 +55,11 @@ impl Overwrite {
                         real.iter().map(|at| file.partition[*at].clone()),
                     ))
                 };
-                let mut partitions = added.iter().map(values).collect::<Result<HashSet<_>>>()?;
+                let mut partitions = change
+                    .added
+                    .iter()
+                    .map(values)
+                    .collect::<Result<HashSet<_>>>()?;
                 partitions.extend(real.is_empty().then(Vec::new));
                 (
                     real.iter().map(|at| key(&fields[*at])).collect(),
@@ -74,33 +67,7 @@ impl Overwrite {
                 )
             }
         };
-        if partitions.is_empty() {
-            return Ok(None);
-        }
-        let mut overwrite = Self {
-            keys,
-            partitions,
-            seen: Files::new(),
-        };
-        overwrite.seen = overwrite.files_in(&writer.base).await?;
-        Ok((!added.is_empty() || !overwrite.seen.is_empty()).then_some(overwrite))
-    }
-
-    /// Fails if committing on this version would undo what another writer did.
-    pub(super) async fn check(&self, latest: &IcebergTable) -> Result<()> {
-        match self.files_in(latest).await? == self.seen {
-            true => Ok(()),
-            false => Err(overtaken("changed the rows to be replaced")),
-        }
-    }
-
-    /// How many data files it replaces, and in how many partitions.
-    pub(super) fn extent(&self) -> (usize, usize) {
-        let partitions = self.seen.values().flatten();
-        (
-            partitions.clone().count(),
-            HashSet::<_>::from_iter(partitions).len(),
-        )
+        Ok((!partitions.is_empty()).then_some(Self { keys, partitions }))
     }
 
     pub(super) fn overlap(
@@ -128,8 +95,9 @@ impl Overwrite {
         })
     }
 
-    async fn files_in(&self, table: &IcebergTable) -> Result<Files> {
-        let mut found = Files::new();
+    /// The files that hold or delete rows of the replaced partitions.
+    pub(super) async fn files_in(&self, table: &IcebergTable) -> Result<BTreeSet<LiveFile>> {
+        let mut found = BTreeSet::new();
         let Some(snapshot) = table.metadata.current_snapshot()? else {
             return Ok(found);
         };
@@ -142,8 +110,11 @@ impl Overwrite {
                     (Overlap::Partly, Content::Data) => return Err(of_older_spec(file)),
                     (_, content) => {
                         let holds_rows = matches!(content, Content::Data);
-                        let partition = holds_rows.then(|| file.partition.clone());
-                        found.insert(file.path.to_string(), partition);
+                        let partition = holds_rows.then(|| format!("{:?}", file.partition));
+                        found.insert(LiveFile {
+                            id: file.path.to_string(),
+                            partition,
+                        });
                     }
                 }
             }

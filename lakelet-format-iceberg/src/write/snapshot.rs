@@ -1,22 +1,19 @@
-//! Writes the files of the next snapshot, up to its metadata file.
-//!
-//! The metadata is edited as JSON, so that all that other writers keep in it stays.
+//! Writes the manifests of the next snapshot, and describes it as updates of the table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use futures::TryStreamExt;
+use iceberg::TableUpdate;
+use iceberg::spec::{MAIN_BRANCH, Operation, Snapshot, Summary};
 use lakelet_core::Result;
 use lakelet_core::storage::Location;
-use lakelet_core::write::Draft;
-use serde_json::{Value as Json, json};
+use lakelet_core::write::{Attempt, ChangeSet, StagedFiles, WriteMode};
 
-use super::Change;
+use super::layout::IcebergLayout;
 use super::overwrite::{Overlap, Overwrite};
+use super::updates::MetadataDocument;
 use crate::manifest::{self, Content, Entry, ManifestFile};
-use crate::metadata::file_name;
 use crate::table::IcebergTable;
-
-const USUAL_METADATA_LOG: usize = 100;
 
 /// Each total of a snapshot's summary, with the counts that raise and lower it.
 const TOTALS: [(&str, &str, &str); 6] = [
@@ -43,37 +40,42 @@ const TOTALS: [(&str, &str, &str); 6] = [
 type Counts = BTreeMap<&'static str, u64>;
 
 pub(super) struct NextSnapshot<'a> {
-    pub(super) change: &'a Change,
+    pub(super) change: &'a ChangeSet,
+    pub(super) layout: &'a IcebergLayout,
     /// The version that it follows.
     pub(super) table: &'a IcebergTable,
     /// That version's metadata file.
-    pub(super) json: Json,
+    pub(super) document: &'a MetadataDocument,
     pub(super) id: i64,
     pub(super) parent_id: Option<i64>,
     pub(super) sequence_number: i64,
-    draft: &'a Draft,
+    staged: &'a StagedFiles,
 }
 
 impl<'a> NextSnapshot<'a> {
     pub(super) fn new(
-        change: &'a Change,
+        id: i64,
+        layout: &'a IcebergLayout,
         table: &'a IcebergTable,
-        json: Json,
-        draft: &'a Draft,
+        document: &'a MetadataDocument,
+        attempt: &Attempt<'a>,
     ) -> Result<Self> {
-        let last = json["last-sequence-number"].as_i64().unwrap_or(0);
+        let sequence_number = match table.metadata.format_version {
+            1 => 0,
+            _ => document.last_sequence_number.unwrap_or(0) + 1,
+        };
         Ok(Self {
-            id: change.snapshot_id,
-            parent_id: table.metadata.current_snapshot()?.map(|it| it.snapshot_id),
-            sequence_number: if table.metadata.format_version > 1 {
-                last + 1
-            } else {
-                0
-            },
-            change,
+            change: attempt.change,
+            layout,
             table,
-            json,
-            draft,
+            document,
+            id,
+            parent_id: table
+                .metadata
+                .current_snapshot()?
+                .map(|parent| parent.snapshot_id),
+            sequence_number,
+            staged: attempt.staged,
         })
     }
 
@@ -81,8 +83,7 @@ impl<'a> NextSnapshot<'a> {
         self.table.metadata.format_version > 1
     }
 
-    /// Returns the new metadata file.
-    pub(super) async fn write(self) -> Result<Location> {
+    pub(super) async fn write(self) -> Result<Vec<TableUpdate>> {
         let (added, mut counts) = (&self.change.added, Counts::new());
         let mut manifests = Vec::new();
         if !added.is_empty() {
@@ -94,21 +95,20 @@ impl<'a> NextSnapshot<'a> {
         if let Some(parent) = self.table.metadata.current_snapshot()? {
             let mut old = manifest::manifests_of(self.table, parent).await?.to_vec();
             old.retain(|manifest| manifest.counts.is_none_or(|counts| counts.live() > 0));
-            manifests.extend(match &self.change.overwrite {
-                Some(overwrite) => self.without(overwrite, &old, &mut counts).await?,
-                None => old,
-            });
+            manifests.extend(
+                match &Overwrite::of(&self.layout.partitioner.fields, self.change)? {
+                    Some(overwrite) => self.without(overwrite, &old, &mut counts).await?,
+                    None => old,
+                },
+            );
         }
         let list = self.write_manifest_list(&manifests).await?;
-        self.write_metadata(&list, counts).await
+        self.updates(&list, counts)
     }
 
     pub(super) async fn store(&self, name: &str, bytes: Vec<u8>) -> Result<Location> {
-        let file = self
-            .table
-            .folder("write.metadata.path", "metadata")?
-            .join(name)?;
-        self.draft.put(&file, bytes).await.map(|()| file)
+        let file = self.table.metadata_folder()?.join(name)?;
+        self.staged.put(&file, bytes).await.map(|()| file)
     }
 
     /// The manifests, with the replaced files marked as deleted and counted.
@@ -141,7 +141,7 @@ impl<'a> NextSnapshot<'a> {
         Ok(manifests)
     }
 
-    fn summary(&self, mut counts: Counts) -> Result<Json> {
+    fn summary(&self, mut counts: Counts) -> Result<Summary> {
         let parent = self.table.metadata.current_snapshot()?;
         for (total, added, removed) in TOTALS {
             let count = |key| counts.get(key).copied().unwrap_or(0);
@@ -150,72 +150,44 @@ impl<'a> NextSnapshot<'a> {
                 before.and_then(|it| it.checked_add(count(added))?.checked_sub(count(removed)));
             counts.extend(after.map(|after| (total, after)));
         }
-        let mut summary = Json::from_iter(
-            counts
-                .into_iter()
-                .map(|(key, count)| (key, count.to_string())),
-        );
-        summary["engine-name"] = "lakelet".into();
-        summary["operation"] = "append".into();
-        if self.change.overwrite.is_some() {
-            summary["operation"] = if self.change.added.is_empty() {
-                "delete"
-            } else {
-                "overwrite"
-            }
-            .into();
-            summary["replace-partitions"] = "true".into();
+        let mut properties: HashMap<_, _> = counts
+            .into_iter()
+            .map(|(key, count)| (key.to_owned(), count.to_string()))
+            .collect();
+        properties.insert("engine-name".into(), "lakelet".into());
+        let operation = match (&self.change.mode, self.change.added.is_empty()) {
+            (WriteMode::Append, _) => Operation::Append,
+            (_, true) => Operation::Delete,
+            (_, false) => Operation::Overwrite,
+        };
+        if operation != Operation::Append {
+            properties.insert("replace-partitions".into(), "true".into());
         }
-        Ok(summary)
+        Ok(Summary {
+            operation,
+            additional_properties: properties,
+        })
     }
 
-    async fn write_metadata(mut self, list: &Location, counts: Counts) -> Result<Location> {
-        let (metadata, id) = (&self.table.metadata, self.id);
-        let last_updated = self.json["last-updated-ms"].as_i64().unwrap_or(0);
+    fn updates(&self, list: &Location, counts: Counts) -> Result<Vec<TableUpdate>> {
         // History stays in order if this clock is behind the last writer's.
-        let now = chrono::Utc::now()
-            .timestamp_millis()
-            .max(last_updated.saturating_add(1));
-        let mut snapshot = json!({
-            "snapshot-id": id,
-            "timestamp-ms": now,
-            "summary": self.summary(counts)?,
-            "manifest-list": list.to_string(),
-            "schema-id": metadata.current_schema()?.schema_id,
-        });
-        if let Some(parent) = self.parent_id {
-            snapshot["parent-snapshot-id"] = parent.into();
-        }
-        if self.has_sequence_numbers() {
-            snapshot["sequence-number"] = self.sequence_number.into();
-            self.json["last-sequence-number"] = self.sequence_number.into();
-        }
-        let previous = &self.table.metadata_file;
-        let logged = json!({"timestamp-ms": last_updated, "metadata-file": previous.to_string()});
-        let kept = metadata.property("write.metadata.previous-versions-max");
-        let kept = kept
-            .and_then(|it| it.parse().ok())
-            .unwrap_or(USUAL_METADATA_LOG);
-
-        let json = &mut self.json;
-        push(&mut json["snapshots"], snapshot, usize::MAX);
-        push(
-            &mut json["snapshot-log"],
-            json!({"timestamp-ms": now, "snapshot-id": id}),
-            usize::MAX,
-        );
-        push(&mut json["metadata-log"], logged, kept.max(1));
-        (json["current-snapshot-id"], json["last-updated-ms"]) = (id.into(), now.into());
-        let main = &mut json["refs"]["main"];
-        (main["snapshot-id"], main["type"]) = (id.into(), "branch".into());
-
-        let number = previous
-            .file_name()
-            .split('-')
-            .next()
-            .and_then(|it| it.parse::<u32>().ok());
-        let name = file_name(number.map_or(0, |number| number.saturating_add(1)));
-        self.store(&name, self.json.to_string().into()).await
+        let earliest = self.document.last_updated_ms.saturating_add(1);
+        let snapshot = Snapshot::builder()
+            .with_snapshot_id(self.id)
+            .with_parent_snapshot_id(self.parent_id)
+            .with_sequence_number(self.sequence_number)
+            .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(earliest))
+            .with_manifest_list(list.to_string())
+            .with_summary(self.summary(counts)?)
+            .with_schema_id(self.table.metadata.current_schema()?.schema_id)
+            .build();
+        Ok(vec![
+            TableUpdate::AddSnapshot { snapshot },
+            TableUpdate::SetSnapshotRef {
+                ref_name: MAIN_BRANCH.into(),
+                reference: self.document.main_at(self.id),
+            },
+        ])
     }
 }
 
@@ -232,11 +204,4 @@ fn count_removal(file: &Entry, counts: &mut Counts) {
     ] {
         *counts.entry(key).or_default() += count;
     }
-}
-
-/// Adds to a list that may be missing, and keeps only so many of its last items.
-fn push(list: &mut Json, item: Json, kept: usize) {
-    let mut items = list.as_array_mut().map(std::mem::take).unwrap_or_default();
-    items.push(item);
-    *list = items.split_off(items.len().saturating_sub(kept)).into();
 }

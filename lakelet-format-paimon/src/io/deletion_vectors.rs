@@ -127,8 +127,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn both_kinds_decode(positions: Vec<u32>, is_64_bit: bool) {
             let positions = RoaringBitmap::from_iter(positions);

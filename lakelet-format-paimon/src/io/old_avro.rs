@@ -55,8 +55,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn a_damaged_header_is_left_for_the_decoder_to_refuse(rest: Vec<u8>) {
             let file = Bytes::from([b"Obj\x01\x02", SCHEMA_KEY, &rest].concat());

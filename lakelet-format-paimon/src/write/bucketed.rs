@@ -13,14 +13,14 @@ use lakelet_core::write::{Insertion, WriteMode};
 use paimon::CommitMessage;
 use paimon::arrow::build_target_arrow_schema;
 
-use super::{PaimonWriter, library_table};
+use super::{PaimonTransaction, library_table};
 use crate::error::{from_library, guarded};
 
 pub(super) async fn write(
-    writer: &PaimonWriter,
+    transaction: &PaimonTransaction,
     insertion: &Insertion,
 ) -> Result<Vec<CommitMessage>> {
-    let (table, stored) = library_table(&writer.base, &insertion.draft).await?;
+    let (table, stored) = library_table(&transaction.base, &insertion.staged).await?;
     let schema = build_target_arrow_schema(table.schema().fields()).map_err(from_library)?;
     let mut files = match insertion.mode {
         WriteMode::Append => table.new_write_builder().new_write(),

@@ -1,7 +1,7 @@
 //! The files that the library sees while it writes.
 //!
 //! Its `snapshot` folder is frozen at one version, and the snapshot that it writes there is caught
-//! instead of stored. All else that it writes goes through the statement's draft.
+//! instead of stored. All else that it writes goes through the statement's staged files.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use lakelet_core::storage::Location;
-use lakelet_core::write::{Draft, NewFile};
+use lakelet_core::write::{NewFile, StagedFiles};
 use lakelet_core::{Error, Result};
 use paimon::spec::DataFileMeta;
 use parking_lot::Mutex;
@@ -21,24 +21,24 @@ use crate::io::service::{Sink, Source};
 use crate::version::Version;
 
 #[derive(Debug)]
-pub(super) struct DraftFiles {
+pub(super) struct WritingFiles {
     branch: Arc<Branch>,
     stored: LibraryFiles,
     /// The primary key, less the partition columns.
     keys: Vec<String>,
-    draft: Draft,
+    staged: StagedFiles,
     proposal: Arc<Mutex<Option<Vec<u8>>>>,
     /// By name, for the files that were stored with more in them than the library wrote.
     sizes: Arc<Mutex<HashMap<String, usize>>>,
 }
 
-impl DraftFiles {
-    pub(super) fn new(version: &Version, draft: Draft) -> Self {
+impl WritingFiles {
+    pub(super) fn new(version: &Version, staged: StagedFiles) -> Self {
         Self {
             branch: Arc::clone(&version.branch),
             stored: version.files.clone(),
             keys: version.schema.table.trimmed_primary_keys(),
-            draft,
+            staged,
             proposal: Arc::default(),
             sizes: Arc::default(),
         }
@@ -94,7 +94,7 @@ fn snapshot_id(name: &str) -> Option<i64> {
 }
 
 #[async_trait]
-impl Source for DraftFiles {
+impl Source for WritingFiles {
     async fn size(&self, file: &Location) -> Result<u64> {
         match self.whole(file).await? {
             Some(whole) => Ok(whole.len() as u64),
@@ -140,16 +140,16 @@ impl Source for DraftFiles {
                     bytes: Vec::new(),
                     keys: self.keys.clone(),
                     location: file.clone(),
-                    draft: self.draft.clone(),
+                    staged: self.staged.clone(),
                     sizes: Arc::clone(&self.sizes),
                 })
             }
-            None => Box::new(Drafted(self.draft.create(file)?, self.draft.clone())),
+            None => Box::new(Drafted(self.staged.create(file)?, self.staged.clone())),
         })
     }
 }
 
-struct Drafted(NewFile, Draft);
+struct Drafted(NewFile, StagedFiles);
 
 #[async_trait]
 impl Sink for Drafted {
@@ -167,7 +167,7 @@ struct Keyed {
     bytes: Vec<u8>,
     keys: Vec<String>,
     location: Location,
-    draft: Draft,
+    staged: StagedFiles,
     sizes: Arc<Mutex<HashMap<String, usize>>>,
 }
 
@@ -182,9 +182,9 @@ impl Sink for Keyed {
         let bytes = key_columns::add(&self.bytes.into(), &self.keys).map_err(Error::internal)?;
         let name = self.location.file_name().to_owned();
         self.sizes.lock().insert(name, bytes.len());
-        let mut file = self.draft.create(&self.location)?;
+        let mut file = self.staged.create(&self.location)?;
         file.append(&bytes)?;
-        self.draft.publish(file).await
+        self.staged.publish(file).await
     }
 }
 

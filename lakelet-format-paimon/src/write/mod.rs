@@ -2,51 +2,59 @@
 //!
 //! Core writes the files of a plain append table (`plain`), and the library those of any other, which
 //! it must bucket and sort (`bucketed`). Then the library writes the manifests and proposes a snapshot,
-//! but `commit` publishes it: the library's own way can overwrite another writer's. `writers`
+//! but Lakelet publishes it: the library's own way can overwrite another writer's. `writers`
 //! refuses a table whose other writers could do that to ours.
 
 mod bucketed;
-mod commit;
 mod files;
 mod key_columns;
 mod partitions;
 mod plain;
+mod proposal;
 mod refusals;
 mod sequence;
 mod writers;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::ScalarValue;
-use futures::FutureExt;
 use lakelet_core::format::TableContext;
-use lakelet_core::metastore::TableRecord;
-use lakelet_core::write::{Commit, Draft, Insertion, ParquetOptions, TableWriter, WriteMode};
-use lakelet_core::{Error, Result};
+use lakelet_core::metastore::{TableLock, TableRecord};
+use lakelet_core::write::{
+    Attempt, Capabilities, ChangeSet, FileLayout, Insertion, LiveFile, Operation, ParquetOptions,
+    Replaced, Since, StagedFiles, SwapOutcome, Transaction, WriteMode, WrittenFile,
+};
+use lakelet_core::{Context, Error, Result};
 use paimon::CommitMessage;
 use paimon::spec::{BinaryRow, DataField, Datum, TableSchema, extract_datum_from_arrow};
 
-use self::commit::Change;
-use self::files::DraftFiles;
+use self::files::WritingFiles;
 use self::plain::PlainLayout;
+use crate::branch::{Branch, LATEST};
 use crate::error::from_library;
 use crate::schema::writable_field;
 use crate::version::{Version, Wanted};
 use crate::{options, values};
 
-pub(crate) struct PaimonWriter {
+pub(crate) struct PaimonTransaction {
     context: TableContext,
     record: Arc<TableRecord>,
     /// The version that the statement started from.
     base: Version,
+    /// The version that the next attempt follows, once that is another.
+    latest: Option<Version>,
     schema: SchemaRef,
+    /// The new files, as the library describes them.
+    messages: Vec<CommitMessage>,
+    /// That of the statement, under the table's options.
+    mode: WriteMode,
 }
 
-impl PaimonWriter {
+impl PaimonTransaction {
     pub(crate) async fn new(
         context: TableContext,
         record: Arc<TableRecord>,
@@ -60,7 +68,44 @@ impl PaimonWriter {
             context,
             record,
             base,
+            latest: None,
+            messages: Vec::new(),
+            mode: WriteMode::Append,
         })
+    }
+
+    fn latest(&self) -> &Version {
+        self.latest.as_ref().unwrap_or(&self.base)
+    }
+
+    fn replaced(&self, change: &ChangeSet) -> Option<Replaced> {
+        let written = change.added.iter().map(|file| &file.partition);
+        self.mode.replaced(&self.partition_columns(), written)
+    }
+
+    /// What the library has written, as core describes files.
+    fn written_files(&self, staged: &StagedFiles) -> Result<Vec<WrittenFile>> {
+        let published = staged.published();
+        let by_name: HashMap<_, _> = published
+            .iter()
+            .map(|file| (file.file_name(), file))
+            .collect();
+        let mut written = Vec::new();
+        for message in &self.messages {
+            let partition = self.partition_of(message)?;
+            for file in &message.new_files {
+                let location = by_name.get(file.file_name.as_str());
+                let location =
+                    *location.ok_or_else(|| Error::internal("a new file was not published"))?;
+                written.push(WrittenFile::new(
+                    location.clone(),
+                    file.file_size as u64,
+                    file.row_count as u64,
+                    partition.clone(),
+                ));
+            }
+        }
+        Ok(written)
     }
 
     fn table_schema(&self) -> &TableSchema {
@@ -79,7 +124,7 @@ impl PaimonWriter {
     }
 
     /// With `dynamic-partition-overwrite` off, the rows have no say in what an overwrite replaces.
-    fn mode(&self, insertion: &Insertion) -> WriteMode {
+    fn mode_of(&self, insertion: &Insertion) -> WriteMode {
         let is_static = options::is_off(self.table_schema(), "dynamic-partition-overwrite");
         match &insertion.mode {
             WriteMode::OverwriteWritten if is_static => {
@@ -90,7 +135,8 @@ impl PaimonWriter {
     }
 
     /// After `bucket` is changed, a key would be in two buckets until its partition is rewritten.
-    async fn check_buckets(&self, written: &[Vec<ScalarValue>]) -> Result<()> {
+    async fn check_buckets(&self, added: &[WrittenFile]) -> Result<()> {
+        let written = added.iter().map(|file| &file.partition);
         let schema = self.table_schema();
         let (buckets, fields) = (schema.core_options().bucket(), schema.partition_fields());
         let Some(written) = WriteMode::OverwriteWritten
@@ -116,7 +162,7 @@ impl PaimonWriter {
 }
 
 #[async_trait]
-impl TableWriter for PaimonWriter {
+impl Transaction for PaimonTransaction {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
@@ -125,46 +171,104 @@ impl TableWriter for PaimonWriter {
         self.base.schema.partition_columns()
     }
 
-    async fn stage(self: Box<Self>, insertion: &Insertion) -> Result<Commit> {
-        let messages = match PlainLayout::of(&self)? {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::of([Operation::Append, Operation::Overwrite])
+    }
+
+    fn layout(&self) -> Result<Arc<dyn FileLayout>> {
+        match PlainLayout::of(self)? {
+            Some(layout) => Ok(Arc::new(layout)),
+            None => Err(Error::unsupported(
+                "only the Paimon library can write its files",
+            )),
+        }
+    }
+
+    async fn write(&mut self, insertion: &Insertion) -> Result<Vec<WrittenFile>> {
+        self.mode = self.mode_of(insertion);
+        self.messages = match PlainLayout::of(self)? {
             Some(layout) => layout.write(insertion).await?,
-            None => bucketed::write(&self, insertion).await?,
+            None => bucketed::write(self, insertion).await?,
         };
-        let written = messages.iter().map(|message| self.partition_of(message));
-        let written = written.collect::<Result<Vec<_>>>()?;
-        let mode = self.mode(insertion);
-        let columns = self.partition_columns();
-        let named = match &mode {
-            WriteMode::Append => {
-                self.check_buckets(&written).await?;
-                None
-            }
-            WriteMode::OverwriteWritten => None,
-            WriteMode::OverwriteNamed(named) => Some(named_partition(self.table_schema(), named)?),
+        let added = self.written_files(&insertion.staged)?;
+        if self.mode == WriteMode::Append {
+            self.check_buckets(&added).await?;
+        }
+        Ok(added)
+    }
+
+    async fn replaced_files(&mut self, change: &ChangeSet) -> Result<Option<BTreeSet<LiveFile>>> {
+        Ok(Some(match self.replaced(change) {
+            Some(replaced) => partitions::files_in(self.latest(), &replaced).await?,
+            None => BTreeSet::new(),
+        }))
+    }
+
+    async fn prepare(&mut self, change: &ChangeSet) -> Result<Option<Box<dyn TableLock>>> {
+        // First, since a partition without rows does no harm, and rows without a partition are
+        // hidden from Hive.
+        let registered = self.register_partitions(&change.added).await;
+        registered.context(|| "cannot register its new partitions")?;
+        self.context
+            .metastore()
+            .lock_table(&self.record.database, &self.record.name)
+            .await
+    }
+
+    async fn refresh(&mut self) -> Result<Since> {
+        let branch = Branch::main(self.context.storage(), self.base.branch.root.clone()).await?;
+        let latest = self.latest.insert(Version::latest(&branch).await?);
+        let commit = |of: &Version| {
+            Some(
+                of.snapshot
+                    .as_ref()?
+                    .commit
+                    .delta_manifest_list()
+                    .to_owned(),
+            )
         };
-        let replaced = mode.replaced(&columns, &written);
-        // An upsert that reads its table may have worked its rows out from those that it replaces.
-        let is_update = insertion.reads_table && !self.table_schema().primary_keys().is_empty();
-        let updated = WriteMode::OverwriteWritten.replaced(&columns, &written);
-        let change = Change {
-            writer: *self,
-            messages,
-            guarded: replaced.clone().or(updated.filter(|_| is_update)),
-            replaced,
-            named,
-            is_overwrite: mode != WriteMode::Append,
+        Ok(if latest.schema.table != self.base.schema.table {
+            Since::Altered("changed the table's columns or options")
+        } else if commit(latest) == commit(&self.base) {
+            Since::Unchanged
+        } else if self.base.schema.has_dynamic_buckets() {
+            // Both writers may have given one new key a bucket, and not the same.
+            Since::Altered("committed to a table with dynamic buckets")
+        } else {
+            Since::Committed
+        })
+    }
+
+    async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
+        let mut messages = std::mem::take(&mut self.messages);
+        partitions::respell(self, &mut messages, self.latest()).await?;
+        if self.mode == WriteMode::Append {
+            sequence::follow(&mut messages, self.latest(), attempt.staged).await?;
+        }
+        self.messages = messages;
+        let Some((id, snapshot)) = self.propose(attempt).await? else {
+            return Ok(SwapOutcome::Applied);
         };
-        Ok(change.commit(insertion.draft.clone()).boxed())
+        let folder = self.base.branch.root.join("snapshot")?;
+        let hint = folder.join(LATEST)?;
+        let outcome = attempt
+            .create_file(&folder.join(&format!("snapshot-{id}"))?, snapshot)
+            .await?;
+        if matches!(outcome, SwapOutcome::Applied) {
+            // Readers look past it.
+            let _ = attempt.staged.put(&hint, id.to_string()).await;
+        }
+        Ok(outcome)
     }
 }
 
 /// The library's view of a version, in which it can write files but not commit.
 async fn library_table(
     version: &Version,
-    draft: &Draft,
-) -> Result<(paimon::Table, Arc<DraftFiles>)> {
+    staged: &StagedFiles,
+) -> Result<(paimon::Table, Arc<WritingFiles>)> {
     version.manifests().await?;
-    let files = Arc::new(DraftFiles::new(version, draft.clone()));
+    let files = Arc::new(WritingFiles::new(version, staged.clone()));
     let overrides = [
         ("commit.max-retries", "0"),
         // Paimon 0.9 would take statistics of some of the columns for those of all.
@@ -186,17 +290,6 @@ fn parquet_codec(schema: &TableSchema) -> &str {
     let chosen = schema.options().get("file.compression");
     let chosen = chosen.filter(|codec| ParquetOptions::compressed(codec).is_ok());
     chosen.map_or("zstd", String::as_str)
-}
-
-fn named_partition(
-    schema: &TableSchema,
-    named: &[(usize, ScalarValue)],
-) -> Result<HashMap<String, Option<Datum>>> {
-    let pair = |(column, value): &(usize, ScalarValue)| {
-        let field = &schema.fields()[*column];
-        Ok((field.name().to_owned(), datum(value, field)?))
-    };
-    named.iter().map(pair).collect()
 }
 
 fn datum(value: &ScalarValue, field: &DataField) -> Result<Option<Datum>> {

@@ -1,15 +1,16 @@
 //! Paimon tells partitions apart by their bytes, and writers do not spell every value alike.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use datafusion::common::ScalarValue;
-use lakelet_core::write::Replaced;
+use lakelet_core::metastore::{PartitionRecord, parse_partition_name};
+use lakelet_core::retry::persistently;
+use lakelet_core::write::{LiveFile, Replaced, WrittenFile};
 use lakelet_core::{Error, Result};
 use paimon::CommitMessage;
 use paimon::spec::{BinaryRow, DataField, Datum};
 
-use super::PaimonWriter;
-use super::commit::Change;
+use super::PaimonTransaction;
 use super::plain::binary_row;
 use crate::schema::has_long_nulls;
 use crate::values;
@@ -17,7 +18,7 @@ use crate::version::{Version, Wanted};
 
 /// Gives each message the bytes that its partition has in the table, or else those that Java would.
 pub(super) async fn respell(
-    writer: &PaimonWriter,
+    transaction: &PaimonTransaction,
     messages: &mut [CommitMessage],
     latest: &Version,
 ) -> Result<()> {
@@ -34,7 +35,7 @@ pub(super) async fn respell(
         );
     }
     for message in messages {
-        let partition = writer.partition_of(message)?;
+        let partition = transaction.partition_of(message)?;
         // The library finds the index of dynamic buckets only by its own bytes.
         match (stored.get(&partition), latest.schema.has_dynamic_buckets()) {
             (Some(bytes), true) if *bytes != message.partition => {
@@ -74,20 +75,20 @@ fn as_java_has_it(partition: &[ScalarValue], keys: &[DataField]) -> Result<Vec<u
 /// What to give the library for an overwrite. It finds the files to remove by a partition's bytes,
 /// unless only some keys are named, so those under other bytes are listed for it.
 pub(super) async fn overwrite(
-    change: &Change,
+    new_files: &[CommitMessage],
+    named: Option<HashMap<String, Option<Datum>>>,
     replaced: &Replaced,
     latest: &Version,
 ) -> Result<(Vec<CommitMessage>, Option<HashMap<String, Option<Datum>>>)> {
     let keys = latest.schema.table.partition_fields();
-    let mut messages = change.messages.clone();
-    let named = change.named.clone();
+    let mut messages = new_files.to_vec();
     if keys.is_empty() {
         return Ok((messages, None));
     }
     if named.as_ref().is_some_and(|named| named.len() < keys.len()) {
         return Ok((messages, named));
     }
-    let written: HashSet<_> = change.messages.iter().map(|one| &one.partition).collect();
+    let written: HashSet<_> = new_files.iter().map(|one| &one.partition).collect();
     let has_rows = !written.is_empty();
     for split in latest.splits(Wanted::All).await?.iter() {
         let partition = values::of_row(split.partition(), &keys)?;
@@ -109,4 +110,52 @@ pub(super) async fn overwrite(
     }
     // With rows, a partition that is named in full is also the one that they fall into.
     Ok((messages, named.filter(|_| !has_rows)))
+}
+
+/// Each with where its deletion vector is.
+pub(super) async fn files_in(
+    version: &Version,
+    partitions: &Replaced,
+) -> Result<BTreeSet<LiveFile>> {
+    let keys = version.schema.table.partition_fields();
+    let mut found = BTreeSet::new();
+    for split in version.splits(Wanted::All).await?.iter() {
+        let partition = values::of_row(split.partition(), &keys)?;
+        if partitions.contains(&partition) {
+            for (index, file) in split.data_files().iter().enumerate() {
+                let vector = split.deletion_file_for_data_file_index(index);
+                found.insert(LiveFile {
+                    id: format!("{} {vector:?}", file.file_name),
+                    partition: Some(format!("{partition:?}")),
+                });
+            }
+        }
+    }
+    Ok(found)
+}
+
+impl PaimonTransaction {
+    /// For a table whose record has partition keys. A partition's folder holds its buckets.
+    pub(super) async fn register_partitions(&self, files: &[WrittenFile]) -> Result<()> {
+        let (record, root) = (&self.record, &self.base.branch.root);
+        let keys = record.partition_keys.len();
+        let partition = |file: &WrittenFile| {
+            let (path, _) = file.location.relative_to(root)?.rsplit_once("/bucket-")?;
+            let folder = root.join(path).ok()?;
+            let pairs = parse_partition_name(path).filter(|pairs| pairs.len() == keys)?;
+            let mut partition = PartitionRecord::default();
+            partition.values = pairs.into_iter().map(|(_, value)| value).collect();
+            partition.storage = record.storage.clone();
+            partition.storage.location = Some(folder.to_string());
+            Some(partition)
+        };
+        let partitions = Vec::from_iter(files.iter().filter_map(partition));
+        match partitions.is_empty() {
+            true => Ok(()),
+            false => {
+                let metastore = self.context.metastore();
+                persistently(|| metastore.add_partitions(record, &partitions)).await
+            }
+        }
+    }
 }

@@ -19,7 +19,7 @@ use paimon::spec::{
     BinaryRow, DataField, DataFileMeta, DataType, TableSchema, is_java_whitespace_only,
 };
 
-use super::{PaimonWriter, datum, parquet_codec};
+use super::{PaimonTransaction, datum, parquet_codec};
 use crate::error::from_library;
 use crate::schema::{contains, timestamp_precision};
 
@@ -43,8 +43,8 @@ pub(super) struct PlainLayout {
 
 impl PlainLayout {
     /// `None` if only the library can write the table.
-    pub(super) fn of(writer: &PaimonWriter) -> Result<Option<Self>> {
-        let schema = writer.table_schema();
+    pub(super) fn of(transaction: &PaimonTransaction) -> Result<Option<Self>> {
+        let schema = transaction.table_schema();
         let core = schema.core_options();
         let is_special = |part: &DataType| {
             matches!(
@@ -72,10 +72,10 @@ impl PlainLayout {
             .map(|field| field.as_ref().clone())
             .enumerate();
         Ok(Some(Self {
-            root: writer.base.branch.root.clone(),
+            root: transaction.base.branch.root.clone(),
             schema: schema.clone(),
-            partition_columns: writer.base.schema.partition_columns(),
-            encoding: Encoding::parquet(&writer.schema, stored.collect(), options)?,
+            partition_columns: transaction.base.schema.partition_columns(),
+            encoding: Encoding::parquet(&transaction.schema, stored.collect(), options)?,
         }))
     }
 

@@ -11,7 +11,7 @@ use datafusion::parquet::data_type::Int64Type;
 use datafusion::parquet::errors::Result as ParquetResult;
 use datafusion::parquet::file::reader::{FileReader, SerializedFileReader};
 use datafusion::parquet::file::writer::SerializedFileWriter;
-use lakelet_core::write::Draft;
+use lakelet_core::write::StagedFiles;
 use lakelet_core::{Error, Result};
 use paimon::CommitMessage;
 
@@ -24,13 +24,13 @@ const COLUMN: &str = "_SEQUENCE_NUMBER";
 pub(super) async fn follow(
     messages: &mut [CommitMessage],
     latest: &Version,
-    draft: &Draft,
+    staged: &StagedFiles,
 ) -> Result<()> {
     if latest.schema.table.primary_keys().is_empty() {
         return Ok(());
     }
     let greatest = greatest_numbers(latest).await?;
-    let published = draft.published();
+    let published = staged.published();
     let storage = &latest.branch.storage;
     for message in messages {
         let least = message

@@ -185,8 +185,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn a_damaged_reply_gives_no_more_room_than_it_has_bytes(
             damage in prop::collection::vec(any::<(Index, u8)>(), 1..4),

@@ -13,8 +13,9 @@ use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use datafusion_proto::physical_plan::{AsExecutionPlan, PhysicalExtensionCodec};
 use datafusion_proto::protobuf::{self, PhysicalExprNode, PhysicalPlanNode};
 use lakelet_core::format::Notices;
-use lakelet_core::hosting::cluster::{ForgetExec, ScanPart};
-use lakelet_core::storage::Storage;
+use lakelet_core::scan::parts::ScanPart;
+use lakelet_engine::Engine;
+use lakelet_engine::cluster::ForgetExec;
 use prost::Message;
 
 use super::Plan;
@@ -23,7 +24,7 @@ use super::files::FileList;
 #[derive(Debug)]
 pub(super) struct Codec {
     /// With this process's own secrets.
-    storage: Storage,
+    engine: Engine,
     /// Where the readers that it makes report.
     notices: Notices,
     /// While a plan is checked, the functions that a worker knows by name.
@@ -55,9 +56,9 @@ struct Scan {
 }
 
 impl Codec {
-    pub(super) fn new(storage: Storage) -> Self {
+    pub(super) fn new(engine: Engine) -> Self {
         Self {
-            storage,
+            engine,
             notices: Notices::default(),
             functions: None,
         }
@@ -128,14 +129,16 @@ impl PhysicalExtensionCodec for Codec {
         let outputs = (scan.outputs.iter().zip(scan.output_names))
             .map(|(output, name)| Ok(ProjectionExpr::new(expr(output)?, name)));
         let fence = scan.is_fenced.then_some(scan.fence);
-        let storage = ScanPart::storage_within(&self.storage, fence.as_deref())?;
+        let storage = ScanPart::storage_within(self.engine.storage(), fence.as_deref())?;
         let part = ScanPart {
             table: scan.table,
             projection: ProjectionExprs::from(outputs.collect::<Result<Vec<_>>>()?),
             predicate: scan.predicate.as_ref().map(expr).transpose()?,
             limit: scan.limit.map(|rows| rows as usize),
             pruning: scan.pruning,
-            groups: scan.files.into_groups(&storage, &self.notices)?,
+            groups: scan
+                .files
+                .into_groups(self.engine.plugins(), &storage, &self.notices)?,
             schema: Arc::clone(&schema),
             fence,
         };

@@ -14,7 +14,8 @@ use datafusion::common::{
 use datafusion::error::Result;
 use datafusion_proto::protobuf;
 use lakelet_core::format::Notices;
-use lakelet_core::hosting::cluster::{KeysPart, Piece, deleted_in, reader_from};
+use lakelet_core::plugin::Plugins;
+use lakelet_core::scan::parts::{KeysPart, Piece, deleted_in};
 use lakelet_core::scan::{
     ColumnMapping, ColumnSource, DataFile, Deleted, DeletedKeys, FileReader, MatchBy, ReaderRecipe,
 };
@@ -117,10 +118,11 @@ impl FileList {
 
     pub(super) fn into_groups(
         self,
+        plugins: &Plugins,
         storage: &Storage,
         notices: &Notices,
     ) -> Result<Vec<Vec<Piece>>> {
-        let readers = each(self.readers, |it| it.into_reader(storage, notices))?;
+        let readers = each(self.readers, |it| it.into_reader(plugins, storage, notices))?;
         let mappings = each(self.mappings, Mapping::into_mapping)?;
         let key_sets = each(self.key_sets, KeySet::into_keys)?;
         let files = each(self.files, |it| {
@@ -231,11 +233,16 @@ impl Reader {
         })
     }
 
-    fn into_reader(self, storage: &Storage, notices: &Notices) -> Result<Arc<dyn FileReader>> {
+    fn into_reader(
+        self,
+        plugins: &Plugins,
+        storage: &Storage,
+        notices: &Notices,
+    ) -> Result<Arc<dyn FileReader>> {
         let mut recipe = ReaderRecipe::new(self.format, self.text);
         recipe.columns = Schema::try_from(&self.columns)?.fields;
         recipe.notices = notices.clone();
-        Ok(reader_from(&recipe, storage)?)
+        Ok(plugins.reader_from(&recipe, storage)?)
     }
 }
 

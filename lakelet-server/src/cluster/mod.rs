@@ -25,9 +25,11 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion_distributed::display_plan_ascii;
 use futures::{StreamExt, TryStreamExt, future, stream};
-use lakelet_core::hosting::ServerConfig;
-use lakelet_core::hosting::cluster::{self, Spreader, scanned_bytes};
-use lakelet_core::{Engine, Error};
+use lakelet_core::Error;
+use lakelet_core::scan::parts::scanned_bytes;
+use lakelet_engine::Engine;
+use lakelet_engine::cluster::{self, DistributedPlanner};
+use lakelet_engine::config::ServerConfig;
 
 use self::channels::Channels;
 use self::members::{Members, Team};
@@ -59,7 +61,7 @@ impl Cluster {
             members: Members::start(workers, channels.clone(), metrics).await?,
             planning: Planning {
                 channels,
-                storage: engine.storage().clone(),
+                engine: engine.clone(),
                 spread_above: settings.spread_above as u64,
             },
             metrics: Arc::clone(metrics),
@@ -147,8 +149,8 @@ impl Cluster {
 }
 
 #[async_trait]
-impl Spreader for Cluster {
-    async fn spread(
+impl DistributedPlanner for Cluster {
+    async fn execute(
         &self,
         state: &SessionState,
         query: &LogicalPlan,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use base64::Engine;
+use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use datafusion::common::not_impl_err;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -16,8 +16,8 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion_distributed::{DistributedExec, DistributedExt, SessionStateBuilderExt};
 use http::{HeaderMap, HeaderValue};
 use lakelet_core::Error;
-use lakelet_core::hosting::{cluster, message_without_values};
-use lakelet_core::storage::Storage;
+use lakelet_core::scan::parts::with_deletes_loaded;
+use lakelet_engine::{Engine, cluster, message_without_values};
 
 use super::channels::Channels;
 use super::codec::Codec;
@@ -27,7 +27,7 @@ use super::{Plan, SETTINGS_HEADER, tasks};
 
 pub(super) struct Planning {
     pub(super) channels: Channels,
-    pub(super) storage: Storage,
+    pub(super) engine: Engine,
     pub(super) spread_above: u64,
 }
 
@@ -90,10 +90,10 @@ impl Planning {
 
         let (spread_above, routed) = (self.spread_above, team.clone());
         let mut state = cluster::portable(session)
-            .with_query_planner(Arc::new(Sendable(self.storage.clone())))
+            .with_query_planner(Arc::new(Sendable(self.engine.clone())))
             .with_distributed_worker_resolver(team.clone())
             .with_distributed_channel_resolver(self.channels.clone())
-            .with_distributed_user_codec(Codec::new(self.storage.clone()))
+            .with_distributed_user_codec(Codec::new(self.engine.clone()))
             .with_distributed_desired_task_count_handler(tasks::Count { spread_above })
             .with_distributed_scale_up_leaf_node_handler(tasks::share_scan)
             .with_distributed_route_tasks_handler(routed)
@@ -129,7 +129,7 @@ fn check_expressions(query: &LogicalPlan) -> Result<()> {
 
 /// Makes the plan that is then cut into stages, and fails if a worker could not run it.
 #[derive(Debug)]
-struct Sendable(Storage);
+struct Sendable(Engine);
 
 #[async_trait]
 impl QueryPlanner for Sendable {
@@ -141,7 +141,7 @@ impl QueryPlanner for Sendable {
         let plan = DefaultPhysicalPlanner::default()
             .create_physical_plan(query, state)
             .await?;
-        let plan = cluster::with_deletes_loaded(plan).await?;
+        let plan = with_deletes_loaded(plan).await?;
         let sent = plan.downcast_ref().map_or(&plan, AnalyzeExec::input);
         Codec::new(self.0.clone()).check(sent, state)?;
         Ok(plan)

@@ -10,7 +10,7 @@ use datafusion_distributed::{
     DistributedLeafExec, RouteTasksEvent, RouteTasksEventResponse, RouteTasksHandler,
     ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, WorkerResolver,
 };
-use lakelet_core::hosting::cluster::{scanned_bytes, shares};
+use lakelet_core::scan::parts::{scanned_bytes, shares};
 
 use super::Plan;
 use super::members::Team;

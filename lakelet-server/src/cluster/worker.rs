@@ -21,8 +21,9 @@ use datafusion_distributed::{
     TaskKey, Worker, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext,
 };
 use futures::{StreamExt, future};
-use lakelet_core::hosting::{ServerConfig, cluster};
-use lakelet_core::{Engine, Error};
+use lakelet_core::Error;
+use lakelet_engine::config::ServerConfig;
+use lakelet_engine::{Engine, cluster};
 use tonic::service::Routes;
 
 use super::channels::Channels;
@@ -41,7 +42,7 @@ pub(crate) fn routes(
     metrics: &Arc<Metrics>,
 ) -> lakelet_core::Result<Router> {
     let (runtime, channels, tasks) = (
-        cluster::runtime(&engine),
+        Arc::clone(engine.runtime()),
         Channels::new(settings)?,
         metrics.tasks.clone(),
     );
@@ -108,7 +109,7 @@ fn state_for(
     let settings = (task.headers.get(SETTINGS_HEADER))
         .and_then(|header| serde_json::from_slice(&BASE64_STANDARD.decode(header).ok()?).ok())
         .ok_or_else(|| Error::invalid("the task comes without its session's settings"))?;
-    let codec = Codec::new(engine.storage().clone()).reporting_to(notices.of_task(&task.headers)?);
+    let codec = Codec::new(engine.clone()).reporting_to(notices.of_task(&task.headers)?);
     let config = (task.builder.config().take().unwrap_or_default())
         .with_distributed_channel_resolver(channels.clone())
         .with_distributed_user_codec(codec)

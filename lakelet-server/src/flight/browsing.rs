@@ -7,8 +7,8 @@ use arrow_flight::sql::{Command, CommandGetPrimaryKeys, CommandGetTables};
 use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray, new_null_array};
 use datafusion::arrow::compute::like;
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use lakelet_core::hosting::browse;
-use lakelet_core::{Error, ErrorKind, Result, Session};
+use lakelet_core::{Error, ErrorKind, Result};
+use lakelet_engine::{Session, browse};
 
 use super::{results, server_info, unsupported};
 use crate::status::Reply;

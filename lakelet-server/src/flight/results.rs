@@ -13,7 +13,7 @@ use datafusion::arrow::ipc::writer::{
     CompressionContext, DictionaryTracker, IpcDataGenerator, IpcWriteOptions,
 };
 use futures::{StreamExt, TryStreamExt, future, stream};
-use lakelet_core::hosting::Description;
+use lakelet_engine::Description;
 
 use super::Replies;
 use crate::queries::Fetched;

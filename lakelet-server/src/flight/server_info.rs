@@ -12,7 +12,7 @@ use arrow_flight::sql::{
     SqlSupportedResultSetType, SqlSupportedSubqueries, SqlSupportedTransaction, SqlSupportedUnions,
     SqlTransactionIsolationLevel, SupportedSqlGrammar, XdbcDataType,
 };
-use lakelet_core::hosting::{MAX_STATEMENT_BYTES, editing};
+use lakelet_engine::{MAX_STATEMENT_BYTES, editing};
 
 pub(super) static FACTS: LazyLock<SqlInfoData> = LazyLock::new(|| {
     let any_case = SqlSupportedCaseSensitivity::SqlCaseSensitivityCaseInsensitive as i32;

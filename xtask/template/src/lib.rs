@@ -3,7 +3,7 @@
 //! A table is a folder of Parquet files, whose columns are in its metastore record.
 
 mod table;
-mod writer;
+mod transaction;
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::FormatPlugin;
-use lakelet_core::write::Draft;
+use lakelet_core::write::StagedFiles;
 use lakelet_core::{Error, Result};
 
 use self::table::TemplateTable;
@@ -46,9 +46,8 @@ impl TableFormat for TemplateFormat {
         &self,
         definition: TableDefinition,
         context: TableContext,
-        _: &Draft,
+        _: &StagedFiles,
     ) -> Result<TableRecord> {
-        definition.refuse_primary_key()?;
         definition.refuse_row_format(NAME)?;
         if !definition.partitioning.is_empty() || !definition.not_null.is_empty() {
             return Err(Error::unsupported(
@@ -69,6 +68,6 @@ mod tests {
     #[tokio::test]
     async fn it_keeps_the_contract() -> lakelet_core::Result<()> {
         let scratch = tempfile::tempdir()?;
-        lakelet_core::format::contract::run(super::NAME, scratch.path()).await
+        lakelet_testkit::contract::run(super::NAME, scratch.path()).await
     }
 }

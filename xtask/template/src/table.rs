@@ -11,7 +11,7 @@ use lakelet_core::scan::{
     ColumnMapping, DataFile, FilePlanner, FileType, MatchBy, ScanRequest, SharedScan,
 };
 use lakelet_core::storage::Location;
-use lakelet_core::write::TableWriter;
+use lakelet_core::write::Transaction;
 use lakelet_core::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -64,7 +64,7 @@ impl Table for TemplateTable {
         }
     }
 
-    async fn writer(&self) -> Result<Box<dyn TableWriter>> {
+    async fn transaction(&self) -> Result<Box<dyn Transaction>> {
         Ok(Box::new(self.clone()))
     }
 

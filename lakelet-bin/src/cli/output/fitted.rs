@@ -284,8 +284,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn every_line_is_as_wide_as_the_others_and_fits(
             columns in 1..12usize,

@@ -321,8 +321,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn any_text_reads_back_from_json(characters: Vec<char>) {
             let text = String::from_iter(characters);

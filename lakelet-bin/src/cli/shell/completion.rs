@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use lakelet_core::hosting::browse;
-use lakelet_core::hosting::editing::{self, Class, Token};
-use lakelet_core::{Result, Session};
+use lakelet_core::Result;
+use lakelet_engine::editing::{self, Class, Token};
+use lakelet_engine::{Session, browse};
 
 /// A metastore that is slower than this offers nothing.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -191,7 +191,7 @@ fn quoted_if_needed(name: String) -> String {
 
 #[cfg(all(test, feature = "local", feature = "hive"))]
 mod tests {
-    use lakelet_core::{Config, Engine};
+    use lakelet_engine::{Config, Engine};
 
     use super::*;
 

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use lakelet_core::{Error, ErrorKind, Result, split_statements};
+use lakelet_core::{Error, ErrorKind, Result};
+use lakelet_engine::split_statements;
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};

@@ -1,7 +1,7 @@
 //! Colours SQL as it is typed.
 
 use console::Style;
-use lakelet_core::hosting::editing::{self, Class};
+use lakelet_engine::editing::{self, Class};
 
 pub(super) fn coloured(sql: &str) -> String {
     let plain = Style::new().for_stderr();

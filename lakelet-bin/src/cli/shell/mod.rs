@@ -7,7 +7,7 @@ mod highlighting;
 
 use std::path::Path;
 
-use lakelet_core::split_statements;
+use lakelet_engine::split_statements;
 
 use self::commands::{HELP, ShellCommand};
 use self::editor::Editor;

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use datafusion::assert_batches_eq;
+use hive_metastore as thrift;
 use hive_metastore::{
-    self as thrift, ThriftHiveMetastoreGetPartitionNamesResultSend as Names,
+    ThriftHiveMetastoreGetPartitionNamesResultSend as Names,
     ThriftHiveMetastoreGetPartitionsByNamesArgsRecv as ByNames,
     ThriftHiveMetastoreGetPartitionsByNamesResultSend as Partitions,
 };
 use lakelet_core::storage::RequestKind;
-use lakelet_core::{Config, Engine};
+use lakelet_engine::{Config, Engine};
 
 use super::responder::{Action, Request, Responder};
 use super::{stored_table, table_reply};

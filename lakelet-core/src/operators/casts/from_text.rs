@@ -76,7 +76,7 @@ fn boolean(text: &str) -> Option<bool> {
 }
 
 /// The unscaled value, rounded half away from zero. `None` if it is no number, or does not fit.
-pub(crate) fn decimal_of(text: &str, precision: u8, scale: i8) -> Option<i128> {
+pub fn decimal_of(text: &str, precision: u8, scale: i8) -> Option<i128> {
     let (number, exponent) = match text.split_once(['e', 'E']) {
         Some((number, exponent)) => (number, exponent.parse::<i16>().ok()?),
         None => (text, 0),
@@ -181,8 +181,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded!())]
-
         #[test]
         fn digits_round_half_away_from_zero(thousandths in -1_000_000..1_000_000_i128) {
             let (sign, size) = (if thousandths < 0 { "-" } else { "" }, thousandths.abs());

@@ -12,8 +12,8 @@ use datafusion::arrow::compute::{can_cast_types, cast as arrow_cast};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, TimeUnit};
 use datafusion::logical_expr::{self, Expr};
 
-pub(crate) use self::from_text::decimal_of;
-pub(crate) use self::nested::{map_parts, pairing};
+pub use self::from_text::decimal_of;
+pub use self::nested::{map_parts, pairing};
 use super::decimals::digits;
 use super::{Operands, Operator, type_of_last};
 use crate::types::{Kind, children, type_name};
@@ -23,7 +23,7 @@ pub(crate) static CAST: Operator = operator("Cast", true, |it| run(it, false));
 pub(crate) static TRY_CAST: Operator = operator("TryCast", false, |it| run(it, true));
 
 /// A cast that takes every value.
-pub(crate) static CONVERT: Operator = operator("Convert", false, |it| run(it, false));
+pub static CONVERT: Operator = operator("Convert", false, |it| run(it, false));
 
 const fn operator(
     name: &'static str,
@@ -45,7 +45,7 @@ fn run(operands: &Operands<'_>, tries: bool) -> Result<ArrayRef> {
 }
 
 /// The expression for a cast. One that `tries` gives NULL for a value that it cannot convert.
-pub(crate) fn call(value: Expr, from: &DataType, to: &DataType, tries: bool) -> Result<Expr> {
+pub fn call(value: Expr, from: &DataType, to: &DataType, tries: bool) -> Result<Expr> {
     let operator = match (is_possible(from, to), takes_every_value(from, to)) {
         _ if is_left_to_arrow(from, to) => return Ok(logical_expr::cast(value, to.clone())),
         (false, _) => {
@@ -61,7 +61,7 @@ pub(crate) fn call(value: Expr, from: &DataType, to: &DataType, tries: bool) -> 
 
 /// Whether Arrow's cast keeps every value, and their order. Only such a cast may be undone, to
 /// compare the column itself, or be applied to its bounds.
-pub(crate) fn is_lossless(from: &DataType, to: &DataType) -> bool {
+pub fn is_lossless(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     match (from, to) {
         _ if from == to => true,
@@ -136,15 +136,18 @@ fn all_parts(from: &DataType, to: &DataType, test: fn(&DataType, &DataType) -> b
             .all(|(position, part)| test(given[position].data_type(), part.data_type()))
 }
 
+/// SQL's CAST, on arrays.
 #[derive(Clone, Copy)]
-pub(crate) struct Cast<'a> {
-    pub(crate) tries: bool,
+pub struct Cast<'a> {
+    /// Whether a value that does not convert is NULL, as in TRY_CAST.
+    pub tries: bool,
     /// The session's, whose clocks show the time of a text that names another zone.
-    pub(crate) zone: &'a str,
+    pub zone: &'a str,
 }
 
 impl Cast<'_> {
-    pub(crate) fn apply(self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    /// Converts the values.
+    pub fn apply(self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         let from = values.data_type();
         match from {
             _ if from == to => return Ok(Arc::clone(values)),

@@ -21,7 +21,7 @@ pub(super) fn cast(cast: Cast<'_>, values: &ArrayRef, to: &DataType) -> Result<A
 type Change<'a> = dyn Fn(&ArrayRef, &FieldRef) -> Result<ArrayRef> + 'a;
 
 /// Makes values of a nested type from others of its kind, by changing each part to fit its field.
-pub(crate) fn map_parts(values: &ArrayRef, to: &DataType, change: &Change<'_>) -> Result<ArrayRef> {
+pub fn map_parts(values: &ArrayRef, to: &DataType, change: &Change<'_>) -> Result<ArrayRef> {
     let (parts, nulls) = (children(to), values.nulls().cloned());
     Ok(match to {
         DataType::Struct(fields) => Arc::new(record(values.as_struct(), fields, change)?),
@@ -76,7 +76,7 @@ fn record(given: &StructArray, fields: &Fields, change: &Change<'_>) -> Result<S
 }
 
 /// Which given field fills each wanted one: by name if all the names are there, else by position.
-pub(crate) fn pairing(given: &[FieldRef], wanted: &[FieldRef]) -> Vec<usize> {
+pub fn pairing(given: &[FieldRef], wanted: &[FieldRef]) -> Vec<usize> {
     let position = |field: &FieldRef| {
         let name = field.name().to_lowercase();
         given.iter().position(|it| it.name().to_lowercase() == name)

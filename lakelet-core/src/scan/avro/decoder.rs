@@ -17,9 +17,9 @@ use datafusion::arrow::compute::interleave;
 use datafusion::arrow::datatypes::DataType;
 use serde_json::json;
 
-use super::container::damaged;
 use super::plain::{Side, is_decoded};
 use super::schema::{Member, Type};
+use crate::avro::damaged;
 use crate::scan::conversion::checked_cast;
 use crate::scan::legacy_time::WriterMarks;
 use crate::types::children;

@@ -1,7 +1,7 @@
 //! Avro container files, a few blocks at a time.
 
 mod columns;
-mod container;
+mod cursor;
 mod decoder;
 mod plain;
 pub(crate) mod schema;
@@ -14,12 +14,13 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 
 pub(super) use self::columns::columns;
-use self::container::{Cursor, Header};
+use self::cursor::Cursor;
 use self::decoder::Decoder;
 use self::schema::Member;
 use super::file_bytes::FileBytes;
 use super::legacy_time::WriterMarks;
 use super::{BatchStream, DataFile, FileReader, OpenFile, ReadRequest};
+use crate::avro::{Header, damaged};
 use crate::storage::Storage;
 use crate::{Error, Result};
 
@@ -53,7 +54,7 @@ struct Head {
 
 impl Head {
     async fn load(bytes: &FileBytes) -> Result<(Self, usize)> {
-        let header = Header::load(bytes).await?;
+        let header = Cursor::new(bytes, 0, 0).header().await?;
         let text = header.metadata.get("avro.schema");
         let text = text.ok_or_else(|| Error::corrupt("it has no schema"))?;
         let (members, hidden) = schema::parse_encoded(text)?;
@@ -142,7 +143,7 @@ impl AvroFile {
         };
         let index = self.bytes.cached(0, load).await?;
         let found = index.0.binary_search_by_key(&offset, |(start, _)| *start);
-        Ok(index.0[found.map_err(|_| container::damaged())?].1)
+        Ok(index.0[found.map_err(|_| damaged())?].1)
     }
 }
 
@@ -169,7 +170,7 @@ impl Read {
             };
             rows += block.rows as usize;
             if let Some(decoder) = &mut self.decoder {
-                let encoded = self.head.header.decompress(&block)?;
+                let encoded = block.encoded_rows(&self.head.header)?;
                 decoder.push(block.rows, &encoded)?;
                 bytes += encoded.len();
             }

@@ -10,7 +10,7 @@ use prost::Message;
 
 use super::schema::Column;
 use super::stream::{Compression, Stream};
-use crate::scan::codec::Codec;
+use crate::codec::Codec;
 use crate::scan::file_bytes::{FileBytes, cut_short};
 use crate::scan::legacy_time::Calendar;
 use crate::{Error, Result};

@@ -273,8 +273,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded!())]
-
         #[test]
         fn any_bytes_end_in_an_error(bytes in prop::collection::vec(any::<u8>(), 0..200)) {
             for encoding in [Encoding::Bytes, V1, V2, Encoding::V2 { signed: true }] {

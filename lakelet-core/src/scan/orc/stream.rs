@@ -3,7 +3,7 @@
 use bytes::{Buf, Bytes};
 
 use super::message::Message;
-use crate::scan::codec::Codec;
+use crate::codec::Codec;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]

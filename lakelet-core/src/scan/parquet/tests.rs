@@ -123,8 +123,6 @@ fn passing(rows: &RecordBatch, predicate: Option<&Arc<dyn PhysicalExpr>>) -> Res
 }
 
 proptest! {
-    #![proptest_config(crate::seeded!())]
-
     #[test]
     fn a_read_gives_every_live_row_that_passes(
         numbers in numbers(),

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use self::markers::{Marker, Markers};
 use self::rivals::Rivals;
 use super::{Location, Storage};
-use crate::write::Retries;
+use crate::retry::Retries;
 use crate::{Context, Error, Result};
 
 /// A statement that has shown no sign of life for this long has died.
@@ -30,7 +30,7 @@ const HEARTBEAT: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(6);
 
 /// One statement's claim. It is taken when the first file is about to appear.
-pub(crate) struct FolderClaim {
+pub struct FolderClaim {
     /// Without this claim.
     storage: Storage,
     folder: Location,
@@ -63,11 +63,7 @@ struct Held {
 
 impl Storage {
     /// The same storage, which writes in a folder only under the claim that comes with it.
-    pub(crate) fn claiming(
-        &self,
-        folder: &Location,
-        must_be_empty: bool,
-    ) -> (Self, Arc<FolderClaim>) {
+    pub fn claiming(&self, folder: &Location, must_be_empty: bool) -> (Self, Arc<FolderClaim>) {
         let claim = Arc::new(FolderClaim {
             storage: self.clone(),
             folder: folder.clone(),
@@ -121,7 +117,7 @@ impl FolderClaim {
     }
 
     /// Takes the claim now, where the folder is to be this table's alone.
-    pub(crate) async fn hold(self: &Arc<Self>) -> Result<()> {
+    pub async fn hold(self: &Arc<Self>) -> Result<()> {
         let mut state = self.state.lock().await;
         if self.must_be_empty && matches!(*state, State::Open) {
             self.take(&mut state, self.rivals()).boxed().await?;
@@ -138,7 +134,7 @@ impl FolderClaim {
     }
 
     /// From now on no other statement deletes the files. Call it before a record may refer to them.
-    pub(crate) async fn seal(&self) -> Result<()> {
+    pub async fn seal(&self) -> Result<()> {
         if let State::Held(held) = &*self.state.lock().await {
             held.markers.put(Marker::Sealed, String::new()).await?;
             held.confirm().await?;
@@ -147,7 +143,7 @@ impl FolderClaim {
     }
 
     /// A marker that cannot be deleted is hidden, and is cleared by the next statement that meets it.
-    pub(crate) async fn release(&self) {
+    pub async fn release(&self) {
         let mut state = self.state.lock().await;
         if let State::Held(held) = std::mem::replace(&mut *state, State::Released) {
             let _ = held.markers.delete_all(held.lists).await;

@@ -152,8 +152,6 @@ mod tests {
     use crate::text::in_memory::strings;
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn quoted_fields_come_back_whole(
             rows in prop::collection::vec(prop::collection::vec("[a,\\\\\" é]{0,8}".prop_map(Some), 3), 0..6),

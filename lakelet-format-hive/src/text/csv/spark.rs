@@ -277,8 +277,6 @@ mod tests {
     use crate::text::in_memory::strings;
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn quoted_fields_come_back_whole(
             rows in prop::collection::vec(prop::collection::vec(prop::option::of("[a|\\\\\" \né]{1,8}"), 3), 0..6),

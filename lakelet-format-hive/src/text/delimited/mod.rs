@@ -111,8 +111,6 @@ mod tests {
     const ESCAPED: [(&str, &str); 2] = [("field.delim", ","), ("escape.delim", "\\")];
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn escaped_fields_come_back_whole(
             rows in prop::collection::vec(prop::collection::vec(prop::option::of("[a,\\\\N\né]{0,16}"), 3), 0..12),

@@ -333,8 +333,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(lakelet_core::seeded!())]
-
         #[test]
         fn json_round_trips(json in any_json()) {
             for leniency in [Leniency::None, Leniency::SingleQuotes, Leniency::Lax] {

@@ -1,0 +1,61 @@
+//! The compression codecs of ORC and Avro, with a limit on what damaged input may expand to.
+
+use std::fmt::Display;
+use std::io::Read;
+
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Codec {
+    Deflate,
+    Snappy,
+    Zstd,
+    #[cfg(feature = "orc")]
+    Lz4,
+    #[cfg(feature = "orc")]
+    Lzo,
+    Bzip2,
+    Xz,
+}
+
+/// Snappy's densest instruction makes 64 bytes of 3.
+const SNAPPY_MAX_RATIO: usize = 22;
+
+impl Codec {
+    /// Fails if the result would be longer than `limit`.
+    pub(crate) fn decompress(self, packed: &[u8], limit: usize) -> Result<Vec<u8>> {
+        let damaged = |cause: &dyn Display| {
+            Error::corrupt(cause).context(format!("a block of {self:?} data is damaged"))
+        };
+        let too_long = || damaged(&"it expands beyond the size of a block");
+        let read = |decoder: &mut dyn Read| {
+            let mut bytes = Vec::new();
+            let outcome = decoder.take(limit as u64 + 1).read_to_end(&mut bytes);
+            outcome.map(|_| bytes).map_err(|error| damaged(&error))
+        };
+        let bytes = match self {
+            Self::Deflate => read(&mut flate2::bufread::DeflateDecoder::new(packed))?,
+            Self::Zstd => read(&mut zstd::Decoder::with_buffer(packed)?)?,
+            Self::Snappy => {
+                let length = snap::raw::decompress_len(packed).map_err(|error| damaged(&error))?;
+                if length > limit.min(packed.len().saturating_mul(SNAPPY_MAX_RATIO)) {
+                    return Err(too_long());
+                }
+                let bytes = snap::raw::Decoder::new().decompress_vec(packed);
+                bytes.map_err(|error| damaged(&error))?
+            }
+            #[cfg(feature = "orc")]
+            Self::Lz4 => lz4_flex::decompress(packed, limit).map_err(|error| damaged(&error))?,
+            #[cfg(feature = "orc")]
+            Self::Lzo => {
+                lzokay_native::decompress_all(packed, None).map_err(|error| damaged(&error))?
+            }
+            Self::Bzip2 => read(&mut bzip2::bufread::BzDecoder::new(packed))?,
+            Self::Xz => read(&mut liblzma::bufread::XzDecoder::new(packed))?,
+        };
+        match bytes.len() <= limit {
+            true => Ok(bytes),
+            false => Err(too_long()),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! How far a session's statement has come.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Counts that start again with each statement.
+#[derive(Debug, Default)]
+pub struct Progress {
+    bytes_planned: AtomicU64,
+    bytes_scanned: AtomicU64,
+    rows_written: AtomicU64,
+}
+
+impl Progress {
+    /// The share of its files' bytes that it is done with, from 0 to 1, if it reads any.
+    pub fn scanned(&self) -> Option<f64> {
+        let (planned, scanned) = (
+            self.bytes_planned.load(Relaxed),
+            self.bytes_scanned.load(Relaxed),
+        );
+        (planned > 0).then(|| scanned.min(planned) as f64 / planned as f64)
+    }
+
+    /// The rows that it has handed to a table's writer.
+    pub fn rows_written(&self) -> u64 {
+        self.rows_written.load(Relaxed)
+    }
+
+    pub(crate) fn add_planned(&self, bytes: u64) {
+        self.bytes_planned.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn add_scanned(&self, bytes: u64) {
+        self.bytes_scanned.fetch_add(bytes, Relaxed);
+    }
+
+    /// Counts rows on their way to the writer.
+    pub fn add_written(&self, rows: u64) {
+        self.rows_written.fetch_add(rows, Relaxed);
+    }
+
+    /// For the next statement.
+    pub fn reset(&self) {
+        for count in [&self.bytes_planned, &self.bytes_scanned, &self.rows_written] {
+            count.store(0, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! What one statement does to one table, as a value.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::{ReadSet, Replaced, WriteMode, WrittenFile};
+use crate::{Error, Result};
+
+/// All that a commit needs to know of its statement.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ChangeSet {
+    /// Which rows it replaces.
+    pub mode: WriteMode,
+    /// The new data files.
+    pub added: Vec<WrittenFile>,
+    /// The files that hold or delete the replaced rows.
+    pub removed: BTreeSet<LiveFile>,
+    /// What its query read of the same table.
+    pub read: ReadSet,
+}
+
+impl ChangeSet {
+    /// The partitions that it replaces, if any, in a table that is partitioned by these columns.
+    pub fn replaced(&self, partition_columns: &[usize]) -> Option<Replaced> {
+        self.mode.replaced(
+            partition_columns,
+            self.added.iter().map(|file| &file.partition),
+        )
+    }
+
+    /// Whether it only adds rows that owe nothing to the table's, and so can follow any other write.
+    pub fn is_blind_append(&self) -> bool {
+        self.mode == WriteMode::Append && self.read.is_empty()
+    }
+}
+
+/// A file of one version of a table.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LiveFile {
+    /// Tells it from every other file, and from itself with other rows deleted.
+    pub id: String,
+    /// Tells its partition from the others. `None` for a file that only deletes rows.
+    pub partition: Option<String>,
+}
+
+/// A kind of change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Operation {
+    /// INSERT INTO, and the rows of CREATE TABLE AS.
+    Append,
+    /// INSERT OVERWRITE.
+    Overwrite,
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Append => "INSERT INTO",
+            Self::Overwrite => "INSERT OVERWRITE",
+        })
+    }
+}
+
+/// The changes that a table takes, and why it does not take the others.
+#[derive(Clone, Debug)]
+pub struct Capabilities {
+    of_format: Vec<Operation>,
+    withheld: Vec<(Operation, String)>,
+}
+
+impl Capabilities {
+    /// Those of the table's format.
+    pub fn of(operations: impl Into<Vec<Operation>>) -> Self {
+        Self {
+            of_format: operations.into(),
+            withheld: Vec::new(),
+        }
+    }
+
+    /// Takes one away from this table. The reason is the error that the user sees.
+    pub fn withhold(&mut self, operation: Operation, reason: impl Into<String>) {
+        self.withheld.push((operation, reason.into()));
+    }
+
+    /// Fails, with the reason, unless the table takes it.
+    pub fn require(&self, operation: Operation) -> Result<()> {
+        if !self.of_format.contains(&operation) {
+            return Err(Error::unsupported(format!("its format has no {operation}")));
+        }
+        match self
+            .withheld
+            .iter()
+            .find(|(withheld, _)| *withheld == operation)
+        {
+            Some((_, reason)) => Err(Error::unsupported(reason)),
+            None => Ok(()),
+        }
+    }
+}

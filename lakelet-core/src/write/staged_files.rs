@@ -1,0 +1,165 @@
+//! The files that one statement has written, which are deleted again if it fails.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+
+use crate::storage::{Location, NewFile, SealedFile, Storage};
+use crate::{Error, Result};
+
+/// How many files are sent to their store at once.
+pub(super) const CONCURRENT_UPLOADS: usize = 8;
+
+/// Every file of a write goes through here. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct StagedFiles {
+    storage: Storage,
+    spill_dir: Arc<PathBuf>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    unfinished: Vec<PathBuf>,
+    held: Vec<SealedFile>,
+    /// Each is noted before it is sent, since a request that fails may still be carried out.
+    published: Vec<Location>,
+    is_kept: bool,
+    is_discarded: bool,
+}
+
+/// How many files had been published at some point.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mark(usize);
+
+impl StagedFiles {
+    /// For the engine. A format is handed its own.
+    pub fn new(storage: Storage, spill_dir: PathBuf) -> Self {
+        Self {
+            storage,
+            spill_dir: Arc::new(spill_dir),
+            state: Arc::default(),
+        }
+    }
+
+    pub(super) fn spill_dir(&self) -> &std::path::Path {
+        &self.spill_dir
+    }
+
+    /// Starts a file under a name that no other writer will use. It appears with [`Self::publish`].
+    pub fn create(&self, target: &Location) -> Result<NewFile> {
+        let file = NewFile::create(&self.storage, target, &self.spill_dir)?;
+        self.note(|state| state.unfinished.push(file.staged_path()))?;
+        Ok(file)
+    }
+
+    /// Shows a finished file.
+    pub async fn publish(&self, file: NewFile) -> Result<()> {
+        self.show(file.seal(&self.storage).await?).await
+    }
+
+    /// Keeps a finished file hidden until [`Self::publish_held`].
+    pub(super) async fn hold(&self, file: NewFile) -> Result<()> {
+        let sealed = file.seal(&self.storage).await?;
+        self.note(|state| state.held.push(sealed))
+    }
+
+    /// Shows the files of a layout that [`hides_files`](super::FileLayout::hides_files).
+    pub async fn publish_held(&self) -> Result<()> {
+        let held = std::mem::take(&mut self.state.lock().held);
+        // All are waited for, so that none appears after a failure has been cleaned up.
+        let shown = stream::iter(held).map(|file| self.show(file));
+        let outcomes: Vec<_> = shown.buffer_unordered(CONCURRENT_UPLOADS).collect().await;
+        outcomes.into_iter().collect()
+    }
+
+    /// Writes a small file, under a name that no other writer will use.
+    pub async fn put(&self, target: &Location, bytes: impl Into<Bytes>) -> Result<()> {
+        self.note(|state| state.published.push(target.clone()))?;
+        self.storage.put(target, bytes.into()).await
+    }
+
+    /// Writes a file, or returns false if its name is taken. No other writer may come
+    /// to write the same bytes.
+    pub async fn put_if_absent(&self, target: &Location, bytes: impl Into<Bytes>) -> Result<bool> {
+        let is_ours = self.storage.put_if_absent(target, bytes.into()).await?;
+        if is_ours {
+            // Even a commit's file, since CREATE TABLE AS may yet fail.
+            self.state.lock().published.push(target.clone());
+        }
+        Ok(is_ours)
+    }
+
+    /// From now on nothing is deleted. The commit loop calls it before each attempt.
+    pub fn keep(&self) {
+        self.state.lock().is_kept = true;
+    }
+
+    /// Undoes [`Self::keep`], once it is certain that the request did not commit.
+    pub fn reopen(&self) {
+        self.state.lock().is_kept = false;
+    }
+
+    /// Where the write stands, before an attempt to commit.
+    pub(super) fn mark(&self) -> Mark {
+        Mark(self.state.lock().published.len())
+    }
+
+    /// The files that have been published so far.
+    pub fn published(&self) -> Vec<Location> {
+        self.state.lock().published.clone()
+    }
+
+    /// Deletes what was published after the mark, unless all is kept. A file that cannot be
+    /// deleted stays behind, and no commit names it.
+    pub(super) async fn roll_back(&self, mark: Mark) {
+        let _ = self.delete_since(mark).await;
+    }
+
+    /// Deletes all of it, unless it is kept.
+    pub async fn discard(&self) -> Result<()> {
+        let (unfinished, held) = {
+            let mut state = self.state.lock();
+            state.is_discarded = true;
+            (
+                std::mem::take(&mut state.unfinished),
+                std::mem::take(&mut state.held),
+            )
+        };
+        // First, so that a task that is still running has nothing left to publish.
+        unfinished
+            .iter()
+            .for_each(|path| drop(std::fs::remove_file(path)));
+        let abandoned =
+            stream::iter(held).for_each_concurrent(CONCURRENT_UPLOADS, SealedFile::abandon);
+        abandoned.await;
+        self.delete_since(Mark(0)).await
+    }
+
+    async fn delete_since(&self, mark: Mark) -> Result<()> {
+        let files = {
+            let mut state = self.state.lock();
+            let start = if state.is_kept { usize::MAX } else { mark.0 };
+            let start = start.min(state.published.len());
+            state.published.split_off(start)
+        };
+        self.storage.delete(files).await
+    }
+
+    async fn show(&self, file: SealedFile) -> Result<()> {
+        self.note(|state| state.published.push(file.target.clone()))?;
+        file.publish(&self.storage).await
+    }
+
+    fn note(&self, change: impl FnOnce(&mut State)) -> Result<()> {
+        let mut state = self.state.lock();
+        if state.is_discarded {
+            return Err(Error::internal("the write has been given up"));
+        }
+        change(&mut state);
+        Ok(())
+    }
+}

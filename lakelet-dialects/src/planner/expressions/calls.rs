@@ -1,0 +1,315 @@
+//! Calls of functions by name.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
+use datafusion::logical_expr::{ReturnFieldArgs, Signature};
+use datafusion::sql::sqlparser::ast::{
+    self, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+};
+use lakelet_core::types::{Kind, children};
+use lakelet_core::{Error, Result};
+
+use super::comparison::comparable;
+use super::mismatch;
+use crate::functions;
+use crate::planner::select_list::element_of;
+use crate::planner::{Planner, Scope, Value, refusal, refuse_any};
+
+/// Functions whose arguments take one type.
+const OF_ONE_TYPE: [&str; 11] = [
+    "array_concat",
+    "array_except",
+    "array_has_all",
+    "array_has_any",
+    "array_intersect",
+    "array_union",
+    "arrays_overlap",
+    "greatest",
+    "least",
+    "list_intersect",
+    "make_array",
+];
+
+/// Functions of an array, at a position, and of values like its elements, at others.
+const OF_ELEMENTS: [(&str, usize, &[usize]); 13] = [
+    ("array_append", 0, &[1]),
+    ("array_has", 0, &[1]),
+    ("array_position", 0, &[1]),
+    ("array_positions", 0, &[1]),
+    ("array_prepend", 1, &[0]),
+    ("array_remove", 0, &[1]),
+    ("array_remove_all", 0, &[1]),
+    ("array_remove_n", 0, &[1]),
+    ("array_replace", 0, &[1, 2]),
+    ("array_replace_all", 0, &[1, 2]),
+    ("array_replace_n", 0, &[1, 2]),
+    ("contains", 0, &[1]),
+    ("list_remove", 0, &[1]),
+];
+
+/// The argument, if the expression is a plain call of this function with one.
+pub(in crate::planner) fn only_argument<'e>(
+    expr: &'e ast::Expr,
+    name: &str,
+) -> Option<&'e ast::Expr> {
+    match expr {
+        ast::Expr::Function(
+            call @ Function {
+                args: FunctionArguments::List(list),
+                ..
+            },
+        ) if name_of(call) == name && !has_clauses(call) => match list.args.as_slice() {
+            [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] => Some(argument),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn name_of(call: &Function) -> String {
+    match call.name.0.as_slice() {
+        [part] if let Some(name) = part.as_ident() => name.value.clone(),
+        _ => call.name.to_string(),
+    }
+}
+
+/// Those that only an aggregate or a window function takes.
+fn has_clauses(call: &Function) -> bool {
+    call.over.is_some()
+        || call.filter.is_some()
+        || call.null_treatment.is_some()
+        || !call.within_group.is_empty()
+        || matches!(&call.args, FunctionArguments::List(it) if it.duplicate_treatment.is_some() || !it.clauses.is_empty())
+}
+
+/// If so, an unsigned result is one of the arguments' values rather than a count.
+pub(super) fn has_unsigned(arguments: &[Value]) -> bool {
+    fn within(data_type: &DataType) -> bool {
+        data_type.is_unsigned_integer()
+            || children(data_type).iter().any(|it| within(it.data_type()))
+    }
+    arguments.iter().any(|it| within(&it.data_type))
+}
+
+impl Planner<'_> {
+    pub(super) fn function(&mut self, call: &Function, scope: &Scope) -> Result<Value> {
+        let (name, state) = (name_of(call), self.around.state);
+        refuse_any([
+            (
+                call.parameters != FunctionArguments::None,
+                "a second list of arguments",
+            ),
+            (
+                matches!(call.args, FunctionArguments::Subquery(_)),
+                "a query as the arguments of a function",
+            ),
+        ])?;
+        let is_aggregate = match self.around.dialect {
+            Some(dialect) => dialect.is_aggregate(&name),
+            None => {
+                state.aggregate_functions().contains_key(&name)
+                    && !state.scalar_functions().contains_key(&name)
+            }
+        };
+        if is_aggregate || has_clauses(call) {
+            return self.aggregate_call(&name, call, scope);
+        }
+        let scalar = state.scalar_functions().get(&name);
+        if call.args == FunctionArguments::None && scalar.is_none() && self.around.dialect.is_none()
+        {
+            // The parser takes `user` and `t.user` for calls.
+            let parts = call.name.0.iter().filter_map(|it| it.as_ident().cloned());
+            return Ok(self.column(&Vec::from_iter(parts), scope)?.value);
+        }
+        let mut arguments = self.arguments(&name, call, scalar.map(|it| it.signature()), scope)?;
+        let are_arrays =
+            arguments.len() == 2 && arguments.iter().all(|it| it.kind() == Kind::Array);
+        let has = |kind| arguments.iter().any(|it| it.kind() == kind);
+        match (self.around.dialect, name.as_str()) {
+            (Some(dialect), _) => dialect.operation(&name, &arguments),
+            (None, "unnest") if arguments.len() == 1 => element_of(arguments.swap_remove(0)),
+            (None, "map") if !are_arrays => self.map_of_pairs(arguments),
+            (None, "concat") if has(Kind::Array) && !has(Kind::Text) => {
+                self.call("array_concat", arguments)
+            }
+            (None, "make_map") => self.map_of_pairs(arguments),
+            _ => self.call(&name, arguments),
+        }
+    }
+
+    /// In the order of the function's parameters. That of `count(*)` is 1.
+    pub(super) fn arguments(
+        &mut self,
+        name: &str,
+        call: &Function,
+        signature: Option<&Signature>,
+        scope: &Scope,
+    ) -> Result<Vec<Value>> {
+        let written = match &call.args {
+            FunctionArguments::List(list) => list.args.as_slice(),
+            _ => &[],
+        };
+        let parameters = signature
+            .and_then(|it| it.parameter_names.as_deref())
+            .unwrap_or_default();
+        let mut arguments = Vec::new();
+        for (position, argument) in written.iter().enumerate() {
+            arguments.push(match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
+                    (position, self.expr(value, scope)?)
+                }
+                FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if name == "count" => {
+                    (position, Value::literal(1_i64))
+                }
+                FunctionArg::Named {
+                    name: given,
+                    arg: FunctionArgExpr::Expr(value),
+                    ..
+                } => {
+                    let position = parameters
+                        .iter()
+                        .position(|it| it.eq_ignore_ascii_case(&given.value))
+                        .ok_or_else(|| {
+                            Error::invalid(format!("function `{name}` has no parameter `{given}`"))
+                                .suggesting(&given.value, parameters)
+                        })?;
+                    (position, self.expr(value, scope)?)
+                }
+                other => return Err(refusal(format!("`{other}` as an argument of `{name}`"))),
+            });
+        }
+        arguments.sort_by_key(|(position, _)| *position);
+        match arguments
+            .iter()
+            .zip(0..)
+            .all(|((position, _), wanted)| *position == wanted)
+        {
+            true => Ok(arguments.into_iter().map(|(_, value)| value).collect()),
+            false => Err(Error::invalid(format!(
+                "a call of `{name}` leaves a parameter out, or gives it twice"
+            ))),
+        }
+    }
+
+    pub(super) fn call_on<'e>(
+        &mut self,
+        name: &str,
+        arguments: impl IntoIterator<Item = &'e ast::Expr>,
+        scope: &Scope,
+    ) -> Result<Value> {
+        let arguments = self.exprs(arguments, scope)?;
+        self.call(name, arguments)
+    }
+
+    /// Of a scalar function.
+    pub(super) fn call(&self, name: &str, arguments: Vec<Value>) -> Result<Value> {
+        if let Some(choice) = self.choice(name, &arguments) {
+            return choice;
+        }
+        let function = self
+            .around
+            .state
+            .scalar_functions()
+            .get(name)
+            .ok_or_else(|| self.missing_function(name))?;
+        let arguments = self.in_step(function.name(), arguments)?;
+        let arguments = self.coerced(name, function.as_ref(), arguments)?;
+        let function = functions::keeping_scale(name)
+            .filter(|_| {
+                arguments
+                    .get(1)
+                    .is_some_and(|places| places.expr.as_literal().is_none())
+            })
+            .and_then(|name| self.around.state.scalar_functions().get(name))
+            .unwrap_or(function);
+        let result = function.return_field_from_args(ReturnFieldArgs {
+            arg_fields: &Vec::from_iter(arguments.iter().map(Value::field)),
+            scalar_arguments: &Vec::from_iter(arguments.iter().map(|it| it.expr.as_literal())),
+        })?;
+        let is_count = !name.starts_with("arrow_") && !has_unsigned(&arguments);
+        let call = function.call(arguments.into_iter().map(|it| it.expr).collect());
+        self.signed(Value::new(call, result.data_type().clone()), is_count)
+    }
+
+    /// DataFusion's counts are unsigned, and could not be subtracted from.
+    pub(super) fn signed(&self, value: Value, is_count: bool) -> Result<Value> {
+        match is_count && value.data_type.is_unsigned_integer() {
+            true => self.cast(value, &DataType::Int64, true),
+            false => Ok(value),
+        }
+    }
+
+    /// In the types that the function takes.
+    pub(super) fn coerced(
+        &self,
+        name: &str,
+        function: &impl UDFCoercionExt,
+        arguments: Vec<Value>,
+    ) -> Result<Vec<Value>> {
+        let wanted = fields_with_udf(
+            &Vec::from_iter(arguments.iter().map(Value::field)),
+            function,
+        );
+        let wanted = wanted.map_err(|error| {
+            Error::find_in(&error)
+                .unwrap_or_else(|| mismatch(format!("function `{name}`"), &arguments).about(name))
+        })?;
+        (arguments.into_iter().zip(wanted))
+            .map(|(value, field)| self.convert(value, field.data_type()))
+            .collect()
+    }
+
+    /// Gives the arguments that meet their common type, which DataFusion would choose otherwise.
+    fn in_step(&self, name: &str, mut arguments: Vec<Value>) -> Result<Vec<Value>> {
+        let depth = |it: &Value| datafusion::common::utils::list_ndims(&it.data_type);
+        let deepest = arguments.iter().map(depth).max();
+        let is_level = arguments
+            .iter()
+            .all(|it| it.kind() == Kind::Null || Some(depth(it)) == deepest);
+        if OF_ONE_TYPE.contains(&name) && (is_level || !name.starts_with("array")) {
+            arguments = self.unify(name, arguments)?;
+            for float in arguments
+                .iter_mut()
+                .filter(|it| it.kind() == Kind::Float && matches!(name, "greatest" | "least"))
+            {
+                float.expr = comparable(float.clone())?;
+            }
+        } else if let Some((_, array, others)) = OF_ELEMENTS.into_iter().find(|it| it.0 == name)
+            && others
+                .iter()
+                .chain([&array])
+                .all(|it| *it < arguments.len())
+            && arguments[array].kind() == Kind::Array
+        {
+            let element = children(&arguments[array].data_type)[0].data_type().clone();
+            let mut values = vec![Value::new(
+                datafusion::logical_expr::ident(""),
+                element.clone(),
+            )];
+            values.extend(others.iter().map(|it| arguments[*it].clone()));
+            let common = self.unify(name, values)?.swap_remove(0).data_type;
+            for position in others {
+                arguments[*position] = self.convert(arguments[*position].clone(), &common)?;
+            }
+            if common != element {
+                arguments[array] =
+                    self.convert(arguments[array].clone(), &DataType::new_list(common, true))?;
+            }
+        }
+        Ok(arguments)
+    }
+
+    pub(super) fn missing_function(&self, name: &str) -> Error {
+        let state = self.around.state;
+        if state.window_functions().contains_key(name) {
+            return Error::invalid(format!("window function `{name}` needs OVER")).about(name);
+        }
+        let known = (state
+            .scalar_functions()
+            .keys()
+            .chain(state.aggregate_functions().keys()))
+        .chain(state.window_functions().keys());
+        let callable = known.filter(|it| !it.starts_with(char::is_uppercase));
+        Error::invalid(format!("function `{name}` does not exist")).suggesting(name, callable)
+    }
+}

@@ -1,0 +1,179 @@
+//! Turns a parsed query into a DataFusion plan that leaves nothing to interpret.
+//!
+//! DataFusion's own planner settles types late and by its own rules, tells columns apart by names
+//! that can clash, and passes over clauses that it does not know. Here every expression has its type
+//! as soon as it is made, every column of a step has a name of its own, and a subquery that depends
+//! on its row becomes a join at once.
+
+mod expressions;
+mod from;
+mod grouping;
+mod joins;
+mod pipes;
+mod query;
+mod recursion;
+mod relation;
+mod scope;
+mod select;
+mod select_list;
+mod sets;
+mod steps;
+mod subqueries;
+mod value;
+mod windows;
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::Fields;
+use datafusion::catalog::TableProvider;
+use datafusion::common::{ScalarValue, TableReference};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::tokenizer::Location;
+use lakelet_core::scan::SharedScan;
+use lakelet_core::{Error, Result};
+
+pub(crate) use self::expressions::{Clauses, extreme, field, unpadded};
+use self::query::WithQuery;
+pub(crate) use self::relation::Named;
+pub use self::relation::Relation;
+use self::scope::{Level, Scope};
+use self::steps::Names;
+pub(crate) use self::value::Value;
+
+/// A table or a view that a query names.
+#[derive(Clone)]
+pub struct Table {
+    /// Its rows.
+    pub provider: Arc<dyn TableProvider>,
+    /// Its columns, with the marks of CHAR(n) and VARCHAR(n).
+    pub(crate) declared: Fields,
+}
+
+impl Table {
+    /// With the columns that its provider declares.
+    pub fn of(provider: Arc<dyn TableProvider>) -> Self {
+        let scan = provider.downcast_ref::<SharedScan>();
+        let schema = scan.map_or_else(|| provider.schema(), SharedScan::declared_schema);
+        let declared = schema.fields().clone();
+        Self { provider, declared }
+    }
+}
+
+/// Another engine's rules, in place of Lakelet's own.
+///
+/// Its queries spell every operation whose meaning depends on types as a call.
+pub(crate) trait Dialect {
+    /// An operator or a scalar function. A number is the operation `NUMBER` on its digits.
+    fn operation(&self, name: &str, operands: &[Value]) -> Result<Value>;
+
+    /// Whether a call is an aggregate even with no DISTINCT, FILTER or OVER.
+    fn is_aggregate(&self, name: &str) -> bool;
+
+    /// An aggregate or a window function.
+    fn aggregate(&self, name: &str, arguments: &[Value], clauses: &Clauses) -> Result<Value>;
+
+    /// The values in one type. `construct` is for the refusal.
+    fn unify(&self, construct: &str, values: &[Value]) -> Result<Vec<Value>>;
+
+    /// The operands of IN, the tested one first, such that equal values have equal bits.
+    fn members(&self, values: &[Value]) -> Result<Vec<Value>>;
+
+    /// Fails unless UNNEST of this value gives one column of its elements.
+    fn check_unnest(&self, array: &Value) -> Result<()>;
+
+    fn nulls_first(&self, ascending: bool) -> bool;
+}
+
+/// What a query may refer to.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    pub(crate) state: &'a SessionState,
+    /// By the names that the query has for them.
+    pub tables: &'a HashMap<TableReference, Table>,
+    /// How the names that were put in lower case had been typed, by where they start.
+    pub spellings: &'a HashMap<Location, String>,
+    /// One row. Without it, parameters are left in the plan, to find their types.
+    pub parameters: Option<&'a RecordBatch>,
+    pub(crate) dialect: Option<&'a dyn Dialect>,
+}
+
+impl<'a> Surroundings<'a> {
+    /// With no tables and no parameters, in Lakelet's own dialect.
+    pub fn new(state: &'a SessionState) -> Self {
+        static NO_TABLES: LazyLock<HashMap<TableReference, Table>> = LazyLock::new(HashMap::new);
+        static NO_SPELLINGS: LazyLock<HashMap<Location, String>> = LazyLock::new(HashMap::new);
+        Self {
+            state,
+            tables: &NO_TABLES,
+            spellings: &NO_SPELLINGS,
+            parameters: None,
+            dialect: None,
+        }
+    }
+
+    /// The rows of a query.
+    pub fn plan(self, query: &ast::Query) -> Result<Relation> {
+        self.planner().query(query)
+    }
+
+    /// The value of an expression that has no columns, if it has one before the query runs.
+    pub fn constant(self, expr: &ast::Expr) -> Result<Option<ScalarValue>> {
+        let mut planner = self.planner();
+        let value = planner.expr(expr, &Scope::default())?;
+        Ok(planner.constant(&value))
+    }
+
+    fn planner(self) -> Planner<'a> {
+        Planner {
+            around: self,
+            levels: Vec::new(),
+            with_queries: Vec::new(),
+            names: Names::default(),
+        }
+    }
+}
+
+struct Planner<'a> {
+    around: Surroundings<'a>,
+    /// The queries that the current one is a subquery of, the outermost first.
+    levels: Vec<Level>,
+    with_queries: Vec<WithQuery>,
+    names: Names,
+}
+
+impl Planner<'_> {
+    /// The session's.
+    fn zone(&self) -> &str {
+        let options = self.around.state.config_options();
+        options.execution.time_zone.as_deref().unwrap_or("UTC")
+    }
+
+    fn spelling(&self, name: &ast::Ident) -> String {
+        let typed = self.around.spellings.get(&name.span.start);
+        typed.unwrap_or(&name.value).clone()
+    }
+}
+
+impl Relation {
+    /// The plan, with its columns as users see them.
+    pub fn into_result(self, state: &SessionState) -> Result<LogicalPlan> {
+        // Some functions of DataFusion's settle their types only here.
+        let plan =
+            (state.analyzer()).execute_and_check(self.plan, state.config_options(), |_, _| {})?;
+        relation::presented(plan, &self.columns)
+    }
+}
+
+fn refusal(what: impl Display) -> Error {
+    Error::unsupported(format!("{:.200} is not supported", what.to_string()))
+}
+
+fn refuse_any<const N: usize>(clauses: [(bool, &str); N]) -> Result<()> {
+    let found = clauses.into_iter().find(|(is_present, _)| *is_present);
+    found.map_or(Ok(()), |(_, name)| Err(refusal(name)))
+}

@@ -1,0 +1,233 @@
+//! Whole queries: WITH, the body, ORDER BY and LIMIT.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::TableReference;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{Expr, Limit, LogicalPlan, lit};
+use datafusion::sql::sqlparser::ast::{
+    self, Cte, LimitClause, OrderBy, Query, SetExpr, SetOperator,
+};
+use lakelet_core::types::Kind;
+use lakelet_core::{Error, Result};
+
+use super::select::Block;
+use super::steps::rewritten;
+use super::{Planner, Relation, Scope, Value, refusal, refuse_any};
+
+pub(super) struct WithQuery {
+    name: String,
+    rows: Relation,
+    /// Of the query whose parameters it may use.
+    depth: usize,
+}
+
+/// What follows a query's body.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tail<'a> {
+    pub(super) order_by: Option<&'a OrderBy>,
+    pub(super) offset: Option<&'a ast::Expr>,
+    pub(super) limit: Option<&'a ast::Expr>,
+}
+
+impl<'a> Tail<'a> {
+    fn of(query: &'a Query, one: &'a ast::Expr) -> Result<Self> {
+        // Every field is named, so that one that sqlparser adds cannot pass unseen.
+        let Query {
+            with: _,
+            body: _,
+            pipe_operators: _,
+            order_by,
+            limit_clause,
+            fetch,
+            locks,
+            for_clause,
+            settings,
+            format_clause,
+        } = query;
+        let (offset, limit, is_by_group) = match limit_clause {
+            None => (None, None, false),
+            Some(LimitClause::OffsetCommaLimit { offset, limit }) => {
+                (Some(offset), Some(limit), false)
+            }
+            Some(LimitClause::LimitOffset {
+                limit,
+                offset,
+                limit_by,
+            }) => (
+                offset.as_ref().map(|it| &it.value),
+                limit.as_ref(),
+                !limit_by.is_empty(),
+            ),
+        };
+        refuse_any([
+            (!locks.is_empty(), "FOR UPDATE or FOR SHARE"),
+            (for_clause.is_some(), "FOR XML, JSON or BROWSE"),
+            (settings.is_some(), "SETTINGS"),
+            (format_clause.is_some(), "FORMAT"),
+            (is_by_group, "LIMIT BY"),
+            (
+                order_by.as_ref().is_some_and(|it| it.interpolate.is_some()),
+                "INTERPOLATE",
+            ),
+            (
+                fetch.as_ref().is_some_and(|it| it.with_ties || it.percent),
+                "FETCH with TIES or PERCENT",
+            ),
+            (fetch.is_some() && limit.is_some(), "FETCH beside LIMIT"),
+        ])?;
+        let fetch = fetch.as_ref().map(|it| it.quantity.as_ref().unwrap_or(one));
+        Ok(Self {
+            order_by: order_by.as_ref(),
+            offset,
+            limit: limit.or(fetch),
+        })
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn query(&mut self, query: &Query) -> Result<Relation> {
+        self.query_named(query, None)
+    }
+
+    /// The query of a WITH RECURSIVE may read itself.
+    #[recursive::recursive]
+    fn query_named(&mut self, query: &Query, itself: Option<&Cte>) -> Result<Relation> {
+        let known = self.with_queries.len();
+        let outer_names = std::mem::take(&mut self.names);
+        for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
+            let name = cte.alias.name.value.clone();
+            if self.with_queries[known..].iter().any(|it| it.name == name) {
+                return Err(Error::invalid(format!("WITH defines `{name}` twice")));
+            }
+            refuse_any([(cte.from.is_some(), "FROM after a WITH query")])?;
+            let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
+            let rows = self.query_named(&cte.query, Some(cte).filter(|_| is_recursive))?;
+            self.define(cte, rows)?;
+        }
+        let one = ast::Expr::value(ast::Value::Number("1".into(), false));
+        let tail = Tail::of(query, &one)?;
+        let mut rows = match (query.body.as_ref(), itself) {
+            (SetExpr::Select(select), _) => self.select(select, tail)?,
+            (
+                SetExpr::SetOperation {
+                    left,
+                    op: SetOperator::Union,
+                    set_quantifier,
+                    right,
+                },
+                Some(cte),
+            ) => {
+                let rows = self.recursion(cte, left, *set_quantifier, right)?;
+                self.with_tail(rows, tail)?
+            }
+            (body, _) => {
+                let rows = self.body(body)?;
+                self.with_tail(rows, tail)?
+            }
+        };
+        for operator in &query.pipe_operators {
+            rows = self.piped(rows, operator)?;
+        }
+        self.with_queries.truncate(known);
+        self.names = outer_names;
+        Relation::computing(rows.plan.clone(), rows.visible())
+    }
+
+    pub(super) fn body(&mut self, body: &SetExpr) -> Result<Relation> {
+        match body {
+            SetExpr::Select(select) => self.select(select, Tail::default()),
+            SetExpr::Query(query) => self.query(query),
+            SetExpr::Values(values) => self.values(values),
+            SetExpr::SetOperation { .. } => self.set_operations(body),
+            SetExpr::Table(_) => Err(refusal("TABLE as a query")),
+            _ => Err(refusal("a statement that writes, inside a query,")),
+        }
+    }
+
+    pub(super) fn with_tail(&mut self, rows: Relation, tail: Tail<'_>) -> Result<Relation> {
+        let items = rows.visible();
+        self.select_over(
+            rows,
+            items,
+            Block {
+                tail,
+                ..Block::default()
+            },
+        )
+    }
+
+    pub(super) fn limited(&mut self, plan: LogicalPlan, tail: Tail<'_>) -> Result<LogicalPlan> {
+        let (skip, fetch) = (
+            self.row_count(tail.offset, "OFFSET")?,
+            self.row_count(tail.limit, "LIMIT")?,
+        );
+        Ok(match (&skip, &fetch) {
+            (None, None) => plan,
+            _ => LogicalPlan::Limit(Limit {
+                skip,
+                fetch,
+                input: Arc::new(plan),
+            }),
+        })
+    }
+
+    fn row_count(&mut self, count: Option<&ast::Expr>, clause: &str) -> Result<Option<Box<Expr>>> {
+        let Some(written) = count else {
+            return Ok(None);
+        };
+        let wrong = || {
+            Error::invalid(format!(
+                "{clause} needs a constant number of rows, not {written}"
+            ))
+        };
+        let count = self.expr(written, &Scope::default())?;
+        if !matches!(count.kind(), Kind::Integer | Kind::Null) {
+            return Err(wrong());
+        }
+        let count = self.convert(count, &DataType::Int64)?;
+        match self
+            .constant(&count)
+            .map(|it| Value::literal(it).as_integer())
+        {
+            Some(None) => Ok(None),
+            // DataFusion adds the two counts, and allocates for their sum.
+            Some(Some(rows @ 0..)) => Ok(Some(Box::new(lit(rows.min(1 << 61))))),
+            None if matches!(count.expr, Expr::Placeholder(_)) => Ok(Some(Box::new(count.expr))),
+            _ => Err(wrong()),
+        }
+    }
+
+    pub(super) fn define(&mut self, cte: &Cte, rows: Relation) -> Result<()> {
+        let with_query = WithQuery {
+            name: cte.alias.name.value.clone(),
+            rows: self.aliased(rows, Some(&cte.alias))?,
+            depth: self.levels.len(),
+        };
+        self.with_queries.push(with_query);
+        Ok(())
+    }
+
+    pub(super) fn with_query(&mut self, table: &TableReference) -> Result<Option<Relation>> {
+        let is_it = |it: &&WithQuery| table.schema().is_none() && it.name == table.table();
+        let Some(WithQuery { rows, depth, .. }) = self.with_queries.iter().rfind(is_it) else {
+            return Ok(None);
+        };
+        let (mut rows, depth) = (rows.clone(), *depth);
+        if depth > 0 && depth < self.levels.len() {
+            let mut passed = |part: &Expr| match part {
+                Expr::OuterReferenceColumn(field, _) => {
+                    let value = Value::new(part.clone(), field.data_type().clone());
+                    Ok(Some(self.passed_down(value, depth).expr))
+                }
+                _ => Ok(None),
+            };
+            let plan = rows.plan.transform_up(|step| {
+                step.map_expressions(|expr| Ok(Transformed::yes(rewritten(expr, &mut passed)?)))
+            });
+            rows.plan = plan?.data;
+        }
+        Ok(Some(rows))
+    }
+}

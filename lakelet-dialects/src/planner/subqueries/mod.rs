@@ -1,0 +1,103 @@
+//! Makes joins of subqueries.
+//!
+//! Until its step is built, a subquery is a [`call`] in an expression. Its plan has a parameter for
+//! each value of the outer row that it uses, and those values are the call's arguments. The
+//! shapes in [`simple`] then become one join. Any other is run for all the distinct arguments at
+//! once, as [`domain`] describes.
+
+mod call;
+mod domain;
+mod joiner;
+mod lateral;
+mod simple;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use lakelet_core::operators::failures::can_fail;
+
+pub(super) use self::call::{Subquery, is_call, parameter, with_arguments};
+pub(super) use self::joiner::{attach, filter};
+pub(super) use self::lateral::join;
+use super::steps::contains;
+use crate::once::Once;
+
+fn has_step(plan: &LogicalPlan, is_wanted: impl Fn(&LogicalPlan) -> bool) -> bool {
+    matches!(plan.exists(|step| Ok(is_wanted(step))), Ok(true))
+}
+
+fn has_expr(step: &LogicalPlan, is_wanted: impl Fn(&Expr) -> bool) -> bool {
+    let found = step.apply_expressions(|expr| {
+        Ok(if is_wanted(expr) {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    });
+    matches!(found, Ok(TreeNodeRecursion::Stop))
+}
+
+fn is_correlated(plan: &LogicalPlan) -> bool {
+    has_step(plan, |step| has_expr(step, Expr::contains_outer))
+}
+
+fn plan_can_fail(plan: &LogicalPlan) -> bool {
+    has_step(plan, |step| {
+        let schema = datafusion::logical_expr::utils::merge_schema(&step.inputs());
+        has_expr(step, |expr| can_fail(expr, &schema))
+    })
+}
+
+/// Whether it reads the last rows of the recursive query of this name, or of any.
+pub(super) fn reads_work_table(plan: &LogicalPlan, name: Option<&str>) -> bool {
+    let is_it = |table: &CteWorkTable| name.is_none_or(|name| table.name() == name);
+    has_step(plan, |step| {
+        matches!(step, LogicalPlan::TableScan(scan)
+            if source_as_provider(&scan.source).is_ok_and(|it| it.downcast_ref().is_some_and(is_it)))
+    })
+}
+
+/// A plan that gives the same rows wherever it is used.
+fn repeatable(plan: LogicalPlan) -> LogicalPlan {
+    match is_repeatable(&plan) || reads_work_table(&plan, None) {
+        true => plan,
+        false => Once::over(plan),
+    }
+}
+
+/// Not if chance, or the order in which rows arrive, may show in its result.
+#[recursive::recursive]
+fn is_repeatable(plan: &LogicalPlan) -> bool {
+    let is_exact = |call: &Expr, result: &datafusion::arrow::datatypes::FieldRef| {
+        let name = |it: &Expr| match it {
+            Expr::AggregateFunction(call) => Some(call.func.name().to_owned()),
+            _ => None,
+        };
+        match name(&call.clone().unalias()).as_deref() {
+            Some("count" | "min" | "max" | "bool_and" | "bool_or" | "grouping") => true,
+            Some("sum") => !result.data_type().is_floating(),
+            _ => false,
+        }
+    };
+    let is_own_work_repeatable = match plan {
+        _ if Once::of(plan).is_some() => return true,
+        LogicalPlan::Limit(_) | LogicalPlan::Window(_) => false,
+        LogicalPlan::Aggregate(it) => (it
+            .aggr_expr
+            .iter()
+            .rev()
+            .zip(it.schema.fields().iter().rev()))
+        .all(|(call, result)| is_exact(call, result)),
+        _ => true,
+    };
+    is_own_work_repeatable
+        && !has_expr(plan, |it| {
+            it.is_volatile()
+                || contains(
+                    it,
+                    |part| matches!(part, Expr::ScalarSubquery(inner) if !is_repeatable(&inner.subquery)),
+                )
+        })
+        && plan.inputs().into_iter().all(is_repeatable)
+}

@@ -1,0 +1,128 @@
+//! Functions made on the spot, where DataFusion has none with the writer's meaning.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, StringArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Float64Type};
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use lakelet_core::Result;
+
+use super::value::Value;
+
+type Body = dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync;
+
+/// A call of `body` on arrays of one length. Its result is cast to `result`.
+///
+/// The optimizer takes calls with the same name, result and arguments for one. So the name must hold
+/// all else that the body depends on.
+pub(super) fn kernel<'a>(
+    name: impl Into<String>,
+    result: DataType,
+    arguments: impl IntoIterator<Item = &'a Value>,
+    body: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Value {
+    let function = ScalarUDF::new_from_impl(Kernel {
+        name: name.into(),
+        result: result.clone(),
+        signature: Signature::variadic_any(Volatility::Immutable),
+        body: Box::new(body),
+    });
+    let arguments = arguments.into_iter().map(|value| value.expr.clone());
+    Value::new(function.call(arguments.collect()), result)
+}
+
+/// A function from one string to another.
+pub(super) fn map_text(
+    name: impl Into<String>,
+    text: &Value,
+    body: impl Fn(&str) -> Result<Option<String>> + Send + Sync + 'static,
+) -> Value {
+    kernel(name, DataType::Utf8, [text], move |arrays| {
+        let texts = texts(&arrays[0])?;
+        let results = texts.iter().map(|text| text.map_or(Ok(None), &body));
+        Ok(Arc::new(results.collect::<Result<StringArray>>()?))
+    })
+}
+
+/// A function from one double to another.
+pub(super) fn map_double(
+    name: impl Into<String>,
+    number: &Value,
+    body: impl Fn(f64) -> Option<f64> + Send + Sync + 'static,
+) -> Value {
+    kernel(name, DataType::Float64, [number], move |arrays| {
+        Ok(Arc::new(
+            doubles(&arrays[0])?.unary_opt::<_, Float64Type>(&body),
+        ))
+    })
+}
+
+pub(super) fn texts(array: &ArrayRef) -> Result<StringArray> {
+    Ok(cast(array, &DataType::Utf8)?.as_string().clone())
+}
+
+pub(super) fn doubles(array: &ArrayRef) -> Result<Float64Array> {
+    Ok(cast(array, &DataType::Float64)?.as_primitive().clone())
+}
+
+pub(super) fn integers(array: &ArrayRef) -> Result<Int64Array> {
+    Ok(cast(array, &DataType::Int64)?.as_primitive().clone())
+}
+
+struct Kernel {
+    name: String,
+    result: DataType,
+    signature: Signature,
+    body: Box<Body>,
+}
+
+impl ScalarUDFImpl for Kernel {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
+        Ok(self.result.clone())
+    }
+
+    fn invoke_with_args(
+        &self,
+        call: ScalarFunctionArgs,
+    ) -> datafusion::error::Result<ColumnarValue> {
+        let arrays = call
+            .args
+            .into_iter()
+            .map(|argument| argument.into_array(call.number_rows));
+        let result = (self.body)(&arrays.collect::<Result<Vec<_>, _>>()?)?;
+        ColumnarValue::Array(result).cast_to(&self.result, None)
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.result) == (&other.name, &other.result)
+    }
+}
+
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}

@@ -1,0 +1,230 @@
+//! CAST, and the conversions that operators make by themselves.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, AsArray, Decimal128Array};
+use datafusion::arrow::datatypes::{DataType, TimestampMicrosecondType};
+use datafusion::functions::datetime::expr_fn::to_char;
+use datafusion::functions::math::expr_fn::round;
+use datafusion::functions::unicode::expr_fn::left;
+use datafusion::logical_expr::{lit, try_cast};
+use lakelet_core::types::parse_hive_type;
+use lakelet_core::{Error, Result};
+
+use super::parsing::{decimal_of, parse};
+use crate::view::dialect::{Dialect, Rules};
+use crate::view::kernel::{doubles, kernel, map_text};
+use crate::view::trino_types::parse_trino_type;
+use crate::view::untranslatable;
+use crate::view::value::{Kind, TIMESTAMP, Value, type_name};
+
+/// A cast that the text asks for, to a type as it spells it. TRY_CAST `tries`.
+pub(super) fn cast(rules: Rules, value: &Value, to: &str, tries: bool) -> Result<Value> {
+    let (base, argument) = to.split_once('(').unwrap_or((to, ""));
+    let argument = argument.trim_end_matches(')').parse::<u32>().ok();
+    let data_type = match (rules.dialect, to) {
+        _ if base == "char" => None,
+        (Dialect::Trino, _) => parse_trino_type(to).ok(),
+        (_, "decimal") => Some(DataType::Decimal128(10, 0)),
+        (_, "real") => Some(DataType::Float32),
+        _ => parse_hive_type(to).ok(),
+    };
+    let data_type = data_type.ok_or_else(|| untranslatable(format!("a cast to {to}")))?;
+    let converted = Conversion { rules, tries }.apply(value, &data_type)?;
+    Ok(match (base, rules.dialect, argument) {
+        ("varchar", Dialect::Hive | Dialect::Trino, Some(length)) => {
+            // Trino cuts only strings. Anything else fails if it is too long.
+            if rules.is_trino() && !matches!(value.kind(), Kind::Text | Kind::Null) {
+                return Ok(no_longer_than(&converted, length as usize, tries, rules));
+            }
+            Value::new(
+                left(converted.expr, lit(i64::from(length))),
+                converted.data_type,
+            )
+        }
+        ("timestamp", Dialect::Trino, places) => round_time(&converted, places.unwrap_or(3)),
+        _ => converted,
+    })
+}
+
+pub(in crate::view) fn convert(rules: Rules, value: &Value, to: &DataType) -> Result<Value> {
+    Conversion {
+        rules,
+        tries: false,
+    }
+    .apply(value, to)
+}
+
+/// A date, a timestamp or a string as a time with no zone, ready for the calendar.
+pub(in crate::view) fn wall_clock(rules: Rules, time: &Value) -> Result<Value> {
+    check_zone(rules, &time.data_type)?;
+    convert(rules, time, &TIMESTAMP)
+}
+
+/// Spark's timestamps are all instants, though a table shows them here as they are in UTC.
+fn check_zone(rules: Rules, data_type: &DataType) -> Result<()> {
+    match data_type {
+        DataType::Timestamp(_, zone)
+            if !rules.in_utc && (zone.is_some() || rules.dialect == Dialect::Spark) =>
+        {
+            Err(untranslatable(
+                "the local time of a timestamp, in a time zone other than UTC",
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Conversion {
+    rules: Rules,
+    tries: bool,
+}
+
+impl Conversion {
+    fn apply(self, value: &Value, to: &DataType) -> Result<Value> {
+        use Kind::{Boolean, Date, Decimal, Float, Integer, Null, Text, Timestamp};
+        let (from, dialect) = (&value.data_type, self.rules.dialect);
+        if from == to || value.kind() == Null {
+            return Ok(value.clone().widened(to));
+        }
+        check_zone(self.rules, from).and(check_zone(self.rules, to))?;
+        // How a value that does not fit ends.
+        let outcome = Rules {
+            strict: self.rules.strict && !self.tries,
+            ..self.rules
+        };
+        let arrow = |value: Value| match self.tries {
+            true => Value::new(try_cast(value.expr, to.clone()), to.clone()),
+            false => value.widened(to),
+        };
+        let value = value.clone();
+        Ok(match (value.kind(), Kind::of(to)) {
+            (Float, Integer) if dialect == Dialect::Trino => {
+                arrow(Value::new(round(vec![value.expr]), value.data_type))
+            }
+            (Decimal, Integer) if dialect == Dialect::Trino => {
+                arrow(value.widened(&DataType::Decimal128(38, 0)))
+            }
+            (Integer | Decimal | Float, Integer) => arrow(value),
+            (Integer | Decimal, Decimal) if !outcome.strict && !self.always_fits(from, to) => {
+                Value::new(try_cast(value.expr, to.clone()), to.clone())
+            }
+            (Float, Decimal) => float_to_decimal(outcome, &value, to),
+            (Integer | Decimal, Decimal | Float)
+            | (Float | Boolean, Float)
+            | (Boolean, Integer)
+            | (Integer, Boolean)
+            | (Integer | Date | Text, Text)
+            | (Date, Timestamp) => value.widened(to),
+            (Timestamp, Date | Timestamp) => value.widened(&TIMESTAMP).widened(to),
+            (Boolean, Text) if dialect != Dialect::Hive => value.widened(to),
+            // Without ANSI mode Spark writes smaller numbers with an exponent.
+            (Decimal, Text)
+                if dialect != Dialect::Hive
+                    && (self.rules.strict || matches!(from, DataType::Decimal128(_, ..=6))) =>
+            {
+                value.widened(to)
+            }
+            (Timestamp, Text) if dialect != Dialect::Trino => timestamp_to_text(value),
+            (Text, Boolean) if dialect == Dialect::Hive => return Err(refusal(from, to)),
+            (Text, Boolean | Integer | Decimal | Float | Date | Timestamp) => {
+                parse(outcome, self.rules.strict || self.tries, &value, to)
+            }
+            _ if type_name(from) == type_name(to) => value,
+            _ => return Err(refusal(from, to)),
+        })
+    }
+
+    fn always_fits(self, from: &DataType, to: &DataType) -> bool {
+        let digits = |data_type| super::digits(self.rules, data_type);
+        (digits(from).zip(digits(to)))
+            .is_some_and(|((p1, s1), (p2, s2))| s1 <= s2 && p1 - s1 <= p2 - s2)
+    }
+}
+
+fn refusal(from: &DataType, to: &DataType) -> Error {
+    untranslatable(format!(
+        "a cast from {} to {}",
+        type_name(from),
+        type_name(to)
+    ))
+}
+
+/// Java rounds a float's shortest digits, and not its exact value: 1.005 becomes 1.01.
+fn float_to_decimal(rules: Rules, float: &Value, to: &DataType) -> Value {
+    let single = float.data_type == DataType::Float32 && rules.dialect != Dialect::Spark;
+    let (name, result) = (type_name(to), to.clone());
+    kernel(
+        rules.name(&format!("as_{name}")),
+        to.clone(),
+        [float],
+        move |arrays| {
+            let floats = doubles(&arrays[0])?;
+            let decimals = floats.iter().map(|float| {
+                let Some(float) = float else { return Ok(None) };
+                let text = if single {
+                    (float as f32).to_string()
+                } else {
+                    float.to_string()
+                };
+                match decimal_of(&text, &result) {
+                    None if float.is_finite() || rules.is_trino() => {
+                        rules.failure(|| format!("cannot cast {float:e} to {name}"))
+                    }
+                    decimal => Ok(decimal),
+                }
+            });
+            let decimals = decimals.collect::<Result<Decimal128Array>>()?;
+            Ok(Arc::new(decimals.with_data_type(result.clone())))
+        },
+    )
+}
+
+fn timestamp_to_text(time: Value) -> Value {
+    let text = to_char(time.widened(&TIMESTAMP).expr, lit("%Y-%m-%d %H:%M:%S%.6f"));
+    map_text(
+        "without_zero_places",
+        &Value::new(text, DataType::Utf8),
+        |text| {
+            Ok(Some(
+                text.trim_end_matches('0').trim_end_matches('.').to_owned(),
+            ))
+        },
+    )
+}
+
+fn no_longer_than(text: &Value, length: usize, tries: bool, rules: Rules) -> Value {
+    let rules = Rules {
+        strict: !tries,
+        ..rules
+    };
+    map_text(
+        rules.name(&format!("as_varchar_{length}")),
+        text,
+        move |text| match text.len() <= length {
+            true => Ok(Some(text.to_owned())),
+            false => rules.failure(|| format!("cannot cast {text} to varchar({length})")),
+        },
+    )
+}
+
+pub(in crate::view) fn round_time(time: &Value, places: u32) -> Value {
+    let step = 10_i64.pow(6_u32.saturating_sub(places));
+    kernel(
+        format!("as_timestamp_{places}"),
+        time.data_type.clone(),
+        [time],
+        move |arrays| {
+            let times = arrays[0].as_primitive::<TimestampMicrosecondType>();
+            let rounded = |micros: i64| {
+                micros
+                    .saturating_add(step / 2)
+                    .div_euclid(step)
+                    .saturating_mul(step)
+            };
+            let rounded = times.unary::<_, TimestampMicrosecondType>(rounded);
+            Ok(Arc::new(rounded.with_data_type(times.data_type().clone())))
+        },
+    )
+}

@@ -1,0 +1,79 @@
+//! The one type that several values take, as in CASE, `coalesce` and UNION.
+
+use datafusion::arrow::datatypes::DataType;
+use lakelet_core::Result;
+
+use super::casts::convert;
+use super::decimals::digits;
+use crate::view::dialect::{Dialect, Rules};
+use crate::view::value::{Kind, TIMESTAMP, Value, no_rule, type_name};
+
+/// `construct` is for the refusal.
+pub(in crate::view) fn unify(
+    rules: Rules,
+    construct: &str,
+    values: &[Value],
+) -> Result<Vec<Value>> {
+    // Strings come first, as in Spark, so that the other types need not agree among themselves.
+    let (texts, others): (Vec<_>, Vec<_>) = values.iter().partition(|v| v.kind() == Kind::Text);
+    let mut common = DataType::Null;
+    for value in texts.into_iter().chain(others) {
+        common = common_type(rules, &common, &value.data_type).ok_or_else(|| {
+            let before = Value::new(value.expr.clone(), common.clone());
+            no_rule(construct, &[before, value.clone()])
+        })?;
+    }
+    values
+        .iter()
+        .map(|value| convert(rules, value, &common))
+        .collect()
+}
+
+pub(super) fn common_type(rules: Rules, one: &DataType, other: &DataType) -> Option<DataType> {
+    use Kind::{Binary, Date, Decimal, Float, Integer, Null, Text, Timestamp};
+    let either = |wanted: &DataType| one == wanted || other == wanted;
+    Some(match (Kind::of(one), Kind::of(other)) {
+        _ if one == other => one.clone(),
+        (_, Null) | (Text, Text) | (Binary, Binary) => one.clone(),
+        (Null, _) => other.clone(),
+        (Integer, Integer) if one.primitive_width() > other.primitive_width() => one.clone(),
+        (Integer, Integer) => other.clone(),
+        (Integer | Decimal, Integer | Decimal) => {
+            let ((p1, s1), (p2, s2)) = (digits(rules, one)?, digits(rules, other)?);
+            let (whole, scale) = ((p1 - s1).max(p2 - s2), s1.max(s2));
+            // Past 38 digits Spark and Hive give up places, or not, by version.
+            if whole + scale > 38 && !rules.is_trino() {
+                return None;
+            }
+            DataType::Decimal128((whole + scale).min(38) as u8, scale as i8)
+        }
+        (a, b) if a.is_number() && b.is_number() && either(&DataType::Float64) => DataType::Float64,
+        (Float, Integer) | (Integer, Float) if rules.dialect == Dialect::Spark && rules.strict => {
+            DataType::Float64
+        }
+        (Float, Integer) | (Integer, Float) => DataType::Float32,
+        (Float, Decimal) | (Decimal, Float) => match rules.dialect {
+            Dialect::Hive => return None,
+            Dialect::Spark => DataType::Float64,
+            Dialect::Trino => DataType::Float32,
+        },
+        (Date | Timestamp, Date | Timestamp) => TIMESTAMP,
+        (Text, _) => with_text(rules, other)?,
+        (_, Text) => with_text(rules, one)?,
+        (a, _) if a.is_nested() && type_name(one) == type_name(other) => one.clone(),
+        _ => return None,
+    })
+}
+
+fn with_text(rules: Rules, other: &DataType) -> Option<DataType> {
+    match (rules.dialect, rules.strict, Kind::of(other)) {
+        (Dialect::Trino, ..) => None,
+        (_, true, Kind::Integer) => Some(DataType::Int64),
+        (_, true, Kind::Decimal | Kind::Float) => Some(DataType::Float64),
+        (_, true, Kind::Boolean | Kind::Date | Kind::Timestamp) => Some(other.clone()),
+        (_, false, Kind::Integer | Kind::Decimal | Kind::Date | Kind::Timestamp) => {
+            Some(DataType::Utf8)
+        }
+        _ => None,
+    }
+}

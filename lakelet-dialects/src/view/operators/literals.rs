@@ -1,0 +1,86 @@
+//! Numbers, typed strings and intervals.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use lakelet_core::Result;
+
+use super::casts::{cast, convert};
+use crate::view::dialect::{Dialect, Rules};
+use crate::view::untranslatable;
+use crate::view::value::{TIMESTAMP, Value};
+
+const NANOSECONDS: i64 = 1_000_000_000;
+
+/// The text is in lower case, and may end in a suffix such as the `l` of a BIGINT.
+pub(super) fn number(rules: Rules, text: &str) -> Result<Value> {
+    let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let value = match &text[digits.len()..] {
+        "" if digits.contains('e') => digits.parse::<f64>().ok().map(ScalarValue::from),
+        "" => (digits.parse::<i32>().ok().map(ScalarValue::from))
+            .or(digits.parse::<i64>().ok().map(ScalarValue::from))
+            .or_else(|| decimal(rules, digits)),
+        "y" => digits.parse::<i8>().ok().map(ScalarValue::from),
+        "s" => digits.parse::<i16>().ok().map(ScalarValue::from),
+        "l" => digits.parse::<i64>().ok().map(ScalarValue::from),
+        "f" => digits.parse::<f32>().ok().map(ScalarValue::from),
+        "d" => digits.parse::<f64>().ok().map(ScalarValue::from),
+        "bd" => decimal(rules, digits),
+        _ => None,
+    };
+    let value = value.ok_or_else(|| untranslatable(format!("the number {text}")))?;
+    Ok(Value::literal(value))
+}
+
+/// With just the digits that it needs.
+pub(super) fn decimal(rules: Rules, text: &str) -> Option<ScalarValue> {
+    let (whole, mut fraction) = text.split_once('.').unwrap_or((text, ""));
+    if rules.dialect == Dialect::Hive {
+        fraction = fraction.trim_end_matches('0');
+    }
+    let unscaled: i128 = format!("{whole}{fraction}").parse().ok()?;
+    let precision = unscaled
+        .unsigned_abs()
+        .to_string()
+        .len()
+        .max(fraction.len());
+    (precision <= 38)
+        .then(|| ScalarValue::Decimal128(Some(unscaled), precision as u8, fraction.len() as i8))
+}
+
+/// `DATE '2026-01-01'` and the like.
+pub(super) fn typed(rules: Rules, text: &Value, type_name: &str) -> Result<Value> {
+    let rules = Rules {
+        strict: true,
+        ..rules
+    };
+    match type_name {
+        "decimal" => (text.as_text().and_then(|text| decimal(rules, text)))
+            .map(Value::literal)
+            .ok_or_else(|| untranslatable(format!("DECIMAL {}", text.expr))),
+        // Unlike a cast in Trino, it keeps all of its digits.
+        "timestamp" => convert(rules, text, &TIMESTAMP),
+        "date" => convert(rules, text, &DataType::Date32),
+        _ => cast(rules, text, type_name, false),
+    }
+}
+
+pub(super) fn interval(count: &Value, unit: &str) -> Result<Value> {
+    let number = count
+        .as_integer()
+        .or_else(|| count.as_text()?.trim().parse().ok());
+    let interval = number.and_then(|number| {
+        let small = |factor: i32| i32::try_from(number).ok()?.checked_mul(factor);
+        let (months, days, nanoseconds) = match unit.trim_end_matches('s') {
+            "year" => (small(12)?, 0, 0),
+            "month" => (small(1)?, 0, 0),
+            "day" => (0, small(1)?, 0),
+            "hour" => (0, 0, number.checked_mul(3_600 * NANOSECONDS)?),
+            "minute" => (0, 0, number.checked_mul(60 * NANOSECONDS)?),
+            "second" => (0, 0, number.checked_mul(NANOSECONDS)?),
+            _ => return None,
+        };
+        Some(ScalarValue::new_interval_mdn(months, days, nanoseconds))
+    });
+    let refusal = || untranslatable(format!("INTERVAL {} {}", count.expr, unit.to_uppercase()));
+    Ok(Value::literal(interval.ok_or_else(refusal)?))
+}

@@ -1,0 +1,315 @@
+//! The clauses that a view may hold, and how they are put to the planner.
+
+mod expressions;
+mod tables;
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    Distinct, Expr, GroupByExpr, GroupByWithModifier, Ident, NamedWindowExpr, OrderByKind, Query,
+    Select, SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, TableFactor, VisitMut,
+    VisitorMut,
+};
+use lakelet_core::{Error, ErrorKind, Result};
+
+use self::expressions::is_number;
+use super::dialect::Dialect;
+use super::untranslatable;
+
+/// Translation makes an expression several times deeper, and planning recurses.
+const MAX_EXPRESSION_DEPTH: usize = 500;
+
+pub(super) fn translate(query: &mut Query, dialect: Dialect) -> Result<()> {
+    match query.visit(&mut Walk { dialect, depth: 0 }) {
+        ControlFlow::Break(error) => Err(error),
+        ControlFlow::Continue(()) => Ok(()),
+    }
+}
+
+/// Whether the outermost select list has a `*`.
+pub(super) fn selects_all(body: &SetExpr) -> bool {
+    match body {
+        SetExpr::Select(select) => select.projection.iter().any(is_wildcard),
+        SetExpr::Query(query) => selects_all(&query.body),
+        SetExpr::SetOperation { left, .. } => selects_all(left),
+        _ => false,
+    }
+}
+
+fn is_wildcard(item: &SelectItem) -> bool {
+    matches!(
+        item,
+        SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)
+    )
+}
+
+struct Walk {
+    dialect: Dialect,
+    depth: usize,
+}
+
+fn flow(result: Result<()>) -> ControlFlow<Error> {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+fn refuse_any<const N: usize>(constructs: [(bool, &str); N]) -> Result<()> {
+    let found = constructs.into_iter().find(|(present, _)| *present);
+    found.map_or(Ok(()), |(_, name)| Err(untranslatable(name)))
+}
+
+impl VisitorMut for Walk {
+    type Break = Error;
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        flow(self.query(query))
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        flow(self.select(select))
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        flow(tables::check(factor))
+    }
+
+    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
+        self.depth += 1;
+        if self.depth <= MAX_EXPRESSION_DEPTH {
+            return ControlFlow::Continue(());
+        }
+        let message = format!("an expression in it is more than {MAX_EXPRESSION_DEPTH} deep");
+        ControlFlow::Break(Error::new(ErrorKind::LimitExceeded, message))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.depth -= 1;
+        flow(expressions::translate(expr))
+    }
+}
+
+impl Walk {
+    fn query(&self, query: &mut Query) -> Result<()> {
+        // Every field is named, so that one that sqlparser adds cannot pass unseen.
+        let Query {
+            with,
+            body,
+            order_by,
+            limit_clause: _,
+            fetch,
+            locks,
+            for_clause,
+            settings,
+            format_clause,
+            pipe_operators,
+        } = query;
+        let by_position = order_by.as_ref().is_some_and(|order| {
+            matches!(&order.kind, OrderByKind::Expressions(keys) if keys.iter().any(|key| is_number(&key.expr)))
+        });
+        refuse_any([
+            (
+                with.as_ref().is_some_and(|with| with.recursive),
+                "WITH RECURSIVE",
+            ),
+            // A position or a constant, by a setting that the record does not keep.
+            (
+                by_position && self.dialect == Dialect::Hive,
+                "a number in ORDER BY",
+            ),
+            (!locks.is_empty() || for_clause.is_some(), "a FOR clause"),
+            (
+                settings.is_some() || format_clause.is_some(),
+                "SETTINGS or FORMAT",
+            ),
+            (!pipe_operators.is_empty(), "a pipe operator"),
+            (
+                fetch.as_ref().is_some_and(|it| it.with_ties || it.percent),
+                "FETCH with TIES or PERCENT",
+            ),
+        ])?;
+        self.body(body)
+    }
+
+    fn body(&self, body: &mut SetExpr) -> Result<()> {
+        match body {
+            SetExpr::Select(_) | SetExpr::Query(_) | SetExpr::Values(_) => Ok(()),
+            SetExpr::SetOperation {
+                left,
+                op,
+                set_quantifier,
+                right,
+            } => {
+                let is_intersection = |side: &SetExpr| {
+                    matches!(
+                        side,
+                        SetExpr::SetOperation {
+                            op: SetOperator::Intersect,
+                            ..
+                        }
+                    )
+                };
+                if self.dialect == Dialect::Hive && is_intersection(right) {
+                    return Err(untranslatable(format!("INTERSECT after {op}")));
+                }
+                match (*op, *set_quantifier) {
+                    (SetOperator::Union, SetQuantifier::All)
+                    | (_, SetQuantifier::None | SetQuantifier::Distinct) => {
+                        self.body(left).and_then(|()| self.body(right))
+                    }
+                    _ => Err(untranslatable(format!("{op} {set_quantifier}"))),
+                }
+            }
+            other => Err(untranslatable(other)),
+        }
+    }
+
+    fn select(&self, select: &mut Select) -> Result<()> {
+        let Select {
+            select_token: _,
+            optimizer_hints: _,
+            top_before_distinct: _,
+            window_before_qualify: _,
+            selection: _,
+            having: _,
+            distinct,
+            select_modifiers,
+            top,
+            projection,
+            exclude,
+            into,
+            from,
+            lateral_views,
+            prewhere,
+            connect_by,
+            group_by,
+            cluster_by,
+            distribute_by,
+            sort_by,
+            named_window,
+            qualify,
+            value_table_mode,
+            flavor,
+        } = select;
+        let is_plain_window = |window: &NamedWindowExpr| matches!(window, NamedWindowExpr::WindowSpec(spec) if spec.window_name.is_none());
+        refuse_any([
+            (matches!(distinct, Some(Distinct::On(_))), "DISTINCT ON"),
+            (
+                select_modifiers.is_some() || top.is_some() || value_table_mode.is_some(),
+                "a modifier of SELECT",
+            ),
+            (exclude.is_some(), "EXCLUDE"),
+            (into.is_some(), "SELECT INTO"),
+            (prewhere.is_some(), "PREWHERE"),
+            (!connect_by.is_empty(), "CONNECT BY"),
+            (!cluster_by.is_empty(), "CLUSTER BY"),
+            (!distribute_by.is_empty(), "DISTRIBUTE BY"),
+            (!sort_by.is_empty(), "SORT BY"),
+            (qualify.is_some(), "QUALIFY"),
+            (*flavor != SelectFlavor::Standard, "FROM before SELECT"),
+            (
+                !named_window.iter().all(|window| is_plain_window(&window.1)),
+                "a window that extends another",
+            ),
+        ])?;
+        self.group_by(group_by)?;
+        let has_wildcard = projection
+            .iter()
+            .any(|item| matches!(item, SelectItem::Wildcard(_)));
+        tables::translate(from, std::mem::take(lateral_views), has_wildcard)?;
+        for (index, item) in projection.iter_mut().enumerate() {
+            self.name_column(item, index)?;
+        }
+        Ok(())
+    }
+
+    fn group_by(&self, group_by: &mut GroupByExpr) -> Result<()> {
+        let GroupByExpr::Expressions(keys, modifiers) = group_by else {
+            return Err(untranslatable("GROUP BY ALL"));
+        };
+        if self.dialect == Dialect::Hive && keys.iter().any(is_number) {
+            return Err(untranslatable("a number in GROUP BY"));
+        }
+        let is_known = |it: &&GroupByWithModifier| {
+            matches!(it, GroupByWithModifier::Rollup | GroupByWithModifier::Cube)
+        };
+        match modifiers.iter().find(|it| !is_known(it)) {
+            Some(other) => Err(untranslatable(format!("{other} after GROUP BY's keys"))),
+            None => Ok(()),
+        }
+    }
+
+    /// The planner would name a column after the translated expression.
+    fn name_column(&self, item: &mut SelectItem, index: usize) -> Result<()> {
+        match item {
+            SelectItem::UnnamedExpr(Expr::Identifier(_)) => {}
+            SelectItem::UnnamedExpr(expr) => {
+                let name = match (&*expr, self.dialect) {
+                    (Expr::CompoundIdentifier(parts), _) if let Some(last) = parts.last() => {
+                        last.value.clone()
+                    }
+                    (_, Dialect::Hive) => format!("_c{index}"),
+                    _ => format!("_col{index}"),
+                };
+                *item = SelectItem::ExprWithAlias {
+                    expr: expressions::take(expr),
+                    alias: Ident::new(name),
+                };
+            }
+            // As in `r'\d'`, which sqlparser takes for a column `r`.
+            SelectItem::ExprWithAlias { alias, .. } if alias.quote_style != Some('\'') => {}
+            _ if is_wildcard(item) && item.to_string().ends_with('*') => {}
+            _ => return Err(untranslatable(format!("`{item}` in a select list"))),
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::view::grammar::parse;
+
+    const SAMPLES: [(Dialect, &str); 3] = [
+        (
+            Dialect::Hive,
+            r#"SELECT `t`.`a`[0].b, "\u00e9\"" FROM t LATERAL VIEW explode(a) e AS x GROUP BY x WITH CUBE"#,
+        ),
+        (
+            Dialect::Spark,
+            "WITH w AS (VALUES (-1.5BD)) SELECT CASE a DIV 2 WHEN 1 THEN sum(b) OVER () END FROM w UNION SELECT 1L",
+        ),
+        (
+            Dialect::Trino,
+            r#"SELECT trim(BOTH FROM U&'\00E9') "é" FROM (t CROSS JOIN UNNEST(a) e (x)) FETCH FIRST ROW ONLY"#,
+        ),
+    ];
+
+    fn translated(dialect: Dialect, text: &str) -> Result<()> {
+        translate(&mut *parse(text, dialect)?, dialect)
+    }
+
+    #[test]
+    fn the_samples_are_translated() {
+        for (dialect, sample) in SAMPLES {
+            translated(dialect, sample).unwrap();
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn a_damaged_view_is_translated_or_refused(
+            (dialect, sample) in prop::sample::select(&SAMPLES[..]),
+            at in any::<prop::sample::Index>(),
+            removed in 0..20usize,
+            inserted in "['\"`\\\\()*,.é0u -]{0,3}",
+        ) {
+            let mut text: Vec<char> = sample.chars().collect();
+            let start = at.index(text.len());
+            text.splice(start..text.len().min(start + removed), inserted.chars());
+            if let Err(error) = translated(dialect, &String::from_iter(text)) {
+                prop_assert_ne!(error.kind(), ErrorKind::Internal);
+            }
+        }
+    }
+}

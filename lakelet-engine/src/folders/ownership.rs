@@ -1,0 +1,47 @@
+//! Whose files may be deleted.
+
+use lakelet_core::Result;
+use lakelet_core::metastore::{Properties, TableKind, TableRecord};
+use lakelet_core::storage::Location;
+
+use super::placement::warehouse;
+use crate::catalog::TableName;
+use crate::scope::Scope;
+
+/// The folder that Lakelet chose for a table. Some formats and metastores record every table as
+/// external, so the table's kind cannot say so.
+pub(crate) const OWNED_FOLDER: &str = "lakelet.owned_folder";
+
+pub(crate) fn claim(record: &mut TableRecord) {
+    let folder = record.storage.location.clone().unwrap_or_default();
+    record.parameters.insert(OWNED_FOLDER.into(), folder);
+}
+
+/// Properties that are copied from another table must not bring its ownership along.
+pub(crate) fn disown(properties: &mut Properties) {
+    properties.retain(|key, _| !key.eq_ignore_ascii_case(OWNED_FOLDER));
+}
+
+/// The folder that goes when the table is dropped, if any does.
+pub(crate) fn owned_folder(record: &TableRecord, scope: &Scope) -> Option<Location> {
+    let folder = Location::parse(record.storage.location.as_deref()?).ok()?;
+    let of_files = scope
+        .plugins()
+        .format_of(record)
+        .ok()?
+        .format
+        .location(record)?;
+    // A metastore may fill in the host of a location.
+    let is_folder = |text: &str| Location::parse(text).is_ok_and(|it| it.path() == folder.path());
+    let is_owned =
+        record.kind == TableKind::Managed || record.parameter(OWNED_FOLDER).is_some_and(is_folder);
+    (is_owned && is_folder(&of_files) && !record.is_link()).then_some(folder)
+}
+
+/// Whether a folder is, or holds, one that many tables share.
+pub(crate) async fn is_shared(folder: &Location, table: &TableName, scope: &Scope) -> Result<bool> {
+    let schema = table.metastore().get_database(&table.schema.name).await?;
+    let of_schema = schema.and_then(|schema| Location::parse(&schema.location?).ok());
+    let mut shared = warehouse(table, scope).into_iter().chain(of_schema);
+    Ok(folder.path().is_root() || shared.any(|it| it.relative_to(folder).is_some()))
+}

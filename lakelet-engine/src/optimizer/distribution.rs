@@ -1,0 +1,75 @@
+//! Offers each query to a cluster, before it runs in this process.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
+use datafusion::prelude::{DataFrame, SessionConfig};
+
+use super::{AddKeyFilters, GroupOnce};
+use crate::upstream;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Runs queries on other machines.
+#[async_trait]
+pub trait DistributedPlanner: Send + Sync {
+    /// The query's rows, or `None` if it had better run here, by the `local` plan.
+    async fn execute(
+        &self,
+        state: &SessionState,
+        query: &LogicalPlan,
+        local: &Plan,
+    ) -> Result<Option<SendableRecordBatchStream>>;
+}
+
+/// A session's distributed planner, as an extension of its config.
+pub(crate) struct Distribution(pub(crate) Arc<dyn DistributedPlanner>);
+
+pub(super) async fn offer(
+    state: &SessionState,
+    query: &LogicalPlan,
+    local: &Plan,
+) -> Result<Option<SendableRecordBatchStream>> {
+    match state.config().get_extension::<Distribution>() {
+        Some(planner) => planner.0.execute(state, query, local).await,
+        None => Ok(None),
+    }
+}
+
+/// The rows of a query, in as many streams as it has.
+pub(crate) async fn execute_in_parts(query: DataFrame) -> Result<Vec<SendableRecordBatchStream>> {
+    let (state, query) = query.into_parts();
+    let plan = state.create_physical_plan(&query).await?;
+    match offer(&state, &query, &plan).await? {
+        Some(batches) => Ok(vec![batches]),
+        None => execute_stream_partitioned(plan, state.task_ctx()),
+    }
+}
+
+/// A state that plans no step whose parts must share memory, and none that only Lakelet can spell.
+/// It has no query planner, which the caller gives it.
+pub fn portable(state: &SessionState) -> SessionStateBuilder {
+    let own = [AddKeyFilters.name(), GroupOnce.name()];
+    let mut rules = state.physical_optimizers().to_vec();
+    rules.retain(|rule| !own.contains(&rule.name()));
+
+    let mut builder = SessionStateBuilder::new_from_existing(state.clone())
+        .with_physical_optimizer_rules(rules)
+        .with_optimizer_rules(upstream::logical_rules(true));
+    *builder.query_planner() = None;
+    let options = builder.config().get_or_insert_default().options_mut();
+    options.optimizer.enable_topk_dynamic_filter_pushdown = false;
+    // A plan for one thread has no exchange, at which it could be cut.
+    options.execution.target_partitions = options.execution.target_partitions.max(2);
+    builder
+}
+
+/// Adds the key filters whose join and scan are both in this part of a [`portable`] plan.
+pub fn with_key_filters(part: Plan, config: &SessionConfig) -> Result<Plan> {
+    AddKeyFilters.optimize(part, config.options())
+}

@@ -1,0 +1,192 @@
+//! A session's state, and how names resolve in it.
+
+mod confinement;
+mod tables;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use chrono::SubsecRound;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::SessionState;
+use lakelet_core::context::{Progress, Settings};
+use lakelet_core::format::{Notices, TableContext};
+use lakelet_core::plugin::Plugins;
+use lakelet_core::storage::{Location, Storage};
+use lakelet_core::{Error, Result};
+use parking_lot::Mutex;
+
+use crate::catalog::{Catalog, SchemaName, TableName};
+use crate::engine::Engine;
+
+/// How many rows a statement inserted. It is set by the commit, even if the statement is cancelled.
+pub type Inserted = Arc<OnceLock<u64>>;
+
+/// A session's state between its statements.
+#[derive(Clone, Debug)]
+pub(crate) struct SharedScope(Arc<Mutex<Scope>>);
+
+impl SharedScope {
+    /// In the default catalog and schema.
+    pub(crate) fn new(engine: &Engine) -> Self {
+        let mut scope = Scope {
+            engine: engine.clone(),
+            storage: engine.storage().clone(),
+            catalogs: engine.catalogs().clone(),
+            current_catalog: None,
+            current_schema: String::new(),
+            settings: Arc::default(),
+            notices: Notices::default(),
+            last_notices: Arc::default(),
+            progress: Arc::default(),
+            writes: Arc::default(),
+            allowed_paths: None,
+            parameters: None,
+            inserted: Arc::default(),
+            datafusion: engine.datafusion_state(engine.datafusion_defaults()),
+        };
+        scope.enter_default_catalog();
+        if let Some(schema) = &engine.config().default_schema {
+            scope.current_schema.clone_from(schema);
+        }
+        Self(Arc::new(Mutex::new(scope)))
+    }
+
+    /// The state as it is now, which one statement works with from start to end.
+    pub(crate) fn snapshot(&self) -> Scope {
+        let mut scope = self.0.lock().clone();
+        if let Some(allowed) = &scope.allowed_paths {
+            scope.storage = scope.storage.fenced(allowed);
+        }
+        scope.datafusion.mark_start_execution();
+        // So that `now()` fits a table's timestamps.
+        let start = &mut scope
+            .datafusion
+            .execution_props_mut()
+            .query_execution_start_time;
+        *start = start.map(|time| time.trunc_subsecs(6));
+        scope
+    }
+
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Scope) -> T) -> T {
+        change(&mut self.0.lock())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Scope {
+    pub(crate) engine: Engine,
+    /// The engine's, under this session's secrets.
+    pub(crate) storage: Storage,
+    pub(crate) catalogs: BTreeMap<String, Arc<Catalog>>,
+    pub(crate) current_catalog: Option<String>,
+    pub(crate) current_schema: String,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) notices: Notices,
+    /// Those of the statement before, for SHOW NOTICES.
+    pub(crate) last_notices: Arc<[String]>,
+    pub(crate) progress: Arc<Progress>,
+    pub(crate) datafusion: SessionState,
+    /// Each write holds it for reading until it has committed or cleaned up.
+    pub(crate) writes: Arc<tokio::sync::RwLock<()>>,
+    /// Set for a server's client, which is confined to these and its catalogs' own folders.
+    pub(crate) allowed_paths: Option<Arc<[Location]>>,
+    /// A column of values for each parameter of the statement.
+    pub(crate) parameters: Option<RecordBatch>,
+    pub(crate) inserted: Inserted,
+}
+
+impl Scope {
+    pub(crate) fn plugins(&self) -> &Plugins {
+        self.engine.plugins()
+    }
+
+    /// The named catalog, or the current one. Names are in lower case here and below.
+    pub(crate) fn catalog(&self, name: Option<&str>) -> Result<Arc<Catalog>> {
+        let name = name.or(self.current_catalog.as_deref()).ok_or_else(|| {
+            Error::invalid("no catalog is in use").with_help("name one, or choose one with USE")
+        })?;
+        self.catalogs.get(name).cloned().ok_or_else(|| {
+            Error::not_found(format!("catalog {name} does not exist"))
+                .suggesting(name, self.catalogs.keys())
+        })
+    }
+
+    /// `[[catalog.]schema]`; with no parts, the current schema.
+    pub(crate) fn schema(&self, parts: &[String]) -> Result<SchemaName> {
+        let (catalog, schema) = match parts {
+            [] => (None, &self.current_schema),
+            [schema] => (None, schema),
+            [catalog, schema] => (Some(catalog.as_str()), schema),
+            _ => {
+                return Err(Error::invalid(format!(
+                    "{} has too many parts for a schema",
+                    parts.join(".")
+                )));
+            }
+        };
+        Ok(SchemaName {
+            catalog: self.catalog(catalog)?,
+            name: schema.clone(),
+        })
+    }
+
+    /// `[[catalog.]schema.]table`.
+    pub(crate) fn table(&self, parts: &[String]) -> Result<TableName> {
+        match parts {
+            [schema @ .., name] if schema.len() <= 2 => Ok(TableName {
+                schema: self.schema(schema)?,
+                name: name.clone(),
+            }),
+            _ => Err(Error::invalid(format!(
+                "{} has too many parts for a table",
+                parts.join(".")
+            ))),
+        }
+    }
+
+    /// The time zone.
+    pub(crate) fn zone(&self) -> &str {
+        let options = self.datafusion.config_options();
+        options.execution.time_zone.as_deref().unwrap_or("UTC")
+    }
+
+    pub(crate) fn table_context(&self, table: &TableName) -> TableContext {
+        TableContext::new(
+            &table.to_string(),
+            self.storage.counting_apart(),
+            Arc::clone(table.metastore()),
+            Arc::clone(&self.settings),
+            self.zone(),
+            self.notices.clone(),
+            Arc::clone(&self.progress),
+        )
+    }
+
+    /// For statements that describe tables. A format's settings steer its scans, and one that
+    /// chooses an old version must not change what a table is said to be.
+    pub(crate) fn for_describing(&self) -> Self {
+        Self {
+            settings: Arc::new(self.settings.without_those_of_formats()),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn enter(&mut self, schema: &SchemaName) {
+        self.current_catalog = Some(schema.catalog.name.clone());
+        self.current_schema.clone_from(&schema.name);
+    }
+
+    pub(crate) fn enter_default_catalog(&mut self) {
+        let catalog = self
+            .engine
+            .config()
+            .default_catalog
+            .as_ref()
+            .and_then(|name| self.catalogs.get(name));
+        self.current_catalog = catalog.map(|catalog| catalog.name.clone());
+        self.current_schema = catalog
+            .map_or(Catalog::DEFAULT_SCHEMA, |catalog| &catalog.default_schema)
+            .to_owned();
+    }
+}

@@ -1,0 +1,154 @@
+//! Sessions, which run statements.
+
+mod health;
+mod providers;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::prelude::SessionContext;
+use futures::FutureExt;
+use lakelet_core::context::{Notices, Progress};
+use lakelet_core::{Result, without_panic};
+
+pub use self::health::HealthCheck;
+use crate::engine::Engine;
+use crate::optimizer::{DistributedPlanner, Distribution};
+use crate::rows::Rows;
+use crate::scope::{Inserted, Scope, SharedScope};
+use crate::sql::{self, Description, Statement};
+
+impl Engine {
+    /// Opens a session in the default catalog and schema.
+    pub fn session(&self) -> Result<Session> {
+        Ok(Session {
+            shared: SharedScope::new(self),
+        })
+    }
+
+    /// Opens a session for a server's client, which is confined unless `server.trust_clients` is set.
+    pub fn client_session(&self, cluster: Option<Arc<dyn DistributedPlanner>>) -> Session {
+        let server = &self.config().server;
+        let shared = SharedScope::new(self);
+        shared.update(|scope| {
+            scope.allowed_paths =
+                (!server.trust_clients).then(|| server.allowed_paths.clone().into());
+            if let Some(planner) = cluster {
+                scope
+                    .datafusion
+                    .config_mut()
+                    .set_extension(Arc::new(Distribution(planner)));
+            }
+        });
+        Session { shared }
+    }
+}
+
+/// One user's attached catalogs, current schema and settings. Clones share them.
+#[derive(Clone, Debug)]
+pub struct Session {
+    shared: SharedScope,
+}
+
+impl Session {
+    /// Runs one statement, or plans it if it is a query, whose rows it then returns.
+    ///
+    /// For a script, see [`split_statements`](crate::split_statements). Dropping the future cancels
+    /// the statement; see [`Session::finish_writes`].
+    pub async fn execute(&self, sql: &str) -> Result<Option<Rows>> {
+        self.execute_in(self.scope(), sql).await
+    }
+
+    /// [`Self::execute`], with a column of values for each parameter, and with notices of its own,
+    /// since a server's client may run several statements at once. End it with [`Self::conclude`].
+    pub async fn execute_with(
+        &self,
+        sql: &str,
+        parameters: Option<RecordBatch>,
+        inserted: Inserted,
+        notices: Notices,
+    ) -> Result<Option<Rows>> {
+        let mut scope = self.scope();
+        scope.parameters = parameters;
+        scope.inserted = inserted;
+        // What preparing and browsing have left belongs to no statement.
+        scope.notices.take();
+        scope.notices = notices.clone();
+        scope
+            .datafusion
+            .config_mut()
+            .set_extension(Arc::new(notices));
+        self.execute_in(scope, sql).await
+    }
+
+    /// Plans a statement, and changes nothing.
+    pub async fn describe(&self, sql: &str) -> Result<Description> {
+        let plan = async {
+            match Statement::parse(sql)? {
+                Some(statement) => statement.describe(&self.shared).await,
+                None => Ok(Description::default()),
+            }
+        };
+        let described = without_panic(plan.boxed()).await;
+        described.map_err(|error| sql::located(error, sql))
+    }
+
+    /// How far the latest statement has come.
+    pub fn progress(&self) -> Arc<Progress> {
+        self.shared.update(|scope| Arc::clone(&scope.progress))
+    }
+
+    /// Adds this session's catalogs to a DataFusion context, in place of any of the same names.
+    ///
+    /// Its queries can then read their tables and views, each as it is at that time, in DataFusion's
+    /// own SQL and with its optimizer. Column names are in lower case. They cannot write.
+    ///
+    /// DataFusion's listings cannot wait for a metastore, so they show the names as they were at
+    /// this call. A catalog that is down lists nothing, and leaves a [notice](Self::take_notices).
+    pub async fn register_catalogs(&self, context: &SessionContext) {
+        providers::register(self, context).await;
+    }
+
+    /// Waits until every cancelled write has ended. One that had begun to commit goes on, and then
+    /// says so in a notice; any other deletes its files.
+    pub async fn finish_writes(&self) {
+        let writes = self.shared.update(|scope| Arc::clone(&scope.writes));
+        drop(writes.write().await);
+    }
+
+    /// What the user should know beside the results so far. Reading rows may add to it.
+    pub fn take_notices(&self) -> Vec<String> {
+        let notices = self.shared.update(|scope| scope.notices.clone());
+        self.conclude(&notices)
+    }
+
+    /// The catalog and the schema in which bare names are looked up.
+    pub fn current_schema(&self) -> (Option<String>, String) {
+        self.shared
+            .update(|scope| (scope.current_catalog.clone(), scope.current_schema.clone()))
+    }
+
+    pub(crate) fn scope(&self) -> Scope {
+        self.shared.snapshot()
+    }
+
+    async fn execute_in(&self, scope: Scope, sql: &str) -> Result<Option<Rows>> {
+        tracing::debug!("running {}", sql::without_values(sql));
+        scope.progress.reset();
+        let run = async {
+            match Statement::parse(sql)? {
+                Some(statement) => statement.run(&self.shared, scope).await,
+                None => Ok(None),
+            }
+        };
+        (without_panic(run.boxed()).await).map_err(|error| sql::located(error, sql))
+    }
+
+    /// Takes a statement's notices, and keeps them for SHOW NOTICES.
+    pub fn conclude(&self, notices: &Notices) -> Vec<String> {
+        let lines = notices.take();
+        self.shared
+            .update(|scope| scope.last_notices = lines.as_slice().into());
+        lines
+    }
+}

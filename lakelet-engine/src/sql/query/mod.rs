@@ -1,0 +1,175 @@
+//! Queries: Lakelet parses them, fetches their tables, and hands them to the planner.
+
+mod names;
+mod parameters;
+mod tables;
+mod tokens;
+mod values;
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Field;
+use datafusion::logical_expr::{ExplainFormat, ExplainOption, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::parser::{DFParserBuilder, ExplainStatement, Statement};
+use datafusion::sql::sqlparser::ast;
+use lakelet_core::{Error, ErrorKind, Result, types};
+use lakelet_dialects::grammar::{Grammar, MAX_NESTING};
+use lakelet_dialects::planner::Surroundings;
+
+use self::names::Relations;
+pub(super) use self::names::check_names;
+pub(crate) use self::names::in_lower_case;
+use self::tokens::Names;
+use super::cursor::Cursor;
+use super::sources::Sources;
+use super::{places, refusal};
+use crate::scope::Scope;
+use crate::sql::Description;
+
+/// A SELECT, VALUES or the like, or the EXPLAIN of one.
+#[derive(Debug)]
+pub(crate) struct Query {
+    statement: Box<Statement>,
+    names: Names,
+    relations: Relations,
+}
+
+impl Query {
+    pub(super) fn parse(sql: &str) -> Result<Self> {
+        let (statement, names) = Self::parse_statement(sql)?;
+        Self::new(statement, names)
+    }
+
+    /// The query that ends an INSERT or a CREATE TABLE.
+    pub(super) fn rest_of(cursor: &mut Cursor<'_>) -> Result<Self> {
+        match cursor.word_at(0).as_str() {
+            "select" | "with" | "values" | "from" | "" if !cursor.at_end() => {
+                cursor.parse_rest(Self::parse)
+            }
+            _ => Err(cursor.expected("a query")),
+        }
+    }
+
+    /// Any statement that DataFusion knows, with its names in lower case and its AS OF clauses set aside.
+    pub(super) fn parse_statement(sql: &str) -> Result<(Statement, Names)> {
+        Self::parse_tokens(sql).map_err(|error| places::of_parser(error, sql))
+    }
+
+    fn parse_tokens(sql: &str) -> Result<(Statement, Names)> {
+        let (tokens, names) = tokens::prepare(sql)?;
+        let mut statements = DFParserBuilder::new(tokens)
+            .with_dialect(&Grammar)
+            .with_recursion_limit(MAX_NESTING)
+            .build()?
+            .parse_statements()?;
+        let statement = statements.pop_front().filter(|_| statements.is_empty());
+        Ok((
+            statement.ok_or_else(|| Error::syntax("syntax error: expected one statement"))?,
+            names,
+        ))
+    }
+
+    pub(super) fn new(mut statement: Statement, names: Names) -> Result<Self> {
+        let relations = names::relations_of(body_of(&mut statement)?, &names)?;
+        Ok(Self {
+            statement: Box::new(statement),
+            names,
+            relations,
+        })
+    }
+
+    pub(super) async fn plan(self, scope: &Scope) -> Result<LogicalPlan> {
+        self.plan_from(&Sources::new(scope)).await
+    }
+
+    pub(super) async fn plan_from(self, sources: &Sources<'_>) -> Result<LogicalPlan> {
+        self.check_parameters(sources.scope.parameters.as_ref())?;
+        self.plan_in(sources).await
+    }
+
+    pub(super) async fn describe(self, scope: &Scope) -> Result<Description> {
+        let mut parameters = vec![None; self.names.parameters];
+        let plan = match self.plan_in(&Sources::new(scope)).await {
+            // Some expressions can be planned only once their parameters have types.
+            Err(error) if !parameters.is_empty() && error.kind() != ErrorKind::NotFound => None,
+            planned => Some(planned?),
+        };
+        let inferred = plan.as_ref().and_then(|it| it.get_parameter_types().ok());
+        for (position, wanted) in parameters.iter_mut().enumerate() {
+            let found =
+                (inferred.as_ref()).and_then(|it| it.get(&parameters::name_at(position))?.clone());
+            *wanted = found.map(|it| {
+                types::without_views(&Field::new("", it, true))
+                    .data_type()
+                    .clone()
+            });
+        }
+        Ok(Description {
+            columns: plan.map(|plan| Arc::clone(plan.schema().inner())),
+            parameters,
+        })
+    }
+
+    async fn plan_in(mut self, sources: &Sources<'_>) -> Result<LogicalPlan> {
+        let (scope, tables) = (sources.scope, tables::fetch(&self, sources).await?);
+        let mut around = surroundings(scope);
+        around.tables = &tables;
+        around.spellings = &self.names.spellings;
+        let plan = around
+            .plan(body_of(&mut self.statement)?)?
+            .into_result(&scope.datafusion)?;
+        match *self.statement {
+            Statement::Explain(explain) => explained(plan, explain, scope),
+            _ => Ok(plan),
+        }
+    }
+
+    fn body_mut(&mut self) -> Result<&mut ast::Query> {
+        body_of(&mut self.statement)
+    }
+}
+
+/// With no tables.
+pub(super) fn surroundings(scope: &Scope) -> Surroundings<'_> {
+    let mut around = Surroundings::new(&scope.datafusion);
+    around.parameters = scope.parameters.as_ref();
+    around
+}
+
+/// The query itself, under any EXPLAIN.
+fn body_of(statement: &mut Statement) -> Result<&mut ast::Query> {
+    let explained = match statement {
+        Statement::Explain(explain) => explain.statement.as_mut(),
+        other => other,
+    };
+    match explained {
+        Statement::Statement(inner) => match inner.as_mut() {
+            ast::Statement::Query(query) => Ok(query),
+            other => Err(not_a_query(other)),
+        },
+        other => Err(not_a_query(other)),
+    }
+}
+
+fn not_a_query(statement: &impl ToString) -> Error {
+    let text = statement.to_string().to_uppercase();
+    match text.split(' ').next().unwrap_or_default() {
+        word @ ("INSERT" | "CREATE") => refusal(&format!("EXPLAIN of {word}")),
+        word => refusal(word),
+    }
+}
+
+fn explained(plan: LogicalPlan, explain: ExplainStatement, scope: &Scope) -> Result<LogicalPlan> {
+    let format = match (explain.format, explain.analyze || explain.verbose) {
+        (Some(_), true) => return Err(refusal("FORMAT beside ANALYZE or VERBOSE")),
+        (None, true) => ExplainFormat::Indent,
+        (Some(format), false) => format.parse()?,
+        (None, false) => scope.datafusion.config_options().explain.format.clone(),
+    };
+    let options = ExplainOption::default()
+        .with_analyze(explain.analyze)
+        .with_verbose(explain.verbose);
+    Ok(LogicalPlanBuilder::new(plan)
+        .explain_option_format(options.with_format(format))?
+        .build()?)
+}

@@ -1,0 +1,132 @@
+//! The names of a query's tables, and of a table's columns in a DataFusion context.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Schema;
+use datafusion::catalog::TableProvider;
+use datafusion::datasource::{ViewTable, provider_as_source};
+use datafusion::logical_expr::{LogicalPlanBuilder, ident};
+use datafusion::sql::sqlparser::ast::{
+    Ident, Query, Statement, TableAlias, TableFactor, VisitMut, VisitorMut,
+};
+use lakelet_core::{Error, Result};
+
+use super::tokens::{Names, misplaced_as_of};
+use crate::sql::refusal;
+
+/// The last parts of the names in a query's FROM clauses that are not table functions.
+pub(super) type Relations = HashSet<String>;
+
+/// Also gives each table that is read AS OF a version its own name as an alias.
+pub(super) fn relations_of(query: &mut Query, names: &Names) -> Result<Relations> {
+    let mut walk = Walk {
+        names,
+        relations: Relations::new(),
+    };
+    if let ControlFlow::Break(error) = query.visit(&mut walk) {
+        return Err(error);
+    }
+    match names
+        .versions
+        .keys()
+        .all(|stand_in| walk.relations.contains(stand_in))
+    {
+        true => Ok(walk.relations),
+        false => Err(misplaced_as_of()),
+    }
+}
+
+struct Walk<'a> {
+    names: &'a Names,
+    relations: Relations,
+}
+
+impl VisitorMut for Walk<'_> {
+    type Break = Error;
+
+    fn pre_visit_statement(&mut self, _: &mut Statement) -> ControlFlow<Error> {
+        ControlFlow::Break(refusal("a statement that writes, inside a query,"))
+    }
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        let has_versions = |name: &Ident| {
+            self.names
+                .versions
+                .values()
+                .any(|it| it.table == name.value)
+        };
+        match query
+            .with
+            .iter()
+            .flat_map(|with| &with.cte_tables)
+            .any(|it| has_versions(&it.alias.name))
+        {
+            true => ControlFlow::Break(refusal("AS OF on a name that WITH defines")),
+            false => ControlFlow::Continue(()),
+        }
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        if let TableFactor::Table {
+            name,
+            alias,
+            args: None,
+            ..
+        } = factor
+            && let Some(last) = name.0.last().and_then(|part| part.as_ident())
+        {
+            self.relations.insert(last.value.clone());
+            if let Some(as_of) = self.names.versions.get(&last.value) {
+                let name = Ident::new(&as_of.table);
+                alias.get_or_insert(TableAlias {
+                    explicit: true,
+                    name,
+                    columns: Vec::new(),
+                    at: None,
+                });
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// Fails if two columns differ only in case, since no query could tell them apart.
+pub(in crate::sql) fn check_names(table: &Schema) -> Result<()> {
+    let mut seen = HashSet::new();
+    match table
+        .fields()
+        .iter()
+        .map(|it| it.name())
+        .find(|name| !seen.insert(name.to_lowercase()))
+    {
+        Some(name) => Err(Error::unsupported(format!(
+            "it has several columns named `{name}`, when case is ignored"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The table, with its column names in lower case.
+pub(crate) fn in_lower_case(table: Arc<dyn TableProvider>) -> Result<Arc<dyn TableProvider>> {
+    let schema = table.schema();
+    check_names(&schema)?;
+    let names = || {
+        schema
+            .fields()
+            .iter()
+            .map(|field| (field.name(), field.name().to_lowercase()))
+    };
+    if names().all(|(name, lower)| *name == lower) {
+        return Ok(table);
+    }
+    let scan = LogicalPlanBuilder::scan("as stored", provider_as_source(table), None)?;
+    // An alias for a name that stays the same would clash with the column, once DataFusion moves a
+    // struct's field access into this projection.
+    let plan = scan.project(names().map(|(name, lower)| match *name == lower {
+        true => ident(name),
+        false => ident(name).alias(lower),
+    }))?;
+    Ok(Arc::new(ViewTable::new(plan.build()?, None)))
+}

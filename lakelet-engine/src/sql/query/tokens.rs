@@ -1,0 +1,169 @@
+//! Readies a query's tokens for the parser.
+//!
+//! Names match in any case, so each is put in lower case here, quoted or not, and its spelling kept
+//! for the result's columns. Each AS OF clause is cut out, and its table given a name that stands
+//! for that version.
+
+use std::collections::HashMap;
+
+use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use lakelet_core::{Error, Result};
+use lakelet_dialects::grammar::{Grammar, check_length};
+
+/// More tokens than the expression of any AS OF clause has.
+const AS_OF_LOOKAHEAD: usize = 256;
+
+/// What was taken from a query's tokens.
+#[derive(Debug, Default)]
+pub(in crate::sql) struct Names {
+    /// How the names with capitals were typed, by where they start.
+    pub(super) spellings: HashMap<Location, String>,
+    /// By the name that stands for the version.
+    pub(super) versions: HashMap<String, AsOf>,
+    pub(super) parameters: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct AsOf {
+    pub(super) table: String,
+    pub(super) by_time: bool,
+    pub(super) value: Expr,
+}
+
+pub(super) fn prepare(sql: &str) -> Result<(Vec<TokenWithSpan>, Names)> {
+    let mut tokens = Tokenizer::new(&Grammar, sql)
+        .tokenize_with_location()
+        .map_err(ParserError::from)?;
+    check_length(&tokens)?;
+    check_literals(&mut tokens).map_err(ParserError::ParserError)?;
+    let mut names = Names {
+        parameters: super::parameters::number(&mut tokens)?,
+        ..Names::default()
+    };
+    fold_case(&mut tokens, &mut names);
+    Ok((cut_versions(tokens, &mut names)?, names))
+}
+
+fn is_blank(token: &TokenWithSpan) -> bool {
+    matches!(token.token, Token::Whitespace(_))
+}
+
+fn fold_case(tokens: &mut [TokenWithSpan], names: &mut Names) {
+    for token in tokens {
+        if let Token::Word(word) = &mut token.token {
+            let lower = word.value.to_lowercase();
+            if lower != word.value {
+                names
+                    .spellings
+                    .insert(token.span.start, std::mem::replace(&mut word.value, lower));
+            }
+        }
+    }
+}
+
+/// The parser would take the end of `10k` or `'a' 'b'` for an alias, and `0x1F` for bytes.
+fn check_literals(tokens: &mut [TokenWithSpan]) -> Result<(), String> {
+    let mut previous: Option<&TokenWithSpan> = None;
+    for token in tokens.iter_mut().filter(|token| !is_blank(token)) {
+        let (start, end) = (token.span.start, token.span.end);
+        if let Token::HexStringLiteral(digits) = &token.token
+            && end.column.checked_sub(start.column) == Some(digits.len() as u64 + 2)
+        {
+            let number = i64::from_str_radix(digits, 16)
+                .map_err(|_| format!("0x{digits:.60} is no BIGINT{start}"))?;
+            token.token = Token::Number(number.to_string(), false);
+        }
+        match (
+            previous.map(|it| (&it.token, it.span.end == start)),
+            &token.token,
+        ) {
+            (Some((Token::Number(digits, _), true)), Token::Word(word))
+                if word.quote_style.is_none() && !ends_expression(word.keyword) =>
+            {
+                return Err(format!("`{digits:.60}{word:.60}` is no number{start}"));
+            }
+            (Some((Token::SingleQuotedString(_), _)), Token::SingleQuotedString(_)) => {
+                return Err(format!("two strings stand side by side{start}"));
+            }
+            _ => previous = Some(token),
+        }
+    }
+    Ok(())
+}
+
+fn ends_expression(keyword: Keyword) -> bool {
+    use Keyword::*;
+    matches!(keyword, AND | AS | ELSE | END | OR | THEN | WHEN)
+        || RESERVED_FOR_COLUMN_ALIAS.contains(&keyword)
+}
+
+fn cut_versions(tokens: Vec<TokenWithSpan>, names: &mut Names) -> Result<Vec<TokenWithSpan>> {
+    let (mut kept, mut next) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), 0);
+    while let Some(token) = tokens.get(next) {
+        let Some((by_time, length)) = as_of_keywords(&tokens[next..]) else {
+            kept.push(token.clone());
+            next += 1;
+            continue;
+        };
+        let Some(Token::Word(table)) = kept
+            .iter_mut()
+            .rfind(|token| !is_blank(token))
+            .map(|token| &mut token.token)
+        else {
+            return Err(misplaced_as_of());
+        };
+        next += length;
+        let following = tokens[next..]
+            .iter()
+            .take(AS_OF_LOOKAHEAD)
+            .cloned()
+            .collect();
+        let mut parser = Parser::new(&Grammar).with_tokens_with_locations(following);
+        let value = parser.parse_expr()?;
+        next += parser.index();
+
+        let stand_in = format!("{}@{}", table.value, names.versions.len() + 1);
+        let as_of = AsOf {
+            table: std::mem::replace(&mut table.value, stand_in.clone()),
+            by_time,
+            value,
+        };
+        table.keyword = Keyword::NoKeyword;
+        names.versions.insert(stand_in, as_of);
+    }
+    Ok(kept)
+}
+
+/// If the tokens start with `[FOR] VERSION AS OF` or the like: whether a time follows, and after how many.
+fn as_of_keywords(tokens: &[TokenWithSpan]) -> Option<(bool, usize)> {
+    tokens.first().filter(|token| !is_blank(token))?;
+    let mut words = tokens
+        .iter()
+        .zip(1..)
+        .filter(|(token, _)| !is_blank(token))
+        .map_while(|(token, end)| match &token.token {
+            Token::Word(word) if word.quote_style.is_none() => Some((word.value.as_str(), end)),
+            _ => None,
+        });
+    let by_time = match words
+        .next()
+        .filter(|(word, _)| *word != "for")
+        .or_else(|| words.next())?
+        .0
+    {
+        "version" | "system_version" => false,
+        "timestamp" | "system_time" => true,
+        _ => return None,
+    };
+    match (words.next()?, words.next()?) {
+        (("as", _), ("of", end)) => Some((by_time, end)),
+        _ => None,
+    }
+}
+
+pub(super) fn misplaced_as_of() -> Error {
+    Error::syntax("syntax error: AS OF must follow the name of a stored table, before any alias")
+}

@@ -1,0 +1,54 @@
+//! `ALTER TABLE ... SET TBLPROPERTIES (writable = ...)`, the one property that Lakelet alters.
+
+use lakelet_core::format::{Claim, writable};
+use lakelet_core::metastore::SwapOutcome;
+use lakelet_core::retry::Retries;
+use lakelet_core::{Error, Result};
+
+use super::create::properties;
+use super::cursor::Cursor;
+use super::refusal;
+use crate::catalog::TableName;
+use crate::scope::Scope;
+
+/// Parses the list of properties.
+pub(super) fn parse(cursor: &mut Cursor<'_>) -> Result<bool> {
+    let mut given = properties(cursor)?;
+    let chosen = writable::take(&mut given)?.filter(|_| given.is_empty());
+    chosen.ok_or_else(|| refusal("ALTER TABLE ... SET TBLPROPERTIES of any key but `writable`"))
+}
+
+pub(super) async fn run(table: &TableName, chosen: bool, scope: &Scope) -> Result<()> {
+    let record = table.record().await?;
+    if scope.plugins().format_of(&record)?.format.claim(&record) == Some(Claim::FileLayout) {
+        return Err(Error::invalid("its format has no setting `writable`"));
+    }
+    let lock = table
+        .metastore()
+        .lock_table(&record.database, &record.name)
+        .await?;
+    let outcome = store(table, chosen).await;
+    if let Some(lock) = lock {
+        // It expires by itself.
+        let _ = lock.release().await;
+    }
+    outcome
+}
+
+async fn store(table: &TableName, chosen: bool) -> Result<()> {
+    let mut retries = Retries::default();
+    loop {
+        let current = table.record().await?;
+        if writable::of(&current) == Some(chosen) {
+            return Ok(());
+        }
+        let mut changed = current.clone();
+        writable::set(&mut changed, Some(chosen));
+        let (key, value) = (current.parameters.first_key_value())
+            .ok_or_else(|| Error::unsupported("its record has no parameters"))?;
+        match table.metastore().swap_table(&changed, key, value).await? {
+            SwapOutcome::Applied => return Ok(()),
+            SwapOutcome::Conflict | SwapOutcome::Unknown(_) => retries.pause().await?,
+        }
+    }
+}

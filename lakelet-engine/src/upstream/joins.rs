@@ -1,0 +1,337 @@
+//! Moves conditions through joins, and finds the keys among them.
+//!
+//! DataFusion makes a key of `=` in a join whose other keys match NULL with NULL, and computes a key
+//! on the rows that the rest of the condition excludes.
+
+use std::sync::Arc;
+
+use datafusion::common::{Column, DFSchema, JoinConstraint, JoinType, NullEquality};
+use datafusion::error::Result;
+use datafusion::logical_expr::utils::can_hash;
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, ExprSchemable, Join, LogicalPlan, Operator, Projection, when,
+};
+use lakelet_core::operators::Operator as Own;
+use lakelet_core::operators::keys::IDENTITY;
+use lakelet_dialects::conditions::{all, any, conjuncts, operands};
+
+use super::filters::{Pusher, filtered, is_over, is_pinned, with_columns};
+
+impl Pusher<'_> {
+    pub(super) fn join(&self, mut join: Join, above: Vec<Expr>) -> Result<LogicalPlan> {
+        use JoinType::*;
+        let rejects = |side: &LogicalPlan| above.iter().any(|it| rejects_nulls(it, side.schema()));
+        join.join_type = match (join.join_type, rejects(&join.left), rejects(&join.right)) {
+            (Left, _, true) | (Right, true, _) | (Full, true, true) => Inner,
+            (Full, true, false) => Left,
+            (Full, false, true) => Right,
+            (kind, ..) => kind,
+        };
+        match is_plain_inner(&join) {
+            true => self.inner_joins(join, above),
+            false => self.other_join(join, above),
+        }
+    }
+
+    /// Takes a tree of inner joins apart, and joins each input in turn, a product only as a last resort.
+    fn inner_joins(&self, top: Join, above: Vec<Expr>) -> Result<LogicalPlan> {
+        let schema = Arc::clone(&top.schema);
+        let (mut inputs, mut conditions) = (Vec::new(), Vec::new());
+        take_apart(LogicalPlan::Join(top), &mut inputs, &mut conditions);
+        conditions.extend(above);
+        let (mut pinned, mut free): (Vec<_>, Vec<_>) = conditions
+            .into_iter()
+            .partition(|it| is_pinned(it, &schema));
+        let pairs = Vec::from_iter(
+            free.iter()
+                .filter_map(equal_columns)
+                .flat_map(|(a, b)| [(a.clone(), b.clone()), (b, a)]),
+        );
+        free.extend(inferred(&free, &pairs)?);
+        let hints = |pinned: &[Expr], within: &DFSchema, parts: &[&DFSchema]| {
+            let is_new =
+                |it: &&Expr| is_over(within, it) && !parts.iter().any(|part| is_over(part, it));
+            Vec::from_iter(
+                pinned
+                    .iter()
+                    .filter(is_new)
+                    .filter_map(|it| self.hint(it, &schema)),
+            )
+        };
+
+        let mut waiting = Vec::new();
+        for input in inputs {
+            let mut own = Vec::from_iter(free.extract_if(.., |it| is_over(input.schema(), it)));
+            own.extend(
+                free.iter()
+                    .chain(&pinned)
+                    .filter_map(|it| implied_for(it, input.schema())),
+            );
+            own.extend(hints(&pinned, input.schema(), &[]));
+            waiting.push(self.push(input, own)?);
+        }
+        let mut plan = waiting.remove(0);
+        while !waiting.is_empty() {
+            let linked_by = |conditions: &[Expr]| {
+                let is_linked = |next: &LogicalPlan| {
+                    conditions
+                        .iter()
+                        .any(|it| as_key(it, plan.schema(), next.schema()).is_some())
+                };
+                waiting.iter().position(is_linked)
+            };
+            let next = waiting.remove(linked_by(&free).or_else(|| linked_by(&pinned)).unwrap_or(0));
+            let (sides, both) = (
+                [&**plan.schema(), &**next.schema()],
+                plan.schema().join(next.schema())?,
+            );
+            let mut on = take_keys(&mut free, sides);
+            on.extend(take_keys(&mut pinned, sides));
+            let mut rest = Vec::from_iter(free.extract_if(.., |it| is_over(&both, it)));
+            rest.extend(hints(&pinned, &both, &sides));
+            let (left, right, nulls) = (
+                Arc::new(plan),
+                Arc::new(next),
+                NullEquality::NullEqualsNothing,
+            );
+            plan = LogicalPlan::Join(Join::try_new(
+                left,
+                right,
+                on,
+                all(rest),
+                JoinType::Inner,
+                JoinConstraint::On,
+                nulls,
+                false,
+            )?);
+        }
+        if plan.schema().columns() != schema.columns() {
+            let columns = schema.columns().into_iter().map(Expr::Column).collect();
+            plan = LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan))?);
+        }
+        filtered(plan, pinned)
+    }
+
+    fn other_join(&self, join: Join, mut above: Vec<Expr>) -> Result<LogicalPlan> {
+        use JoinType::*;
+        let schemas = [
+            Arc::clone(join.left.schema()),
+            Arc::clone(join.right.schema()),
+        ];
+        let (both, kind) = (schemas[0].join(&schemas[1])?, join.join_type);
+        let is_plain = join.null_equality == NullEquality::NullEqualsNothing && !join.null_aware;
+        let (mut on, mut own) = (join.on, join.filter.map(conjuncts).unwrap_or_default());
+        // Whether a side's rows are the join's, and whether those with no match are of no use.
+        let is_kept = [
+            matches!(kind, Inner | Left | LeftSemi | LeftAnti | LeftMark),
+            matches!(kind, Inner | Right | RightSemi | RightAnti | RightMark),
+        ];
+        let needs_match = [
+            matches!(kind, Right | LeftSemi | RightSemi | RightAnti),
+            matches!(kind, Left | LeftSemi | RightSemi | LeftAnti),
+        ];
+
+        let mut down = [Vec::new(), Vec::new()];
+        for side in 0..2 {
+            let (of_above, of_own);
+            (of_above, above) = self.split(above, &join.schema, |it| {
+                is_kept[side] && is_over(&schemas[side], it)
+            });
+            (of_own, own) = self.split(own, &both, |it| {
+                is_plain && needs_match[side] && is_over(&schemas[side], it)
+            });
+            down[side] = [of_own, of_above].concat();
+        }
+        let mut rest = Vec::new();
+        for condition in own {
+            match as_key(&condition, &schemas[0], &schemas[1]).filter(|_| is_plain) {
+                Some((left, right)) => on.push((
+                    guarded(left, &rest, &schemas[0])?,
+                    guarded(right, &rest, &schemas[1])?,
+                )),
+                None => rest.push(condition),
+            }
+        }
+        for side in (0..2).filter(|side| is_plain && needs_match[1 - side]) {
+            let keys = on.iter().map(|(left, right)| {
+                if side == 0 {
+                    (left, right)
+                } else {
+                    (right, left)
+                }
+            });
+            let pairs = Vec::from_iter(keys.filter_map(|(from, to)| {
+                Some((from.try_as_col()?.clone(), to.try_as_col()?.clone()))
+            }));
+            let more = inferred(&down[side], &pairs)?;
+            down[1 - side].extend(more);
+        }
+
+        let [of_left, of_right] = down;
+        let left = Arc::new(self.push(Arc::unwrap_or_clone(join.left), of_left)?);
+        let right = Arc::new(self.push(Arc::unwrap_or_clone(join.right), of_right)?);
+        let join = Join::try_new(
+            left,
+            right,
+            on,
+            all(rest),
+            kind,
+            join.join_constraint,
+            join.null_equality,
+            join.null_aware,
+        )?;
+        filtered(LogicalPlan::Join(join), above)
+    }
+}
+
+fn is_plain_inner(join: &Join) -> bool {
+    join.join_type == JoinType::Inner && join.null_equality == NullEquality::NullEqualsNothing
+}
+
+#[recursive::recursive]
+fn take_apart(plan: LogicalPlan, inputs: &mut Vec<LogicalPlan>, conditions: &mut Vec<Expr>) {
+    match plan {
+        LogicalPlan::Join(join) if is_plain_inner(&join) => {
+            take_apart(Arc::unwrap_or_clone(join.left), inputs, conditions);
+            take_apart(Arc::unwrap_or_clone(join.right), inputs, conditions);
+            conditions.extend(join.on.into_iter().map(|(left, right)| left.eq(right)));
+            conditions.extend(join.filter.into_iter().flat_map(conjuncts));
+        }
+        LogicalPlan::Filter(step)
+            if matches!(&*step.input, LogicalPlan::Join(it) if is_plain_inner(it))
+                && !step.predicate.is_volatile() =>
+        {
+            take_apart(Arc::unwrap_or_clone(step.input), inputs, conditions);
+            conditions.extend(conjuncts(step.predicate));
+        }
+        other => inputs.push(other),
+    }
+}
+
+/// What a condition says must be equal, on the left and on the right.
+fn as_key(condition: &Expr, left: &DFSchema, right: &DFSchema) -> Option<(Expr, Expr)> {
+    let Expr::BinaryExpr(BinaryExpr {
+        left: one,
+        op: op @ (Operator::Eq | Operator::IsNotDistinctFrom),
+        right: other,
+    }) = condition
+    else {
+        return None;
+    };
+    let is_of = |side, it: &Expr| it.any_column_refs() && is_over(side, it);
+    let (one, other) = [(one, other), (other, one)]
+        .into_iter()
+        .find(|(a, b)| is_of(left, a) && is_of(right, b))?;
+    let data_type = one.get_type(left).ok().filter(can_hash)?;
+    let key = |it: &Expr| {
+        if *op == Operator::Eq {
+            it.clone()
+        } else {
+            IDENTITY.call([it.clone()])
+        }
+    };
+    (other.get_type(right).ok()? == data_type && !condition.is_volatile())
+        .then(|| (key(one), key(other)))
+}
+
+fn take_keys(conditions: &mut Vec<Expr>, [left, right]: [&DFSchema; 2]) -> Vec<(Expr, Expr)> {
+    let mut keys = Vec::new();
+    conditions.retain(|it| as_key(it, left, right).map(|key| keys.push(key)).is_none());
+    keys
+}
+
+/// A key that can fail is NULL for the rows that its side's earlier conditions exclude.
+fn guarded(key: Expr, earlier: &[Expr], side: &DFSchema) -> Result<Expr> {
+    match all(earlier
+        .iter()
+        .filter(|it| is_over(side, it) && !it.is_volatile())
+        .cloned())
+    {
+        Some(guard) if is_pinned(&key, side) => when(guard, key).end(),
+        _ => Ok(key),
+    }
+}
+
+fn equal_columns(condition: &Expr) -> Option<(Column, Column)> {
+    match condition {
+        Expr::BinaryExpr(it) if it.op == Operator::Eq => Some((
+            it.left.try_as_col()?.clone(),
+            it.right.try_as_col()?.clone(),
+        )),
+        _ => None,
+    }
+}
+
+/// A condition on the first column of a pair alone holds for the second, which equals it.
+fn inferred(conditions: &[Expr], pairs: &[(Column, Column)]) -> Result<Vec<Expr>> {
+    let mut found = Vec::new();
+    for condition in conditions {
+        let mut reached = Vec::from_iter(condition.column_refs());
+        let (&[own], mut next) = (reached.as_slice(), 0) else {
+            continue;
+        };
+        while let Some(from) = reached.get(next).copied() {
+            for (_, to) in pairs.iter().filter(|(it, _)| it == from) {
+                if !reached.contains(&to) {
+                    reached.push(to);
+                    found.push(with_columns(condition.clone(), |it| {
+                        (it == own).then(|| Expr::Column(to.clone()))
+                    })?);
+                }
+            }
+            next += 1;
+        }
+    }
+    Ok(found)
+}
+
+/// What an OR over several inputs says of one: that its part of some alternative holds.
+fn implied_for(condition: &Expr, input: &DFSchema) -> Option<Expr> {
+    if !matches!(condition, Expr::BinaryExpr(it) if it.op == Operator::Or)
+        || is_over(input, condition)
+    {
+        return None;
+    }
+    let part = |it: Expr| match it.any_column_refs() && is_over(input, &it) {
+        true => Some(it).filter(|it| !is_pinned(it, input)),
+        false => implied_for(&it, input),
+    };
+    let alternatives = operands(Operator::Or, condition.clone()).into_iter();
+    any(alternatives
+        .map(|it| all(conjuncts(it).into_iter().filter_map(part)))
+        .collect::<Option<Vec<_>>>()?)
+}
+
+/// Whether it cannot hold for a row in which all of a side's columns are NULL.
+#[recursive::recursive]
+fn rejects_nulls(condition: &Expr, side: &DFSchema) -> bool {
+    match condition {
+        Expr::BinaryExpr(it) if it.op == Operator::And => {
+            rejects_nulls(&it.left, side) || rejects_nulls(&it.right, side)
+        }
+        Expr::BinaryExpr(it) if it.op == Operator::Or => {
+            rejects_nulls(&it.left, side) && rejects_nulls(&it.right, side)
+        }
+        Expr::IsNotNull(value) | Expr::IsFalse(value) | Expr::IsTrue(value) => {
+            is_then_null(value, side)
+        }
+        other => is_then_null(other, side),
+    }
+}
+
+#[recursive::recursive]
+fn is_then_null(expr: &Expr, side: &DFSchema) -> bool {
+    match expr {
+        Expr::Column(column) => side.has_column(column),
+        Expr::Cast(it) => is_then_null(&it.expr, side),
+        Expr::Not(it) | Expr::Negative(it) => is_then_null(it, side),
+        Expr::InList(it) => !it.list.is_empty() && is_then_null(&it.expr, side),
+        Expr::Like(it) => is_then_null(&it.expr, side),
+        Expr::BinaryExpr(it) if it.op.returns_null_on_null() => {
+            is_then_null(&it.left, side) || is_then_null(&it.right, side)
+        }
+        _ => Own::of(expr).is_some_and(|(it, operands)| {
+            it.keeps_null && operands.iter().any(|it| is_then_null(it, side))
+        }),
+    }
+}

@@ -1,0 +1,67 @@
+//! Runs a write so that it ends whole or not at all, even if its statement is cancelled.
+
+mod assignment;
+mod assignment_cast;
+mod query_rows;
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use lakelet_core::write::StagedFiles;
+use lakelet_core::{Error, ErrorKind, Result, without_panic};
+use tokio::sync::oneshot;
+
+pub(crate) use self::assignment::Assignment;
+pub(crate) use self::assignment_cast::AssignmentCast;
+pub(crate) use self::query_rows::QueryRows;
+use crate::scope::Scope;
+
+/// The work that makes a write visible. It runs to its end even if the statement is cancelled.
+pub(crate) type Finish = BoxFuture<'static, Result<()>>;
+
+/// Runs `stage` and then its commit, in a task of their own.
+///
+/// Dropping this future stops the staging, but not a commit that has begun. After a failure the
+/// staged files are deleted, and then `tidy` runs.
+pub(crate) async fn transact<F>(
+    scope: &Scope,
+    stage: impl FnOnce(StagedFiles) -> F,
+    tidy: impl Future<Output = ()> + Send + 'static,
+) -> Result<()>
+where
+    F: Future<Output = Result<Finish>> + Send + 'static,
+{
+    let staged = StagedFiles::new(scope.storage.clone(), scope.engine.spill_dir());
+    let (staging, notices) = (stage(staged.clone()), scope.notices.clone());
+    let running = Arc::clone(&scope.writes).read_owned().await;
+    let (_awaited, cancelled) = oneshot::channel::<()>();
+    let task = tokio::spawn(async move {
+        let finish = tokio::select! {
+            biased;
+            _ = cancelled => Err(Error::invalid("the statement was cancelled")),
+            finish = without_panic(staging) => finish,
+        };
+        let outcome = match finish {
+            Ok(finish) => {
+                tracing::debug!("committing");
+                without_panic(finish).await
+            }
+            Err(error) => Err(error),
+        };
+        if outcome.is_err() {
+            if let Err(error) = staged.discard().await {
+                notices.push(format!("a file was left behind: {}", error.summary()));
+            }
+            tidy.await;
+        }
+        drop(running);
+        outcome
+    });
+    let outcome = task.await.map_err(Error::internal)?;
+    outcome.map_err(|error| match error.kind() {
+        ErrorKind::UnknownOutcome => error
+            .context("it is not known whether the commit took effect")
+            .with_help("no file was deleted; look at the table before running the statement again"),
+        _ => error,
+    })
+}

@@ -1,0 +1,83 @@
+//! Where a table's new files go, and which columns they store.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{self as arrow, DataType, Schema, SchemaRef};
+use datafusion::common::ScalarValue;
+use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use lakelet_core::storage::Location;
+use lakelet_core::types::map_of;
+use lakelet_core::write::{Destination, Encoding, FileLayout, ParquetOptions};
+use lakelet_core::{Context, Result};
+
+use super::partitions::{self, Partitioner};
+use crate::metadata::Metadata;
+use crate::partition::PartitionNamer;
+use crate::schema::{Field, Type};
+use crate::table::IcebergTable;
+
+pub(super) struct IcebergLayout {
+    /// Of the version that the statement started from.
+    pub(super) metadata: Arc<Metadata>,
+    pub(super) schema: SchemaRef,
+    pub(super) partitioner: Partitioner,
+    encoding: Encoding,
+    data_folder: Location,
+}
+
+impl IcebergLayout {
+    pub(super) fn new(base: &IcebergTable) -> Result<Self> {
+        let metadata = &base.metadata;
+        let fields = &metadata.current_schema()?.fields;
+        let column = |field: &Field| {
+            (field.to_arrow()).context(|| format!("column `{}` cannot be written", field.name))
+        };
+        let schema = Schema::new(fields.iter().map(column).collect::<Result<Vec<_>>>()?);
+        let stored = fields.iter().map(with_ids).enumerate();
+        let stored = stored.map(|(position, field)| Ok((position, field?)));
+        let codec = metadata.property("write.parquet.compression-codec");
+        let options = ParquetOptions::compressed(codec.unwrap_or("zstd"))?;
+        Ok(Self {
+            encoding: Encoding::parquet(&schema, stored.collect::<Result<_>>()?, options)?,
+            partitioner: Partitioner::new(fields, metadata.default_spec()?)?,
+            data_folder: base.folder("write.data.path", "data")?,
+            schema: Arc::new(schema),
+            metadata: Arc::clone(metadata),
+        })
+    }
+}
+
+/// A field as data files store it.
+fn with_ids(field: &Field) -> Result<arrow::Field> {
+    let parts = field.field_type.children().iter().map(with_ids);
+    let parts = parts.collect::<Result<Vec<_>>>()?;
+    let data_type = match (&field.field_type, parts.as_slice()) {
+        (Type::List(_), [element]) => DataType::List(Arc::new(element.clone())),
+        (Type::Map(_), [key, value]) => map_of(key.clone(), value.clone()),
+        (Type::Struct(_), _) => DataType::Struct(parts.into()),
+        _ => field.to_arrow()?.data_type().clone(),
+    };
+    let id = HashMap::from([(PARQUET_FIELD_ID_META_KEY.to_owned(), field.id.to_string())]);
+    Ok(arrow::Field::new(&field.name, data_type, !field.required).with_metadata(id))
+}
+
+#[async_trait]
+impl FileLayout for IcebergLayout {
+    fn partition_values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        self.partitioner.values(rows)
+    }
+
+    async fn destinations(&self, partitions: &[Vec<ScalarValue>]) -> Result<Vec<Destination>> {
+        let namer = PartitionNamer::new(&self.metadata, self.metadata.default_spec()?);
+        let destination = |values: &Vec<ScalarValue>| {
+            let folder = self
+                .data_folder
+                .join(&namer.name(&partitions::literals(values)?))?;
+            Ok(Destination::new(folder, self.encoding.clone()))
+        };
+        partitions.iter().map(destination).collect()
+    }
+}

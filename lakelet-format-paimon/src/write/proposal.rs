@@ -1,0 +1,56 @@
+//! Has the library write the manifests of the next snapshot.
+
+use std::collections::HashMap;
+
+use datafusion::common::ScalarValue;
+use lakelet_core::write::{Attempt, WriteMode};
+use lakelet_core::{Error, Result};
+use paimon::spec::{Datum, TableSchema};
+
+use super::{PaimonTransaction, datum, library_table, partitions, writers};
+use crate::error::{from_library, guarded};
+
+impl PaimonTransaction {
+    /// The snapshot, with its id. `None` if it would change nothing.
+    pub(super) async fn propose(&self, attempt: &Attempt<'_>) -> Result<Option<(i64, Vec<u8>)>> {
+        let latest = self.latest();
+        // Again, since a writer that is not safe may have come while the statement ran.
+        let is_alone = writers::require_safe(latest, &self.record, &self.context).await?;
+        let (table, files) = library_table(latest, attempt.staged).await?;
+        let builder = table
+            .new_write_builder()
+            .with_commit_user(writers::commit_user(is_alone));
+        let proposer = builder.map_err(from_library)?.new_commit();
+        match self.replaced(attempt.change) {
+            Some(replaced) => {
+                let named = match &self.mode {
+                    WriteMode::OverwriteNamed(named) => {
+                        Some(named_partition(self.table_schema(), named)?)
+                    }
+                    _ => None,
+                };
+                let (messages, named) =
+                    partitions::overwrite(&self.messages, named, &replaced, latest).await?;
+                guarded(proposer.overwrite(messages, named)).await?;
+            }
+            None => guarded(proposer.commit(self.messages.clone())).await?,
+        }
+        match files.take_proposal() {
+            None if !self.messages.is_empty() => {
+                Err(Error::internal("the library proposed no snapshot"))
+            }
+            proposal => Ok(proposal.map(|snapshot| (files.next_id(), snapshot))),
+        }
+    }
+}
+
+fn named_partition(
+    schema: &TableSchema,
+    named: &[(usize, ScalarValue)],
+) -> Result<HashMap<String, Option<Datum>>> {
+    let pair = |(column, value): &(usize, ScalarValue)| {
+        let field = &schema.fields()[*column];
+        Ok((field.name().to_owned(), datum(value, field)?))
+    };
+    named.iter().map(pair).collect()
+}
