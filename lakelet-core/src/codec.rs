@@ -53,9 +53,9 @@ impl Codec {
             Self::Bzip2 => read(&mut bzip2::bufread::BzDecoder::new(packed))?,
             Self::Xz => read(&mut liblzma::bufread::XzDecoder::new(packed))?,
         };
-        match bytes.len() <= limit {
-            true => Ok(bytes),
-            false => Err(too_long()),
+        if bytes.len() > limit {
+            return Err(too_long());
         }
+        Ok(bytes)
     }
 }

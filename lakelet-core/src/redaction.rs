@@ -129,7 +129,8 @@ fn masked_json(name: &str, json: &Value) -> Value {
 }
 
 fn without_assigned_secrets(settings: &str) -> String {
-    let (mut shown, mut rest) = (String::new(), settings);
+    let mut shown = String::new();
+    let mut rest = settings;
     while let Some(found) = ASSIGNMENT.captures(rest) {
         let (before, after) = rest.split_at(found.get_match().end());
         shown.push_str(before);

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use crate::{Error, ErrorKind, Result};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(640);
+const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+const MAX_BACKOFF: Duration = Duration::from_millis(640);
 const ATTEMPTS: usize = 5;
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Paces the attempts of a commit that other writers keep getting ahead of.
 #[derive(Debug)]
@@ -21,7 +21,7 @@ impl Default for Retries {
     fn default() -> Self {
         Self {
             started: Instant::now(),
-            longest: FIRST_PAUSE,
+            longest: FIRST_BACKOFF,
         }
     }
 }
@@ -29,15 +29,14 @@ impl Default for Retries {
 impl Retries {
     /// Waits for a random time, so that rivals part ways. Fails once it has gone on for too long.
     pub async fn pause(&mut self) -> Result<()> {
-        if self.started.elapsed() > PATIENCE {
-            return Err(Error::conflict(format!(
-                "other writers have kept committing first for {PATIENCE:?}"
-            )));
+        if self.started.elapsed() > TIMEOUT {
+            let problem = format!("other writers have kept committing first for {TIMEOUT:?}");
+            return Err(Error::conflict(problem));
         }
         tracing::debug!("an attempt to commit did not succeed; trying again");
         let percent = (RandomState::new().hash_one(self.longest) % 100) as u32;
         tokio::time::sleep(self.longest * percent / 100).await;
-        self.longest = LONGEST_PAUSE.min(self.longest * 2);
+        self.longest = MAX_BACKOFF.min(self.longest * 2);
         Ok(())
     }
 }

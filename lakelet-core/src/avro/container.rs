@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"Obj\x01";
 /// The length of the marker that follows the header and each block.
-pub const SYNC_LENGTH: usize = 16;
+const SYNC_LENGTH: usize = 16;
 /// Writers aim for blocks of well under a megabyte.
 const MAX_BLOCK_SIZE: usize = 1 << 30;
 
@@ -60,9 +60,8 @@ impl Header {
             Some("bzip2") => Some(Codec::Bzip2),
             Some("xz") => Some(Codec::Xz),
             Some(other) => {
-                return Err(Error::unsupported(format!(
-                    "Avro's `{other}` codec is not supported"
-                )));
+                let problem = format!("Avro's `{other}` codec is not supported");
+                return Err(Error::unsupported(problem));
             }
         };
         let sync = input.take(SYNC_LENGTH)?.into();
@@ -167,13 +166,8 @@ impl ContainerWriter {
             }
         };
         let mut block = Output::default();
-        file.extend(
-            block
-                .count(count as u64)
-                .bytes(packed)
-                .raw(&self.sync)
-                .as_bytes(),
-        );
+        block.count(count as u64).bytes(packed).raw(&self.sync);
+        file.extend(block.as_bytes());
         Ok(())
     }
 }

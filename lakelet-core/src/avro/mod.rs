@@ -7,6 +7,6 @@ mod container;
 mod input;
 mod output;
 
-pub use self::container::{Block, Compression, ContainerWriter, Header, SYNC_LENGTH};
+pub use self::container::{Block, Compression, ContainerWriter, Header};
 pub use self::input::{Input, damaged};
 pub use self::output::Output;

@@ -36,7 +36,7 @@ impl CatalogOptions {
     }
 
     /// The value of `type`.
-    pub fn catalog_type(&self) -> &str {
+    pub(crate) fn catalog_type(&self) -> &str {
         self.text("type").unwrap_or_default()
     }
 
@@ -61,12 +61,8 @@ impl CatalogOptions {
 
     /// An option that is a list, or text with commas. Empty if it is not set.
     pub fn list(&self, key: &str) -> Vec<&str> {
-        self.text(key)
-            .unwrap_or_default()
-            .split(',')
-            .map(str::trim)
-            .filter(|item| !item.is_empty())
-            .collect()
+        let items = self.text(key).unwrap_or_default().split(',').map(str::trim);
+        items.filter(|item| !item.is_empty()).collect()
     }
 
     /// An option that is `true` or `false`.
@@ -80,23 +76,17 @@ impl CatalogOptions {
     }
 
     pub(crate) fn parsed<T>(&self, key: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
-        self.text(key)
-            .map(parse)
-            .transpose()
-            .context(|| format!("bad option `{key}`"))
+        let parsed = self.text(key).map(parse).transpose();
+        parsed.context(|| format!("bad option `{key}`"))
     }
 }
 
 /// Leaves the values out, since some are secrets.
 impl fmt::Debug for CatalogOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} catalog `{}` with {:?}",
-            self.catalog_type(),
-            self.name,
-            self.values.keys()
-        )
+        let kind = self.catalog_type();
+        let keys = self.values.keys();
+        write!(f, "{kind} catalog `{}` with {keys:?}", self.name)
     }
 }
 

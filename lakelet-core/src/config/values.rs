@@ -52,9 +52,7 @@ pub fn duration(text: &str) -> Result<Duration> {
 /// A number, and its unit in lower case.
 pub fn quantity(text: &str) -> Option<(f64, String)> {
     let text = text.trim();
-    let (number, unit) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(text.len()),
-    );
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let number = text.strip_suffix(unit)?;
     Some((number.parse().ok()?, unit.trim().to_lowercase()))
 }

@@ -75,8 +75,12 @@ impl TableContext {
     ) -> Result<Vec<PartitionRecord>> {
         let partitions = self.metastore.get_partitions(table, filter).await?;
         if let Some(fence) = self.storage.fence() {
-            let folders = partitions.iter().flat_map(|it| &it.storage.location);
-            (folders.flat_map(|it| Location::parse(it))).for_each(|folder| fence.admit(&folder));
+            for partition in &partitions {
+                if let Some(Ok(folder)) = partition.storage.location.as_deref().map(Location::parse)
+                {
+                    fence.admit(&folder);
+                }
+            }
         }
         Ok(partitions)
     }

@@ -28,12 +28,9 @@ impl Notices {
 
     /// Counts something that may happen in many files, to give one line for all of them.
     pub fn tally(&self, topic: String, count: u64, example: &str) {
-        self.0
-            .lock()
-            .tallies
-            .entry(topic)
-            .or_insert_with(|| (0, example.to_owned()))
-            .0 += count;
+        let tallies = &mut self.0.lock().tallies;
+        let (total, _) = tallies.entry(topic).or_insert_with(|| (0, example.into()));
+        *total += count;
     }
 
     /// Takes them all, to send on.

@@ -13,10 +13,8 @@ pub struct Progress {
 impl Progress {
     /// The share of its files' bytes that it is done with, from 0 to 1, if it reads any.
     pub fn scanned(&self) -> Option<f64> {
-        let (planned, scanned) = (
-            self.bytes_planned.load(Relaxed),
-            self.bytes_scanned.load(Relaxed),
-        );
+        let planned = self.bytes_planned.load(Relaxed);
+        let scanned = self.bytes_scanned.load(Relaxed);
         (planned > 0).then(|| scanned.min(planned) as f64 / planned as f64)
     }
 

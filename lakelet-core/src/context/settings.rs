@@ -48,9 +48,11 @@ impl Values {
                 .with_help(format!("it takes {takes}"))
         };
         match self {
-            Self::OneOf(choices) => (choices.iter().find(|it| it.eq_ignore_ascii_case(value)))
-                .map(|choice| (*choice).to_owned())
-                .ok_or_else(|| refusal(choices.join(" or "))),
+            Self::OneOf(choices) => (choices
+                .iter()
+                .find(|choice| choice.eq_ignore_ascii_case(value)))
+            .map(|choice| (*choice).to_owned())
+            .ok_or_else(|| refusal(choices.join(" or "))),
             Self::Size { default } => (config::size(value).map(|_| value.to_owned()))
                 .ok_or_else(|| refusal(format!("a size such as '{default}'"))),
             Self::Folder => Ok(Location::from_user(value)?.to_string()),
@@ -64,16 +66,14 @@ pub struct Settings(BTreeMap<String, String>);
 
 impl Settings {
     /// The keys that belong to no format.
-    pub fn own_keys() -> [&'static str; 4] {
+    pub(crate) fn own_keys() -> [&'static str; 4] {
         OWN.map(|(key, _)| key)
     }
 
-    /// Its value, or else its default.
+    /// A key's value, or else its default.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0
-            .get(key)
-            .map(String::as_str)
-            .or_else(|| Values::of(key)?.default())
+        let chosen = self.0.get(key).map(String::as_str);
+        chosen.or_else(|| Values::of(key)?.default())
     }
 
     /// Sets a key, or with `None` gives it its default again.
@@ -86,15 +86,14 @@ impl Settings {
         Ok(())
     }
 
-    /// Only those with one of [`Self::own_keys`].
+    /// Only those whose keys belong to no format.
     pub fn without_those_of_formats(&self) -> Self {
         let mut own = self.0.clone();
         own.retain(|key, _| Values::of(key).is_some());
         Self(own)
     }
 
-    /// Whether scans may skip anything.
-    pub fn pruning(&self) -> bool {
+    pub(crate) fn pruning(&self) -> bool {
         self.get(PRUNING) == Some("true")
     }
 

@@ -10,7 +10,7 @@ use datafusion::parquet::errors::ParquetError;
 use datafusion::sql::sqlparser::parser::ParserError;
 use regex::Regex;
 
-use super::{Error, ErrorKind};
+use super::{Error, ErrorKind, causes};
 
 /// How many of the known columns an error lists.
 const LISTED_COLUMNS: usize = 12;
@@ -63,17 +63,13 @@ impl From<DataFusionError> for Error {
 impl Error {
     /// The error of a running query. DataFusion opens no files itself but those that it spills to.
     pub fn of_query(error: DataFusionError, spill_dir: &Path) -> Self {
-        let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-            error.source()
-        });
         let is_full = |cause: &&std::io::Error| {
             use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
             matches!(cause.kind(), FileTooLarge | QuotaExceeded | StorageFull)
         };
-        let is_of_store = causes
-            .clone()
-            .any(|cause| cause.is::<object_store::Error>());
-        match causes.find_map(|cause| cause.downcast_ref().filter(is_full)) {
+        let is_of_store = causes(&error).any(|cause| cause.is::<object_store::Error>());
+        let full = causes(&error).find_map(|cause| cause.downcast_ref().filter(is_full));
+        match full {
             Some(cause) if !is_of_store => {
                 Self::new(ErrorKind::Io, cause).while_spilling(spill_dir)
             }
@@ -94,10 +90,10 @@ impl From<ParserError> for Error {
             ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
                 Self::syntax(format!("syntax error: {message}"))
             }
-            ParserError::RecursionLimitExceeded => Self::new(
-                ErrorKind::LimitExceeded,
-                "the statement is nested too deeply",
-            ),
+            ParserError::RecursionLimitExceeded => {
+                let problem = "the statement is nested too deeply";
+                Self::new(ErrorKind::LimitExceeded, problem)
+            }
         }
     }
 }
@@ -171,19 +167,15 @@ fn from_schema(error: &SchemaError) -> Error {
 }
 
 fn missing_column(column: &Column, known: &[Column]) -> Error {
-    let short = |it: &Column| match (&column.relation, &it.relation) {
-        (Some(_), Some(table)) => format!("{}.{}", table.table(), it.name),
-        _ => it.name.clone(),
+    let short = |other: &Column| match (&column.relation, &other.relation) {
+        (Some(_), Some(table)) => format!("{}.{}", table.table(), other.name),
+        _ => other.name.clone(),
     };
     let mut error = Error::invalid(format!("column `{}` does not exist", short(column)));
     if !known.is_empty() {
-        let listed = Vec::from_iter(known.iter().take(LISTED_COLUMNS).map(short)).join(", ");
-        let more = if known.len() > LISTED_COLUMNS {
-            ", ..."
-        } else {
-            ""
-        };
-        error = error.with_help(format!("here there are: {listed}{more}"));
+        let mut listed = Vec::from_iter(known.iter().take(LISTED_COLUMNS).map(short));
+        listed.extend((known.len() > LISTED_COLUMNS).then(|| "...".into()));
+        error = error.with_help(format!("here there are: {}", listed.join(", ")));
     }
     error.suggesting(&short(column), known.iter().map(short))
 }
@@ -202,6 +194,7 @@ fn in_words(message: &str) -> String {
         let structure = r"[:,]?\s*\[?(\w+\(\[?)*[A-Z]\w* \{ \w+:";
         Regex::new(&format!(r"{structure}|\.?\s*This issue was likely caused")).ok()
     });
-    let found = NOT_FOR_USERS.as_ref().and_then(|it| it.find(message));
-    message[..found.map_or(message.len(), |it| it.start())].to_owned()
+    let pattern = NOT_FOR_USERS.as_ref();
+    let before = pattern.and_then(|pattern| pattern.split(message).next());
+    before.unwrap_or(message).to_owned()
 }

@@ -150,14 +150,10 @@ impl Error {
     pub fn suggesting(mut self, typed: &str, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
         self = self.about(typed);
         let typed = typed.to_lowercase();
+        let similarity = |name: &str| strsim::jaro_winkler(&typed, &name.to_lowercase());
         let nearest = names
             .into_iter()
-            .map(|name| {
-                (
-                    strsim::jaro_winkler(&typed, &name.as_ref().to_lowercase()),
-                    name,
-                )
-            })
+            .map(|name| (similarity(name.as_ref()), name))
             .filter(|(similarity, _)| *similarity > 0.8)
             .max_by(|a, b| a.0.total_cmp(&b.0));
         match nearest {
@@ -199,19 +195,23 @@ impl Error {
 
     /// The Lakelet error among the causes of a library's error, if it passed through there.
     pub fn find_in(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
-        std::iter::successors(Some(error), |error| error.source())
-            .find_map(|error| error.downcast_ref::<Self>().cloned())
+        causes(error).find_map(|error| error.downcast_ref::<Self>().cloned())
     }
 
     /// Describes a caught panic. Decoders can panic on damaged files, which must not end a query
     /// without a word on the file.
     pub fn from_panic(panic: &(dyn std::any::Any + Send)) -> Self {
         let text = panic.downcast_ref::<String>().map(String::as_str);
-        Self::internal(
-            text.or(panic.downcast_ref::<&str>().copied())
-                .unwrap_or("unknown fault"),
-        )
+        let text = text.or(panic.downcast_ref::<&str>().copied());
+        Self::internal(text.unwrap_or("unknown fault"))
     }
+}
+
+type AnyError = dyn std::error::Error + 'static;
+
+/// The error itself, and then each of its sources.
+pub(crate) fn causes(error: &AnyError) -> impl Iterator<Item = &AnyError> {
+    std::iter::successors(Some(error), |&error| error.source())
 }
 
 /// Messages repeat locations and URIs, wherever those came from.

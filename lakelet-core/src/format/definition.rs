@@ -109,7 +109,8 @@ impl TableDefinition {
 
     /// Adds a column of the nearest type that holds a field's values. Fails if there is none.
     pub fn add_column(&mut self, field: &Field, comment: Option<&str>) -> Result<()> {
-        let (name, data_type) = (field.name(), field.data_type());
+        let name = field.name();
+        let data_type = field.data_type();
         let hive_type = declared_type(field).ok_or_else(|| {
             Error::unsupported(format!(
                 "a table cannot hold column `{name}`, of type {data_type}"
@@ -119,54 +120,51 @@ impl TableDefinition {
         let mut column = Column::new(name, hive_type);
         column.comment = comment.map(str::to_owned);
         self.columns.push(column);
-        self.not_null
-            .extend((!field.is_nullable()).then(|| name.clone()));
+        if !field.is_nullable() {
+            self.not_null.push(name.clone());
+        }
         Ok(())
     }
 
     /// The columns in `partitioning`.
     pub fn partition_columns(&self) -> Vec<String> {
-        self.partitioning
-            .iter()
-            .map(|item| item.column.clone())
-            .collect()
+        Vec::from_iter(self.partitioning.iter().map(|item| item.column.clone()))
     }
 
     /// For a format that chooses its own files.
     pub fn refuse_row_format(&self, format: &str) -> Result<()> {
         let names_another = self.format.is_some() && !self.format_is(format);
         let has_classes = self.serde.is_some() || self.input_format.is_some();
-        match names_another || has_classes || !self.serde_properties.is_empty() {
-            true => Err(Error::invalid(format!(
+        if names_another || has_classes || !self.serde_properties.is_empty() {
+            return Err(Error::invalid(format!(
                 "a table of format {format} takes no ROW FORMAT, and no other STORED AS"
-            ))),
-            false => Ok(()),
+            )));
         }
+        Ok(())
     }
 
     /// A record with what the statement says, and no format's markers yet. Columns that are named in
     /// `partitioning` become its partition keys.
     pub fn into_record(mut self) -> TableRecord {
         let mut parameters = self.properties;
+        let mut kind = TableKind::Managed;
         if !self.is_managed {
+            kind = TableKind::External;
             // Without it a Hive Metastore stores the table as managed, and other engines delete its data.
             parameters.insert("EXTERNAL".into(), "TRUE".into());
         }
-        parameters.extend(
-            self.storage_handler
-                .map(|handler| ("storage_handler".into(), handler)),
-        );
+        if let Some(handler) = self.storage_handler {
+            parameters.insert("storage_handler".into(), handler);
+        }
         let partition_keys = self.partitioning.iter().filter_map(|item| {
-            let position = self.columns.iter().position(|it| it.name == item.column)?;
+            let is_named = |column: &Column| column.name == item.column;
+            let position = self.columns.iter().position(is_named)?;
             Some(self.columns.remove(position))
         });
         TableRecord {
             database: self.database,
             name: self.name,
-            kind: match self.is_managed {
-                true => TableKind::Managed,
-                false => TableKind::External,
-            },
+            kind,
             partition_keys: partition_keys.collect(),
             storage: StorageDescriptor {
                 columns: self.columns,

@@ -14,14 +14,10 @@ use crate::Result;
 pub fn from_columns<'a>(
     columns: impl IntoIterator<Item = (&'a str, ArrayRef)>,
 ) -> Result<Arc<dyn TableProvider>> {
-    let columns = columns
-        .into_iter()
-        .map(|(name, values)| (name, values, true));
-    let batch = RecordBatch::try_from_iter_with_nullable(columns)?;
-    Ok(Arc::new(MemTable::try_new(
-        batch.schema(),
-        vec![vec![batch]],
-    )?))
+    let nullable = |(name, values)| (name, values, true);
+    let batch = RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(nullable))?;
+    let table = MemTable::try_new(batch.schema(), vec![vec![batch]])?;
+    Ok(Arc::new(table))
 }
 
 /// `$data_files`, from each file's path and size, followed by the format's own columns.
@@ -48,19 +44,12 @@ pub fn partitions(
             (count + 1, bytes.saturating_add(size))
         });
     }
+    let names: ArrayRef = Arc::new(StringArray::from_iter_values(totals.keys()));
+    let (files, bytes): (Vec<_>, Vec<_>) = totals.into_values().unzip();
     from_columns([
-        (
-            "partition",
-            Arc::new(StringArray::from_iter_values(totals.keys())) as ArrayRef,
-        ),
-        (
-            "data_file_count",
-            counts(totals.values().map(|total| total.0)),
-        ),
-        (
-            "total_data_file_size",
-            counts(totals.values().map(|total| total.1)),
-        ),
+        ("partition", names),
+        ("data_file_count", counts(files)),
+        ("total_data_file_size", counts(bytes)),
     ])
 }
 
@@ -71,10 +60,8 @@ pub fn history(
     own_columns: Vec<(&str, ArrayRef)>,
 ) -> Result<Arc<dyn TableProvider>> {
     let versions: Int64Array = commits.iter().map(|commit| commit.0).collect();
-    let times: TimestampMicrosecondArray = commits
-        .iter()
-        .map(|commit| commit.1?.checked_mul(1000))
-        .collect();
+    let micros = commits.iter().map(|commit| commit.1?.checked_mul(1000));
+    let times = TimestampMicrosecondArray::from_iter(micros);
     let operations: StringArray = commits.iter().map(|commit| commit.2.as_deref()).collect();
     let shared = [
         ("version", Arc::new(versions) as ArrayRef),
@@ -85,10 +72,6 @@ pub fn history(
 }
 
 fn counts(values: impl IntoIterator<Item = u64>) -> ArrayRef {
-    Arc::new(
-        values
-            .into_iter()
-            .map(|value| i64::try_from(value).ok())
-            .collect::<Int64Array>(),
-    )
+    let signed = values.into_iter().map(|value| i64::try_from(value).ok());
+    Arc::new(Int64Array::from_iter(signed))
 }

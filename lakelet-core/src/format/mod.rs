@@ -65,9 +65,7 @@ pub trait TableFormat: Debug + Send + Sync {
         _definition: TableDefinition,
         _context: TableContext,
     ) -> Result<TableRecord> {
-        Err(Error::unsupported(
-            "tables of this format cannot be registered",
-        ))
+        Err(cannot_be("registered"))
     }
 
     /// Where a statement puts its new table. If nowhere, the engine picks a folder in the warehouse.
@@ -89,9 +87,7 @@ pub trait TableFormat: Debug + Send + Sync {
         _context: TableContext,
         _staged: &StagedFiles,
     ) -> Result<TableRecord> {
-        Err(Error::unsupported(
-            "tables of this format cannot be created",
-        ))
+        Err(cannot_be("created"))
     }
 
     /// Of the files in a managed table's folder, those that are the table's own, which DROP deletes.
@@ -128,11 +124,13 @@ pub trait TableFormat: Debug + Send + Sync {
         recipe: &ReaderRecipe,
         _storage: &Storage,
     ) -> Result<Arc<dyn FileReader>> {
-        Err(Error::unsupported(format!(
-            "the worker cannot read files of format `{}`",
-            recipe.format
-        )))
+        let problem = format!("the worker cannot read files of format `{}`", recipe.format);
+        Err(Error::unsupported(problem))
     }
+}
+
+fn cannot_be(done: &str) -> Error {
+    Error::unsupported(format!("tables of this format cannot be {done}"))
 }
 
 /// How surely a format claims a record. The greatest claim wins, and a tie is an error.
@@ -161,16 +159,12 @@ pub trait Table: Debug + Send + Sync {
     /// Begins one write on the latest version, and changes nothing yet. The error says why the table
     /// cannot be written, and listings show it.
     async fn transaction(&self) -> Result<Box<dyn Transaction>> {
-        Err(Error::unsupported(
-            "tables of this format cannot be written",
-        ))
+        Err(cannot_be("written"))
     }
 
     /// The columns, keys, partitioning and properties that would create a table like this one.
     async fn definition(&self) -> Result<TableDefinition> {
-        Err(Error::unsupported(
-            "tables of this format cannot be created",
-        ))
+        Err(cannot_be("created"))
     }
 
     /// The names that may follow `$` in a table's name.
@@ -180,9 +174,8 @@ pub trait Table: Debug + Send + Sync {
 
     /// One of the [`Table::metadata_table_names`].
     async fn metadata_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
-        Err(Error::not_found(format!(
-            "it has no metadata table `${name}`"
-        )))
+        let problem = format!("it has no metadata table `${name}`");
+        Err(Error::not_found(problem))
     }
 
     /// For a table whose partitions each have a record in the metastore.

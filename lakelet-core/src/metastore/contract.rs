@@ -19,41 +19,41 @@ use crate::{ErrorKind, Result};
 /// on this machine that the metastore can reach.
 pub async fn run(metastore: &dyn Metastore, warehouse: &Path) -> Result<()> {
     run_without_races(metastore, warehouse).await?;
-    let scratch = Scratch::create(metastore, warehouse).await?;
-    scratch.check(racing_swaps_have_one_winner).await
+    check(metastore, warehouse, racing_swaps_have_one_winner).await
 }
 
 /// As [`run`], for an emulator that cannot referee writers who race.
 pub async fn run_without_races(metastore: &dyn Metastore, warehouse: &Path) -> Result<()> {
-    let scratch = || Scratch::create(metastore, warehouse);
-    scratch().await?.check(databases_round_trip).await?;
-    scratch().await?.check(tables_round_trip).await?;
-    scratch().await?.check(views_round_trip).await?;
-    scratch()
-        .await?
-        .check(missing_records_are_told_from_faults)
-        .await?;
-    scratch()
-        .await?
-        .check(odd_partition_values_round_trip)
-        .await?;
-    scratch()
-        .await?
-        .check(partitions_are_added_once_and_dropped)
-        .await?;
-    scratch().await?.check(many_partitions_are_filtered).await?;
-    scratch().await?.check(drops_leave_the_data).await?;
-    scratch().await?.check(swaps_compare_first).await?;
-    scratch()
-        .await?
-        .check(updates_keep_the_edits_of_others)
-        .await?;
-    scratch().await?.check(locks_exclude).await?;
-    Ok(())
+    check(metastore, warehouse, databases_round_trip).await?;
+    check(metastore, warehouse, tables_round_trip).await?;
+    check(metastore, warehouse, views_round_trip).await?;
+    check(metastore, warehouse, missing_records_are_told_from_faults).await?;
+    check(metastore, warehouse, odd_partition_values_round_trip).await?;
+    check(metastore, warehouse, partitions_are_added_once_and_dropped).await?;
+    check(metastore, warehouse, many_partitions_are_filtered).await?;
+    check(metastore, warehouse, drops_leave_the_data).await?;
+    check(metastore, warehouse, swaps_compare_first).await?;
+    check(metastore, warehouse, updates_keep_the_edits_of_others).await?;
+    check(metastore, warehouse, locks_exclude).await
+}
+
+/// Runs a check in a database of its own, and then drops that.
+async fn check<'a>(
+    store: &'a dyn Metastore,
+    warehouse: &Path,
+    check: impl AsyncFnOnce(&Scratch<'a>) -> Result<()>,
+) -> Result<()> {
+    let scratch = Scratch::create(store, warehouse).await?;
+    check(&scratch).await?;
+    for table in scratch.table_names().await? {
+        store.drop_table(&scratch.database.name, &table).await?;
+    }
+    store.drop_database(&scratch.database.name).await
 }
 
 async fn databases_round_trip(s: &Scratch<'_>) -> Result<()> {
-    let (store, name) = (s.store, s.database.name.as_str());
+    let store = s.store;
+    let name = s.database.name.as_str();
     assert!(store.list_databases().await?.iter().any(|db| db == name));
     assert_eq!(store.get_database(name).await?.as_ref(), Some(&s.database));
     assert_fails(store.create_database(&s.database).await, AlreadyExists);
@@ -99,7 +99,8 @@ async fn views_round_trip(s: &Scratch<'_>) -> Result<()> {
 }
 
 async fn missing_records_are_told_from_faults(s: &Scratch<'_>) -> Result<()> {
-    let (store, database) = (s.store, s.database.name.as_str());
+    let store = s.store;
+    let database = s.database.name.as_str();
     store.create_table(&s.table("t")).await?;
     // Names are neither patterns nor SQL.
     for name in ["missing", "*", "%", "_", "t' OR ''='"] {
@@ -112,7 +113,8 @@ async fn missing_records_are_told_from_faults(s: &Scratch<'_>) -> Result<()> {
     assert_fails(store.drop_table(database, "missing").await, NotFound);
 
     let mut table = s.partitioned_table("missing", &["p"]);
-    let (all, one) = (PartitionFilter::all(), [s.partition(&table, &["1"], 0)]);
+    let all = PartitionFilter::all();
+    let one = [s.partition(&table, &["1"], 0)];
     assert_fails(store.get_partitions(&table, &all).await, NotFound);
     assert_fails(store.list_partitions(&table).await, NotFound);
     assert_fails(store.add_partitions(&table, &one).await, NotFound);
@@ -149,7 +151,8 @@ async fn odd_partition_values_round_trip(s: &Scratch<'_>) -> Result<()> {
 }
 
 async fn partitions_are_added_once_and_dropped(s: &Scratch<'_>) -> Result<()> {
-    let (store, table) = (s.store, s.partitioned_table("t", &["p"]));
+    let store = s.store;
+    let table = s.partitioned_table("t", &["p"]);
     store.create_table(&table).await?;
     assert_eq!(s.partitions(&table, |_| true).await?, []);
     assert!(!store.has_partitions(&table).await?);
@@ -227,7 +230,8 @@ async fn drops_leave_the_data(s: &Scratch<'_>) -> Result<()> {
 }
 
 async fn swaps_compare_first(s: &Scratch<'_>) -> Result<()> {
-    let (store, old) = (s.store, s.table("t"));
+    let store = s.store;
+    let old = s.table("t");
     store.create_table(&old).await?;
     let mut new = old.clone();
     new.parameters = properties("version", "1");
@@ -248,7 +252,8 @@ async fn swaps_compare_first(s: &Scratch<'_>) -> Result<()> {
 }
 
 async fn updates_keep_the_edits_of_others(s: &Scratch<'_>) -> Result<()> {
-    let (store, mut table) = (s.store, s.partitioned_table("t", &["p"]));
+    let store = s.store;
+    let mut table = s.partitioned_table("t", &["p"]);
     table.parameters.insert("stale".into(), "1".into());
     store.create_table(&table).await?;
     let partition = s.partition(&table, &["a"], 0);
@@ -351,15 +356,6 @@ impl<'a> Scratch<'a> {
             database,
             folder,
         })
-    }
-
-    /// Runs a check, and then drops the database.
-    async fn check(self, check: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<()> {
-        check(&self).await?;
-        for table in self.table_names().await? {
-            self.store.drop_table(&self.database.name, &table).await?;
-        }
-        self.store.drop_database(&self.database.name).await
     }
 
     fn table(&self, name: &str) -> TableRecord {

@@ -8,12 +8,12 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::utils::split_binary;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
-type Verdicts = dyn Fn(&[&[String]]) -> Vec<bool> + Send + Sync;
+type Predicate = dyn Fn(&[&[String]]) -> Vec<bool> + Send + Sync;
 
 /// Chooses partitions by their values, as the metastore stores them.
 #[derive(Clone)]
 pub struct PartitionFilter {
-    keep: Option<Arc<Verdicts>>,
+    keep: Option<Arc<Predicate>>,
     condition: KeyCondition,
 }
 
@@ -53,8 +53,8 @@ impl PartitionFilter {
     /// Removes the items whose partition values do not pass.
     pub fn retain<T>(&self, items: &mut Vec<T>, values: impl Fn(&T) -> &[String]) {
         if let Some(keep) = &self.keep {
-            let mut verdicts = keep(&items.iter().map(values).collect::<Vec<_>>()).into_iter();
-            items.retain(|_| verdicts.next().unwrap_or(true));
+            let mut passing = keep(&items.iter().map(values).collect::<Vec<_>>()).into_iter();
+            items.retain(|_| passing.next().unwrap_or(true));
         }
     }
 }

@@ -56,10 +56,8 @@ pub trait Metastore: Debug + Send + Sync {
     /// The values of every partition of a table, for when the rest of the record is not needed.
     async fn list_partitions(&self, table: &TableRecord) -> Result<Vec<Vec<String>>> {
         let partitions = self.get_partitions(table, &PartitionFilter::all()).await?;
-        Ok(partitions
-            .into_iter()
-            .map(|partition| partition.values)
-            .collect())
+        let values = partitions.into_iter().map(|partition| partition.values);
+        Ok(values.collect())
     }
 
     /// Whether a table has any partition.

@@ -18,12 +18,9 @@ pub fn partition_name(
 
 /// Splits a name into its keys and values. `None` if a part has no `=`.
 pub fn parse_partition_name(name: &str) -> Option<Vec<(String, String)>> {
-    name.split('/')
-        .map(|part| {
-            part.split_once('=')
-                .map(|(key, value)| (unescape(key), unescape(value)))
-        })
-        .collect()
+    let pair = |(key, value)| (unescape(key), unescape(value));
+    let pairs = name.split('/').map(|part| part.split_once('=').map(pair));
+    pairs.collect()
 }
 
 fn escape(text: &str) -> String {

@@ -174,7 +174,8 @@ impl TableRecord {
 
     /// Fails unless the partition has one value for each partition key.
     pub fn check_partition(&self, partition: &PartitionRecord) -> Result<()> {
-        let (keys, values) = (self.partition_keys.len(), &partition.values);
+        let keys = self.partition_keys.len();
+        let values = &partition.values;
         if keys == 0 || values.len() != keys {
             return Err(Error::invalid(format!(
                 "the partition {values:?} does not match the table's {keys} partition columns"
@@ -185,18 +186,13 @@ impl TableRecord {
 
     /// Whether the storage handler, input format or SerDe is a class whose name starts so.
     pub fn uses_class(&self, prefix: &str) -> bool {
-        [
-            self.parameter("storage_handler"),
-            self.storage.input_format.as_deref(),
-            self.storage.serde.as_deref(),
-        ]
-        .into_iter()
-        .flatten()
-        .any(|class| {
-            class
-                .get(..prefix.len())
-                .is_some_and(|start| start.eq_ignore_ascii_case(prefix))
-        })
+        let handler = self.parameter("storage_handler");
+        let classes = [&self.storage.input_format, &self.storage.serde].map(Option::as_deref);
+        let mut starts = classes
+            .into_iter()
+            .chain([handler])
+            .filter_map(|class| class?.get(..prefix.len()));
+        starts.any(|start| start.eq_ignore_ascii_case(prefix))
     }
 }
 
@@ -268,13 +264,8 @@ pub struct PartitionRecord {
 }
 
 pub(super) fn lookup<'a>(properties: &'a Properties, key: &str) -> Option<&'a str> {
-    let any_case = || {
-        properties
-            .iter()
-            .find(|(stored, _)| stored.eq_ignore_ascii_case(key))
-    };
-    properties
-        .get(key)
-        .or_else(|| any_case().map(|(_, value)| value))
-        .map(String::as_str)
+    let in_any_case = |(stored, _): &(&String, _)| stored.eq_ignore_ascii_case(key);
+    let exact = properties.get_key_value(key);
+    let (_, value) = exact.or_else(|| properties.iter().find(in_any_case))?;
+    Some(value)
 }

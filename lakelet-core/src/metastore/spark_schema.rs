@@ -20,15 +20,12 @@ pub fn spark_columns(
     let damaged = || Error::corrupt(format!("its parameter {SCHEMA} is not a Spark schema"));
     let schema = serde_json::from_str(&json).map_err(|_| damaged())?;
     let mut columns = fields(&schema, timestamp).ok_or_else(damaged)?;
-    let keys = numbered(record, "numPartCols", "partCol")?
-        .into_iter()
-        .map(|key| {
-            let position = columns
-                .iter()
-                .position(|column| column.name.eq_ignore_ascii_case(key));
-            Ok(columns.remove(position.ok_or_else(damaged)?))
-        });
-    let keys = keys.collect::<Result<_>>()?;
+    let mut keys = Vec::new();
+    for key in numbered(record, "numPartCols", "partCol")? {
+        let is_key = |column: &Column| column.name.eq_ignore_ascii_case(key);
+        let position = columns.iter().position(is_key).ok_or_else(damaged)?;
+        keys.push(columns.remove(position));
+    }
     Ok(Some((columns, keys)))
 }
 
@@ -48,14 +45,12 @@ fn numbered<'a>(record: &'a TableRecord, count: &str, item: &str) -> Result<Vec<
     let length: usize = length
         .parse()
         .map_err(|_| Error::corrupt(format!("its parameter {SCHEMA}.{count} is no number")))?;
-    (0..length)
-        .map(|index| format!("{SCHEMA}.{item}.{index}"))
-        .map(|key| {
-            record
-                .parameter(&key)
-                .ok_or_else(|| Error::corrupt(format!("its parameter {key} is missing")))
-        })
-        .collect()
+    let parameter = |index| {
+        let key = format!("{SCHEMA}.{item}.{index}");
+        let missing = || Error::corrupt(format!("its parameter {key} is missing"));
+        record.parameter(&key).ok_or_else(missing)
+    };
+    (0..length).map(parameter).collect()
 }
 
 fn fields(of_struct: &Value, timestamp: &str) -> Option<Vec<Column>> {

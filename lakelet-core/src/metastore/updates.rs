@@ -46,7 +46,8 @@ impl TableRecord {
         if super::records::lookup(stored, key) != Some(expected) {
             return None;
         }
-        let (read, edited) = (self.baseline.or(stored), &self.parameters);
+        let read = self.baseline.or(stored);
+        let edited = &self.parameters;
         let mut swapped = stored.clone();
         // Without `EXTERNAL`, Hive takes a table for managed, and deletes its files with it.
         let is_editable = |name: &&str| *name != key && *name != "EXTERNAL";

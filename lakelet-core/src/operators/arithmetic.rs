@@ -6,35 +6,25 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, Expr, Operator as Sign};
 
-use super::{Operands, Operator, decimals, type_of_last};
+use super::{Kernel, Operands, Operator, decimals, type_of_first, type_of_last};
 use crate::types::type_name;
 use crate::{Error, Result};
 
-pub(crate) static ADD: Operator = operator("Add", |it| compute(it, Sign::Plus));
-pub(crate) static SUBTRACT: Operator = operator("Subtract", |it| compute(it, Sign::Minus));
-pub(crate) static MULTIPLY: Operator = operator("Multiply", |it| compute(it, Sign::Multiply));
+pub(crate) static ADD: Operator = operator("Add", |args| compute(args, Sign::Plus));
+pub(crate) static SUBTRACT: Operator = operator("Subtract", |args| compute(args, Sign::Minus));
+pub(crate) static MULTIPLY: Operator = operator("Multiply", |args| compute(args, Sign::Multiply));
 /// Fails on zero.
-pub static DIVIDE: Operator = operator("Divide", |it| compute(it, Sign::Divide));
-pub(crate) static REMAINDER: Operator = operator("Remainder", |it| compute(it, Sign::Modulo));
+pub static DIVIDE: Operator = operator("Divide", |args| compute(args, Sign::Divide));
+pub(crate) static REMAINDER: Operator = operator("Remainder", |args| compute(args, Sign::Modulo));
 
 /// Of a decimal. DataFusion's fails on a constant NULL.
-pub static NEGATE: Operator = Operator {
-    name: "Negate",
-    result: |types| types[0].clone(),
-    run: |operands| Ok(numeric::neg(&operands.array(0)?)?),
-    can_fail: false,
-    keeps_null: true,
-};
+pub static NEGATE: Operator = Operator::infallible("Negate", type_of_first, |operands| {
+    Ok(numeric::neg(&operands.array(0)?)?)
+});
 
 /// Takes two integers of the result's type, or any two decimals.
-const fn operator(name: &'static str, run: fn(&Operands<'_>) -> Result<ArrayRef>) -> Operator {
-    Operator {
-        name,
-        result: type_of_last,
-        run,
-        can_fail: true,
-        keeps_null: true,
-    }
+const fn operator(name: &'static str, run: Kernel) -> Operator {
+    Operator::fallible(name, type_of_last, run)
 }
 
 /// The checked form of `+`, `-`, `*`, `/` or `%`.
@@ -53,18 +43,15 @@ pub(super) fn always_succeeds(operator: &Operator, operands: &[Expr]) -> bool {
     let [_, right, Expr::Literal(result, _)] = operands else {
         return false;
     };
-    let is_divisor = |it: &ScalarValue| match ScalarValue::new_zero(&it.data_type()) {
-        Ok(zero) => *it > zero,
-        Err(_) => false,
+    let is_divisor = |value: &ScalarValue| {
+        ScalarValue::new_zero(&value.data_type()).is_ok_and(|zero| *value > zero)
     };
     let has_room = matches!(result, ScalarValue::Decimal128(_, ..38, _));
-    match [&DIVIDE, &REMAINDER].contains(&operator) {
-        true => {
-            (has_room || result.data_type().is_integer())
-                && right.as_literal().is_some_and(is_divisor)
-        }
-        false => has_room && [&ADD, &SUBTRACT, &MULTIPLY].contains(&operator),
+    if [&DIVIDE, &REMAINDER].contains(&operator) {
+        let fits = has_room || result.data_type().is_integer();
+        return fits && right.as_literal().is_some_and(is_divisor);
     }
+    has_room && [&ADD, &SUBTRACT, &MULTIPLY].contains(&operator)
 }
 
 fn compute(operands: &Operands<'_>, sign: Sign) -> Result<ArrayRef> {

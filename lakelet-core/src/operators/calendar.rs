@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Days, Months, NaiveDateTime, Offset, TimeZone};
+use chrono::{DateTime, Months, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, IntervalMonthDayNanoArray};
 use datafusion::arrow::compute::cast;
@@ -11,6 +11,7 @@ use datafusion::arrow::datatypes::{
 };
 
 use super::{Operands, Operator, type_of_first};
+use crate::arrays::retyped;
 use crate::{Error, Result};
 
 /// SQL's INTERVAL.
@@ -28,27 +29,13 @@ pub const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 const CALENDAR_RANGE: i128 = 250_000 * 365 * NANOS_PER_DAY;
 
 /// A date, a timestamp, a time or an interval, plus an interval. A date gets whole days only.
-pub static SHIFT: Operator = operator("Shift", type_of_first, shift);
+pub static SHIFT: Operator = Operator::fallible("Shift", type_of_first, shift);
 
 /// The interval from the second timestamp to the first, in days and less.
-pub static ELAPSED: Operator = operator("Elapsed", |_| INTERVAL, elapsed);
+pub static ELAPSED: Operator = Operator::fallible("Elapsed", |_| INTERVAL, elapsed);
 
 /// An interval times a double.
-pub static SCALE: Operator = operator("Scale", |_| INTERVAL, scale);
-
-const fn operator(
-    name: &'static str,
-    result: fn(&[DataType]) -> DataType,
-    run: fn(&Operands<'_>) -> Result<ArrayRef>,
-) -> Operator {
-    Operator {
-        name,
-        result,
-        run,
-        can_fail: true,
-        keeps_null: true,
-    }
-}
+pub static SCALE: Operator = Operator::fallible("Scale", |_| INTERVAL, scale);
 
 /// How a type of date, time or timestamp counts.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +46,7 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// Fails for a type that is no timestamp.
+    /// A type without a unit of time counts days. Fails for a zone that is unknown.
     pub fn of(data_type: &DataType) -> Result<Self> {
         use DataType::*;
         let unit = match data_type {
@@ -109,10 +96,8 @@ impl Clock {
         let Some(zone) = self.zone else {
             return Some(local);
         };
-        let offset = match zone
-            .offset_from_local_datetime(&date_time(local)?)
-            .earliest()
-        {
+        let offsets = zone.offset_from_local_datetime(&date_time(local)?);
+        let offset = match offsets.earliest() {
             Some(offset) => i128::from(offset.fix().local_minus_utc()) * NANOS_PER_SECOND,
             None => self.offset_at(local - NANOS_PER_DAY)?,
         };
@@ -134,15 +119,13 @@ impl Clock {
             time += i128::from(by.days) * NANOS_PER_DAY;
         } else if by.months != 0 || by.days != 0 {
             let local = date_time(self.local(time)?)?;
-            let (months, days) = (by.months.unsigned_abs(), by.days.unsigned_abs().into());
-            let local = match by.months < 0 {
-                true => local.checked_sub_months(Months::new(months))?,
-                false => local.checked_add_months(Months::new(months))?,
+            let months = Months::new(by.months.unsigned_abs());
+            let local = if by.months < 0 {
+                local.checked_sub_months(months)?
+            } else {
+                local.checked_add_months(months)?
             };
-            let local = match by.days < 0 {
-                true => local.checked_sub_days(Days::new(days))?,
-                false => local.checked_add_days(Days::new(days))?,
-            };
+            let local = local.checked_add_signed(TimeDelta::try_days(by.days.into())?)?;
             time = self.instant(nanos_of(local))?;
         }
         self.ticks(time + i128::from(by.nanoseconds))
@@ -157,7 +140,7 @@ pub fn date_time(nanos: i128) -> Option<NaiveDateTime> {
     Some(time.naive_utc())
 }
 
-/// Since 1970.
+/// Nanoseconds since 1970.
 pub fn nanos_of(time: NaiveDateTime) -> i128 {
     let time = time.and_utc();
     i128::from(time.timestamp()) * NANOS_PER_SECOND + i128::from(time.timestamp_subsec_nanos())
@@ -171,11 +154,8 @@ pub(crate) fn length_of(interval: IntervalMonthDayNano) -> i128 {
 
 pub(crate) fn interval_of(nanos: i128) -> Option<IntervalMonthDayNano> {
     let days = (nanos / NANOS_PER_DAY).try_into().ok()?;
-    Some(IntervalMonthDayNano::new(
-        0,
-        days,
-        (nanos % NANOS_PER_DAY) as i64,
-    ))
+    let rest = (nanos % NANOS_PER_DAY) as i64;
+    Some(IntervalMonthDayNano::new(0, days, rest))
 }
 
 /// The counts that a temporal array holds.
@@ -187,20 +167,12 @@ pub fn ticks_in(times: &ArrayRef) -> Result<Int64Array> {
     Ok(cast(whole, &DataType::Int64)?.as_primitive().clone())
 }
 
-/// Gives counts a type of time.
+/// Undoes [`ticks_in`].
 pub fn from_ticks(ticks: &Int64Array, to: &DataType) -> Result<ArrayRef> {
     Ok(match to {
         DataType::Date32 | DataType::Time32(_) => cast(&cast(ticks, &DataType::Int32)?, to)?,
         // Arrow would read the counts as the zone's wall clock.
-        DataType::Timestamp(unit, Some(_)) => {
-            let naive = cast(ticks, &DataType::Timestamp(*unit, None))?;
-            let retagged = naive
-                .to_data()
-                .into_builder()
-                .data_type(to.clone())
-                .build()?;
-            datafusion::arrow::array::make_array(retagged)
-        }
+        DataType::Timestamp(_, Some(_)) => retyped(ticks, to)?,
         _ => cast(ticks, to)?,
     })
 }
@@ -220,13 +192,15 @@ fn pairwise<A, B, R, C: FromIterator<Option<R>>>(
 }
 
 fn shift(operands: &Operands<'_>) -> Result<ArrayRef> {
-    let (times, intervals) = (operands.array(0)?, operands.array(1)?);
+    let times = operands.array(0)?;
+    let intervals = operands.array(1)?;
     let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>();
     if let Some(firsts) = times.as_primitive_opt::<IntervalMonthDayNanoType>() {
         let sums: IntervalMonthDayNanoArray = pairwise(firsts, intervals, |a, b| a.checked_add(b))?;
         return Ok(Arc::new(sums));
     }
-    let (clock, ticks) = (Clock::of(operands.result)?, ticks_in(&times)?);
+    let clock = Clock::of(operands.result)?;
+    let ticks = ticks_in(&times)?;
     let shifted = match operands.result {
         DataType::Time32(_) | DataType::Time64(_) => pairwise(&ticks, intervals, |time, by| {
             clock.ticks((clock.nanos(time) + length_of(by)).rem_euclid(NANOS_PER_DAY))
@@ -237,7 +211,8 @@ fn shift(operands: &Operands<'_>) -> Result<ArrayRef> {
 }
 
 fn elapsed(operands: &Operands<'_>) -> Result<ArrayRef> {
-    let (ends, starts) = (operands.array(0)?, operands.array(1)?);
+    let ends = operands.array(0)?;
+    let starts = operands.array(1)?;
     let clock = Clock::of(ends.data_type())?;
     let between = |end, start| interval_of(clock.nanos(end) - clock.nanos(start));
     let intervals: IntervalMonthDayNanoArray =
@@ -246,7 +221,8 @@ fn elapsed(operands: &Operands<'_>) -> Result<ArrayRef> {
 }
 
 fn scale(operands: &Operands<'_>) -> Result<ArrayRef> {
-    let (intervals, factors) = (operands.array(0)?, operands.array(1)?);
+    let intervals = operands.array(0)?;
+    let factors = operands.array(1)?;
     let scaled: IntervalMonthDayNanoArray = pairwise(
         intervals.as_primitive::<IntervalMonthDayNanoType>(),
         factors.as_primitive::<Float64Type>(),
@@ -259,17 +235,14 @@ fn scale(operands: &Operands<'_>) -> Result<ArrayRef> {
 fn scaled(interval: IntervalMonthDayNano, factor: f64) -> Option<IntervalMonthDayNano> {
     let months = f64::from(interval.months) * factor;
     let days = f64::from(interval.days) * factor + months.fract() * 30.0;
-    let nanos = match factor.fract() == 0.0 {
-        true => i128::from(interval.nanoseconds).checked_mul(factor as i128)?,
-        false => {
-            let nanos = interval.nanoseconds as f64 * factor + days.fract() * NANOS_PER_DAY as f64;
-            ((nanos / 1e3).round() as i128).checked_mul(1_000)?
-        }
+    let nanos = if factor.fract() == 0.0 {
+        i128::from(interval.nanoseconds).checked_mul(factor as i128)?
+    } else {
+        let nanos = interval.nanoseconds as f64 * factor + days.fract() * NANOS_PER_DAY as f64;
+        ((nanos / 1e3).round() as i128).checked_mul(1_000)?
     };
+    let nanos = nanos.try_into().ok()?;
     let whole = |part: f64| i32::try_from(part as i64).ok().filter(|_| part.is_finite());
-    Some(IntervalMonthDayNano::new(
-        whole(months)?,
-        whole(days)?,
-        nanos.try_into().ok()?,
-    ))
+    let days = whole(days)?;
+    Some(IntervalMonthDayNano::new(whole(months)?, days, nanos))
 }

@@ -35,10 +35,12 @@ pub fn decimal_type((precision, scale): (i32, i32)) -> DataType {
 
 /// The precision and scale that hold all these integers and decimals. It may be over 38.
 pub fn common_digits<'a>(types: impl IntoIterator<Item = &'a DataType>) -> Option<(i32, i32)> {
-    let (mut whole, mut places) = (0, 0);
+    let mut whole = 0;
+    let mut places = 0;
     for data_type in types {
         let (precision, scale) = digits(data_type)?;
-        (whole, places) = (whole.max(precision - scale), places.max(scale));
+        whole = whole.max(precision - scale);
+        places = places.max(scale);
     }
     Some((whole + places, places))
 }
@@ -56,14 +58,16 @@ pub(super) fn compute(
     sign: Sign,
     overflow: impl Fn() -> Error,
 ) -> Result<ArrayRef> {
-    let scale_of = |side: usize| digits(&operands.values[side].data_type()).map_or(0, |it| it.1);
-    let scales = [scale_of(0), scale_of(1)];
+    let digits_of = |side: usize| digits(&operands.values[side].data_type()).unwrap_or_default();
+    let scales = [digits_of(0).1, digits_of(1).1];
     let (precision, scale) = digits(operands.result).unwrap_or_default();
     let results = match in_64_bits(operands.values, scales, sign, scale) {
         Some(results) => results,
         None => {
-            let (lefts, rights) = (operands.array(0)?, operands.array(1)?);
-            let [lefts, rights] = [&lefts, &rights].map(|it| it.as_primitive::<Decimal128Type>());
+            let sides = [operands.array(0)?, operands.array(1)?];
+            let [lefts, rights] = sides
+                .each_ref()
+                .map(|side| side.as_primitive::<Decimal128Type>());
             let limit = 10_u128.pow(precision as u32);
             let results = lefts.iter().zip(rights).map(|pair| match pair {
                 (Some(_), Some(0)) if matches!(sign, Sign::Divide | Sign::Modulo) => {
@@ -117,10 +121,8 @@ fn combine(
     let decimals = |array| AsArray::as_primitive_opt::<Decimal128Type>(array);
     let (values, nulls): (Vec<_>, _) = match (left, right) {
         (Array(left), Array(right)) => {
-            let pairs = decimals(left)?
-                .values()
-                .iter()
-                .zip(decimals(right)?.values());
+            let lefts = decimals(left)?.values().iter();
+            let pairs = lefts.zip(decimals(right)?.values());
             let values = pairs.map(|(a, b)| apply(*a, *b)).collect();
             (values, NullBuffer::union(left.nulls(), right.nulls()))
         }
@@ -146,37 +148,26 @@ fn excess(number: i128) -> i64 {
 pub fn rounded(values: [i128; 2], [s1, s2]: [i32; 2], sign: Sign, scale: i32) -> Option<i128> {
     let [a, b] = values.map(i256::from_i128);
     let common = s1.max(s2);
-    let aligned = || Some((shifted(a, common - s1)?, shifted(b, common - s2)?));
+    let aligned = |operation: fn(i256, i256) -> Option<i256>| {
+        operation(shifted(a, common - s1)?, shifted(b, common - s2)?)
+    };
     // The result is numerator / denominator / 10^places.
     let (numerator, denominator, places) = match sign {
         Sign::Multiply => (a.checked_mul(b)?, i256::ONE, s1 + s2),
         Sign::Divide => (a, b, s1 - s2),
-        Sign::Plus => (
-            aligned().and_then(|(a, b)| a.checked_add(b))?,
-            i256::ONE,
-            common,
-        ),
-        Sign::Minus => (
-            aligned().and_then(|(a, b)| a.checked_sub(b))?,
-            i256::ONE,
-            common,
-        ),
-        _ => (
-            aligned().and_then(|(a, b)| a.checked_rem(b))?,
-            i256::ONE,
-            common,
-        ),
+        Sign::Plus => (aligned(i256::checked_add)?, i256::ONE, common),
+        Sign::Minus => (aligned(i256::checked_sub)?, i256::ONE, common),
+        _ => (aligned(i256::checked_rem)?, i256::ONE, common),
     };
     let numerator = shifted(numerator, scale - places)?;
     let denominator = shifted(denominator, places - scale)?;
     let whole = numerator.checked_div(denominator)?;
     let rest = (numerator - whole * denominator).wrapping_abs();
-    match rest >= denominator.wrapping_abs() - rest {
-        true => whole
-            .checked_add(numerator.signum() * denominator.signum())?
-            .to_i128(),
-        false => whole.to_i128(),
+    if rest < denominator.wrapping_abs() - rest {
+        return whole.to_i128();
     }
+    let away_from_zero = numerator.signum() * denominator.signum();
+    whole.checked_add(away_from_zero)?.to_i128()
 }
 
 /// With this many zeros appended, if that is above none.
@@ -207,7 +198,7 @@ mod tests {
             scales in [select(&[0, 2, 18, 19]), select(&[0, 2, 18, 19])],
             sign in select(&[Sign::Plus, Sign::Minus, Sign::Multiply]),
         ) {
-            let sides = values.map(|it| ColumnarValue::Array(Arc::new(Decimal128Array::from(vec![it]))));
+            let sides = values.map(|value| ColumnarValue::Array(Arc::new(Decimal128Array::from(vec![value]))));
             let scale = if sign == Sign::Multiply { scales[0] + scales[1] } else { scales[0].max(scales[1]) };
             if let Some(short) = in_64_bits(&sides, scales, sign, scale) {
                 prop_assert_eq!(Some(short.value(0)), rounded(values, scales, sign, scale));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::execution::context::ExecutionProps;
 use datafusion::logical_expr::{
@@ -57,7 +57,7 @@ pub fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
 
 /// Whether this step succeeds whenever its operands do.
 fn is_total(expr: &Expr, schema: &DFSchema) -> bool {
-    let is_constant = |it: &Expr| matches!(it, Expr::Literal(..));
+    let is_constant = |expr: &Expr| matches!(expr, Expr::Literal(..));
     match expr {
         _ if let Some((operator, operands)) = Operator::of(expr) => {
             !operator.can_fail || arithmetic::always_succeeds(operator, operands)
@@ -71,9 +71,10 @@ fn is_total(expr: &Expr, schema: &DFSchema) -> bool {
             Sign::RegexMatch | Sign::RegexIMatch | Sign::RegexNotMatch | Sign::RegexNotIMatch => {
                 is_constant(right)
             }
-            _ if op.is_numerical_operators() => {
-                left.get_type(schema).is_ok_and(|it| it.is_floating())
-            }
+            _ if op.is_numerical_operators() => left
+                .get_type(schema)
+                .as_ref()
+                .is_ok_and(DataType::is_floating),
             _ => true,
         },
         Expr::Cast(cast) => (cast.expr.get_type(schema))
@@ -100,27 +101,17 @@ impl MayHold {
     pub fn call(condition: &Expr, schema: &DFSchema, props: &ExecutionProps) -> Option<Expr> {
         let mut columns = Vec::from_iter(condition.column_refs());
         columns.sort();
-        let field = |(position, column): (usize, _)| {
-            let data_type = schema
-                .qualified_field_from_column(column)
-                .ok()?
-                .1
-                .data_type();
-            Some(Field::new(position.to_string(), data_type.clone(), true))
-        };
-        let fields = columns
-            .iter()
-            .copied()
-            .enumerate()
-            .map(field)
-            .collect::<Option<Vec<_>>>()?;
-        let numbered = condition.clone().transform_up(|part| {
-            let position = columns.iter().position(|it| part.try_as_col() == Some(it));
-            Ok(position.map_or(Transformed::no(part), |it| {
-                Transformed::yes(ident(it.to_string()))
-            }))
-        });
-        let (numbered, schema) = (numbered.ok()?.data, Arc::new(Schema::new(fields)));
+        let mut fields = Vec::new();
+        for (position, column) in columns.iter().enumerate() {
+            let (_, field) = schema.qualified_field_from_column(column).ok()?;
+            let data_type = field.data_type().clone();
+            fields.push(Field::new(position.to_string(), data_type, true));
+        }
+        let numbered = with_columns_replaced(condition, |column| {
+            let position = columns.iter().position(|known| *known == column)?;
+            Some(ident(position.to_string()))
+        })?;
+        let schema = Arc::new(Schema::new(fields));
         let planning_schema = DFSchema::try_from(Arc::clone(&schema)).ok()?;
         let function = ScalarUDF::new_from_impl(Self {
             compiled: create_physical_expr(&numbered, &planning_schema, props).ok()?,
@@ -128,7 +119,7 @@ impl MayHold {
             schema,
             signature: Signature::variadic_any(Volatility::Immutable),
         });
-        let arguments = columns.iter().map(|it| Expr::Column((*it).clone()));
+        let arguments = columns.iter().copied().cloned().map(Expr::Column);
         (!columns.is_empty() && !condition.is_volatile())
             .then(|| function.call(arguments.collect()))
     }
@@ -139,16 +130,19 @@ impl MayHold {
             return None;
         };
         let function = call.func.inner().downcast_ref::<Self>()?;
-        let applied = function.condition.clone().transform_up(|part| {
-            let position = part
-                .try_as_col()
-                .and_then(|it| it.name.parse::<usize>().ok());
-            Ok(position.map_or(Transformed::no(part), |it| {
-                Transformed::yes(call.args[it].clone())
-            }))
-        });
-        Some(applied.ok()?.data)
+        with_columns_replaced(&function.condition, |column| {
+            Some(call.args[column.name.parse::<usize>().ok()?].clone())
+        })
     }
+}
+
+/// A column that has no replacement stays.
+fn with_columns_replaced(expr: &Expr, new: impl Fn(&Column) -> Option<Expr>) -> Option<Expr> {
+    let replaced = expr.clone().transform_up(|part| {
+        let new = part.try_as_col().and_then(&new);
+        Ok(new.map_or(Transformed::no(part), Transformed::yes))
+    });
+    Some(replaced.ok()?.data)
 }
 
 impl PartialEq for MayHold {
@@ -179,7 +173,7 @@ impl ScalarUDFImpl for MayHold {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let columns = call.args.iter().map(|it| it.to_array(call.number_rows));
+        let columns = call.args.iter().map(|arg| arg.to_array(call.number_rows));
         let rows = RecordBatch::try_new(Arc::clone(&self.schema), columns.collect::<Result<_>>()?)?;
         Ok((self.compiled.evaluate(&rows)).unwrap_or_else(|_| ScalarValue::from(true).into()))
     }

@@ -14,29 +14,18 @@ use crate::Result;
 const LONGEST_PADDING: usize = 65_535;
 
 /// Adds spaces up to the length that is its second operand.
-pub static PAD: Operator = Operator {
-    name: "Pad",
-    result: type_of_first,
-    run: |operands| each_text(operands, padded),
-    can_fail: false,
-    keeps_null: true,
-};
+pub static PAD: Operator =
+    Operator::infallible("Pad", type_of_first, |operands| each_text(operands, padded));
 
 /// Drops the characters past that length.
-pub static CUT: Operator = Operator {
-    name: "Cut",
-    result: type_of_first,
-    run: |operands| each_text(operands, |text, length| cut(text, length).into()),
-    can_fail: false,
-    keeps_null: true,
-};
+pub static CUT: Operator = Operator::infallible("Cut", type_of_first, |operands| {
+    each_text(operands, |text, length| cut(text, length).into())
+});
 
 /// With spaces, up to so many characters.
 pub fn padded(text: &str, length: usize) -> Cow<'_, str> {
-    match length
-        .min(LONGEST_PADDING)
-        .saturating_sub(text.chars().count())
-    {
+    let length = length.min(LONGEST_PADDING);
+    match length.saturating_sub(text.chars().count()) {
         0 => text.into(),
         missing => (text.to_owned() + &" ".repeat(missing)).into(),
     }

@@ -20,7 +20,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
+use datafusion::common::{Column, ScalarValue};
+use datafusion::error::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
@@ -61,13 +62,16 @@ pub fn install(builder: &mut SessionStateBuilder) {
     aggregates.push(sum::checked_sum());
 }
 
+/// From the types of the operands. An operator that is told its type gets a NULL of it, last.
+type ResultType = fn(&[DataType]) -> DataType;
+type Kernel = fn(&Operands<'_>) -> Result<ArrayRef>;
+
 /// A function that only the planner calls.
 #[derive(Debug)]
 pub struct Operator {
     name: &'static str,
-    /// From the types of the operands. An operator that is told its type gets a NULL of it, last.
-    result: fn(&[DataType]) -> DataType,
-    run: fn(&Operands<'_>) -> Result<ArrayRef>,
+    result: ResultType,
+    run: Kernel,
     /// Whether some values make it fail.
     pub(crate) can_fail: bool,
     /// Whether it gives NULL whenever a column among its operands is NULL.
@@ -75,6 +79,30 @@ pub struct Operator {
 }
 
 impl Operator {
+    /// One that takes every value, and gives NULL for NULL.
+    const fn infallible(name: &'static str, result: ResultType, run: Kernel) -> Self {
+        Self {
+            name,
+            result,
+            run,
+            can_fail: false,
+            keeps_null: true,
+        }
+    }
+
+    /// One that fails on some values, and gives NULL for NULL.
+    const fn fallible(name: &'static str, result: ResultType, run: Kernel) -> Self {
+        let mut operator = Self::infallible(name, result, run);
+        operator.can_fail = true;
+        operator
+    }
+
+    /// The same, but a NULL operand need not make the result NULL.
+    const fn called_on_null(mut self) -> Self {
+        self.keeps_null = false;
+        self
+    }
+
     /// The expression that applies it.
     pub fn call(&'static self, operands: impl IntoIterator<Item = Expr>) -> Expr {
         self.function().call(operands.into_iter().collect())
@@ -162,31 +190,22 @@ impl ScalarUDFImpl for Function {
     }
 
     /// DataFusion asks for this whenever it asks for a type, so it must not grow with the operands.
-    fn schema_name(&self, operands: &[Expr]) -> datafusion::error::Result<String> {
-        let shown = |it: &Expr| {
-            it.try_as_col()
-                .map_or("_".into(), |column| column.flat_name())
-        };
-        Ok(format!(
-            "{}({})",
-            self.name(),
-            Vec::from_iter(operands.iter().map(shown)).join(", ")
-        ))
+    fn schema_name(&self, operands: &[Expr]) -> Result<String, DataFusionError> {
+        let shown = |operand: &Expr| operand.try_as_col().map_or("_".into(), Column::flat_name);
+        let operands = Vec::from_iter(operands.iter().map(shown)).join(", ");
+        Ok(format!("{}({operands})", self.name()))
     }
 
     fn signature(&self) -> &Signature {
         &self.signature
     }
 
-    fn return_type(&self, types: &[DataType]) -> datafusion::error::Result<DataType> {
+    fn return_type(&self, types: &[DataType]) -> Result<DataType, DataFusionError> {
         Ok((self.operator.result)(types))
     }
 
-    fn invoke_with_args(
-        &self,
-        call: ScalarFunctionArgs,
-    ) -> datafusion::error::Result<ColumnarValue> {
-        let is_scalar = |it: &ColumnarValue| matches!(it, ColumnarValue::Scalar(_));
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue, DataFusionError> {
+        let is_scalar = |value: &ColumnarValue| matches!(value, ColumnarValue::Scalar(_));
         // With no row, not even a constant may fail.
         let is_constant = call.number_rows > 0 && call.args.iter().all(is_scalar);
         let zone = &call.config_options.execution.time_zone;
@@ -196,9 +215,9 @@ impl ScalarUDFImpl for Function {
             result: call.return_field.data_type(),
             zone: zone.as_deref().unwrap_or("UTC"),
         })?;
-        Ok(match is_constant {
-            true => ScalarValue::try_from_array(&result, 0)?.into(),
-            false => result.into(),
-        })
+        if is_constant {
+            return Ok(ScalarValue::try_from_array(&result, 0)?.into());
+        }
+        Ok(result.into())
     }
 }

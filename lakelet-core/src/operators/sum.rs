@@ -48,11 +48,8 @@ impl Exact for Decimal128Type {
 }
 
 fn overflow(result: &DataType) -> DataFusionError {
-    Error::invalid(format!(
-        "overflow: a sum does not fit in {}",
-        type_name(result)
-    ))
-    .into()
+    let result = type_name(result);
+    Error::invalid(format!("overflow: a sum does not fit in {result}")).into()
 }
 
 /// A decimal can hold more digits than its type allows.
@@ -67,9 +64,14 @@ fn finished<T: Exact>(sums: PrimitiveArray<T>, result: &DataType) -> Result<Arra
 
 impl CheckedSum {
     fn total(&self, call: &AccumulatorArgs) -> Option<Box<dyn Accumulator>> {
-        let (result, sum, terms) = (call.return_type().clone(), 0, 0);
+        let result = call.return_type().clone();
         let is_exact = matches!(result, DataType::Int64 | DataType::Decimal128(..));
-        (is_exact && !call.is_distinct).then(|| Box::new(Total { result, sum, terms }) as _)
+        let total = Total {
+            result,
+            sum: 0,
+            terms: 0,
+        };
+        (is_exact && !call.is_distinct).then(|| Box::new(total) as _)
     }
 }
 
@@ -144,10 +146,8 @@ impl Total {
             Some(integers) => sum_of(integers),
             None => sum_of(terms.as_primitive::<Decimal128Type>()),
         };
-        Ok((
-            sum.ok_or_else(|| overflow(&self.result))?,
-            terms.len() - terms.null_count(),
-        ))
+        let sum = sum.ok_or_else(|| overflow(&self.result))?;
+        Ok((sum, terms.len() - terms.null_count()))
     }
 }
 
@@ -227,24 +227,20 @@ impl<T: Exact> GroupsAccumulator for Totals<T> {
         group_count: usize,
     ) -> Result<()> {
         self.sums.resize(group_count, T::default_value());
-        let (sums, mut has_wrapped) = (self.sums.as_mut_slice(), false);
+        let sums = self.sums.as_mut_slice();
+        let mut has_wrapped = false;
         let add = |group: usize, term| {
             let (sum, wraps) = T::add(sums[group], term);
             sums[group] = sum;
             has_wrapped |= wraps;
         };
-        (self.seen).accumulate(
-            groups,
-            terms[0].as_primitive::<T>(),
-            filter,
-            group_count,
-            add,
-        );
+        let terms = terms[0].as_primitive::<T>();
+        self.seen
+            .accumulate(groups, terms, filter, group_count, add);
         if has_wrapped {
-            Err(overflow(&self.result))
-        } else {
-            Ok(())
+            return Err(overflow(&self.result));
         }
+        Ok(())
     }
 
     fn merge_batch(
@@ -259,10 +255,8 @@ impl<T: Exact> GroupsAccumulator for Totals<T> {
 
     fn evaluate(&mut self, groups: EmitTo) -> Result<ArrayRef> {
         let sums = groups.take_needed(&mut self.sums).into();
-        finished(
-            PrimitiveArray::<T>::new(sums, self.seen.build(groups)),
-            &self.result,
-        )
+        let sums = PrimitiveArray::<T>::new(sums, self.seen.build(groups));
+        finished(sums, &self.result)
     }
 
     fn state(&mut self, groups: EmitTo) -> Result<Vec<ArrayRef>> {
@@ -279,7 +273,7 @@ impl<T: Exact> GroupsAccumulator for Totals<T> {
         let Some(filter) = filter else {
             return Ok(vec![terms]);
         };
-        let left_out = BooleanArray::from_iter(filter.iter().map(|it| Some(it != Some(true))));
+        let left_out = BooleanArray::from_iter(filter.iter().map(|kept| Some(kept != Some(true))));
         Ok(vec![nullif(&terms, &left_out)?])
     }
 

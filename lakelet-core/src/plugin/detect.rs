@@ -41,13 +41,11 @@ impl Plugins {
             [stand_in] if stand_in.left_out => Ok(stand_in),
             [plugin] => self.check_clauses(plugin, definition).map(|()| *plugin),
             [] => {
-                let asked = definition
-                    .storage_handler
-                    .as_ref()
-                    .or(definition.format.as_ref());
-                let asked = asked.map_or("the default format".into(), |name| {
-                    format!("format `{name}`")
-                });
+                let handler = definition.storage_handler.as_ref();
+                let asked = match handler.or(definition.format.as_ref()) {
+                    Some(name) => format!("format `{name}`"),
+                    None => "the default format".into(),
+                };
                 Err(Error::unsupported(format!("{asked} is not supported"))
                     .with_help(self.available()))
             }
@@ -60,35 +58,23 @@ impl Plugins {
 
     fn check_clauses(&self, plugin: &FormatPlugin, definition: &TableDefinition) -> Result<()> {
         let require = |clause: Clause, problem: &str, remedy: &str| {
-            if plugin.format.clauses().contains(&clause) {
+            let has_clause = |plugin: &&FormatPlugin| plugin.format.clauses().contains(&clause);
+            if has_clause(&plugin) {
                 return Ok(());
             }
-            let others = self
-                .formats()
-                .filter(|other| other.format.clauses().contains(&clause));
-            let others = String::from_iter(
-                others.map(|other| format!(", or use the format {}", other.name)),
-            );
+            let suggestion = |other: &FormatPlugin| format!(", or use the format {}", other.name);
+            let others = String::from_iter(self.formats().filter(has_clause).map(suggestion));
             Err(Error::unsupported(problem).with_help(format!("{remedy}{others}")))
         };
         if !definition.primary_key.is_empty() {
-            require(
-                Clause::PrimaryKey,
-                "its format has no PRIMARY KEY",
-                "leave the key out",
-            )?;
+            let problem = "its format has no PRIMARY KEY";
+            require(Clause::PrimaryKey, problem, "leave the key out")?;
         }
-        if let Some(item) = definition
-            .partitioning
-            .iter()
-            .find(|item| item.transform.is_some())
-        {
+        let mut items = definition.partitioning.iter();
+        if let Some(item) = items.find(|item| item.transform.is_some()) {
             let problem = format!("its format cannot partition by {item}");
-            require(
-                Clause::PartitionTransform,
-                &problem,
-                "partition by a column",
-            )?;
+            let remedy = "partition by a column";
+            require(Clause::PartitionTransform, &problem, remedy)?;
         }
         Ok(())
     }

@@ -35,18 +35,14 @@ impl Plugins {
 
     /// Without the stand-ins.
     pub fn metastores(&self) -> impl Iterator<Item = &'static MetastorePlugin> {
-        self.metastores
-            .iter()
-            .copied()
-            .filter(|plugin| plugin.build.is_some())
+        let all = self.metastores.iter().copied();
+        all.filter(|plugin| plugin.build.is_some())
     }
 
     /// Without the stand-ins.
     pub fn formats(&self) -> impl Iterator<Item = &'static FormatPlugin> {
-        self.formats
-            .iter()
-            .copied()
-            .filter(|plugin| !plugin.left_out)
+        let all = self.formats.iter().copied();
+        all.filter(|plugin| !plugin.left_out)
     }
 
     /// The keys that SET takes besides DataFusion's.
@@ -81,13 +77,11 @@ impl Plugins {
         if let Some(file_type) = FileType::of_recipe(recipe) {
             return file_type.reader();
         }
-        match self.formats().find(|plugin| plugin.name == recipe.format) {
-            Some(plugin) => plugin.format.reader_from(recipe, storage),
-            None => Err(Error::unsupported(format!(
-                "the worker has no format `{}`",
-                recipe.format
-            ))),
-        }
+        let name = &recipe.format;
+        let missing = || Error::unsupported(format!("the worker has no format `{name}`"));
+        let plugin = self.formats().find(|plugin| plugin.name == name);
+        let plugin = plugin.ok_or_else(missing)?;
+        plugin.format.reader_from(recipe, storage)
     }
 
     fn metastore_named(&self, name: &str) -> Result<&'static MetastorePlugin> {

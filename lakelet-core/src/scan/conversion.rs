@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, StringViewArray, StructArray,
-};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Int64Type};
 use datafusion::common::ScalarValue;
@@ -12,6 +10,7 @@ use datafusion::common::ScalarValue;
 use super::legacy_time::units_in_second;
 use super::stored_types::Origin;
 use super::{ColumnSource, MatchBy};
+use crate::arrays::{list_of, map_of, struct_of, unary};
 use crate::operators::casts::Cast;
 use crate::types::children;
 use crate::{Context, Error, Result};
@@ -35,33 +34,28 @@ impl Binding {
         match_by: MatchBy,
         stored: &[FieldRef],
     ) -> Result<Self> {
-        let source =
-            source.ok_or_else(|| Error::internal(format!("`{}` is not mapped", wanted.name())))?;
+        let name = wanted.name();
+        let source = source.ok_or_else(|| Error::internal(format!("`{name}` is not mapped")))?;
         match (source.find(match_by, position, stored), &source.default) {
             (Some(index), _) => {
                 let conversion =
                     Conversion::new(&stored[index], wanted.data_type(), source, match_by)?;
                 Ok(Self::Stored { index, conversion })
             }
-            (None, Some(default)) => Self::constant(default, wanted).context(|| {
-                format!(
-                    "the file lacks `{}`, whose default is not valid",
-                    wanted.name()
-                )
-            }),
+            (None, Some(default)) => Self::constant(default, wanted)
+                .context(|| format!("the file lacks `{name}`, whose default is not valid")),
             (None, None) if wanted.is_nullable() => Self::constant(&ScalarValue::Null, wanted),
             (None, None) => Err(Error::corrupt(format!(
-                "the file lacks `{}`, which cannot be NULL",
-                wanted.name()
+                "the file lacks `{name}`, which cannot be NULL"
             ))),
         }
     }
 
     pub(super) fn constant(value: &ScalarValue, wanted: &FieldRef) -> Result<Self> {
-        Ok(Self::Constant(match value.is_null() {
-            true => ScalarValue::try_new_null(wanted.data_type())?,
-            false => value.cast_to(wanted.data_type())?,
-        }))
+        if value.is_null() {
+            return Ok(Self::Constant(wanted.data_type().try_into()?));
+        }
+        Ok(Self::Constant(value.cast_to(wanted.data_type())?))
     }
 
     /// `stored` gives the file's array for an index.
@@ -89,11 +83,8 @@ pub(super) enum Conversion {
     Text(DataType),
     Struct(Fields, Vec<Binding>),
     List(FieldRef, Box<Conversion>),
-    Map {
-        entry: FieldRef,
-        sorted: bool,
-        entries: Box<Conversion>,
-    },
+    /// With whether its keys are sorted.
+    Map(FieldRef, bool, Box<Conversion>),
 }
 
 impl Conversion {
@@ -107,46 +98,27 @@ impl Conversion {
         let unmapped = || Error::internal(format!("the inside of {to} is not mapped"));
         // Elements, keys and values go by position, since writers name them as they please.
         let child = |index: usize| {
-            let (from, to) = children(from)
-                .get(index)
-                .zip(children(to).get(index))
-                .ok_or_else(unmapped)?;
-            Self::new(
-                from,
-                to.data_type(),
-                source.children.get(index).ok_or_else(unmapped)?,
-                match_by,
-            )
+            let from = children(from).get(index).ok_or_else(unmapped)?;
+            let to = children(to).get(index).ok_or_else(unmapped)?;
+            let source = source.children.get(index).ok_or_else(unmapped)?;
+            Self::new(from, to.data_type(), source, match_by)
         };
         match (from, to) {
             (DataType::Struct(stored), DataType::Struct(wanted)) => {
                 let bind =
                     |(i, field)| Binding::new(field, i, source.children.get(i), match_by, stored);
-                Ok(Self::Struct(
-                    wanted.clone(),
-                    wanted.iter().enumerate().map(bind).collect::<Result<_>>()?,
-                ))
+                let bindings = wanted.iter().enumerate().map(bind).collect::<Result<_>>()?;
+                Ok(Self::Struct(wanted.clone(), bindings))
             }
             (
                 DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..),
                 DataType::List(element),
             ) => Ok(Self::List(Arc::clone(element), Box::new(child(0)?))),
             (DataType::Map(..), DataType::Map(entry, sorted)) => {
-                let bind = |index| {
-                    Ok(Binding::Stored {
-                        index,
-                        conversion: child(index)?,
-                    })
-                };
-                let entries = Self::Struct(
-                    children(to).into(),
-                    (0..2).map(bind).collect::<Result<_>>()?,
-                );
-                Ok(Self::Map {
-                    entry: Arc::clone(entry),
-                    sorted: *sorted,
-                    entries: Box::new(entries),
-                })
+                let bind =
+                    |index| child(index).map(|conversion| Binding::Stored { index, conversion });
+                let entries = Self::Struct(children(to).into(), vec![bind(0)?, bind(1)?]);
+                Ok(Self::Map(Arc::clone(entry), *sorted, Box::new(entries)))
             }
             _ if let Some(meant) = &source.integers_as
                 && from.is_integer()
@@ -156,9 +128,8 @@ impl Conversion {
             }
             _ if keeps_meaning(from, to) => Ok(Self::Cast(to.clone())),
             _ => Self::of_retyped(stored, to).ok_or_else(|| {
-                Error::unsupported(format!(
-                    "the file stores {from}, which cannot be read as {to}"
-                ))
+                let problem = format!("the file stores {from}, which cannot be read as {to}");
+                Error::unsupported(problem)
             }),
         }
     }
@@ -178,60 +149,32 @@ impl Conversion {
     }
 
     fn apply(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        let mismatch = || {
-            Error::internal(format!(
-                "the reader gave {} against its schema",
-                array.data_type()
-            ))
-        };
+        let given = array.data_type();
+        let mismatch = || Error::internal(format!("the reader gave {given} against its schema"));
         Ok(match self {
             Self::Cast(to) => checked_cast(array, to)?,
             Self::CastTwice(meant, to) => checked_cast(&checked_cast(array, meant)?, to)?,
             Self::Counts(divisor, to) => checked_cast(&counts(array, *divisor)?, to)?,
-            Self::Text(to) => Cast {
-                tries: true,
-                zone: "UTC",
-            }
-            .apply(array, to)?,
+            Self::Text(to) => Cast::TRY_IN_UTC.apply(array, to)?,
             Self::Struct(fields, bindings) => {
                 let stored = array.as_struct_opt().ok_or_else(mismatch)?;
                 let values =
                     |binding: &Binding| binding.values(stored.len(), |index| stored.column(index));
                 let columns = bindings.iter().map(values).collect::<Result<_>>()?;
-                Arc::new(StructArray::try_new_with_length(
-                    fields.clone(),
-                    columns,
-                    stored.nulls().cloned(),
-                    stored.len(),
-                )?)
+                Arc::new(struct_of(fields, columns, stored.nulls(), stored.len())?)
             }
             Self::List(element, elements) => {
                 let stored_element = children(array.data_type()).first().ok_or_else(mismatch)?;
                 let list = checked_cast(array, &DataType::List(Arc::clone(stored_element)))?;
                 let list = list.as_list::<i32>();
                 let values = elements.apply(list.values())?;
-                Arc::new(ListArray::try_new(
-                    Arc::clone(element),
-                    list.offsets().clone(),
-                    values,
-                    list.nulls().cloned(),
-                )?)
+                list_of(element, list.offsets(), values, list.nulls())?
             }
-            Self::Map {
-                entry,
-                sorted,
-                entries,
-            } => {
+            Self::Map(entry, sorted, entries) => {
                 let map = array.as_map_opt().ok_or_else(mismatch)?;
                 let entries = entries.apply(&(Arc::new(map.entries().clone()) as ArrayRef))?;
-                let (offsets, nulls) = (map.offsets().clone(), map.nulls().cloned());
-                Arc::new(MapArray::try_new(
-                    Arc::clone(entry),
-                    offsets,
-                    entries.as_struct().clone(),
-                    nulls,
-                    *sorted,
-                )?)
+                let entries = entries.as_struct().clone();
+                map_of(entry, *sorted, map.offsets(), entries, map.nulls())?
             }
         })
     }
@@ -272,10 +215,8 @@ fn counts(times: &ArrayRef, divisor: i64) -> Result<ArrayRef> {
         _ => Arc::clone(times),
     };
     let integers = checked_cast(&integers, &DataType::Int64)?;
-    let integers = integers.as_primitive::<Int64Type>();
-    Ok(Arc::new(
-        integers.unary::<_, Int64Type>(|count| count.div_euclid(divisor)),
-    ))
+    let divided = |count: i64| count.div_euclid(divisor);
+    Ok(unary::<Int64Type, Int64Type>(&integers, divided))
 }
 
 /// Whether a cast gives what the table means. Arrow would also take a number for a date, parse

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use datafusion::common::ScalarValue;
 
-use super::{ColumnMapping, Deletes, FileReader};
+use super::{ColumnMapping, Deleted, Deletes, FileReader};
+use crate::Result;
 use crate::storage::Location;
 
 /// A file, and all that is needed to turn it into rows of its table.
@@ -72,10 +73,15 @@ impl DataFile {
     }
 
     pub(super) fn constant(&self, column: usize) -> Option<&ScalarValue> {
-        self.constants
-            .iter()
-            .find(|(index, _)| *index == column)
-            .map(|(_, value)| value)
+        let (_, value) = self.constants.iter().find(|(index, _)| *index == column)?;
+        Some(value)
+    }
+
+    pub(super) async fn deleted(&self) -> Result<Deleted> {
+        match &self.deletes {
+            Some(deletes) => deletes.load().await,
+            None => Ok(Deleted::default()),
+        }
     }
 
     /// What the file list says of a column, constants included.

@@ -8,12 +8,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use datafusion::arrow::datatypes::{Fields, Schema};
-use datafusion::arrow::row::{RowConverter, SortField};
+use datafusion::arrow::row::RowConverter;
 use roaring::RoaringTreemap;
 
 use super::ColumnSource;
 use super::conversion::checked_cast;
 use crate::Result;
+use crate::arrays::row_converter;
+
+/// How many files' deletes are loaded at once.
+pub(super) const CONCURRENT_LOADS: usize = 16;
 
 /// Loads a file's deleted rows. It is asked once for each range of the file, so it should go through
 /// [`Storage::cached`](crate::storage::Storage::cached).
@@ -56,19 +60,11 @@ impl DeletedKeys {
         sources: Vec<ColumnSource>,
         batches: &[RecordBatch],
     ) -> Result<Self> {
-        let encoder = RowConverter::new(
-            fields
-                .iter()
-                .map(|f| SortField::new(f.data_type().clone()))
-                .collect(),
-        )?;
+        let encoder = row_converter(fields.iter().map(|field| field.data_type()))?;
         let mut keys = HashSet::new();
         for batch in batches {
-            let columns = batch
-                .columns()
-                .iter()
-                .zip(&fields)
-                .map(|(keys, field)| checked_cast(keys, field.data_type()));
+            let columns = batch.columns().iter().zip(&fields);
+            let columns = columns.map(|(keys, field)| checked_cast(keys, field.data_type()));
             let rows = encoder.convert_columns(&columns.collect::<Result<Vec<_>>>()?)?;
             keys.extend(rows.iter().map(|row| Box::from(row.data())));
         }
@@ -92,7 +88,7 @@ impl DeletedKeys {
     pub(super) fn to_batch(&self) -> Result<RecordBatch> {
         let parser = self.encoder.parser();
         let columns = (self.encoder).convert_rows(self.keys.iter().map(|key| parser.parse(key)))?;
-        let nullable = (self.fields.iter()).map(|it| it.as_ref().clone().with_nullable(true));
+        let nullable = (self.fields.iter()).map(|field| field.as_ref().clone().with_nullable(true));
         let schema = Arc::new(Schema::new(Fields::from_iter(nullable)));
         Ok(RecordBatch::try_new(schema, columns)?)
     }
@@ -100,10 +96,8 @@ impl DeletedKeys {
     /// True for the rows that stay.
     pub(super) fn survivors(&self, key_columns: &[ArrayRef]) -> Result<BooleanArray> {
         let rows = self.encoder.convert_columns(key_columns)?;
-        Ok(rows
-            .iter()
-            .map(|row| Some(!self.keys.contains(row.data())))
-            .collect())
+        let stays = rows.iter().map(|row| Some(!self.keys.contains(row.data())));
+        Ok(stays.collect())
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use chrono::{TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::physical_plan::metrics::{Count, MetricBuilder};
 use object_store::ObjectStore;
 
@@ -62,11 +62,7 @@ impl FileBytes {
         // Stores refuse empty ranges.
         let mut asked = ranges.to_vec();
         asked.retain(|range| !range.is_empty());
-        let mut fetched = match asked.is_empty() {
-            true => Vec::new(),
-            false => self.fetch(&asked).await?,
-        }
-        .into_iter();
+        let mut fetched = self.fetch(&asked).await?.into_iter();
         let bytes_of = |range: &Range<u64>| {
             let length = (range.end - range.start) as usize;
             self.scanned.add(length);
@@ -79,19 +75,25 @@ impl FileBytes {
     }
 
     async fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let DataFile {
-            location, modified, ..
-        } = self.file.as_ref();
-        let is_settled = modified.is_none_or(|time| Utc::now() - time > SETTLING_TIME);
-        match location.is_remote() && is_settled {
-            true => {
-                (self.storage)
-                    .kept_ranges(location, &self.file.identity(), ranges)
-                    .await
-            }
-            false => Ok(self.store.get_ranges(location.path(), ranges).await?),
+        if ranges.is_empty() {
+            return Ok(Vec::new());
         }
+        let location = &self.file.location;
+        let is_settled = |time: DateTime<Utc>| Utc::now() - time > SETTLING_TIME;
+        if location.is_remote() && self.file.modified.is_none_or(is_settled) {
+            let identity = self.file.identity();
+            return self
+                .storage
+                .cached_ranges(location, &identity, ranges)
+                .await;
+        }
+        Ok(self.store.get_ranges(location.path(), ranges).await?)
     }
+}
+
+/// Takes the first bytes off, if there are so many.
+pub(super) fn split_front(bytes: &mut Bytes, length: usize) -> Option<Bytes> {
+    (length <= bytes.len()).then(|| bytes.split_to(length))
 }
 
 pub(super) fn cut_short() -> Error {

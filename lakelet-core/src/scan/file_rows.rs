@@ -3,16 +3,17 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::{and, filter_record_batch};
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
-use datafusion::physical_expr::expressions::{CastExpr, Column, lit};
+use datafusion::physical_expr::expressions::{CastExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::conversion::{Binding, keeps_order};
-use super::{BatchStream, DataFile, Deleted, DeletedKeys, ReadRequest};
-use crate::expressions::with_columns_replaced;
+use super::{BatchStream, DataFile, DeletedKeys, ReadRequest};
+use crate::arrays::batch_of;
+use crate::expressions::{self, with_columns_replaced};
 use crate::storage::Storage;
 use crate::{Context, Error, Result};
 
@@ -25,9 +26,8 @@ pub async fn read_file(
     schema: SchemaRef,
 ) -> Result<Vec<RecordBatch>> {
     let request = ReadRequest::new((0..schema.fields().len()).collect());
-    rows(storage.clone(), Arc::new(file), schema, request)
-        .try_collect()
-        .await
+    let batches = rows(storage.clone(), Arc::new(file), schema, request);
+    batches.try_collect().await
 }
 
 /// Here the request's columns and predicate are the table's, not yet the file's.
@@ -57,13 +57,7 @@ async fn open(
     table: &Schema,
     request: ReadRequest,
 ) -> Result<BatchStream> {
-    let deleted = async {
-        match &file.deletes {
-            Some(deletes) => deletes.load().await,
-            None => Ok(Deleted::default()),
-        }
-    };
-    let (opened, deleted) = futures::try_join!(file.reader.open(file, storage), deleted)?;
+    let (opened, deleted) = futures::try_join!(file.reader.open(file, storage), file.deleted())?;
     let stored = opened.schema();
     let columns = FileColumns {
         file,
@@ -72,18 +66,15 @@ async fn open(
     };
 
     let assembler = Assembler::new(&columns, &request.columns, deleted.keys)?;
+    let predicate = request.predicate.as_ref();
     let request = ReadRequest {
         columns: assembler.stored_columns.clone(),
-        predicate: request
-            .predicate
-            .as_ref()
-            .and_then(|predicate| columns.stored_predicate(predicate)),
+        predicate: predicate.and_then(|predicate| columns.stored_predicate(predicate)),
         deleted: deleted.positions,
         ..request
     };
-    Ok(opened
-        .read(request)
-        .await?
+    let batches = opened.read(request).await?;
+    Ok(batches
         .map(move |batch| assembler.assemble(&batch?))
         .boxed())
 }
@@ -97,38 +88,28 @@ pub(super) struct FileColumns<'a> {
 
 impl FileColumns<'_> {
     pub(super) fn bind(&self, column: usize) -> Result<Binding> {
-        let (field, mapping) = (&self.table.fields()[column], &self.file.mapping);
+        let field = &self.table.fields()[column];
+        let stored = self.stored.fields();
+        let mapping = &self.file.mapping;
+        let source = mapping.columns.get(column);
         let binding = match self.file.constant(column) {
             Some(value) => Binding::constant(value, field),
-            None => Binding::new(
-                field,
-                column,
-                mapping.columns.get(column),
-                mapping.match_by,
-                self.stored.fields(),
-            ),
+            None => Binding::new(field, column, source, mapping.match_by, stored),
         };
         binding.context(|| cannot_read_column(field))
     }
 
     fn bind_keys(&self, keys: &DeletedKeys) -> Result<Vec<Binding>> {
         let mapping = &self.file.mapping;
+        let stored = self.stored.fields();
         let bind = |(position, field): (usize, &FieldRef)| {
             let source = keys.sources.get(position);
             let id = source.and_then(|source| source.field_id);
-            let column = mapping
-                .columns
-                .iter()
-                .position(|column| id.is_some() && column.field_id == id);
+            let mut columns = mapping.columns.iter();
+            let column = columns.position(|column| id.is_some() && column.field_id == id);
             match column.and_then(|column| self.file.constant(column)) {
                 Some(value) => Binding::constant(value, field),
-                None => Binding::new(
-                    field,
-                    position,
-                    source,
-                    mapping.match_by,
-                    self.stored.fields(),
-                ),
+                None => Binding::new(field, position, source, mapping.match_by, stored),
             }
         };
         keys.fields.iter().enumerate().map(bind).collect()
@@ -141,22 +122,17 @@ impl FileColumns<'_> {
     }
 
     fn stored_expr(&self, column: usize) -> Option<Arc<dyn PhysicalExpr>> {
-        match self.bind(column).ok()? {
-            Binding::Constant(value) => Some(lit(value)),
-            Binding::Stored { index, .. } => {
-                let (stored, wanted) = (
-                    self.stored.field(index),
-                    self.table.field(column).data_type(),
-                );
-                let column = Arc::new(Column::new(stored.name(), index));
-                keeps_order(stored.data_type(), wanted).then(|| {
-                    match stored.data_type() == wanted {
-                        true => column as Arc<dyn PhysicalExpr>,
-                        false => Arc::new(CastExpr::new(column, wanted.clone(), None)),
-                    }
-                })
-            }
+        let index = match self.bind(column).ok()? {
+            Binding::Constant(value) => return Some(lit(value)),
+            Binding::Stored { index, .. } => index,
+        };
+        let from = self.stored.field(index).data_type();
+        let to = self.table.field(column).data_type();
+        let mut stored = expressions::column(self.stored, index);
+        if from != to {
+            stored = Arc::new(CastExpr::new(stored, to.clone(), None));
         }
+        keeps_order(from, to).then_some(stored)
     }
 }
 
@@ -175,10 +151,8 @@ impl Assembler {
         wanted: &[usize],
         deleted_keys: Vec<Arc<DeletedKeys>>,
     ) -> Result<Self> {
-        let columns = wanted
-            .iter()
-            .map(|column| file.bind(*column))
-            .collect::<Result<Vec<_>>>()?;
+        let columns = wanted.iter().map(|column| file.bind(*column));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
         let deleted_keys = deleted_keys
             .into_iter()
             .map(|keys| file.bind_keys(&keys).map(|bound| (keys, bound)));
@@ -201,9 +175,8 @@ impl Assembler {
     }
 
     fn assemble(&self, stored: &RecordBatch) -> Result<RecordBatch> {
-        let options = RecordBatchOptions::new().with_row_count(Some(stored.num_rows()));
         let columns = self.values(stored, self.schema.fields(), &self.columns)?;
-        let batch = RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?;
+        let batch = batch_of(&self.schema, columns, stored.num_rows())?;
 
         let mut keep: Option<BooleanArray> = None;
         for (keys, bindings) in &self.deleted_keys {
@@ -227,13 +200,11 @@ impl Assembler {
     ) -> Result<Vec<ArrayRef>> {
         let column =
             |index| stored.column(self.stored_columns.partition_point(|read| *read < index));
-        (bindings.iter().zip(fields))
-            .map(|(binding, field)| {
-                binding
-                    .values(stored.num_rows(), column)
-                    .context(|| cannot_read_column(field))
-            })
-            .collect()
+        let values = |(binding, field): (&Binding, _)| {
+            let values = binding.values(stored.num_rows(), column);
+            values.context(|| cannot_read_column(field))
+        };
+        bindings.iter().zip(fields).map(values).collect()
     }
 }
 

@@ -58,7 +58,8 @@ impl KeySet {
             least.update_batch(keys)?;
             greatest.update_batch(keys)?;
         }
-        let (least, greatest) = (least.evaluate()?, greatest.evaluate()?);
+        let least = least.evaluate()?;
+        let greatest = greatest.evaluate()?;
 
         let most_bits = SMALL_BITMAP_BITS.max(count as u64 * BITMAP_BITS_PER_KEY);
         let members = match whole_number(&least).zip(whole_number(&greatest)) {
@@ -67,9 +68,10 @@ impl KeySet {
             }
             _ => bloom(keys, count)?,
         };
-        let ranges = match count <= LISTED_KEYS || least.is_null() {
-            true => Vec::from_iter(each(keys)?.into_iter().map(|key| (key.clone(), key))),
-            false => vec![(least, greatest)],
+        let ranges = if count <= LISTED_KEYS || least.is_null() {
+            Vec::from_iter(each(keys)?.into_iter().map(|key| (key.clone(), key)))
+        } else {
+            vec![(least, greatest)]
         };
         Ok(Self { members, ranges })
     }
@@ -156,10 +158,8 @@ fn bloom(keys: &[ArrayRef], count: usize) -> Result<Members> {
 
 fn bloom_bits(hash: u64, words: usize) -> (usize, u64) {
     let bit = |shift: u32| 1 << ((hash >> shift) % 64);
-    (
-        (hash >> 24) as usize & (words - 1),
-        bit(0) | bit(6) | bit(12),
-    )
+    let word = (hash >> 24) as usize & (words - 1);
+    (word, bit(0) | bit(6) | bit(12))
 }
 
 fn hashes(keys: &ArrayRef) -> Result<Vec<u64>> {
@@ -188,13 +188,12 @@ impl InKeys {
         let compare = |operator, key: &ScalarValue| {
             binary(Arc::clone(&self.value), operator, lit(key.clone()))
         };
-        let within = |(least, greatest): &(_, _)| match least == greatest {
-            true => compare(Operator::Eq, least),
-            false => binary(
-                compare(Operator::GtEq, least),
-                Operator::And,
-                compare(Operator::LtEq, greatest),
-            ),
+        let within = |(least, greatest): &(_, _)| {
+            if least == greatest {
+                return compare(Operator::Eq, least);
+            }
+            let from = compare(Operator::GtEq, least);
+            binary(from, Operator::And, compare(Operator::LtEq, greatest))
         };
         let ranges = self.keys.get()?.ranges.iter().map(within);
         let in_any = ranges.reduce(|a, b| binary(a, Operator::Or, b));

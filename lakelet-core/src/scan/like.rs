@@ -22,26 +22,21 @@ pub(super) fn implied_by(condition: &Arc<dyn PhysicalExpr>) -> Vec<Arc<dyn Physi
 }
 
 fn range_of(like: &LikeExpr) -> Option<Vec<Arc<dyn PhysicalExpr>>> {
-    let pattern = like
-        .pattern()
-        .downcast_ref::<Literal>()
-        .filter(|_| !like.negated() && !like.case_insensitive())?;
+    if like.negated() || like.case_insensitive() {
+        return None;
+    }
+    let pattern = like.pattern().downcast_ref::<Literal>()?;
     let ScalarValue::Utf8View(Some(pattern)) = pattern.value() else {
         return None;
     };
     let Range { start, end } = range_of_like(pattern)?;
 
     let compare = |operator, text: String| {
-        Arc::new(BinaryExpr::new(
-            Arc::clone(like.expr()),
-            operator,
-            lit(ScalarValue::Utf8View(Some(text))),
-        )) as _
+        let text = lit(ScalarValue::Utf8View(Some(text)));
+        Arc::new(BinaryExpr::new(Arc::clone(like.expr()), operator, text)) as _
     };
-    Some(vec![
-        compare(Operator::GtEq, start),
-        compare(Operator::Lt, end),
-    ])
+    let from = compare(Operator::GtEq, start);
+    Some(vec![from, compare(Operator::Lt, end)])
 }
 
 /// The strings that start as a pattern does, up to its first special character.

@@ -50,10 +50,8 @@ impl ColumnMapping {
 
     /// Takes each column's name, and its `PARQUET:field_id` if it has one, from the table's fields.
     pub fn of_fields(match_by: MatchBy, fields: &Fields) -> Self {
-        Self::new(
-            match_by,
-            fields.iter().map(ColumnSource::of_field).collect(),
-        )
+        let columns = fields.iter().map(ColumnSource::of_field).collect();
+        Self::new(match_by, columns)
     }
 }
 
@@ -76,15 +74,12 @@ pub struct ColumnSource {
 impl ColumnSource {
     /// Takes names and `PARQUET:field_id`s from a field and the fields in it.
     pub fn of_field(field: &FieldRef) -> Self {
+        let children = children(field.data_type());
         Self {
             field_id: field_id(field),
             names: vec![field.name().clone()],
-            default: None,
-            integers_as: None,
-            children: children(field.data_type())
-                .iter()
-                .map(Self::of_field)
-                .collect(),
+            children: children.iter().map(Self::of_field).collect(),
+            ..Self::default()
         }
     }
 
@@ -108,14 +103,11 @@ impl ColumnSource {
                 stored.iter().position(|field| field_id(field) == Some(id))
             }
             MatchBy::FieldId | MatchBy::Name | MatchBy::NameUnlessNumbered => {
-                let exact = stored
-                    .iter()
-                    .position(|field| self.names.contains(field.name()));
+                let stored_names = || stored.iter().map(|field| field.name());
+                let exact = stored_names().position(|name| self.names.contains(name));
                 exact.or_else(|| {
                     let names: Vec<_> = self.names.iter().map(|name| name.to_lowercase()).collect();
-                    stored
-                        .iter()
-                        .position(|field| names.contains(&field.name().to_lowercase()))
+                    stored_names().position(|name| names.contains(&name.to_lowercase()))
                 })
             }
         }
@@ -123,9 +115,6 @@ impl ColumnSource {
 }
 
 fn field_id(field: &FieldRef) -> Option<i32> {
-    field
-        .metadata()
-        .get(PARQUET_FIELD_ID_META_KEY)?
-        .parse()
-        .ok()
+    let id = field.metadata().get(PARQUET_FIELD_ID_META_KEY)?;
+    id.parse().ok()
 }

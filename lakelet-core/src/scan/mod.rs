@@ -5,7 +5,7 @@
 //! [`FileReader`], matches its columns to the table's, and takes deleted rows out.
 
 #[cfg(feature = "avro")]
-pub mod avro;
+pub(crate) mod avro;
 mod conversion;
 mod data_file;
 mod deletes;

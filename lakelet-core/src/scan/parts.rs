@@ -15,6 +15,7 @@ use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
+use super::deletes::CONCURRENT_LOADS;
 use super::skips::Extent;
 use super::source::{Origin, SharedSource, as_shared_scan};
 pub use super::splits::Piece;
@@ -23,8 +24,6 @@ use crate::storage::{Location, Storage};
 use crate::{Error, Result};
 
 type Plan = Arc<dyn ExecutionPlan>;
-
-const CONCURRENT_LOADS: usize = 16;
 
 /// All that a shared scan needs, but for the secrets.
 #[derive(Debug)]
@@ -121,7 +120,8 @@ pub async fn with_deletes_loaded(plan: Plan) -> Result<Plan> {
         Ok(TreeNodeRecursion::Continue)
     })?;
     let load = |file: &Arc<DataFile>| {
-        let (file, deletes) = (Arc::clone(file), file.deletes.clone()?);
+        let deletes = file.deletes.clone()?;
+        let file = Arc::clone(file);
         let loaded = async move {
             let mut loaded = DataFile::clone(&file);
             loaded.deletes = Some(Arc::new(deletes.load().await?));
@@ -130,10 +130,8 @@ pub async fn with_deletes_loaded(plan: Plan) -> Result<Plan> {
         Some(loaded.boxed())
     };
     let loads = stream::iter(Vec::from_iter(files.iter().filter_map(load)));
-    let loaded: HashMap<_, _> = loads
-        .buffer_unordered(CONCURRENT_LOADS)
-        .try_collect()
-        .await?;
+    let loads = loads.buffer_unordered(CONCURRENT_LOADS);
+    let loaded: HashMap<_, _> = loads.try_collect().await?;
 
     let replaced = plan.transform_up(|step| {
         let Some((scan, _)) = as_shared_scan(&step) else {
@@ -149,9 +147,8 @@ pub async fn with_deletes_loaded(plan: Plan) -> Result<Plan> {
             }
             *group = splits::one_group(pieces);
         }
-        Ok(Transformed::yes(
-            DataSourceExec::from_data_source(scan) as Plan
-        ))
+        let step: Plan = DataSourceExec::from_data_source(scan);
+        Ok(Transformed::yes(step))
     });
     Ok(replaced?.data)
 }

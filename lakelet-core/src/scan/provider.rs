@@ -80,17 +80,10 @@ impl SharedScan {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let filtered = filters
-            .iter()
-            .flat_map(Expr::column_refs)
-            .filter_map(|used| self.schema.index_of(&used.name).ok());
-        let columns = Vec::from_iter(
-            projection
-                .iter()
-                .copied()
-                .chain(filtered)
-                .collect::<BTreeSet<_>>(),
-        );
+        let filtered = filters.iter().flat_map(Expr::column_refs);
+        let filtered = filtered.filter_map(|used| self.schema.index_of(&used.name).ok());
+        let columns = BTreeSet::from_iter(filtered.chain(projection.iter().copied()));
+        let columns = Vec::from_iter(columns);
         self.check_readable(&columns)?;
 
         let schema = DFSchema::try_from(self.schema())?;
@@ -116,13 +109,13 @@ impl SharedScan {
             };
             log.lock().push(Arc::new(scan));
         }
-        let (table, bytes) = (self.context.name(), splits::total_size(&files));
+        let table = self.context.name();
+        let bytes = splits::total_size(&files);
         tracing::debug!(table, files = files.len(), bytes, "planned a scan");
         self.context.progress.add_planned(bytes);
         if files.is_empty() {
-            return Ok(Arc::new(EmptyExec::new(Arc::new(
-                self.schema.project(&projection)?,
-            ))));
+            let schema = Arc::new(self.schema.project(&projection)?);
+            return Ok(Arc::new(EmptyExec::new(schema)));
         }
 
         let kept = Extent::of(&files);
@@ -176,14 +169,15 @@ impl TableProvider for SharedScan {
     ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
         let partition_schema = self.schema.project(&self.partition_columns)?;
         let columns = DFSchema::try_from(self.schema())?;
-        let support = |filter: &&Expr| match self.context.pruning() && is_repeatable(filter) {
-            true if ValueFilter::settles(&partition_schema, filter)
-                && !can_fail(filter, &columns) =>
+        let support = |filter: &&Expr| {
+            if !self.context.pruning() || !is_repeatable(filter) {
+                TableProviderFilterPushDown::Unsupported
+            } else if ValueFilter::settles(&partition_schema, filter) && !can_fail(filter, &columns)
             {
                 TableProviderFilterPushDown::Exact
+            } else {
+                TableProviderFilterPushDown::Inexact
             }
-            true => TableProviderFilterPushDown::Inexact,
-            false => TableProviderFilterPushDown::Unsupported,
         };
         Ok(filters.iter().map(support).collect())
     }
@@ -195,12 +189,9 @@ impl TableProvider for SharedScan {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        let projection = projection
-            .cloned()
-            .unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        Ok(self
-            .plan(session, projection, filters, limit)
-            .await
-            .context(|| self.context.cannot_read())?)
+        let all = || (0..self.schema.fields().len()).collect();
+        let projection = projection.cloned().unwrap_or_else(all);
+        let plan = self.plan(session, projection, filters, limit).await;
+        Ok(plan.context(|| self.context.cannot_read())?)
     }
 }

@@ -29,19 +29,15 @@ pub(super) fn by_partition(
     let values = columns.iter().map(|column| {
         let field = table.field(*column);
         if files.iter().any(|file| file.constant(*column).is_none()) {
-            return Err(Error::internal(format!(
-                "a file has no value for partition column `{}`",
-                field.name()
-            )));
+            let name = field.name();
+            let problem = format!("a file has no value for partition column `{name}`");
+            return Err(Error::internal(problem));
         }
-        array_of(
-            field.data_type(),
-            files.iter().map(|file| file.constant(*column).cloned()),
-        )
+        let values = files.iter().map(|file| file.constant(*column).cloned());
+        array_of(field.data_type(), values)
     });
-    let mut passing = filter
-        .matches(files.len(), &values.collect::<Result<Vec<_>>>()?)?
-        .into_iter();
+    let values = values.collect::<Result<Vec<_>>>()?;
+    let mut passing = filter.matches(files.len(), &values)?.into_iter();
     files.retain(|_| passing.next() == Some(true));
     Ok(())
 }
@@ -52,13 +48,11 @@ pub(super) fn by_bounds(
     table: &SchemaRef,
     predicate: Arc<dyn PhysicalExpr>,
 ) {
-    if files
-        .iter()
-        .all(|file| file.constants.is_empty() && file.bounds.is_empty())
-    {
+    let is_unknown = |file: &Arc<DataFile>| file.constants.is_empty() && file.bounds.is_empty();
+    if files.iter().all(is_unknown) {
         return;
     }
-    let parts = Parts {
+    let parts = Containers {
         schema: table,
         rows: files.iter().map(|file| file.rows).collect(),
         bounds: &|file, column| files[file].bounds_of(column),
@@ -68,7 +62,7 @@ pub(super) fn by_bounds(
 }
 
 /// For each part, false if its bounds show that no row passes.
-pub(super) fn may_match(predicate: &Arc<dyn PhysicalExpr>, parts: &Parts<'_>) -> Vec<bool> {
+pub(super) fn may_match(predicate: &Arc<dyn PhysicalExpr>, parts: &Containers<'_>) -> Vec<bool> {
     let prune =
         |predicate| PruningPredicate::try_new(predicate, parts.schema.clone())?.prune(parts);
     (on_bounds(predicate, parts.schema).and_then(|predicate| prune(predicate).ok()))
@@ -85,11 +79,8 @@ pub(super) fn on_bounds(
         None => like::implied_by(part),
     };
     let parts = split_conjunction(predicate).into_iter();
-    conjunction_opt(
-        parts
-            .filter(|part| !has_unordered_cast(part, schema))
-            .flat_map(implied),
-    )
+    let usable = parts.filter(|part| !has_unordered_cast(part, schema));
+    conjunction_opt(usable.flat_map(implied))
 }
 
 /// DataFusion applies any cast to a column's bounds, as if the results bounded the cast column.
@@ -98,10 +89,8 @@ fn has_unordered_cast(condition: &Arc<dyn PhysicalExpr>, schema: &Schema) -> boo
         if !part.is::<expressions::CastExpr>() && !part.is::<expressions::TryCastExpr>() {
             return Ok(false);
         }
-        let (from, to) = (
-            part.children()[0].data_type(schema)?,
-            part.data_type(schema)?,
-        );
+        let from = part.children()[0].data_type(schema)?;
+        let to = part.data_type(schema)?;
         Ok(!is_lossless(&from, &to) && !keeps_order(&from, &to))
     };
     condition.exists(is_unordered).unwrap_or(true)
@@ -137,13 +126,12 @@ fn array_of(
         Some(value) if !value.is_null() => value.cast_to(data_type),
         _ => Ok(null.clone()),
     });
-    Ok(ScalarValue::iter_to_array(
-        values.collect::<Result<Vec<_>, _>>()?,
-    )?)
+    let values = values.collect::<Result<Vec<_>, _>>()?;
+    Ok(ScalarValue::iter_to_array(values)?)
 }
 
 /// Files, or parts of one, that can be skipped.
-pub(super) struct Parts<'a> {
+pub(super) struct Containers<'a> {
     pub(super) schema: &'a SchemaRef,
     /// How many rows each has.
     pub(super) rows: Vec<Option<u64>>,
@@ -151,7 +139,7 @@ pub(super) struct Parts<'a> {
     pub(super) bounds: &'a dyn Fn(usize, usize) -> ColumnBounds,
 }
 
-impl Parts<'_> {
+impl Containers<'_> {
     /// DataFusion asks by name, which a file may give to two columns.
     fn bounds_of(
         &self,
@@ -177,7 +165,7 @@ impl Parts<'_> {
     }
 }
 
-impl PruningStatistics for Parts<'_> {
+impl PruningStatistics for Containers<'_> {
     fn min_values(&self, column: &Column) -> Option<ArrayRef> {
         self.limits(column, |bounds| bounds.min)
     }

@@ -43,13 +43,15 @@ impl Window {
         let mut output = RecordBatchReceiverStreamBuilder::new(schema, 1);
         let sender = output.tx();
         output.spawn(async move {
-            let (mut running, mut bytes_running) = (JoinSet::new(), 0_u64);
+            let mut running = JoinSet::new();
+            let mut bytes_running = 0_u64;
             let mut waiting = pieces.into_iter().peekable();
             loop {
                 while let Some((bytes, mut batches)) = waiting.next_if(|(bytes, _)| {
                     self.has_room(running.len(), bytes_running.saturating_add(*bytes))
                 }) {
-                    let (sender, bytes) = (sender.clone(), bytes.min(BYTES_AHEAD));
+                    let sender = sender.clone();
+                    let bytes = bytes.min(BYTES_AHEAD);
                     bytes_running += bytes;
                     running.spawn(async move {
                         while let Some(batch) = batches.next().await {

@@ -57,7 +57,7 @@ impl FileType {
 
     pub(crate) fn of_recipe(recipe: &ReaderRecipe) -> Option<Self> {
         let mut all = [Self::Parquet, Self::Orc, Self::Avro].into_iter();
-        all.find(|it| it.recipe().as_ref() == Some(recipe))
+        all.find(|file_type| file_type.recipe().as_ref() == Some(recipe))
     }
 }
 
@@ -202,11 +202,9 @@ impl ReadRequest {
         first: u64,
         rows: usize,
     ) -> Result<RecordBatch> {
-        use datafusion::arrow::array::RecordBatchOptions;
         use datafusion::arrow::compute::filter_record_batch;
 
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?;
+        let batch = crate::arrays::batch_of(schema, columns, rows)?;
         Ok(match self.live_rows(first..first + rows as u64) {
             Some(live) => filter_record_batch(&batch, &live.into())?,
             None => batch,
@@ -230,7 +228,7 @@ mod tests {
             let mut request = ReadRequest::new(Vec::new());
             request.deleted = Some(Arc::new(deleted.iter().collect()));
             let bits = request.live_rows(start..start + length);
-            let is_live = |row: &u64| bits.as_ref().is_none_or(|it| it.value((row - start) as usize));
+            let is_live = |row: &u64| bits.as_ref().is_none_or(|bits| bits.value((row - start) as usize));
             let live = (start..start + length).filter(is_live);
             prop_assert!(live.eq((start..start + length).filter(|row| !deleted.contains(row))));
         }

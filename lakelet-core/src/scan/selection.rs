@@ -9,11 +9,10 @@ use datafusion::physical_expr::PhysicalExpr;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
+use super::deletes::CONCURRENT_LOADS;
 use super::skips::{Extent, Skipped};
 use super::{DataFile, Deleted, ScanRequest, SharedScan, ValueFilter, pruning};
 use crate::Result;
-
-const CONCURRENT_LOADS: usize = 16;
 
 /// A query's filters, ready to choose among the files of any version.
 #[derive(Debug)]
@@ -38,21 +37,11 @@ impl Selection {
             partition_filter: &self.partition_filter,
             skipped,
         };
-        let mut files = Vec::from_iter(
-            table
-                .planner
-                .plan(&request)
-                .await?
-                .into_iter()
-                .map(Arc::new),
-        );
+        let files = table.planner.plan(&request).await?;
+        let mut files = Vec::from_iter(files.into_iter().map(Arc::new));
         let planned = Extent::of(&files);
-        pruning::by_partition(
-            &mut files,
-            &table.schema,
-            &table.partition_columns,
-            &self.partition_filter,
-        )?;
+        let columns = &table.partition_columns;
+        pruning::by_partition(&mut files, &table.schema, columns, &self.partition_filter)?;
         if let Some(predicate) = &self.predicate {
             pruning::by_bounds(&mut files, &table.schema, Arc::clone(predicate));
         }
@@ -83,10 +72,8 @@ impl PlannedScan {
         let key = |file: &DataFile| (file.location.clone(), file.identity());
         let files = self.selection.files(table, &Skipped::default()).await?;
         let now: HashMap<_, _> = files.iter().map(|file| (key(file), file)).collect();
-        let pairs = self
-            .files
-            .iter()
-            .map(|file| Some(has_same_deletes(file, now.get(&key(file))?)));
+        let then = self.files.iter();
+        let pairs = then.map(|file| Some(has_same_deletes(file, now.get(&key(file))?)));
         match pairs.collect::<Option<Vec<_>>>() {
             Some(checks) if files.len() == self.files.len() => {
                 let checks = stream::iter(checks).buffer_unordered(CONCURRENT_LOADS);
@@ -99,16 +86,9 @@ impl PlannedScan {
 
 async fn has_same_deletes(then: &DataFile, now: &DataFile) -> Result<bool> {
     let key_count = |deleted: &Deleted| deleted.keys.iter().map(|keys| keys.len()).sum::<usize>();
-    let then = deleted_in(then).await?;
-    let now = deleted_in(now).await?;
+    let then = then.deleted().await?;
+    let now = now.deleted().await?;
     // Keys are only ever added to those that reach a file.
     Ok(key_count(&then) == key_count(&now)
         && then.positions.unwrap_or_default() == now.positions.unwrap_or_default())
-}
-
-async fn deleted_in(file: &DataFile) -> Result<Deleted> {
-    match &file.deletes {
-        Some(deletes) => deletes.load().await,
-        None => Ok(Deleted::default()),
-    }
 }

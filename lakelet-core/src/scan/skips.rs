@@ -48,9 +48,8 @@ impl Skipped {
             builder().build(MetricValue::Count { name, count });
         };
         if kept.partitions + self.partitions.value() > 0 {
-            builder()
-                .global_counter("partitions_kept")
-                .add(kept.partitions);
+            let partitions_kept = builder().global_counter("partitions_kept");
+            partitions_kept.add(kept.partitions);
             show("partitions_skipped", self.partitions);
         }
         builder().global_counter("files_kept").add(kept.files);

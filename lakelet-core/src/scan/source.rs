@@ -117,7 +117,7 @@ pub fn with_conditions(
         return Ok(None);
     };
     let outputs = Vec::from_iter(source.projection.expr_iter());
-    let on_table = |it| with_columns_replaced(it, |column| outputs.get(column).cloned());
+    let on_table = |expr| with_columns_replaced(expr, |column| outputs.get(column).cloned());
     let mut scan = scan.clone();
     let conditions = conditions.iter().filter_map(on_table).collect();
     scan.file_source = Arc::new(source.with_conditions(conditions));
@@ -134,10 +134,8 @@ impl FileSource for SharedSource {
         let table = Arc::clone(self.schema.table_schema());
         let columns = self.projection.column_indices();
         let read_schema = table.project(&columns)?;
-        let projection = self
-            .projection
-            .clone()
-            .try_map_exprs(|expr| reassign_expr_columns(expr, &read_schema))?;
+        let reassigned = |expr| reassign_expr_columns(expr, &read_schema);
+        let projection = self.projection.clone().try_map_exprs(reassigned)?;
         let reader = PieceReader {
             origin: self.origin.clone(),
             table,
@@ -186,10 +184,9 @@ impl FileSource for SharedSource {
     }
 
     fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let (before, after) = if format == DisplayFormatType::TreeRender {
-            ("", "\n")
-        } else {
-            (", ", "")
+        let (before, after) = match format {
+            DisplayFormatType::TreeRender => ("", "\n"),
+            _ => (", ", ""),
         };
         write!(f, "{before}table={}{after}", self.origin.name)?;
         self.predicate
@@ -207,10 +204,8 @@ impl FileSource for SharedSource {
         filters: Vec<Arc<dyn PhysicalExpr>>,
         _: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
-        let not_applied = FilterPushdownPropagation::with_parent_pushdown_result(vec![
-                PushedDown::No;
-                filters.len()
-            ]);
+        let answers = vec![PushedDown::No; filters.len()];
+        let not_applied = FilterPushdownPropagation::with_parent_pushdown_result(answers);
         if filters.is_empty() || !self.origin.pruning {
             return Ok(not_applied);
         }
@@ -242,7 +237,8 @@ impl FileOpener for Opener {
             [only] => Arc::clone(&self.reader).rows(only),
             pieces => {
                 let when_polled = |piece: &Piece| {
-                    let (size, piece) = (piece.size(), piece.clone());
+                    let size = piece.size();
+                    let piece = piece.clone();
                     let reader = Arc::clone(&self.reader);
                     let batches = stream::once(async move { reader.rows(&piece) });
                     (size, batches.flatten().boxed())
@@ -266,7 +262,8 @@ struct PieceReader {
 
 impl PieceReader {
     fn rows(self: Arc<Self>, Piece { file, range }: &Piece) -> Batches {
-        let (progress, size) = (Arc::clone(&self.origin.progress), range.end - range.start);
+        let progress = Arc::clone(&self.origin.progress);
+        let size = range.end - range.start;
         let ending = stream::poll_fn(move |_| {
             progress.add_scanned(size);
             Poll::Ready(None)
@@ -276,11 +273,8 @@ impl PieceReader {
             return ending.boxed();
         }
         // The last piece has no end, so that no offset in a damaged footer can leave rows out of all.
-        let end = if range.end == file.size {
-            u64::MAX
-        } else {
-            range.end
-        };
+        let is_last = range.end == file.size;
+        let end = if is_last { u64::MAX } else { range.end };
         let request = ReadRequest {
             range: range.start..end,
             ..self.request.clone()

@@ -63,7 +63,7 @@ pub(super) fn file_groups(
     if work < WORK_FOR_THREADS.min(config.optimizer.repartition_file_min_size as u64) {
         threads = 1;
     }
-    dealt(pieces_for(threads, files, config), threads)
+    into_groups(pieces_for(threads, files, config), threads)
 }
 
 /// Deals files out to several processes, each with exactly this many groups. Each gets a run of
@@ -75,7 +75,8 @@ pub(super) fn shares(
     config: &ConfigOptions,
 ) -> Vec<Vec<FileGroup>> {
     let total = u128::from(total_size(&files)).max(1);
-    let (mut shares, mut before) = (vec![Vec::new(); processes], 0);
+    let mut shares = vec![Vec::new(); processes];
+    let mut before = 0;
     for piece in pieces_for(processes * threads, files, config) {
         let middle = before + u128::from(piece.size() / 2);
         before += u128::from(piece.size());
@@ -83,7 +84,7 @@ pub(super) fn shares(
         shares[process.min(processes - 1)].push(piece);
     }
     let groups = |pieces| {
-        let mut groups = dealt(pieces, threads);
+        let mut groups = into_groups(pieces, threads);
         groups.resize_with(threads, FileGroup::default);
         groups
     };
@@ -91,11 +92,13 @@ pub(super) fn shares(
 }
 
 pub(super) fn one_group(pieces: Vec<Piece>) -> FileGroup {
-    dealt(pieces, 1).pop().unwrap_or_default()
+    into_groups(pieces, 1).pop().unwrap_or_default()
 }
 
 pub(super) fn pieces_in(group: &FileGroup) -> Vec<Piece> {
-    let bundles = group.iter().filter_map(|it| it.extension::<Arc<Bundle>>());
+    let bundles = group
+        .iter()
+        .filter_map(PartitionedFile::extension::<Arc<Bundle>>);
     bundles.flat_map(|bundle| bundle.0.clone()).collect()
 }
 
@@ -108,29 +111,25 @@ fn pieces_for(threads: usize, files: Vec<Arc<DataFile>>, config: &ConfigOptions)
     let share = total_size(&files)
         .div_ceil(threads as u64 * PIECES_PER_THREAD)
         .max(config.optimizer.repartition_file_min_size as u64);
-    let piece_size = match config.optimizer.repartition_file_scans {
-        true if is_remote => share.min(BYTES_AHEAD / 2),
-        true if threads > 1 => share,
-        _ => u64::MAX,
-    };
+    let may_cut = config.optimizer.repartition_file_scans && (is_remote || threads > 1);
+    let most = if is_remote { BYTES_AHEAD / 2 } else { u64::MAX };
+    let piece_size = if may_cut { share.min(most) } else { u64::MAX };
     Vec::from_iter(files.into_iter().flat_map(|file| cut(file, piece_size)))
 }
 
-fn dealt(pieces: Vec<Piece>, threads: usize) -> Vec<FileGroup> {
-    let most = match pieces.iter().any(|piece| piece.file.location.is_remote()) {
-        true => pieces.len().div_ceil(threads).min(BUNDLE_PIECES),
-        false => 1,
-    };
+fn into_groups(pieces: Vec<Piece>, threads: usize) -> Vec<FileGroup> {
+    let is_remote = pieces.iter().any(|piece| piece.file.location.is_remote());
+    let longest = if is_remote { BUNDLE_PIECES } else { 1 };
+    let most = pieces.len().div_ceil(threads).min(longest);
     let entries = Vec::from_iter(bundles(pieces, most).into_iter().map(entry));
     let groups = entries.chunks(entries.len().div_ceil(threads).max(1));
     groups.map(|group| FileGroup::new(group.to_vec())).collect()
 }
 
 fn cut(file: Arc<DataFile>, piece_size: u64) -> impl Iterator<Item = Piece> {
-    let count = match file.reader.can_split(&file) {
-        true => (file.size.div_ceil(piece_size.max(1))).clamp(1, MAX_PIECES_PER_FILE),
-        false => 1,
-    };
+    let can_split = file.reader.can_split(&file);
+    let most = if can_split { MAX_PIECES_PER_FILE } else { 1 };
+    let count = file.size.div_ceil(piece_size.max(1)).clamp(1, most);
     let step = file.size.div_ceil(count).max(1);
     let starts = (0..file.size.max(1)).step_by(step as usize);
     starts.map(move |start| Piece {
@@ -140,7 +139,8 @@ fn cut(file: Arc<DataFile>, piece_size: u64) -> impl Iterator<Item = Piece> {
 }
 
 fn bundles(pieces: Vec<Piece>, most: usize) -> Vec<Bundle> {
-    let (mut bundles, mut bytes) = (Vec::new(), 0_u64);
+    let mut bundles = Vec::new();
+    let mut bytes = 0_u64;
     for piece in pieces {
         let size = piece.size();
         match bundles.last_mut() {

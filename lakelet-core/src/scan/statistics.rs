@@ -28,10 +28,7 @@ pub(super) async fn sample_footers(
     columns: &[usize],
     storage: &Storage,
 ) {
-    let mut unknown: Vec<_> = files
-        .iter_mut()
-        .filter(|file| file.rows.is_none())
-        .collect();
+    let mut unknown = Vec::from_iter(files.iter_mut().filter(|file| file.rows.is_none()));
     let step = unknown.len().div_ceil(SAMPLED_FILES).max(1);
     let sampled = unknown.iter_mut().step_by(step).map(|file| async move {
         // A file that cannot be opened stays uncounted, and fails the query when it is read.
@@ -45,21 +42,16 @@ pub(super) async fn sample_footers(
             table,
             stored: &stored,
         };
-        let bounds: Vec<_> = (columns
-            .iter()
-            .filter(|column| has_useful_bounds(table.field(**column).data_type())))
-        .filter_map(|&column| match matched.bind(column).ok()? {
-            Binding::Stored { index, .. }
-                if keeps_order(
-                    stored.field(index).data_type(),
-                    table.field(column).data_type(),
-                ) =>
+        let mut bounds = Vec::new();
+        for &column in columns {
+            let wanted = table.field(column).data_type();
+            if has_useful_bounds(wanted)
+                && let Ok(Binding::Stored { index, .. }) = matched.bind(column)
+                && keeps_order(stored.field(index).data_type(), wanted)
             {
-                Some((column, opened.bounds(index)))
+                bounds.push((column, opened.bounds(index)));
             }
-            _ => None,
-        })
-        .collect();
+        }
         let file = Arc::make_mut(file);
         file.rows = opened.rows();
         file.bounds.extend(bounds);
@@ -81,32 +73,28 @@ pub(super) fn of_files(files: &[Arc<DataFile>], table: &Schema, columns: &[usize
 }
 
 fn has_useful_bounds(data_type: &DataType) -> bool {
-    data_type.is_integer()
-        || matches!(
-            data_type,
-            DataType::Decimal128(..) | DataType::Date32 | DataType::Timestamp(..)
-        )
+    use DataType::{Date32, Decimal128, Timestamp};
+    data_type.is_integer() || matches!(data_type, Decimal128(..) | Date32 | Timestamp(..))
 }
 
 fn row_count(files: &[Arc<DataFile>], table: &Schema) -> Precision<usize> {
-    let (mut rows, mut counted_bytes, mut other_bytes, mut exact) = (0u64, 0f64, 0f64, true);
-    for file in files {
-        rows = rows.saturating_add(file.rows.unwrap_or(0));
-        *(if file.rows.is_some() {
-            &mut counted_bytes
-        } else {
-            &mut other_bytes
-        }) += file.size as f64;
-        exact &= file.rows.is_some() && file.deletes.is_none();
-    }
-    if exact {
+    let counts = files.iter().filter_map(|file| file.rows);
+    let rows = counts.fold(0, u64::saturating_add);
+    let is_exact = |file: &Arc<DataFile>| file.rows.is_some() && file.deletes.is_none();
+    if files.iter().all(is_exact) {
         return Precision::Exact(rows as usize);
     }
+    let bytes = |is_counted: bool| -> f64 {
+        let files = files
+            .iter()
+            .filter(|file| file.rows.is_some() == is_counted);
+        files.map(|file| file.size as f64).sum()
+    };
     let row_size = match rows {
         0 => (BYTES_PER_VALUE * table.fields().len() as u64) as f64,
-        _ => counted_bytes / rows as f64,
+        _ => bytes(true) / rows as f64,
     };
-    Precision::Inexact((rows as f64 + other_bytes / row_size.max(0.01)).ceil() as usize)
+    Precision::Inexact((rows as f64 + bytes(false) / row_size.max(0.01)).ceil() as usize)
 }
 
 /// Bounds only where every file has them: the planner draws conclusions even from inexact ones.
@@ -115,35 +103,29 @@ fn column_statistics(
     column: usize,
     data_type: &DataType,
 ) -> ColumnStatistics {
-    let all = files
-        .iter()
-        .map(|file| file.bounds_of(column))
-        .reduce(|a, b| {
-            let typed = |value: Option<ScalarValue>| value?.cast_to(data_type).ok();
-            ColumnBounds::new(
-                typed(a.min).zip(typed(b.min)).map(|(a, b)| lesser(a, b)),
-                typed(a.max).zip(typed(b.max)).map(|(a, b)| greater(a, b)),
-                a.nulls.zip(b.nulls).map(|(a, b)| a.saturating_add(b)),
-            )
-        });
+    let typed = |value: Option<ScalarValue>| value?.cast_to(data_type).ok();
+    let each = files.iter().map(|file| file.bounds_of(column));
+    let all = each.reduce(|a, b| {
+        ColumnBounds::new(
+            typed(a.min).zip(typed(b.min)).map(|(a, b)| lesser(a, b)),
+            typed(a.max).zip(typed(b.max)).map(|(a, b)| greater(a, b)),
+            a.nulls.zip(b.nulls).map(|(a, b)| a.saturating_add(b)),
+        )
+    });
     let all = all.unwrap_or_default();
-    let inexact = |value: Option<ScalarValue>| {
-        value
-            .and_then(|value| value.cast_to(data_type).ok())
-            .map_or(Precision::Absent, Precision::Inexact)
-    };
-    let (min, mut max) = (inexact(all.min), inexact(all.max));
+    let inexact = |value| typed(value).map_or(Precision::Absent, Precision::Inexact);
+    let min = inexact(all.min);
+    let mut max = inexact(all.max);
     // DataFusion counts the values in a range in 64 bits, which the widest range overflows.
     let range = min.get_value().zip(max.get_value());
     if range.and_then(|(min, max)| max.distance(min)) == Some(usize::MAX) {
         max = Precision::Absent;
     }
+    let nulls = all.nulls.map(|nulls| Precision::Inexact(nulls as usize));
     ColumnStatistics::new_unknown()
         .with_min_value(min)
         .with_max_value(max)
-        .with_null_count(all.nulls.map_or(Precision::Absent, |nulls| {
-            Precision::Inexact(nulls as usize)
-        }))
+        .with_null_count(nulls.unwrap_or_default())
 }
 
 pub(super) fn lesser(a: ScalarValue, b: ScalarValue) -> ScalarValue {

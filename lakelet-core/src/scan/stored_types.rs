@@ -2,10 +2,7 @@
 
 use datafusion::arrow::datatypes::Field;
 #[cfg(any(feature = "avro", feature = "orc"))]
-use {
-    datafusion::arrow::datatypes::{DataType, Fields, UnionMode},
-    std::sync::Arc,
-};
+use datafusion::arrow::datatypes::{DataType, Fields, UnionMode};
 
 const ORIGIN: &str = "lakelet.origin";
 
@@ -39,15 +36,6 @@ impl Origin {
             Self::OrcText => "ORC text",
         }
     }
-}
-
-#[cfg(any(feature = "avro", feature = "orc"))]
-pub(super) fn map_of_fields(key: &Field, value: &Field) -> DataType {
-    let entry = vec![key.clone().with_nullable(false), value.clone()];
-    DataType::Map(
-        Arc::new(Field::new_struct("key_value", entry, false)),
-        false,
-    )
 }
 
 /// No table has such a type, so it only serves to say what a column is in the error for reading it.

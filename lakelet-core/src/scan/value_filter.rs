@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::Session;
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 
 use super::conversion::checked_cast;
 use crate::Result;
+use crate::arrays::batch_of;
 
 /// The filters of a query that use only some given columns, such as a table's partition columns.
 #[derive(Clone, Debug)]
@@ -22,25 +23,22 @@ pub struct ValueFilter {
 }
 
 impl ValueFilter {
-    /// Takes those of the filters that the columns [settle](Self::settles).
+    /// Takes those of the filters that the values of these columns alone decide.
     pub fn new(columns: Schema, filters: &[Expr], session: &dyn Session) -> Result<Self> {
         let schema = Arc::new(columns);
         let planning_schema = DFSchema::try_from(Arc::clone(&schema))?;
-        let conditions = (filters
+        let conditions = filters
             .iter()
-            .filter(|filter| Self::settles(&schema, filter)))
-        .map(|filter| session.create_physical_expr(filter.clone(), &planning_schema))
-        .collect::<Result<_, _>>()?;
+            .filter(|filter| Self::settles(&schema, filter))
+            .map(|filter| session.create_physical_expr(filter.clone(), &planning_schema))
+            .collect::<Result<_, _>>()?;
         Ok(Self { schema, conditions })
     }
 
     /// Whether the values of these columns alone decide a filter.
     pub(crate) fn settles(columns: &Schema, filter: &Expr) -> bool {
-        is_repeatable(filter)
-            && filter
-                .column_refs()
-                .iter()
-                .all(|used| columns.index_of(&used.name).is_ok())
+        let is_given = |used: &Column| columns.index_of(&used.name).is_ok();
+        is_repeatable(filter) && filter.column_refs().into_iter().all(is_given)
     }
 
     /// Whether there is no condition, so that everything passes.
@@ -60,16 +58,9 @@ impl ValueFilter {
 
     /// Which of `rows` rows pass, given one array for each column.
     pub fn matches(&self, rows: usize, columns: &[ArrayRef]) -> Result<Vec<bool>> {
-        let columns = columns
-            .iter()
-            .zip(self.schema.fields())
-            .map(|(values, f)| checked_cast(values, f.data_type()));
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(
-            Arc::clone(&self.schema),
-            columns.collect::<Result<_>>()?,
-            &options,
-        )?;
+        let columns = columns.iter().zip(self.schema.fields());
+        let columns = columns.map(|(values, field)| checked_cast(values, field.data_type()));
+        let batch = batch_of(&self.schema, columns.collect::<Result<_>>()?, rows)?;
         let mut passing = vec![true; rows];
         for condition in &self.conditions {
             // Only on the rows still in, since an earlier condition may guard a cast in a later one.
@@ -77,13 +68,10 @@ impl ValueFilter {
                 condition.evaluate_selection(&batch, &BooleanArray::from(passing.clone()));
             // One that can fail is tested again on the rows, where other columns may guard it.
             let Ok(verdicts) = verdicts else { continue };
-            let verdicts = verdicts.into_array(rows)?;
-            let verdicts =
-                checked_cast(&verdicts, &datafusion::arrow::datatypes::DataType::Boolean)?;
-            passing
-                .iter_mut()
-                .zip(verdicts.as_boolean())
-                .for_each(|(pass, verdict)| *pass &= verdict == Some(true));
+            let verdicts = checked_cast(&verdicts.into_array(rows)?, &DataType::Boolean)?;
+            for (passes, verdict) in passing.iter_mut().zip(verdicts.as_boolean()) {
+                *passes &= verdict == Some(true);
+            }
         }
         Ok(passing)
     }

@@ -19,12 +19,8 @@ impl Storage {
     /// Writes a small file, in place of any of that name. No reader sees a part of it.
     pub async fn put(&self, file: &Location, bytes: Bytes) -> Result<()> {
         if !file.is_remote() {
-            return self
-                .on_disk(file, &bytes)?
-                .seal(self)
-                .await?
-                .publish(self)
-                .await;
+            let sealed = self.on_disk(file, &bytes)?.seal(self).await?;
+            return sealed.publish(self).await;
         }
         self.announce(file).await?;
         let written = self.store(file)?.put(file.path(), bytes.into()).await;
@@ -37,9 +33,10 @@ impl Storage {
     /// since a reply can be lost. After any error but `UnknownOutcome`, the file is not ours.
     pub(crate) async fn put_if_absent(&self, file: &Location, bytes: Bytes) -> Result<bool> {
         self.announce(file).await?;
-        let created = match file.is_remote() {
-            true => self.put_remote_if_absent(file, bytes).await,
-            false => self.on_disk(file, &bytes)?.link().await,
+        let created = if file.is_remote() {
+            self.put_remote_if_absent(file, bytes).await
+        } else {
+            self.on_disk(file, &bytes)?.link().await
         };
         created.context(|| cannot_write(file))
     }
@@ -111,17 +108,12 @@ impl Storage {
     /// In CREATE TABLE it first waits for a statement that is creating a table there, and deletes
     /// what one that was killed has left.
     pub async fn require_empty(&self, folder: &Location) -> Result<()> {
-        let outcome = self.refuse_files_in(folder).await;
-        match &self.claim {
-            Some(claim)
-                if outcome
-                    .as_ref()
-                    .is_err_and(|error| error.kind() == ErrorKind::Invalid) =>
-            {
+        match (self.refuse_files_in(folder).await, &self.claim) {
+            (Err(error), Some(claim)) if error.kind() == ErrorKind::Invalid => {
                 claim.outlast_rivals().boxed().await?;
                 self.refuse_files_in(folder).await
             }
-            _ => outcome,
+            (outcome, _) => outcome,
         }
     }
 

@@ -108,7 +108,8 @@ fn may_climb(path: &Path) -> bool {
 /// Where a path leads, even if its end does not exist yet. `None` for a link that leads nowhere,
 /// through which a write would make a file anywhere.
 fn real_path(path: &DiskPath) -> Option<PathBuf> {
-    let existing = path.ancestors().find(|it| it.symlink_metadata().is_ok())?;
+    let exists = |path: &&DiskPath| path.symlink_metadata().is_ok();
+    let existing = path.ancestors().find(exists)?;
     let mut real = existing.canonicalize().ok()?;
     real.extend(path.strip_prefix(existing).ok()?);
     Some(real)

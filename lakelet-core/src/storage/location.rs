@@ -69,9 +69,8 @@ impl Location {
             }
             None if text.starts_with('/') => 0,
             None => {
-                return Err(Error::invalid(format!(
-                    "location '{text}' is not an absolute path"
-                )));
+                let problem = format!("location '{text}' is not an absolute path");
+                return Err(Error::invalid(problem));
             }
         };
         let (prefix, path) = text.split_at(path_start);
@@ -89,10 +88,8 @@ impl Location {
                 .is_some_and(|(user, _)| user.contains(':')),
         };
         if has_keys {
-            return Err(
-                Error::unsupported("a location holds keys before its bucket")
-                    .with_help("take them out of it, and put them in a secret"),
-            );
+            let error = Error::unsupported("a location holds keys before its bucket");
+            return Err(error.with_help("take them out of it, and put them in a secret"));
         }
         let mut location = root.join(path)?;
         let key = path.strip_prefix('/').unwrap_or(path).trim_end_matches('/');
@@ -163,7 +160,7 @@ impl Location {
 
     /// Whether each request to it crosses a network.
     pub fn is_remote(&self) -> bool {
-        self.store_key().0 != Service::Local
+        self.service() != Service::Local
     }
 
     /// The kind of store that holds it.
@@ -173,10 +170,7 @@ impl Location {
 
     /// Whether its folders are only common prefixes of keys.
     pub(super) fn is_in_object_store(&self) -> bool {
-        matches!(
-            self.store_key().0,
-            Service::S3 | Service::Gcs | Service::Azure
-        )
+        matches!(self.service(), Service::S3 | Service::Gcs | Service::Azure)
     }
 
     /// The key in an object store as it was given, if that had a part that is empty, `.` or `..`.
@@ -186,9 +180,8 @@ impl Location {
 
     /// As it was given.
     pub(super) fn scheme(&self) -> &str {
-        self.prefix
-            .split_once(':')
-            .map_or("file", |(scheme, _)| scheme)
+        let parts = self.prefix.split_once(':');
+        parts.map_or("file", |(scheme, _)| scheme)
     }
 
     /// The kind of store and the bucket or host, the same for every spelling.
@@ -217,10 +210,9 @@ impl Location {
 
 fn scheme_of(text: &str) -> Option<&str> {
     let (scheme, _) = text.split_once(":/")?;
-    let is_scheme = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
-        && scheme
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
+    let is_scheme =
+        scheme.starts_with(|c: char| c.is_ascii_alphabetic()) && scheme.chars().all(is_allowed);
     is_scheme.then_some(scheme)
 }
 

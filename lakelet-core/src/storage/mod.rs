@@ -5,10 +5,10 @@ mod claim;
 mod endpoint;
 mod fence;
 mod folders;
-mod kept_ranges;
 mod location;
 mod observed;
 mod prefixes;
+mod range_cache;
 mod remote;
 mod secret;
 mod secrets;
@@ -19,7 +19,7 @@ use std::any::{Any, TypeId};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{TryFutureExt, TryStreamExt};
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt};
@@ -29,11 +29,11 @@ pub use self::claim::FolderClaim;
 pub use self::fence::Fence;
 use self::fence::FencedStore;
 use self::folders::{Folders, LocalFolders};
-use self::kept_ranges::KeptRanges;
 pub use self::location::{Location, Service};
 pub(crate) use self::observed::Traffic;
 use self::observed::{ObservedStore, Observer, SmallFile};
 pub use self::observed::{Request, RequestKind, RequestLog};
+use self::range_cache::RangeCache;
 pub(crate) use self::remote::MAX_REQUESTS;
 use self::remote::Network;
 pub use self::secret::Secret;
@@ -58,7 +58,7 @@ pub struct Storage {
     network: Arc<Network>,
     secrets: Arc<Secrets>,
     cache: moka::future::Cache<CacheKey, CacheEntry>,
-    kept_ranges: KeptRanges,
+    range_cache: RangeCache,
     observer: Observer,
     small_file: Option<Arc<SmallFile>>,
     version: Option<Arc<ListedVersion>>,
@@ -80,7 +80,7 @@ impl Storage {
             network: Arc::default(),
             secrets: Arc::new(Secrets::new(Vec::new())),
             cache,
-            kept_ranges: KeptRanges::new(0),
+            range_cache: RangeCache::new(0),
             observer: Observer::default(),
             small_file: None,
             version: None,
@@ -122,10 +122,8 @@ impl Storage {
 
     /// A file's size and time.
     pub async fn head(&self, file: &Location) -> Result<ObjectMeta> {
-        self.store(file)?
-            .head(file.path())
-            .await
-            .context(|| format!("cannot read file {file}"))
+        let found = self.store(file)?.head(file.path()).await;
+        found.context(|| format!("cannot read file {file}"))
     }
 
     /// Every file in a folder and its subfolders, by path; or the file itself, if it is one.
@@ -150,10 +148,8 @@ impl Storage {
 
     /// The files and folders directly in a folder. A missing one has none.
     pub async fn list_top(&self, folder: &Location) -> Result<ListResult> {
-        let listing = self
-            .store(folder)?
-            .list_with_delimiter(Some(folder.path()))
-            .await;
+        let store = self.store(folder)?;
+        let listing = store.list_with_delimiter(Some(folder.path())).await;
         listing.context(|| format!("cannot list folder {folder}"))
     }
 
@@ -178,24 +174,13 @@ impl Storage {
         load: impl Future<Output = Result<(T, usize)>>,
     ) -> Result<Arc<T>> {
         self.check_reach(file)?;
-        let key = (
-            self.secrets.id,
-            TypeId::of::<T>(),
-            file.clone(),
-            identity.into(),
-        );
-        let load = async {
-            load.await
-                .map(|(value, bytes)| (Arc::new(value) as _, bytes))
-        };
-        let (value, _) = self
-            .cache
-            .try_get_with(key, load)
-            .await
-            .map_err(Arc::<Error>::unwrap_or_clone)?;
-        value
-            .downcast()
-            .map_err(|_| Error::internal("the cache holds a value of another type"))
+        let identity = identity.into();
+        let key = (self.secrets.id, TypeId::of::<T>(), file.clone(), identity);
+        let load = load.map_ok(|(value, bytes)| (Arc::new(value) as _, bytes));
+        let entry = self.cache.try_get_with(key, load).await;
+        let (value, _) = entry.map_err(Arc::<Error>::unwrap_or_clone)?;
+        let mismatch = |_| Error::internal("the cache holds a value of another type");
+        value.downcast().map_err(mismatch)
     }
 
     /// Records every request from now until the log is dropped, so that tests can count them.
@@ -231,7 +216,7 @@ impl Storage {
         }
     }
 
-    /// The same storage, with a [`Storage::traffic`] of its own.
+    /// The same storage, whose requests and bytes EXPLAIN ANALYZE counts apart from other clones'.
     pub fn counting_apart(&self) -> Self {
         let mut storage = self.clone();
         storage.observer.traffic = Traffic::default();
@@ -242,7 +227,7 @@ impl Storage {
         &self.observer.traffic
     }
 
-    /// By all clones, from all stores.
+    /// The bytes that all clones have fetched, from all stores.
     pub fn all_bytes_fetched(&self) -> usize {
         self.observer.all_bytes.value()
     }
@@ -276,17 +261,19 @@ impl Storage {
 
     async fn folders(&self, location: &Location) -> Result<Option<Arc<dyn Folders>>> {
         self.check_reach(location)?;
-        match location.is_remote() {
-            true => self.secrets.store(location, &self.network)?.folders().await,
-            false => Ok(Some(Arc::new(LocalFolders))),
+        if !location.is_remote() {
+            return Ok(Some(Arc::new(LocalFolders)));
         }
+        self.secrets.store(location, &self.network)?.folders().await
     }
 
     /// The file at a location, if there is one. A table's location may be that of its only file.
     pub async fn as_file(&self, location: &Location) -> Result<Option<ObjectMeta>> {
         self.check_reach(location)?;
         let is_folder = match location.local_path() {
-            Some(path) => tokio::fs::metadata(path).await.is_ok_and(|it| it.is_dir()),
+            Some(path) => tokio::fs::metadata(path)
+                .await
+                .is_ok_and(|found| found.is_dir()),
             None => location.path().is_root(),
         };
         if is_folder {

@@ -159,11 +159,8 @@ impl ObservedStore {
             return Ok(None);
         };
         let load = || async {
-            let bytes = self
-                .fetch(path, GetOptions::default())
-                .await?
-                .bytes()
-                .await?;
+            let found = self.fetch(path, GetOptions::default()).await?;
+            let bytes = found.bytes().await?;
             let copy = InMemory::new();
             copy.put(path, bytes.into()).await.map(|_| copy)
         };
@@ -189,9 +186,8 @@ impl ObjectStore for ObservedStore {
         payload: PutPayload,
         options: PutOptions,
     ) -> Result<PutResult> {
-        self.observe(RequestKind::Put, Some(path))
-            .put_opts(path, payload, options)
-            .await
+        let store = self.observe(RequestKind::Put, Some(path));
+        store.put_opts(path, payload, options).await
     }
 
     async fn put_multipart_opts(
@@ -199,9 +195,8 @@ impl ObjectStore for ObservedStore {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        self.observe(RequestKind::Put, Some(path))
-            .put_multipart_opts(path, options)
-            .await
+        let store = self.observe(RequestKind::Put, Some(path));
+        store.put_multipart_opts(path, options).await
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
@@ -250,20 +245,17 @@ impl ObjectStore for ObservedStore {
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.observe(RequestKind::List, prefix)
-            .list_with_delimiter(prefix)
-            .await
+        let store = self.observe(RequestKind::List, prefix);
+        store.list_with_delimiter(prefix).await
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.observe(RequestKind::Put, Some(to))
-            .copy_opts(from, to, options)
-            .await
+        let store = self.observe(RequestKind::Put, Some(to));
+        store.copy_opts(from, to, options).await
     }
 
     async fn rename_opts(&self, from: &Path, to: &Path, options: RenameOptions) -> Result<()> {
-        self.observe(RequestKind::Put, Some(to))
-            .rename_opts(from, to, options)
-            .await
+        let store = self.observe(RequestKind::Put, Some(to));
+        store.rename_opts(from, to, options).await
     }
 }

@@ -11,13 +11,14 @@ impl Storage {
         if !location.is_in_object_store() || location.path().is_root() {
             return Ok(false);
         }
-        let prefix = location.path();
-        Ok(
-            !self.has_key_starting(location, format!("{prefix}/")).await?
-            && self.as_file(location).await?.is_none()
-            // The marker of EMR and of old Hadoop.
-            && (self.as_file(&Location::parse(&format!("{location}_$folder$"))?).await?).is_none(),
-        )
+        let prefix = format!("{}/", location.path());
+        if self.has_key_starting(location, prefix).await? || self.as_file(location).await?.is_some()
+        {
+            return Ok(false);
+        }
+        // The marker of EMR and of old Hadoop.
+        let marker = Location::parse(&format!("{location}_$folder$"))?;
+        Ok(self.as_file(&marker).await?.is_none())
     }
 
     /// Hadoop takes `a//b` for `a/b`, and so do we, but Trino and Athena keep such keys as they are
@@ -26,11 +27,8 @@ impl Storage {
         let Some(key) = location.irregular_key() else {
             return Ok(());
         };
-        match self
-            .has_key_starting(location, key.to_owned())
-            .boxed()
-            .await
-        {
+        let is_used = self.has_key_starting(location, key.to_owned()).boxed();
+        match is_used.await {
             Ok(true) => {
                 let bucket = location.with_path(Default::default());
                 Err(Error::unsupported(format!(

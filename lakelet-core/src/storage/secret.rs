@@ -89,7 +89,7 @@ impl Secret {
             _ => (location.relative_to(scope)).map(|_| 1 + scope.path().parts().count()),
         };
         match self.scopes.as_slice() {
-            _ if location.store_key().0 != self.service => None,
+            _ if location.service() != self.service => None,
             [] => Some(0),
             scopes => scopes.iter().filter_map(fit).max(),
         }
@@ -168,20 +168,20 @@ fn provider(text: &str) -> Result<()> {
 }
 
 pub(super) fn header_text(text: &str) -> Result<String> {
-    match text.bytes().all(|byte| byte.is_ascii_graphic()) {
-        true => Ok(text.to_owned()),
-        false => Err(Error::config(
-            "it holds a space, a line break or a character outside ASCII",
-        )),
+    if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        let problem = "it holds a space, a line break or a character outside ASCII";
+        return Err(Error::config(problem));
     }
+    Ok(text.to_owned())
 }
 
 /// It may become part of a host's name.
 pub(super) fn region(text: &str) -> Result<String> {
-    match (text.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
-        true => Ok(text.to_owned()),
-        false => Err(Error::config("it is not a region, such as eu-west-1")),
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    if !text.bytes().all(is_plain) {
+        return Err(Error::config("it is not a region, such as eu-west-1"));
     }
+    Ok(text.to_owned())
 }
 
 fn is_virtual_host(text: &str) -> Result<bool> {
@@ -195,7 +195,7 @@ fn is_virtual_host(text: &str) -> Result<bool> {
 fn scopes(list: &str, service: Service) -> Result<Vec<Location>> {
     let scope = |text: &str| {
         let location = Location::parse(text.trim()).ok();
-        (location.filter(|location| location.store_key().0 == service)).ok_or_else(|| {
+        (location.filter(|location| location.service() == service)).ok_or_else(|| {
             Error::config("it is not a location in the kind of store that `type` names")
                 .with_help("a scope is like s3://bucket or s3://bucket/folder")
         })

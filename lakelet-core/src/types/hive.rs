@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 
 use super::{MAX_TYPE_DEPTH, TextLimit, children, map_of};
 use crate::{Error, ErrorKind, Result};
@@ -32,10 +32,9 @@ fn parse(name: &str, hive_type: &str, keeps_limits: bool) -> Result<Field> {
 /// The nearest name that every Hive Metastore accepts for an Arrow type. It may lose detail, such as
 /// a timestamp's zone, so a format that has a schema of its own reads that instead.
 pub fn hive_type_name(data_type: &DataType) -> String {
-    let child = |index: usize| {
-        children(data_type)
-            .get(index)
-            .map_or("string".into(), |f| hive_type_name(f.data_type()))
+    let child = |index: usize| match children(data_type).get(index) {
+        Some(field) => hive_type_name(field.data_type()),
+        None => "string".into(),
     };
     match data_type {
         DataType::Boolean => "boolean".into(),
@@ -58,11 +57,10 @@ pub fn hive_type_name(data_type: &DataType) -> String {
         }
         DataType::Map(..) => format!("map<{},{}>", child(0), child(1)),
         DataType::Struct(fields) => {
-            let fields: Vec<_> = fields
-                .iter()
-                .enumerate()
-                .map(|(i, f)| format!("{}:{}", f.name(), child(i)))
-                .collect();
+            let member = |field: &FieldRef| {
+                format!("{}:{}", field.name(), hive_type_name(field.data_type()))
+            };
+            let fields = Vec::from_iter(fields.iter().map(member));
             format!("struct<{}>", fields.join(","))
         }
         _ => "string".into(),
@@ -77,22 +75,16 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     fn typed(&mut self, field_name: &str, depth: usize) -> Result<Field> {
         if depth > MAX_TYPE_DEPTH {
-            return Err(Error::new(
-                ErrorKind::LimitExceeded,
-                format!("it nests more than {MAX_TYPE_DEPTH} deep"),
-            ));
+            let problem = format!("it nests more than {MAX_TYPE_DEPTH} deep");
+            return Err(Error::new(ErrorKind::LimitExceeded, problem));
         }
-        let words: Vec<_> = self
-            .until(&['<', '>', ',', '('])
-            .split_whitespace()
-            .collect();
+        let words = Vec::from_iter(self.until(&['<', '>', ',', '(']).split_whitespace());
         let name = words.join(" ").to_ascii_lowercase();
         let data_type = match name.as_str() {
             "array" => {
                 self.expect('<')?;
-                DataType::List(Arc::new(
-                    self.typed(Field::LIST_FIELD_DEFAULT_NAME, depth + 1)?,
-                ))
+                let element = self.typed(Field::LIST_FIELD_DEFAULT_NAME, depth + 1)?;
+                DataType::List(Arc::new(element))
             }
             "map" => {
                 self.expect('<')?;
@@ -118,12 +110,10 @@ impl<'a> Parser<'a> {
         let arguments = self.arguments()?;
         let field = Field::new(field_name, primitive(name, arguments)?, true);
         let length = arguments.and_then(|length| length.trim().parse().ok());
+        let is_fixed = name == "char";
         Ok(
             match length.filter(|_| self.keeps_limits && name.ends_with("char")) {
-                Some(length) => {
-                    let is_fixed = name == "char";
-                    TextLimit { length, is_fixed }.on(field)
-                }
+                Some(length) => TextLimit { length, is_fixed }.on(field),
                 None => field,
             },
         )
@@ -151,27 +141,23 @@ impl<'a> Parser<'a> {
     }
 
     fn until(&mut self, ends: &[char]) -> &'a str {
-        let (taken, rest) = self
-            .rest
-            .split_at(self.rest.find(ends).unwrap_or(self.rest.len()));
+        let end = self.rest.find(ends).unwrap_or(self.rest.len());
+        let (taken, rest) = self.rest.split_at(end);
         self.rest = rest;
         taken
     }
 
     fn take(&mut self, sign: char) -> bool {
-        self.rest
-            .trim_start()
-            .strip_prefix(sign)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        let after = self.rest.trim_start().strip_prefix(sign);
+        self.rest = after.unwrap_or(self.rest);
+        after.is_some()
     }
 
     fn expect(&mut self, sign: char) -> Result<()> {
-        if self.take(sign) {
-            Ok(())
-        } else {
-            Err(Error::corrupt(format!("`{sign}` is missing")))
+        if !self.take(sign) {
+            return Err(Error::corrupt(format!("`{sign}` is missing")));
         }
+        Ok(())
     }
 }
 
@@ -196,16 +182,16 @@ fn primitive(name: &str, arguments: Option<&str>) -> Result<DataType> {
             .and_then(decimal)
             .unwrap_or(DataType::Decimal128(38, 10)),
         _ => {
-            return Err(Error::unsupported(format!(
-                "`{name:.200}` has no Arrow type"
-            )));
+            let problem = format!("`{name:.200}` has no Arrow type");
+            return Err(Error::unsupported(problem));
         }
     })
 }
 
 fn decimal(arguments: &str) -> Option<DataType> {
     let (precision, scale) = arguments.split_once(',').unwrap_or((arguments, "0"));
-    let (precision, scale): (u8, u8) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+    let precision: u8 = precision.trim().parse().ok()?;
+    let scale: u8 = scale.trim().parse().ok()?;
     ((1..=38).contains(&precision) && scale <= precision)
         .then_some(DataType::Decimal128(precision, scale as i8))
 }

@@ -1,6 +1,6 @@
 //! The families of types that SQL's rules tell apart, and their names in messages.
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 
 use super::{children, hive_type_name};
 
@@ -26,7 +26,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// A type's.
+    /// The family of a type.
     pub fn of(data_type: &DataType) -> Self {
         use DataType::*;
         match data_type {
@@ -61,20 +61,18 @@ impl Kind {
 
 /// As DDL spells it, in lower case.
 pub fn type_name(data_type: &DataType) -> String {
-    let parts = |names: bool| {
-        let part = |it: &datafusion::arrow::datatypes::FieldRef| match names {
-            true => format!("{}:{}", it.name().to_lowercase(), type_name(it.data_type())),
-            false => type_name(it.data_type()),
-        };
+    let unnamed = |field: &FieldRef| type_name(field.data_type());
+    let named = |field: &FieldRef| format!("{}:{}", field.name().to_lowercase(), unnamed(field));
+    let parts = |part: &dyn Fn(&FieldRef) -> String| {
         Vec::from_iter(children(data_type).iter().map(part)).join(",")
     };
     match (Kind::of(data_type), data_type) {
         (Kind::Null, _) => "void".into(),
         (Kind::Time, _) => "time".into(),
         (Kind::Interval, _) => "interval".into(),
-        (Kind::Array, _) => format!("array<{}>", parts(false)),
-        (Kind::Map, _) => format!("map<{}>", parts(false)),
-        (Kind::Struct, _) => format!("struct<{}>", parts(true)),
+        (Kind::Array, _) => format!("array<{}>", parts(&unnamed)),
+        (Kind::Map, _) => format!("map<{}>", parts(&unnamed)),
+        (Kind::Struct, _) => format!("struct<{}>", parts(&named)),
         (Kind::Other, _) => data_type.to_string(),
         (_, DataType::Timestamp(_, Some(_))) => "timestamp with time zone".into(),
         _ => hive_type_name(data_type).to_lowercase(),

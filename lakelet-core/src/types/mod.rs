@@ -17,19 +17,15 @@ pub const MAX_TYPE_DEPTH: usize = 100;
 
 /// A map type, with the field names that Parquet uses.
 pub fn map_type(key: DataType, value: DataType) -> DataType {
-    map_of(
-        Field::new("key", key, false),
-        Field::new("value", value, true),
-    )
+    let key = Field::new("key", key, false);
+    map_of(key, Field::new("value", value, true))
 }
 
 /// A map type with these fields for its keys and values.
 pub fn map_of(key: Field, value: Field) -> DataType {
     let entry = vec![key.with_nullable(false), value];
-    DataType::Map(
-        Arc::new(Field::new_struct("key_value", entry, false)),
-        false,
-    )
+    let entry = Field::new_struct("key_value", entry, false);
+    DataType::Map(Arc::new(entry), false)
 }
 
 /// The type that users see. String views are an optimisation inside plans.

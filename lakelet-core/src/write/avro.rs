@@ -26,13 +26,12 @@ pub(super) struct AvroEncoder {
 impl AvroEncoder {
     pub(super) fn new(table: &Schema, text: &str, time: HiveTime) -> Result<Self> {
         let (members, 0) = schema::parse_encoded(text)? else {
-            return Err(Error::unsupported(
-                "its Avro schema is a union, not a record",
-            ));
+            let problem = "its Avro schema is a union, not a record";
+            return Err(Error::unsupported(problem));
         };
         let fields = members.into_iter().map(|member| {
             let mut columns = table.fields().iter();
-            match columns.position(|it| it.name().eq_ignore_ascii_case(&member.name)) {
+            match columns.position(|column| column.name().eq_ignore_ascii_case(&member.name)) {
                 Some(position) => Ok((position, member)),
                 None => Err(Error::invalid(format!("`{}` is no column", member.name))),
             }
@@ -58,7 +57,8 @@ impl BlockEncoder for AvroEncoder {
     }
 
     fn encode(&self, batch: &RecordBatch, file: &mut Vec<u8>) -> Result<()> {
-        let (mut block, mut first) = (Output::default(), 0);
+        let mut block = Output::default();
+        let mut first = 0;
         for row in 0..batch.num_rows() {
             for (position, member) in &self.fields {
                 value(&member.of, batch.column(*position), row, &mut block)
@@ -75,10 +75,10 @@ impl BlockEncoder for AvroEncoder {
 }
 
 fn value(of: &Type, values: &dyn Array, row: usize, out: &mut Output) -> Result<()> {
-    let is_null = |it: &Type| matches!(it, Type::Primitive("null", _));
+    let is_null = |of: &Type| matches!(of, Type::Primitive("null", _));
     match (of, values.data_type()) {
         (Type::Union(branches), _) => {
-            let fits = |(_, it): &(usize, &Type)| is_null(it) == values.is_null(row);
+            let fits = |(_, branch): &(usize, &Type)| is_null(branch) == values.is_null(row);
             let mut fitting = branches.iter().enumerate().filter(fits);
             let (Some((index, branch)), None) = (fitting.next(), fitting.next()) else {
                 return Err(Error::invalid("no one branch of its Avro union takes it"));
@@ -149,18 +149,14 @@ fn primitive(stored: &DataType, values: &dyn Array, row: usize, out: &mut Output
         (Int32, Int32) => out.long(values.as_primitive::<Int32Type>().value(row).into()),
         (Int64, Int64) => out.long(values.as_primitive::<Int64Type>().value(row)),
         (Date32, Date32) => out.long(values.as_primitive::<Date32Type>().value(row).into()),
-        (Float32, Float32) => out.raw(
-            &values
-                .as_primitive::<Float32Type>()
-                .value(row)
-                .to_le_bytes(),
-        ),
-        (Float64, Float64) => out.raw(
-            &values
-                .as_primitive::<Float64Type>()
-                .value(row)
-                .to_le_bytes(),
-        ),
+        (Float32, Float32) => {
+            let number = values.as_primitive::<Float32Type>().value(row);
+            out.raw(&number.to_le_bytes())
+        }
+        (Float64, Float64) => {
+            let number = values.as_primitive::<Float64Type>().value(row);
+            out.raw(&number.to_le_bytes())
+        }
         (Utf8, Utf8) => out.bytes(values.as_string::<i32>().value(row).as_bytes()),
         (Binary, Binary) => out.bytes(values.as_binary::<i32>().value(row)),
         (Timestamp(TimeUnit::Microsecond, _), Timestamp(unit, _)) => {

@@ -23,10 +23,8 @@ pub struct ChangeSet {
 impl ChangeSet {
     /// The partitions that it replaces, if any, in a table that is partitioned by these columns.
     pub fn replaced(&self, partition_columns: &[usize]) -> Option<Replaced> {
-        self.mode.replaced(
-            partition_columns,
-            self.added.iter().map(|file| &file.partition),
-        )
+        let written = self.added.iter().map(|file| &file.partition);
+        self.mode.replaced(partition_columns, written)
     }
 
     /// Whether it only adds rows that owe nothing to the table's, and so can follow any other write.
@@ -89,11 +87,8 @@ impl Capabilities {
         if !self.of_format.contains(&operation) {
             return Err(Error::unsupported(format!("its format has no {operation}")));
         }
-        match self
-            .withheld
-            .iter()
-            .find(|(withheld, _)| *withheld == operation)
-        {
+        let mut withheld = self.withheld.iter();
+        match withheld.find(|(withheld, _)| *withheld == operation) {
             Some((_, reason)) => Err(Error::unsupported(reason)),
             None => Ok(()),
         }

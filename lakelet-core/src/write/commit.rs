@@ -12,7 +12,7 @@ use crate::storage::Location;
 use crate::{Error, ErrorKind, Result};
 
 /// After a lost reply: how long to wait before each look for the commit, which may be on its way.
-const LOOKS: [Duration; 3] = [
+const STATUS_CHECKS: [Duration; 3] = [
     Duration::ZERO,
     Duration::from_millis(500),
     Duration::from_secs(2),
@@ -42,9 +42,8 @@ impl Commit {
         mut transaction: Box<dyn Transaction>,
         insertion: Insertion,
     ) -> Result<Self> {
-        transaction
-            .capabilities()
-            .require(insertion.mode.operation())?;
+        let operation = insertion.mode.operation();
+        transaction.capabilities().require(operation)?;
         let mut change = ChangeSet {
             added: transaction.write(&insertion).await?,
             removed: Default::default(),
@@ -87,7 +86,7 @@ impl Commit {
         let data_files = self.staged.mark();
         let mut retries = Retries::default();
         loop {
-            self.catch_up().await?;
+            self.refresh_and_validate().await?;
             self.staged.keep();
             let attempt = Attempt {
                 change: &self.change,
@@ -96,7 +95,7 @@ impl Commit {
             };
             match self.transaction.attempt(&attempt).await {
                 Ok(SwapOutcome::Applied) => return Ok(()),
-                Ok(SwapOutcome::Unknown(cause)) => return self.look_for_commit(cause).await,
+                Ok(SwapOutcome::Unknown(cause)) => return self.check_commit_status(cause).await,
                 Ok(SwapOutcome::Conflict) => {}
                 Err(error) => {
                     if error.kind() != ErrorKind::UnknownOutcome {
@@ -116,7 +115,7 @@ impl Commit {
     }
 
     /// Fails unless the statement would have done the same on the latest version.
-    async fn catch_up(&mut self) -> Result<()> {
+    async fn refresh_and_validate(&mut self) -> Result<()> {
         match self.transaction.refresh().await? {
             Since::Unchanged => return Ok(()),
             Since::Altered(what) => return Err(conflict(what)),
@@ -137,8 +136,8 @@ impl Commit {
         Ok(())
     }
 
-    async fn look_for_commit(&self, cause: Error) -> Result<()> {
-        for wait in LOOKS {
+    async fn check_commit_status(&self, cause: Error) -> Result<()> {
+        for wait in STATUS_CHECKS {
             tokio::time::sleep(wait).await;
             if matches!(self.transaction.has_landed().await, Ok(true)) {
                 return Ok(());
@@ -183,12 +182,10 @@ impl Attempt<'_> {
         bytes: impl Into<Bytes>,
     ) -> Result<SwapOutcome> {
         self.ensure_locked().await?;
-        let is_ours = self.staged.put_if_absent(target, bytes).await?;
-        Ok(if is_ours {
-            SwapOutcome::Applied
-        } else {
-            SwapOutcome::Conflict
-        })
+        if self.staged.put_if_absent(target, bytes).await? {
+            return Ok(SwapOutcome::Applied);
+        }
+        Ok(SwapOutcome::Conflict)
     }
 }
 

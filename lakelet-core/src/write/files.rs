@@ -6,12 +6,11 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::compute::interleave_record_batch;
-use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{HashMap, ScalarValue};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool};
+use datafusion::execution::memory_pool::MemoryConsumer;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -19,7 +18,8 @@ use parking_lot::Mutex;
 use super::encoding::{FinishedFile, GrowingFile};
 use super::spill::{Piece, Spill};
 use super::staged_files::CONCURRENT_UPLOADS;
-use super::{Destination, FileLayout, StagedFiles, WrittenFile};
+use super::{Destination, FileLayout, StagedFiles, WriteLimits, WrittenFile};
+use crate::arrays::row_converter;
 use crate::scan::BatchStream;
 use crate::{Error, ErrorKind, Result, without_panic};
 
@@ -28,33 +28,24 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 /// A piece that is at least this part of a full row group is one by itself.
 const LARGE_PIECE_DIVISOR: usize = 16;
 
-pub(super) struct Limits {
-    pub(super) threads: usize,
-    /// A file ends with the row group that takes it to this size.
-    pub(super) file_bytes: u64,
-    /// In memory.
-    pub(super) row_group_bytes: usize,
-    pub(super) memory: Arc<dyn MemoryPool>,
-}
-
 pub(super) async fn write(
     streams: Vec<BatchStream>,
     layout: Arc<dyn FileLayout>,
     staged: StagedFiles,
-    limits: Limits,
+    limits: WriteLimits,
+    row_group_bytes: usize,
 ) -> Result<Vec<WrittenFile>> {
     let writer = Arc::new(Writer {
         spill: Spill::new(staged.spill_dir()),
         layout,
         staged,
         limits,
+        row_group_bytes,
         partitions: Default::default(),
         written: Mutex::default(),
     });
-    let threads = streams
-        .into_iter()
-        .map(|rows| spawn(Arc::clone(&writer).consume(rows)));
-    try_join_all(threads.collect::<Vec<_>>()).await?;
+    let consume = |rows| spawn(Arc::clone(&writer).consume(rows));
+    try_join_all(Vec::from_iter(streams.into_iter().map(consume))).await?;
 
     let partitions = std::mem::take(&mut *writer.partitions.lock().await);
     let last_files = partitions.into_values().map(|partition| {
@@ -64,10 +55,8 @@ pub(super) async fn write(
     let last_files =
         stream::iter(last_files.collect::<Vec<_>>()).buffer_unordered(writer.limits.threads);
     let delivered = last_files.map_ok(|file| spawn(Arc::clone(&writer).deliver(file)));
-    (delivered
-        .try_buffer_unordered(CONCURRENT_UPLOADS)
-        .try_collect::<()>())
-    .await?;
+    let delivered = delivered.try_buffer_unordered(CONCURRENT_UPLOADS);
+    delivered.try_collect::<()>().await?;
 
     let mut written = std::mem::take(&mut *writer.written.lock());
     written.sort_by(|a, b| a.location.path().cmp(b.location.path()));
@@ -84,7 +73,9 @@ async fn spawn<T: Send + 'static>(
 struct Writer {
     layout: Arc<dyn FileLayout>,
     staged: StagedFiles,
-    limits: Limits,
+    limits: WriteLimits,
+    /// In memory.
+    row_group_bytes: usize,
     spill: Spill,
     partitions: tokio::sync::Mutex<HashMap<Vec<ScalarValue>, Arc<Partition>>>,
     written: Mutex<Vec<WrittenFile>>,
@@ -105,6 +96,7 @@ struct Waiting {
 }
 
 /// The rows of one partition in a buffer, each by its batch and its place in that.
+#[derive(Default)]
 struct Group {
     values: Vec<ScalarValue>,
     rows: Vec<(usize, usize)>,
@@ -113,17 +105,21 @@ struct Group {
 impl Writer {
     async fn consume(self: Arc<Self>, mut stream: BatchStream) -> Result<()> {
         let reservation = MemoryConsumer::new("TableWriter").register(&self.limits.memory);
-        let (mut buffer, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        let mut buffer = Vec::new();
+        let mut rows = 0;
+        let mut bytes = 0;
         while let Some(batch) = stream.try_next().await? {
             if batch.num_rows() == 0 {
                 continue;
             }
-            (rows, bytes) = (rows + batch.num_rows(), bytes + memory_size(&batch));
+            rows += batch.num_rows();
+            bytes += memory_size(&batch);
             buffer.push(batch);
-            let is_full = bytes >= self.limits.row_group_bytes || rows >= ROW_GROUP_ROWS;
+            let is_full = bytes >= self.row_group_bytes || rows >= ROW_GROUP_ROWS;
             if is_full || reservation.try_resize(bytes).is_err() {
                 self.flush(std::mem::take(&mut buffer), false).await?;
-                (rows, bytes) = (0, 0);
+                rows = 0;
+                bytes = 0;
                 reservation.free();
             }
         }
@@ -146,24 +142,21 @@ impl Writer {
     }
 
     fn group(&self, buffer: &[RecordBatch]) -> Result<Vec<Group>> {
-        let (mut groups, mut places) = (Vec::<Group>::new(), HashMap::<Vec<u8>, usize>::new());
+        let mut groups = Vec::<Group>::new();
+        let mut places = HashMap::<Vec<u8>, usize>::new();
         for (number, batch) in buffer.iter().enumerate() {
             let columns = self.layout.partition_values(batch)?;
             if columns.is_empty() {
-                let (values, rows) = (Vec::new(), Vec::new());
-                return Ok(vec![Group { values, rows }]);
+                return Ok(vec![Group::default()]);
             }
-            let types = columns
-                .iter()
-                .map(|it| SortField::new(it.data_type().clone()));
-            let keys = RowConverter::new(types.collect())?.convert_columns(&columns)?;
+            let types = columns.iter().map(|column| column.data_type());
+            let keys = row_converter(types)?.convert_columns(&columns)?;
             for (row, key) in keys.iter().enumerate() {
                 let place = *places.entry_ref(key.data()).or_insert(groups.len());
                 if place == groups.len() {
-                    let values = columns
-                        .iter()
-                        .map(|it| ScalarValue::try_from_array(it, row));
-                    let (values, rows) = (values.collect::<Result<_, _>>()?, Vec::new());
+                    let value = |column: &ArrayRef| ScalarValue::try_from_array(column, row);
+                    let values = columns.iter().map(value).collect::<Result<_, _>>()?;
+                    let rows = Vec::new();
                     groups.push(Group { values, rows });
                 }
                 groups[place].rows.push((number, row));
@@ -174,10 +167,8 @@ impl Writer {
 
     async fn partitions_of(&self, groups: &[Group]) -> Result<Vec<Arc<Partition>>> {
         let mut known = self.partitions.lock().await;
-        let unknown = groups
-            .iter()
-            .filter(|group| !known.contains_key(&group.values));
-        let unknown = Vec::from_iter(unknown.map(|group| group.values.clone()));
+        let all = groups.iter().map(|group| &group.values);
+        let unknown = Vec::from_iter(all.filter(|values| !known.contains_key(*values)).cloned());
         if known.len() + unknown.len() > MAX_PARTITIONS {
             let problem = format!("the rows fall into more than {MAX_PARTITIONS} partitions");
             return Err(Error::new(ErrorKind::LimitExceeded, problem)
@@ -206,25 +197,24 @@ impl Writer {
         batches: Vec<RecordBatch>,
         is_last: bool,
     ) -> Result<Option<FinishedFile>> {
-        let (bytes, full): (usize, _) = (
-            batches.iter().map(memory_size).sum(),
-            self.limits.row_group_bytes,
-        );
+        let full = self.row_group_bytes;
+        let bytes: usize = batches.iter().map(memory_size).sum();
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
         let is_large = bytes >= full / LARGE_PIECE_DIVISOR || rows >= ROW_GROUP_ROWS / 2;
         let mut waiting = partition.waiting.lock();
         waiting.bytes += bytes;
         let is_due = is_large || waiting.bytes >= full;
-        waiting.pieces.push(match is_due || is_last {
-            true => Piece::in_memory(batches),
-            false => self.spill.store(&batches)?,
+        waiting.pieces.push(if is_due || is_last {
+            Piece::Memory(batches)
+        } else {
+            self.spill.store(&batches)?
         });
         if !is_due {
             return Ok(None);
         }
         let pieces = std::mem::take(&mut *waiting).pieces;
         drop(waiting);
-        self.append(partition, pieces, self.limits.file_bytes)
+        self.append(partition, pieces, self.limits.file_bytes as u64)
     }
 
     fn close(&self, partition: &Partition) -> Result<Option<FinishedFile>> {
@@ -239,11 +229,7 @@ impl Writer {
         pieces: Vec<Piece>,
         final_size: u64,
     ) -> Result<Option<FinishedFile>> {
-        let Partition {
-            destination,
-            values,
-            ..
-        } = partition;
+        let destination = &partition.destination;
         let batches = self.spill.load(pieces)?;
         // Before the lock, so that several threads can encode for one file.
         let block = (!batches.is_empty()).then(|| destination.encoding.encode(&batches));
@@ -256,16 +242,18 @@ impl Writer {
             growing.append(block)?;
         }
         let finished = file.take_if(|file| file.size() >= final_size);
-        finished.map(|file| file.finish(values)).transpose()
+        let finished = finished.map(|file| file.finish(&partition.values));
+        finished.transpose()
     }
 
     async fn deliver(self: Arc<Self>, finished: Option<FinishedFile>) -> Result<()> {
         let Some(FinishedFile { file, description }) = finished else {
             return Ok(());
         };
-        match self.layout.hides_files() {
-            true => self.staged.hold(file).await?,
-            false => self.staged.publish(file).await?,
+        if self.layout.hides_files() {
+            self.staged.hold(file).await?
+        } else {
+            self.staged.publish(file).await?
         }
         self.written.lock().push(description);
         Ok(())
@@ -274,9 +262,9 @@ impl Writer {
 
 /// Without the parts of its buffers that it only shares with other slices.
 fn memory_size(batch: &RecordBatch) -> usize {
-    let columns = batch.columns().iter();
-    let size = columns.map(|it| {
-        (it.to_data().get_slice_memory_size()).unwrap_or_else(|_| it.get_array_memory_size())
-    });
-    size.sum()
+    let size = |column: &ArrayRef| {
+        let of_slice = column.to_data().get_slice_memory_size();
+        of_slice.unwrap_or_else(|_| column.get_array_memory_size())
+    };
+    batch.columns().iter().map(size).sum()
 }

@@ -6,8 +6,7 @@ use async_trait::async_trait;
 use datafusion::common::ScalarValue;
 use datafusion::execution::memory_pool::MemoryPool;
 
-use super::files::{self, Limits};
-use super::{FileLayout, ReadSet, StagedFiles, WriteMode, WrittenFile};
+use super::{FileLayout, ReadSet, StagedFiles, WriteMode, WrittenFile, files};
 use crate::Result;
 use crate::scan::BatchStream;
 
@@ -75,19 +74,11 @@ impl Insertion {
     /// Writes the rows on all threads: one file for each partition, or more past the target size.
     pub async fn write_files(&self, layout: Arc<dyn FileLayout>) -> Result<Vec<WrittenFile>> {
         let streams = self.source.streams().await?;
-        let WriteLimits {
-            threads,
-            file_bytes,
-            ..
-        } = self.limits;
-        let share = self.buffer_bytes() / threads.max(streams.len());
-        let limits = Limits {
-            threads,
-            file_bytes: file_bytes as u64,
-            row_group_bytes: ROW_GROUP_BYTES.min(share).min(file_bytes),
-            memory: Arc::clone(&self.limits.memory),
-        };
-        files::write(streams, layout, self.staged.clone(), limits).await
+        let limits = self.limits.clone();
+        let share = self.buffer_bytes() / limits.threads.max(streams.len());
+        let row_group_bytes = ROW_GROUP_BYTES.min(share).min(limits.file_bytes);
+        let staged = self.staged.clone();
+        files::write(streams, layout, staged, limits, row_group_bytes).await
     }
 
     /// The rows in one stream, for a format that has a writer of its own.

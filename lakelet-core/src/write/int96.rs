@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, make_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray};
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit, TimestampMicrosecondType};
 use datafusion::parquet::basic::Type as PhysicalType;
 use datafusion::parquet::column::writer::ColumnCloseResult;
@@ -13,6 +13,7 @@ use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use datafusion::parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use crate::Result;
+use crate::arrays::map_children;
 use crate::types::rewrite;
 
 const WIDTH: i32 = 12;
@@ -41,31 +42,14 @@ pub(super) fn disguised(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             bytes.extend((day as i32).to_le_bytes());
         }
         let nulls = times.nulls().cloned();
-        return Ok(Arc::new(FixedSizeBinaryArray::try_new(
-            WIDTH,
-            bytes.into(),
-            nulls,
-        )?));
+        let disguised = FixedSizeBinaryArray::try_new(WIDTH, bytes.into(), nulls)?;
+        return Ok(Arc::new(disguised));
     }
-    let inner = match to {
-        DataType::Struct(fields) => fields.as_ref(),
-        DataType::List(field) | DataType::Map(field, _) => std::slice::from_ref(field),
-        _ => &[],
-    };
-    let data = values.to_data();
-    let children = (data.child_data().iter().zip(inner))
-        .map(|(child, field)| {
-            Ok(disguised(&make_array(child.clone()), field.data_type())?.to_data())
-        })
-        .collect::<Result<_>>()?;
-    let changed = data.into_builder().data_type(to.clone());
-    Ok(make_array(changed.child_data(children).build()?))
+    map_children(values, to, disguised)
 }
 
 pub(super) fn revealed_schema(disguised: &SchemaDescriptor) -> Result<SchemaDescriptor> {
-    Ok(SchemaDescriptor::new(revealed(
-        &disguised.root_schema_ptr(),
-    )?))
+    revealed(&disguised.root_schema_ptr()).map(SchemaDescriptor::new)
 }
 
 fn revealed(node: &TypePtr) -> Result<TypePtr> {

@@ -19,7 +19,7 @@ pub enum WriteMode {
 
 impl WriteMode {
     /// What a table must be capable of.
-    pub fn operation(&self) -> Operation {
+    pub(super) fn operation(&self) -> Operation {
         match self {
             Self::Append => Operation::Append,
             Self::OverwriteWritten | Self::OverwriteNamed(_) => Operation::Overwrite,
@@ -43,7 +43,7 @@ impl WriteMode {
             }
             Self::OverwriteNamed(named) => {
                 let named = named.iter().filter_map(|(column, value)| {
-                    let key = partition_columns.iter().position(|it| it == column)?;
+                    let key = partition_columns.iter().position(|key| key == column)?;
                     Some((key, comparable(value)))
                 });
                 let (keys, values) = named.unzip();

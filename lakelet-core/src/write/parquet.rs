@@ -11,8 +11,7 @@ use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use datafusion::parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
 use datafusion::parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use datafusion::parquet::column::writer::ColumnCloseResult;
-use datafusion::parquet::file::metadata::KeyValue;
-use datafusion::parquet::file::metadata::RowGroupMetaData;
+use datafusion::parquet::file::metadata::{KeyValue, RowGroupMetaData};
 use datafusion::parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
 use datafusion::parquet::file::statistics::Statistics;
 use datafusion::parquet::file::writer::SerializedFileWriter;
@@ -79,17 +78,20 @@ impl ParquetEncoder {
         options: ParquetOptions,
     ) -> Result<Self> {
         if columns.is_empty() {
-            return Err(Error::unsupported(
-                "all of its columns are partition columns",
-            ));
+            let problem = "all of its columns are partition columns";
+            return Err(Error::unsupported(problem));
         }
-        let for_writers = |field: &Field| match options.int96_timestamps {
-            true => int96::disguised_field(field),
-            false => field.clone(),
+        let for_writers = |field: &Field| {
+            if options.int96_timestamps {
+                int96::disguised_field(field)
+            } else {
+                field.clone()
+            }
         };
         let encoded = columns.iter().map(|(at, _)| for_writers(table.field(*at)));
         let encoded = Arc::new(Schema::new(Vec::from_iter(encoded)));
-        let stored = Schema::new(Vec::from_iter(columns.iter().map(|it| for_writers(&it.1))));
+        let stored = columns.iter().map(|(_, field)| for_writers(field));
+        let stored = Schema::new(Vec::from_iter(stored));
         // This gives lists and maps the inner names that Parquet's specification asks for.
         let converter = ArrowSchemaConverter::new().with_coerce_types(true);
         let disguised = converter.schema_root("table").convert(&stored)?;
@@ -103,9 +105,10 @@ impl ParquetEncoder {
         Ok(Self {
             positions: columns.into_iter().map(|(position, _)| position).collect(),
             writers: ArrowRowGroupWriterFactory::new(&model, Arc::clone(&encoded)),
-            descriptor: match options.int96_timestamps {
-                true => int96::revealed_schema(&disguised)?,
-                false => disguised,
+            descriptor: if options.int96_timestamps {
+                int96::revealed_schema(&disguised)?
+            } else {
+                disguised
             },
             encoded,
             stored,
@@ -132,7 +135,7 @@ impl ParquetEncoder {
             for writer in of_column {
                 let mut chunk = writer.close()?;
                 if has_nan {
-                    forget_bounds(chunk.close_mut())?;
+                    clear_min_max(chunk.close_mut())?;
                 }
                 int96::reveal(chunk.close_mut(), self.descriptor.column(chunks.len()))?;
                 chunks.push(chunk);
@@ -157,10 +160,8 @@ impl ParquetEncoder {
                 }
                 let value = ScalarValue::try_from_array(&values, at).ok();
                 let value = value.filter(|value| !value.is_null())?;
-                if best
-                    .as_ref()
-                    .is_none_or(|best| value.partial_cmp(best) == Some(wanted))
-                {
+                let beats = |best: &ScalarValue| value.partial_cmp(best) == Some(wanted);
+                if best.as_ref().is_none_or(beats) {
                     best = Some(value);
                 }
             }
@@ -183,7 +184,7 @@ fn has_nan(values: &ArrayRef) -> bool {
 }
 
 /// The bounds of floats leave NaN out, and engines to which it is the greatest value would skip it.
-fn forget_bounds(chunk: &mut ColumnCloseResult) -> Result<()> {
+fn clear_min_max(chunk: &mut ColumnCloseResult) -> Result<()> {
     let written = chunk.metadata.statistics();
     let nulls = written.and_then(Statistics::null_count_opt);
     let statistics = match written {

@@ -47,7 +47,7 @@ impl ReadSet {
     }
 
     /// Whether the query has read nothing of the table.
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         !self.is_whole_table.load(Relaxed) && self.scans.lock().is_empty()
     }
 

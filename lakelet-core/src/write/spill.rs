@@ -18,17 +18,9 @@ pub(super) struct Spill {
 }
 
 /// Some rows of one partition.
-pub(super) struct Piece(Place);
-
-enum Place {
+pub(super) enum Piece {
     Memory(Vec<RecordBatch>),
     Disk { start: u64, length: usize },
-}
-
-impl Piece {
-    pub(super) fn in_memory(batches: Vec<RecordBatch>) -> Self {
-        Self(Place::Memory(batches))
-    }
 }
 
 impl Spill {
@@ -49,15 +41,15 @@ impl Spill {
             file.write_all(&bytes).map(|()| start)
         })?;
         let length = bytes.len();
-        Ok(Piece(Place::Disk { start, length }))
+        Ok(Piece::Disk { start, length })
     }
 
     pub(super) fn load(&self, pieces: Vec<Piece>) -> Result<Vec<RecordBatch>> {
         let mut all = Vec::new();
-        for Piece(place) in pieces {
-            match place {
-                Place::Memory(batches) => all.extend(batches),
-                Place::Disk { start, length } => {
+        for piece in pieces {
+            match piece {
+                Piece::Memory(batches) => all.extend(batches),
+                Piece::Disk { start, length } => {
                     let mut bytes = vec![0; length];
                     self.with_file(|file| {
                         file.seek(SeekFrom::Start(start))?;

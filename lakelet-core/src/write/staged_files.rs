@@ -121,18 +121,18 @@ impl StagedFiles {
 
     /// Deletes all of it, unless it is kept.
     pub async fn discard(&self) -> Result<()> {
-        let (unfinished, held) = {
+        let unfinished;
+        let held;
+        {
             let mut state = self.state.lock();
             state.is_discarded = true;
-            (
-                std::mem::take(&mut state.unfinished),
-                std::mem::take(&mut state.held),
-            )
-        };
+            unfinished = std::mem::take(&mut state.unfinished);
+            held = std::mem::take(&mut state.held);
+        }
         // First, so that a task that is still running has nothing left to publish.
-        unfinished
-            .iter()
-            .for_each(|path| drop(std::fs::remove_file(path)));
+        for path in unfinished {
+            let _ = std::fs::remove_file(path);
+        }
         let abandoned =
             stream::iter(held).for_each_concurrent(CONCURRENT_UPLOADS, SealedFile::abandon);
         abandoned.await;

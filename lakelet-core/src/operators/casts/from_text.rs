@@ -21,35 +21,27 @@ pub(super) fn cast(values: &ArrayRef, to: &DataType, session_zone: &str) -> Resu
     let clock = Clock::of(to)?;
     Ok(match *to {
         DataType::Boolean => Arc::new(each::<_, BooleanArray>(texts, boolean)),
-        DataType::Float32 => Arc::new(each::<f32, Float32Array>(texts, |it| it.parse().ok())),
-        DataType::Float64 => Arc::new(each::<f64, Float64Array>(texts, |it| it.parse().ok())),
+        DataType::Float32 => Arc::new(each::<f32, Float32Array>(texts, parsed)),
+        DataType::Float64 => Arc::new(each::<f64, Float64Array>(texts, parsed)),
         DataType::Decimal128(precision, scale) => {
-            let decimals: Decimal128Array = each(texts, |it| decimal_of(it, precision, scale));
+            let decimals: Decimal128Array = each(texts, |text| decimal_of(text, precision, scale));
             Arc::new(decimals.with_data_type(to.clone()))
         }
-        _ if to.is_signed_integer() => {
-            arrow_cast(&each::<i64, Int64Array>(texts, |it| it.parse().ok()), to)?
-        }
+        _ if to.is_signed_integer() => arrow_cast(&each::<i64, Int64Array>(texts, parsed), to)?,
         DataType::Date32 => ticks(&|text| clock.ticks(moment(text)?.day))?,
-        DataType::Time32(_) | DataType::Time64(_) => ticks(&|text| {
-            clock.ticks(
-                time_of_day(text)
-                    .map(|it| it.0)
-                    .or_else(|| Some(moment(text)?.time))?,
-            )
+        DataType::Time32(_) | DataType::Time64(_) => ticks(&|text| match time_of_day(text) {
+            Some((time, _)) => clock.ticks(time),
+            None => clock.ticks(moment(text)?.time),
         })?,
         DataType::Timestamp(unit, ref zone) => {
             let session = Clock::of(&DataType::Timestamp(unit, Some(session_zone.into())))?;
             ticks(&|text| {
-                let Moment {
-                    day,
-                    time,
-                    clock: written,
-                } = moment(text)?;
-                let nanos = match written {
-                    None => clock.instant(day + time)?,
-                    Some(written) if zone.is_some() => written.instant(day + time)?,
-                    Some(written) => session.local(written.instant(day + time)?)?,
+                let moment = moment(text)?;
+                let local = moment.day + moment.time;
+                let nanos = match moment.clock {
+                    None => clock.instant(local)?,
+                    Some(written) if zone.is_some() => written.instant(local)?,
+                    Some(written) => session.local(written.instant(local)?)?,
                 };
                 // Digits past the microsecond are cut, and a coarser type is rounded to.
                 match unit {
@@ -69,6 +61,10 @@ fn each<'a, T, C: FromIterator<Option<T>>>(
     texts.iter().map(|text| read(text?.trim_ascii())).collect()
 }
 
+fn parsed<T: std::str::FromStr>(text: &str) -> Option<T> {
+    text.parse().ok()
+}
+
 fn boolean(text: &str) -> Option<bool> {
     let is_among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     let is_true = is_among(["true", "t", "yes", "y", "1"]);
@@ -84,25 +80,21 @@ pub fn decimal_of(text: &str, precision: u8, scale: i8) -> Option<i128> {
     let unsigned = number.strip_prefix(['+', '-']).unwrap_or(number);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     let mut digits = whole.bytes().chain(fraction.bytes());
-    if whole.len() + fraction.len() == 0 || !digits.clone().all(|it| it.is_ascii_digit()) {
+    if whole.len() + fraction.len() == 0 || !digits.clone().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    let Ok(kept) = usize::try_from(whole.len() as i64 + i64::from(exponent) + i64::from(scale))
-    else {
+    let kept = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
+    let Ok(kept) = usize::try_from(kept) else {
         return Some(0);
     };
     let mut size = 0_i128;
     for _ in 0..kept {
-        size = size
-            .checked_mul(10)?
-            .checked_add((digits.next().unwrap_or(b'0') - b'0').into())?;
+        let digit = digits.next().unwrap_or(b'0') - b'0';
+        size = size.checked_mul(10)?.checked_add(digit.into())?;
     }
     let size = size.checked_add((digits.next() >= Some(b'5')).into())?;
-    (size < 10_i128.pow(precision.into())).then_some(if number.starts_with('-') {
-        -size
-    } else {
-        size
-    })
+    let value = if number.starts_with('-') { -size } else { size };
+    (size < 10_i128.pow(precision.into())).then_some(value)
 }
 
 /// A wall clock's day and time, in nanoseconds, and its zone if the text names one.
@@ -125,31 +117,24 @@ fn moment(text: &str) -> Option<Moment> {
 fn date(text: &str) -> Option<NaiveDate> {
     let separator = if text.contains('/') { '/' } else { '-' };
     let mut parts = text.rsplitn(3, separator);
-    let (day, month, year) = (parts.next()?, parts.next()?, parts.next()?);
-    let small = |digits: &str| {
-        digits
-            .parse()
-            .ok()
-            .filter(|_| digits.len() <= 2 && !digits.starts_with('+'))
-    };
+    let day = parts.next()?;
+    let month = parts.next()?;
+    let year = parts.next()?;
+    let small =
+        |digits: &str| parsed(digits).filter(|_| digits.len() <= 2 && !digits.starts_with('+'));
     // A shorter year is more likely a day or a month, in another order.
-    let year = year
-        .parse()
-        .ok()
-        .filter(|_| year.trim_start_matches(['+', '-']).len() >= 4)?;
+    let year = parsed(year).filter(|_| year.trim_start_matches(['+', '-']).len() >= 4)?;
     NaiveDate::from_ymd_opt(year, small(month)?, small(day)?)
 }
 
 fn time_of_day(text: &str) -> Option<(i128, Option<Clock>)> {
-    let (clock, zone) = text.split_at(
-        (text.find(|it: char| !it.is_ascii_digit() && it != ':' && it != '.'))
-            .unwrap_or(text.len()),
-    );
+    let zone = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == ':' || c == '.');
+    let clock = text.strip_suffix(zone)?;
     let (clock, fraction) = clock.split_once('.').unwrap_or((clock, ""));
-    let mut parts = clock
-        .split(':')
-        .map(|it| it.parse().ok().filter(|_| it.len() <= 2));
-    let (hour, minute) = (parts.next()??, parts.next()??);
+    let small = |digits: &str| parsed(digits).filter(|_| digits.len() <= 2);
+    let mut parts = clock.split(':').map(small);
+    let hour = parts.next()??;
+    let minute = parts.next()??;
     let second = parts.next().unwrap_or(fraction.is_empty().then_some(0))?;
     NaiveTime::from_hms_opt(hour, minute, second).filter(|_| parts.next().is_none())?;
     let nanos: i128 = format!("{fraction:0<9.9}").parse().ok()?;
@@ -162,16 +147,10 @@ fn time_of_day(text: &str) -> Option<(i128, Option<Clock>)> {
 }
 
 fn clock_of(zone: &str) -> Option<Clock> {
-    let zone = if zone.eq_ignore_ascii_case("z") {
-        "UTC"
-    } else {
-        zone
-    };
-    Clock::of(&DataType::Timestamp(
-        TimeUnit::Nanosecond,
-        Some(zone.into()),
-    ))
-    .ok()
+    let is_utc = zone.eq_ignore_ascii_case("z");
+    let zone = if is_utc { "UTC" } else { zone };
+    let instants = DataType::Timestamp(TimeUnit::Nanosecond, Some(zone.into()));
+    Clock::of(&instants).ok()
 }
 
 #[cfg(test)]
@@ -183,7 +162,8 @@ mod tests {
     proptest! {
         #[test]
         fn digits_round_half_away_from_zero(thousandths in -1_000_000..1_000_000_i128) {
-            let (sign, size) = (if thousandths < 0 { "-" } else { "" }, thousandths.abs());
+            let sign = if thousandths < 0 { "-" } else { "" };
+            let size = thousandths.abs();
             let hundredths = Some((size + 5) / 10 * thousandths.signum());
             let text = format!("{sign}{}.{:03}", size / 1_000, size % 1_000);
             prop_assert_eq!(decimal_of(&text, 38, 2), hundredths);
@@ -200,7 +180,7 @@ mod tests {
 
         #[test]
         fn a_time_is_within_its_day(text in "2026-[01]?[0-9]-[0-3]?[0-9]([ Té][0-9:.+Z-]{0,12})?") {
-            prop_assert!(moment(&text).is_none_or(|it| (0..86_400 * NANOS_PER_SECOND).contains(&it.time)));
+            prop_assert!(moment(&text).is_none_or(|read| (0..86_400 * NANOS_PER_SECOND).contains(&read.time)));
         }
     }
 }

@@ -7,7 +7,7 @@ mod to_text;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, new_null_array};
 use datafusion::arrow::compute::{can_cast_types, cast as arrow_cast};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, TimeUnit};
 use datafusion::logical_expr::{self, Expr};
@@ -19,24 +19,15 @@ use super::{Operands, Operator, type_of_last};
 use crate::types::{Kind, children, type_name};
 use crate::{Error, Result};
 
-pub(crate) static CAST: Operator = operator("Cast", true, |it| run(it, false));
-pub(crate) static TRY_CAST: Operator = operator("TryCast", false, |it| run(it, true));
+pub(crate) static CAST: Operator = Operator::fallible("Cast", type_of_last, cast);
+pub(crate) static TRY_CAST: Operator =
+    Operator::infallible("TryCast", type_of_last, |operands| run(operands, true));
 
 /// A cast that takes every value.
-pub static CONVERT: Operator = operator("Convert", false, |it| run(it, false));
+pub static CONVERT: Operator = Operator::infallible("Convert", type_of_last, cast);
 
-const fn operator(
-    name: &'static str,
-    can_fail: bool,
-    run: fn(&Operands<'_>) -> Result<ArrayRef>,
-) -> Operator {
-    Operator {
-        name,
-        result: type_of_last,
-        run,
-        can_fail,
-        keeps_null: true,
-    }
+fn cast(operands: &Operands<'_>) -> Result<ArrayRef> {
+    run(operands, false)
 }
 
 fn run(operands: &Operands<'_>, tries: bool) -> Result<ArrayRef> {
@@ -46,16 +37,16 @@ fn run(operands: &Operands<'_>, tries: bool) -> Result<ArrayRef> {
 
 /// The expression for a cast. One that `tries` gives NULL for a value that it cannot convert.
 pub fn call(value: Expr, from: &DataType, to: &DataType, tries: bool) -> Result<Expr> {
-    let operator = match (is_possible(from, to), takes_every_value(from, to)) {
-        _ if is_left_to_arrow(from, to) => return Ok(logical_expr::cast(value, to.clone())),
-        (false, _) => {
-            let (from, to) = (type_name(from), type_name(to));
-            return Err(Error::invalid(format!("cannot cast {from} to {to}")));
-        }
-        (true, true) => &CONVERT,
-        (true, false) if tries => &TRY_CAST,
-        (true, false) => &CAST,
-    };
+    if is_left_to_arrow(from, to) {
+        return Ok(logical_expr::cast(value, to.clone()));
+    }
+    if !is_possible(from, to) {
+        let problem = format!("cannot cast {} to {}", type_name(from), type_name(to));
+        return Err(Error::invalid(problem));
+    }
+    let checked = if tries { &TRY_CAST } else { &CAST };
+    let is_safe = takes_every_value(from, to);
+    let operator = if is_safe { &CONVERT } else { checked };
     operator.call_as(to, [value])
 }
 
@@ -130,7 +121,8 @@ fn is_possible(from: &DataType, to: &DataType) -> bool {
 }
 
 fn all_parts(from: &DataType, to: &DataType, test: fn(&DataType, &DataType) -> bool) -> bool {
-    let (given, wanted) = (children(from), children(to));
+    let given = children(from);
+    let wanted = children(to);
     given.len() == wanted.len()
         && (pairing(given, wanted).into_iter().zip(wanted))
             .all(|(position, part)| test(given[position].data_type(), part.data_type()))
@@ -146,6 +138,12 @@ pub struct Cast<'a> {
 }
 
 impl Cast<'_> {
+    /// TRY_CAST, where there is no session.
+    pub(crate) const TRY_IN_UTC: Self = Self {
+        tries: true,
+        zone: "UTC",
+    };
+
     /// Converts the values.
     pub fn apply(self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         let from = values.data_type();
@@ -162,7 +160,8 @@ impl Cast<'_> {
         }
         let row = (0..values.len()).find(|row| values.is_valid(*row) && results.is_null(*row));
         let shown = to_text::cast(&values.slice(row.unwrap_or_default(), 1))?;
-        let (shown, to) = (shown.value(0), type_name(to));
+        let shown = shown.value(0);
+        let to = type_name(to);
         Err(Error::invalid(match Kind::of(from) {
             Kind::Text => format!("cannot cast '{shown:.100}' to {to}"),
             Kind::Binary => format!("cannot cast bytes that are not UTF-8 to {to}"),
@@ -191,28 +190,22 @@ impl Cast<'_> {
 
 /// Arrow divides two rounded numbers, which can miss the nearest float.
 fn nearest_floats(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    let (exact_bits, exact_places) = if *to == DataType::Float32 {
-        (24, 10)
-    } else {
-        (53, 22)
+    let (exact_bits, exact_places) = match to {
+        DataType::Float32 => (24, 10),
+        _ => (53, 22),
     };
-    let Some(decimals) = values
-        .as_primitive_opt::<Decimal128Type>()
-        .filter(|decimals| {
-            (0..=exact_places).contains(&decimals.scale())
-                && decimals
-                    .values()
-                    .iter()
-                    .all(|it| it.unsigned_abs() >> exact_bits == 0)
-        })
-    else {
+    let fits = |units: &i128| units.unsigned_abs() >> exact_bits == 0;
+    let is_exact = |decimals: &&Decimal128Array| {
+        (0..=exact_places).contains(&decimals.scale()) && decimals.values().iter().all(fits)
+    };
+    let Some(decimals) = values.as_primitive_opt::<Decimal128Type>().filter(is_exact) else {
         return Ok(arrow_cast(&arrow_cast(values, &DataType::Utf8)?, to)?);
     };
     let divisor = 10_i128.pow(decimals.scale() as u32) as f64;
     Ok(match to {
         DataType::Float32 => {
-            Arc::new(decimals.unary::<_, Float32Type>(|it| it as i32 as f32 / divisor as f32))
+            Arc::new(decimals.unary::<_, Float32Type>(|units| units as i32 as f32 / divisor as f32))
         }
-        _ => Arc::new(decimals.unary::<_, Float64Type>(|it| it as i64 as f64 / divisor)),
+        _ => Arc::new(decimals.unary::<_, Float64Type>(|units| units as i64 as f64 / divisor)),
     })
 }

@@ -19,28 +19,24 @@ const SECONDS: DataType = DataType::Decimal128(38, 9);
 /// With NULL for what is out of range.
 pub(super) fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let from = values.data_type();
-    let (source, target) = (Clock::of(from)?, Clock::of(to)?);
+    let source = Clock::of(from)?;
+    let target = Clock::of(to)?;
     let change = |change: &dyn Fn(i128) -> Option<i64>| {
-        let changed = ticks_in(values)?.unary_opt::<_, Int64Type>(|it| change(source.nanos(it)));
+        let changed =
+            ticks_in(values)?.unary_opt::<_, Int64Type>(|ticks| change(source.nanos(ticks)));
         from_ticks(&changed, to)
     };
     match (Kind::of(from), Kind::of(to)) {
         (Kind::Interval, _) => between_intervals(values, to),
         (Kind::Timestamp, Kind::Integer) => {
-            let seconds = |it| Some(source.nanos(it).div_euclid(NANOS_PER_SECOND) as i64);
-            Ok(arrow_cast(
-                &ticks_in(values)?.unary_opt::<_, Int64Type>(seconds),
-                to,
-            )?)
+            let second = |ticks| Some(source.nanos(ticks).div_euclid(NANOS_PER_SECOND) as i64);
+            let seconds = ticks_in(values)?.unary_opt::<_, Int64Type>(second);
+            Ok(arrow_cast(&seconds, to)?)
         }
         (Kind::Timestamp, Kind::Decimal | Kind::Float) => {
-            let seconds = ticks_in(values)?.unary::<_, Decimal128Type>(|it| source.nanos(it));
+            let seconds = ticks_in(values)?.unary::<_, Decimal128Type>(|ticks| source.nanos(ticks));
             let seconds: ArrayRef = Arc::new(seconds.with_data_type(SECONDS));
-            Cast {
-                tries: true,
-                zone: "UTC",
-            }
-            .apply(&seconds, to)
+            Cast::TRY_IN_UTC.apply(&seconds, to)
         }
         (kind, _) if kind.is_number() => {
             let seconds = arrow_cast(values, &SECONDS)?;
@@ -48,9 +44,11 @@ pub(super) fn cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             from_ticks(&seconds.unary_opt(|nanos| target.nearest_ticks(nanos)), to)
         }
         (_, Kind::Date) => change(&|time| target.ticks(source.local(time)?)),
-        (_, Kind::Time) => change(&|it| target.ticks(source.local(it)?.rem_euclid(NANOS_PER_DAY))),
+        (_, Kind::Time) => {
+            change(&|time| target.ticks(source.local(time)?.rem_euclid(NANOS_PER_DAY)))
+        }
         _ if source.zone.is_some() && target.zone.is_some() => {
-            change(&|it| target.nearest_ticks(it))
+            change(&|time| target.nearest_ticks(time))
         }
         _ => change(&|time| target.nearest_ticks(target.instant(source.local(time)?)?)),
     }
@@ -69,9 +67,10 @@ fn between_intervals(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if !matches!(to, DataType::Duration(_)) {
         return Ok(arrow_cast(&intervals, to)?);
     }
-    let (clock, intervals) = (
-        Clock::of(to)?,
-        intervals.as_primitive::<IntervalMonthDayNanoType>(),
-    );
-    from_ticks(&intervals.unary_opt(|it| clock.ticks(length_of(it))), to)
+    let clock = Clock::of(to)?;
+    let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>();
+    from_ticks(
+        &intervals.unary_opt(|span| clock.ticks(length_of(span))),
+        to,
+    )
 }

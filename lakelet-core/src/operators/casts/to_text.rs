@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use datafusion::arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, StringArray};
 use datafusion::arrow::compute::cast as arrow_cast;
 use datafusion::arrow::datatypes::{
     DataType, Float32Type, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
@@ -17,30 +17,26 @@ pub(super) fn cast(values: &ArrayRef) -> Result<StringArray> {
     let from = values.data_type();
     let of_ticks = |write: fn(Clock, i128) -> Option<String>| {
         let clock = Clock::of(from)?;
-        Ok(ticks_in(values)?
-            .iter()
-            .map(|it| write(clock, clock.nanos(it?)))
-            .collect())
+        let text = |ticks: Option<i64>| write(clock, clock.nanos(ticks?));
+        Ok(ticks_in(values)?.iter().map(text).collect())
     };
     match Kind::of(from) {
-        Kind::Float => Ok(match values.as_primitive_opt::<Float32Type>() {
-            Some(floats) => floats.iter().map(|it| it.map(float)).collect(),
-            None => values
-                .as_primitive::<Float64Type>()
-                .iter()
-                .map(|it| it.map(float))
-                .collect(),
-        }),
+        Kind::Float if *from == DataType::Float32 => Ok(each::<Float32Type>(values, float)),
+        Kind::Float => Ok(each::<Float64Type>(values, float)),
         Kind::Timestamp => of_ticks(timestamp),
         Kind::Time => of_ticks(|_, nanos| Some(time(nanos))),
         Kind::Interval => {
             let intervals = times::cast(values, &INTERVAL)?;
-            let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>();
-            Ok(intervals.iter().map(|it| it.map(interval)).collect())
+            Ok(each::<IntervalMonthDayNanoType>(&intervals, interval))
         }
         kind if kind.is_nested() => nested(values),
         _ => Ok(arrow_cast(values, &DataType::Utf8)?.as_string().clone()),
     }
+}
+
+fn each<T: ArrowPrimitiveType>(values: &ArrayRef, write: fn(T::Native) -> String) -> StringArray {
+    let values = values.as_primitive::<T>();
+    values.iter().map(|value| value.map(write)).collect()
 }
 
 /// The shortest digits that read back the same. An exponent has a sign, and two digits or more.
@@ -59,7 +55,8 @@ fn timestamp(clock: Clock, instant: i128) -> Option<String> {
     let day = date_time(local)?.date();
     let time = time(local.rem_euclid(86_400 * NANOS_PER_SECOND));
     let minutes = (local - instant) / NANOS_PER_SECOND / 60;
-    let (sign, hours) = (if minutes < 0 { '-' } else { '+' }, minutes.abs() / 60);
+    let sign = if minutes < 0 { '-' } else { '+' };
+    let hours = minutes.abs() / 60;
     Some(match (clock.zone, minutes.abs() % 60) {
         (None, _) => format!("{day} {time}"),
         (_, 0) => format!("{day} {time}{sign}{hours:02}"),
@@ -68,9 +65,13 @@ fn timestamp(clock: Clock, instant: i128) -> Option<String> {
 }
 
 fn time(nanos: i128) -> String {
-    let (sign, size) = (if nanos < 0 { "-" } else { "" }, nanos.abs());
-    let (seconds, fraction) = (size / NANOS_PER_SECOND, size % NANOS_PER_SECOND);
-    let (hours, minutes, seconds) = (seconds / 3_600, seconds / 60 % 60, seconds % 60);
+    let sign = if nanos < 0 { "-" } else { "" };
+    let size = nanos.abs();
+    let seconds = size / NANOS_PER_SECOND;
+    let fraction = size % NANOS_PER_SECOND;
+    let hours = seconds / 3_600;
+    let minutes = seconds / 60 % 60;
+    let seconds = seconds % 60;
     let text = format!("{sign}{hours:02}:{minutes:02}:{seconds:02}.{fraction:09}");
     text.trim_end_matches('0').trim_end_matches('.').to_owned()
 }
@@ -82,12 +83,11 @@ fn interval(length: IntervalMonthDayNano) -> String {
         (length.days, "day"),
     ];
     let counted = |(count, unit): (i32, &str)| {
-        format!(
-            "{count} {unit}{}",
-            if count.unsigned_abs() == 1 { "" } else { "s" }
-        )
+        let plural = if count.unsigned_abs() == 1 { "" } else { "s" };
+        format!("{count} {unit}{plural}")
     };
-    let mut parts = Vec::from_iter(counts.into_iter().filter(|it| it.0 != 0).map(counted));
+    let counts = counts.into_iter().filter(|(count, _)| *count != 0);
+    let mut parts = Vec::from_iter(counts.map(counted));
     if length.nanoseconds != 0 || parts.is_empty() {
         parts.push(time(length.nanoseconds.into()));
     }
@@ -99,45 +99,34 @@ fn nested(values: &ArrayRef) -> Result<StringArray> {
     let (parts, offsets, separator) = match values.data_type() {
         DataType::Struct(_) => (values.as_struct().columns().to_vec(), None, ", "),
         DataType::Map(..) => {
-            let maps = values.as_map();
-            (
-                maps.entries().columns().to_vec(),
-                Some(maps.offsets().clone()),
-                " -> ",
-            )
+            let offsets = values.as_map().offsets().clone();
+            let parts = values.as_map().entries().columns().to_vec();
+            (parts, Some(offsets), " -> ")
         }
         list => {
             let lists = arrow_cast(values, &DataType::List(children(list)[0].clone()))?;
-            let lists = lists.as_list::<i32>();
-            (
-                vec![lists.values().clone()],
-                Some(lists.offsets().clone()),
-                "",
-            )
+            let (_, offsets, items, _) = lists.as_list::<i32>().clone().into_parts();
+            (vec![items], Some(offsets), "")
         }
     };
     let parts = parts.iter().map(cast).collect::<Result<Vec<_>>>()?;
     let entry = |row: usize| {
-        let texts = parts.iter().map(|it| {
-            if it.is_valid(row) {
-                it.value(row)
-            } else {
-                "null"
-            }
-        });
-        Vec::from_iter(texts).join(separator)
+        let texts = parts
+            .iter()
+            .map(|part| part.is_valid(row).then(|| part.value(row)));
+        Vec::from_iter(texts.map(|text| text.unwrap_or("null"))).join(separator)
     };
     let text = |row: usize| {
-        let entries = offsets
-            .as_ref()
-            .map_or(row..row + 1, |it| it[row] as usize..it[row + 1] as usize);
+        let entries = match &offsets {
+            Some(offsets) => offsets[row] as usize..offsets[row + 1] as usize,
+            None => row..row + 1,
+        };
         let entries = Vec::from_iter(entries.map(entry)).join(", ");
         match Kind::of(values.data_type()) {
             Kind::Array => format!("[{entries}]"),
             _ => format!("{{{entries}}}"),
         }
     };
-    Ok((0..values.len())
-        .map(|row| values.is_valid(row).then(|| text(row)))
-        .collect())
+    let texts = (0..values.len()).map(|row| values.is_valid(row).then(|| text(row)));
+    Ok(texts.collect())
 }

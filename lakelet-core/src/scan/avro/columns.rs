@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, ListArray, MapArray, StructArray, new_empty_array};
+use datafusion::arrow::array::{ArrayRef, new_empty_array};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::common::ScalarValue;
@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::decoder::decimals;
 use super::schema::{self, Member, Type};
+use crate::arrays::{list_of, map_of, struct_of};
 use crate::scan::conversion::checked_cast;
 use crate::scan::{ColumnMapping, ColumnSource, MatchBy};
 use crate::types::children;
@@ -18,26 +19,17 @@ use crate::{Error, Result};
 pub(in crate::scan) fn columns(text: &str) -> Result<(Fields, ColumnMapping)> {
     let members = schema::parse(text)?;
     let sources = members.iter().map(source).collect();
-    Ok((
-        schema::fields(&members),
-        ColumnMapping::new(MatchBy::Name, sources),
-    ))
+    let mapping = ColumnMapping::new(MatchBy::Name, sources);
+    Ok((schema::fields(&members), mapping))
 }
 
 fn source(member: &Member) -> ColumnSource {
     let default = member.default.as_ref().filter(|json| !json.is_null());
+    let of = &member.of;
     ColumnSource {
         field_id: None,
-        names: [&member.name]
-            .into_iter()
-            .chain(&member.aliases)
-            .cloned()
-            .collect(),
-        default: default.and_then(|json| {
-            value(json, &member.of)
-                .ok()
-                .or_else(|| misspelled(json, &member.of))
-        }),
+        names: [std::slice::from_ref(&member.name), &member.aliases].concat(),
+        default: default.and_then(|json| value(json, of).ok().or_else(|| misspelled(json, of))),
         // Schemas are matched by their underlying types, and the reader's logical type then applies.
         integers_as: match member.of.without_null() {
             Type::Primitive(_, logical) if logical.is_temporal() => Some(logical.clone()),
@@ -67,10 +59,8 @@ fn value(json: &Value, of: &Type) -> Result<ScalarValue> {
     let lengths = |length| OffsetBuffer::from_lengths([length]);
     let array: ArrayRef = match (of.without_null(), json, &data_type) {
         (Type::Union(branches), ..) if of.promoted().is_some() => {
-            let mut values = branches
-                .iter()
-                .filter_map(|branch| value(json, branch).ok());
-            values.next().ok_or_else(mismatch)?.to_array()?
+            let first = branches.iter().find_map(|branch| value(json, branch).ok());
+            first.ok_or_else(mismatch)?.to_array()?
         }
         (_, Value::Null, _) | (Type::Union(_), ..) => {
             return Ok(ScalarValue::try_new_null(&data_type)?);
@@ -81,10 +71,9 @@ fn value(json: &Value, of: &Type) -> Result<ScalarValue> {
         }
         (Type::Primitive(name @ ("int" | "long"), stored), Value::Number(number), _) => {
             let number = ScalarValue::from(number.as_i64().ok_or_else(mismatch)?);
-            let plain = if *name == "int" {
-                DataType::Int32
-            } else {
-                DataType::Int64
+            let plain = match *name {
+                "int" => DataType::Int32,
+                _ => DataType::Int64,
             };
             number.cast_to(&plain)?.cast_to(stored)?.to_array()?
         }
@@ -97,10 +86,8 @@ fn value(json: &Value, of: &Type) -> Result<ScalarValue> {
         }
         // Each character stands for a byte.
         (Type::Primitive("bytes", _) | Type::Fixed(..), Value::String(text), _) => {
-            let bytes = text
-                .chars()
-                .map(|letter| u8::try_from(letter).map_err(|_| mismatch()));
-            let bytes = ScalarValue::Binary(Some(bytes.collect::<Result<_>>()?)).to_array()?;
+            let bytes: Result<_, _> = text.chars().map(u8::try_from).collect();
+            let bytes = ScalarValue::Binary(Some(bytes.map_err(|_| mismatch())?)).to_array()?;
             match data_type {
                 DataType::Decimal128(..) => {
                     Arc::new(decimals(&bytes)?.with_data_type(data_type.clone()))
@@ -114,21 +101,11 @@ fn value(json: &Value, of: &Type) -> Result<ScalarValue> {
                 values(json.ok_or_else(mismatch).map(|json| [json])?, member)
             });
             let columns = columns.collect::<Result<_>>()?;
-            Arc::new(StructArray::try_new_with_length(
-                fields.clone(),
-                columns,
-                None,
-                1,
-            )?)
+            Arc::new(struct_of(fields, columns, None, 1)?)
         }
         (Type::Array(element), Value::Array(items), _) => {
             let values = values(items, element)?;
-            Arc::new(ListArray::try_new(
-                element.field(),
-                lengths(items.len()),
-                values,
-                None,
-            )?)
+            list_of(&element.field(), &lengths(items.len()), values, None)?
         }
         (Type::Map(entry), Value::Object(given), DataType::Map(field, _)) => {
             let keys: Vec<_> = given.keys().map(|key| Value::from(key.as_str())).collect();
@@ -136,28 +113,20 @@ fn value(json: &Value, of: &Type) -> Result<ScalarValue> {
                 values(&keys, &entry[0])?,
                 values(given.values(), &entry[1])?,
             ];
-            let entries = StructArray::try_new(children(&data_type).into(), columns, None)?;
-            Arc::new(MapArray::try_new(
-                Arc::clone(field),
-                lengths(keys.len()),
-                entries,
-                None,
-                false,
-            )?)
+            let entries = struct_of(children(&data_type), columns, None, keys.len())?;
+            map_of(field, false, &lengths(keys.len()), entries, None)?
         }
         _ => return Err(mismatch()),
     };
-    Ok(ScalarValue::try_from_array(
-        &checked_cast(&array, &data_type)?,
-        0,
-    )?)
+    let array = checked_cast(&array, &data_type)?;
+    Ok(ScalarValue::try_from_array(&array, 0)?)
 }
 
 fn values<'a>(items: impl IntoIterator<Item = &'a Value>, member: &Member) -> Result<ArrayRef> {
     let values = items.into_iter().map(|item| value(item, &member.of));
     let values = values.collect::<Result<Vec<_>>>()?;
-    match values.is_empty() {
-        true => Ok(new_empty_array(&member.of.data_type())),
-        false => Ok(ScalarValue::iter_to_array(values)?),
+    if values.is_empty() {
+        return Ok(new_empty_array(&member.of.data_type()));
     }
+    Ok(ScalarValue::iter_to_array(values)?)
 }

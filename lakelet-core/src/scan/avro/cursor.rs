@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bytes::{Buf, Bytes};
 
 use crate::Result;
-use crate::avro::{Header, Input, SYNC_LENGTH};
+use crate::avro::{Header, Input};
 use crate::scan::file_bytes::FileBytes;
 
 /// How much is fetched at once: at least enough for most headers and blocks, and never much more.
@@ -56,14 +56,15 @@ impl Cursor {
         if start <= header.length {
             return Ok(Self::new(bytes, header.length, end));
         }
-        let mut cursor = Self::new(bytes, start - SYNC_LENGTH as u64, end);
-        while cursor.position() + (SYNC_LENGTH as u64) < cursor.end {
-            cursor.fill(SYNC_LENGTH).await?;
+        let sync_length = header.sync.len();
+        let mut cursor = Self::new(bytes, start - sync_length as u64, end);
+        while cursor.position() + (sync_length as u64) < cursor.end {
+            cursor.fill(sync_length).await?;
             if let Some(found) = memchr::memmem::find(&cursor.buffer, &header.sync) {
-                cursor.buffer.advance(found + SYNC_LENGTH);
+                cursor.buffer.advance(found + sync_length);
                 return Ok(cursor);
             }
-            cursor.buffer.advance(cursor.buffer.len() + 1 - SYNC_LENGTH);
+            cursor.buffer.advance(cursor.buffer.len() + 1 - sync_length);
         }
         Ok(Self::new(bytes, cursor.end, end))
     }
@@ -118,9 +119,10 @@ impl Cursor {
         let ahead = (self.end.saturating_sub(needed) + MIN_FETCH).min(MAX_FETCH);
         let until = (needed + ahead).min(self.bytes.file.size).max(needed);
         let more = self.bytes.range(self.fetched..until).await?;
-        self.buffer = match self.buffer.is_empty() {
-            true => more,
-            false => [&self.buffer[..], &more[..]].concat().into(),
+        self.buffer = if self.buffer.is_empty() {
+            more
+        } else {
+            [&self.buffer[..], &more[..]].concat().into()
         };
         self.fetched = until;
         Ok(())

@@ -9,7 +9,7 @@ pub(crate) mod schema;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -63,15 +63,13 @@ impl Head {
         }
         let schema = Arc::new(Schema::new(schema::fields(&members[hidden..])));
         let memory = header.length as usize + 3 * schema.fields().size();
-        Ok((
-            Self {
-                header,
-                members,
-                hidden,
-                schema,
-            },
-            memory,
-        ))
+        let head = Self {
+            header,
+            members,
+            hidden,
+            schema,
+        };
+        Ok((head, memory))
     }
 }
 
@@ -91,21 +89,21 @@ impl OpenFile for AvroFile {
 
     async fn read(mut self: Box<Self>, request: ReadRequest) -> Result<BatchStream> {
         self.bytes.report_to(&request);
-        let (head, range) = (&self.head, &request.range);
+        let head = &self.head;
+        let range = &request.range;
         let cursor = Cursor::at_block(&self.bytes, &head.header, range.start, range.end).await?;
         let is_first = cursor.position() == head.header.length;
         let has_deletes = (request.deleted.as_ref()).is_some_and(|deleted| !deleted.is_empty());
-        let next_row = match has_deletes && !is_first && !cursor.is_done() {
-            true => self.first_row_at(cursor.position()).await?,
-            false => 0,
+        let next_row = if has_deletes && !is_first && !cursor.is_done() {
+            self.first_row_at(cursor.position()).await?
+        } else {
+            0
         };
-        let marks = match self.bytes.file.heeds_writer_marks {
-            true => WriterMarks::of_avro(
-                &|key| head.header.metadata.get(key).map(String::as_str),
-                &self.bytes.file,
-            ),
-            false => WriterMarks::NONE,
-        };
+        let mut marks = WriterMarks::NONE;
+        if self.bytes.file.heeds_writer_marks {
+            let value_of = |key: &str| head.header.metadata.get(key).map(String::as_str);
+            marks = WriterMarks::of_avro(&value_of, &self.bytes.file);
+        }
         let is_whole = range.start <= head.header.length && range.end >= self.bytes.file.size;
         let blocks = request.batch_size.max(1) + 1;
         let wanted = Vec::from_iter(request.columns.iter().map(|at| at + head.hidden));
@@ -133,7 +131,8 @@ impl AvroFile {
         let header = &self.head.header;
         let load = async {
             let mut cursor = Cursor::new(&self.bytes, header.length, u64::MAX);
-            let (mut blocks, mut rows) = (vec![(header.length, 0)], 0);
+            let mut blocks = vec![(header.length, 0)];
+            let mut rows = 0;
             while let Some(block) = cursor.block(header).await? {
                 rows += block.rows;
                 blocks.push((cursor.position(), rows));
@@ -163,7 +162,8 @@ struct Read {
 impl Read {
     /// The live rows of enough blocks to fill a batch.
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let (mut rows, mut bytes) = (0, 0);
+        let mut rows = 0;
+        let mut bytes = 0;
         while rows < self.request.batch_size.max(1) && bytes < BATCH_BYTES {
             let Some(block) = self.cursor.block(&self.head.header).await? else {
                 break;
@@ -185,8 +185,7 @@ impl Read {
                 None => Ok(None),
             };
         }
-        let columns: Option<Vec<ArrayRef>> =
-            self.decoder.as_mut().map(Decoder::flush).transpose()?;
+        let columns = self.decoder.as_mut().map(Decoder::flush).transpose()?;
         let batch =
             (self.request).live_batch(&self.schema, columns.unwrap_or_default(), first, rows);
         batch.map(Some)

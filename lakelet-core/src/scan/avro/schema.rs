@@ -7,8 +7,8 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde_json::Value;
 
-use crate::scan::stored_types::{Origin, map_of_fields, union_type};
-use crate::types::MAX_TYPE_DEPTH;
+use crate::scan::stored_types::{Origin, union_type};
+use crate::types::{MAX_TYPE_DEPTH, map_of};
 use crate::{Error, Result};
 
 /// A named type is spelled out wherever it is used, so a short schema can stand for a vast one.
@@ -52,9 +52,8 @@ pub(crate) fn parse_encoded(text: &str) -> Result<(Vec<Member>, usize)> {
     let json = serde_json::from_str(text).map_err(invalid)?;
     let row = Parser::default().parse(&json, "", 0)?;
     let Type::Record(fields) = row.without_null() else {
-        return Err(Error::unsupported(
-            "the Avro schema is not that of a record",
-        ));
+        let problem = "the Avro schema is not that of a record";
+        return Err(Error::unsupported(problem));
     };
     let mut members = Vec::new();
     if matches!(row, Type::Union(_)) {
@@ -150,7 +149,10 @@ impl Type {
             Self::Enum(_) => DataType::Utf8,
             Self::Record(members) => DataType::Struct(fields(members)),
             Self::Array(element) => DataType::List(element.field()),
-            Self::Map(entry) => map_of_fields(&entry[0].field(), &entry[1].field()),
+            Self::Map(entry) => map_of(
+                Field::clone(&entry[0].field()),
+                Field::clone(&entry[1].field()),
+            ),
             _ if let Some(promoted) = self.promoted() => promoted,
             Self::Union(branches) => {
                 let field = |branch: &Self| Field::new("value", branch.data_type(), true);
@@ -179,17 +181,15 @@ impl<'a> Parser<'a> {
     fn parse(&mut self, json: &'a Value, namespace: &str, depth: usize) -> Result<Type> {
         self.types += 1;
         if depth > MAX_TYPE_DEPTH || self.types > MAX_TYPES {
-            return Err(Error::unsupported(
-                "the Avro schema is recursive, or too large",
-            ));
+            let problem = "the Avro schema is recursive, or too large";
+            return Err(Error::unsupported(problem));
         }
         let depth = depth + 1;
         let kind = match json {
             Value::Array(branches) if !branches.is_empty() => {
-                let branches = branches
-                    .iter()
-                    .map(|json| self.parse(json, namespace, depth));
-                return Ok(Type::Union(branches.collect::<Result<_>>()?));
+                let parse = |json| self.parse(json, namespace, depth);
+                let branches = branches.iter().map(parse).collect::<Result<_>>()?;
+                return Ok(Type::Union(branches));
             }
             Value::String(kind) => kind,
             _ => match &json["type"] {
@@ -217,34 +217,28 @@ impl<'a> Parser<'a> {
                 self.define(json, namespace);
                 let size = json["size"].as_u64().filter(|size| *size <= MAX_FIXED_SIZE);
                 let size = size.ok_or_else(|| invalid("a fixed type has no usable size"))? as i32;
-                Ok(Type::Fixed(
-                    size,
-                    decimal(json).unwrap_or(DataType::FixedSizeBinary(size)),
-                ))
+                let data_type = decimal(json).unwrap_or(DataType::FixedSizeBinary(size));
+                Ok(Type::Fixed(size, data_type))
             }
-            name => match primitive(name, json) {
-                Some(primitive) => Ok(primitive),
-                None => {
-                    let named = self.named.get(&format!("{namespace}.{name}"));
-                    let named = named.or_else(|| self.named.get(name)).cloned();
-                    let (json, namespace) =
-                        named.ok_or_else(|| invalid(format!("type `{name}` is unknown")))?;
-                    self.parse(json, &namespace, depth)
-                }
-            },
+            name if let Some(primitive) = primitive(name, json) => Ok(primitive),
+            name => {
+                let named = self.named.get(&format!("{namespace}.{name}"));
+                let named = named.or_else(|| self.named.get(name)).cloned();
+                let (json, namespace) =
+                    named.ok_or_else(|| invalid(format!("type `{name}` is unknown")))?;
+                self.parse(json, &namespace, depth)
+            }
         }
     }
 
     fn record(&mut self, json: &'a Value, namespace: &str, depth: usize) -> Result<Type> {
         let namespace = self.define(json, namespace);
-        let fields = json["fields"]
-            .as_array()
-            .ok_or_else(|| invalid("a record has no fields"))?;
+        let fields = json["fields"].as_array();
+        let fields = fields.ok_or_else(|| invalid("a record has no fields"))?;
         let members = fields.iter().map(|field| {
             // Iceberg keeps a name that Avro does not allow beside the one it made of it.
-            let name = field["iceberg-field-name"]
-                .as_str()
-                .or(field["name"].as_str());
+            let original = field["iceberg-field-name"].as_str();
+            let name = original.or(field["name"].as_str());
             let name = name.ok_or_else(|| invalid("a field has no name"))?;
             let of = self.parse(&field["type"], &namespace, depth)?;
             Ok(Member {
@@ -264,11 +258,10 @@ impl<'a> Parser<'a> {
             Type::Record(entry) if json["logicalType"] == "map" && entry.len() == 2 => {
                 Ok(Type::Map(entry))
             }
-            items => Ok(Type::Array(Box::new(Member::new(
-                "element",
-                &json["element-id"],
-                items,
-            )))),
+            items => {
+                let element = Member::new("element", &json["element-id"], items);
+                Ok(Type::Array(Box::new(element)))
+            }
         }
     }
 
@@ -323,9 +316,7 @@ fn decimal(json: &Value) -> Option<DataType> {
 
 fn strings(json: &Value) -> Vec<String> {
     let items = json.as_array().into_iter().flatten();
-    items
-        .filter_map(|item| Some(item.as_str()?.to_string()))
-        .collect()
+    items.filter_map(Value::as_str).map(Into::into).collect()
 }
 
 fn invalid(cause: impl std::fmt::Display) -> Error {

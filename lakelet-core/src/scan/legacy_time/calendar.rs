@@ -29,13 +29,13 @@ impl Calendar {
                 let (year, month, day) = julian_date(day);
                 let date = (year.try_into().ok())
                     .and_then(|year| NaiveDate::from_ymd_opt(year, month, day));
-                date.map(|date| (date - NaiveDate::default()).num_days())
-                    .ok_or_else(|| {
-                        Error::unsupported(format!(
-                            "it holds {year:04}-{month:02}-{day:02} of the Julian calendar, \
-                             a date that SQL's calendar lacks"
-                        ))
-                    })
+                let Some(date) = date else {
+return Err(Error::unsupported(format!(
+                        "it holds {year:04}-{month:02}-{day:02} of the Julian calendar, \
+                         a date that SQL's calendar lacks"
+)));
+};
+Ok(date.to_epoch_days().into())
             }
             Self::Unknown => Err(Error::unsupported(
                 "it holds a date before 1582-10-15, and its writer did not record whether that is \
@@ -83,9 +83,10 @@ fn julian_date(day: i64) -> (i64, u32, u32) {
     let day_of_year = (quarter_days.rem_euclid(1461) / 4) as u32;
     let month = (5 * day_of_year + 2) / 153;
     let day = day_of_year - (153 * month + 2) / 5 + 1;
-    match month < 10 {
-        true => (year, month + 3, day),
-        false => (year + 1, month - 9, day),
+    if month < 10 {
+        (year, month + 3, day)
+    } else {
+        (year + 1, month - 9, day)
     }
 }
 

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use chrono::DateTime;
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Date32Type, TimeUnit, TimestampMicrosecondType};
 
 use super::marks::HIVE_ZONE;
 use super::{Calendar, SECONDS_IN_DAY, Zone, out_of_range};
+use crate::arrays::map_children;
 use crate::{Context, Error, Result};
 
 const MICROS_IN_SECOND: i64 = 1_000_000;
@@ -47,25 +48,20 @@ impl HiveTime {
     #[cfg(feature = "avro")]
     pub(crate) fn calendar_mark(&self) -> (&'static str, &str) {
         let is_gregorian = self.calendar == Calendar::Gregorian;
-        (
-            "writer.proleptic",
-            if is_gregorian { "true" } else { "false" },
-        )
+        let flag = if is_gregorian { "true" } else { "false" };
+        ("writer.proleptic", flag)
     }
 
     pub(crate) fn store(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         if self.calendar == Calendar::Gregorian && self.zone == Zone::UTC {
             return Ok(rows.clone());
         }
-        let columns =
-            (rows.columns().iter().zip(rows.schema_ref().fields())).map(|(values, field)| {
-                let stored = self.store_values(values);
-                stored.context(|| format!("a value does not fit column `{}`", field.name()))
-            });
-        Ok(RecordBatch::try_new(
-            rows.schema(),
-            columns.collect::<Result<_>>()?,
-        )?)
+        let mut columns = Vec::new();
+        for (values, field) in rows.columns().iter().zip(rows.schema_ref().fields()) {
+            let misfit = || format!("a value does not fit column `{}`", field.name());
+            columns.push(self.store_values(values).context(misfit)?);
+        }
+        Ok(RecordBatch::try_new(rows.schema(), columns)?)
     }
 
     fn store_values(&self, values: &ArrayRef) -> Result<ArrayRef> {
@@ -85,11 +81,7 @@ impl HiveTime {
                 Arc::new(stored.with_timezone_opt(zone.clone()))
             }
             nested if nested.is_nested() => {
-                let data = values.to_data();
-                let children = (data.child_data().iter())
-                    .map(|child| Ok(self.store_values(&make_array(child.clone()))?.to_data()))
-                    .collect::<Result<_>>()?;
-                make_array(data.into_builder().child_data(children).build()?)
+                map_children(values, nested, |child, _| self.store_values(child))?
             }
             _ => Arc::clone(values),
         })
@@ -101,11 +93,8 @@ impl HiveTime {
         let shown = second + (self.calendar.store_day(day)? - day) * SECONDS_IN_DAY;
         let Some(instant) = self.zone.instant_showing(shown) else {
             let time = DateTime::from_timestamp(second, 0).ok_or_else(out_of_range)?;
-            let problem = format!(
-                "the clocks of {} skipped {}",
-                self.zone_name,
-                time.naive_utc()
-            );
+            let time = time.naive_utc();
+            let problem = format!("the clocks of {} skipped {time}", self.zone_name);
             return Err(Error::invalid(problem).with_help(
                 "a Hive table stores a time by the session's zone; SET TIME ZONE 'UTC'",
             ));

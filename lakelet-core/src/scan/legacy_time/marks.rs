@@ -84,9 +84,10 @@ impl WriterMarks {
         };
         let julian_dates = is_julian((3, 0), "org.apache.spark.legacyDateTime");
         Some(Self {
-            dates: match julian_dates {
-                true => Stored::Days(Calendar::Julian),
-                false => Stored::AsWritten,
+            dates: if julian_dates {
+                Stored::Days(Calendar::Julian)
+            } else {
+                Stored::AsWritten
             },
             instants: instants(julian_dates),
             int96: instants(is_julian((3, 1), "org.apache.spark.legacyINT96")),

@@ -9,16 +9,17 @@ mod zone;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, make_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Date32Type, Int64Type, TimeUnit};
 
 pub(super) use self::calendar::{Calendar, FIRST_GREGORIAN_DAY, SECONDS_IN_DAY};
 pub(crate) use self::hive_time::HiveTime;
 pub(super) use self::marks::WriterMarks;
-pub(super) use self::parquet::MovedColumns;
+pub(super) use self::parquet::RebasedColumns;
 use self::zone::START_OF_1900;
 pub(super) use self::zone::Zone;
 use super::conversion::checked_cast;
+use crate::arrays::retyped;
 use crate::{Error, Result};
 
 /// How the values of one date or timestamp field were stored.
@@ -88,10 +89,7 @@ impl Stored {
                         .and_then(|shift| value.checked_add(shift))
                         .ok_or_else(out_of_range)
                 })?;
-                let data = values.into_data().into_builder();
-                Ok(make_array(
-                    data.data_type(array.data_type().clone()).build()?,
-                ))
+                retyped(&values, array.data_type())
             }
             other => Err(Error::unsupported(format!(
                 "its dates need converting, which {other} does not allow"

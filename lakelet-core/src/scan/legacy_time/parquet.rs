@@ -3,7 +3,7 @@
 use std::slice;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, make_array};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::parquet::basic::{ConvertedType, LogicalType, Type as PhysicalType};
 use datafusion::parquet::file::metadata::ParquetMetaData;
@@ -13,18 +13,19 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
 
 use super::{SECONDS_IN_DAY, Stored, WriterMarks};
+use crate::arrays::map_children;
 use crate::scan::DataFile;
 use crate::scan::file_rows::cannot_read_column;
 use crate::{Context, Result};
 
 /// Neither statistics nor a predicate may be applied to these columns as they are stored.
 #[derive(Debug, Default)]
-pub(in crate::scan) struct MovedColumns(
+pub(in crate::scan) struct RebasedColumns(
     /// The position of each, and how each of its leaves is stored.
     Vec<(usize, Vec<Stored>)>,
 );
 
-impl MovedColumns {
+impl RebasedColumns {
     /// A column whose statistics show only modern values is not among them.
     pub(in crate::scan) fn new(metadata: &ParquetMetaData, schema: &Schema, of: &DataFile) -> Self {
         if !of.heeds_writer_marks {
@@ -33,10 +34,8 @@ impl MovedColumns {
         let file = metadata.file_metadata();
         let descriptor = file.schema_descr();
         let value_of = |key: &str| {
-            let pair = file
-                .key_value_metadata()?
-                .iter()
-                .find(|pair| pair.key == key)?;
+            let pairs = file.key_value_metadata()?;
+            let pair = pairs.iter().find(|pair| pair.key == key)?;
             Some(pair.value.as_deref().unwrap_or_default())
         };
         let marks = WriterMarks::of_parquet(&value_of, descriptor.name(), of);
@@ -52,14 +51,14 @@ impl MovedColumns {
                 leaves.push(stored);
             }
         }
-        let is_moved = |(_, leaves): &(usize, Vec<Stored>)| {
+        let is_rebased = |(_, leaves): &(usize, Vec<Stored>)| {
             leaves.iter().any(|leaf| !leaf.is_exact_from(None))
         };
-        Self(columns.into_iter().enumerate().filter(is_moved).collect())
+        Self(columns.into_iter().enumerate().filter(is_rebased).collect())
     }
 
     pub(in crate::scan) fn contains(&self, column: usize) -> bool {
-        self.0.iter().any(|(moved, _)| *moved == column)
+        self.0.iter().any(|(rebased, _)| *rebased == column)
     }
 
     /// The parts of a predicate that test none of them.
@@ -73,12 +72,8 @@ impl MovedColumns {
         let is_safe = |part: &&Arc<dyn PhysicalExpr>| {
             (collect_columns(part).iter()).all(|column| !self.contains(column.index()))
         };
-        conjunction_opt(
-            split_conjunction(&predicate)
-                .into_iter()
-                .filter(is_safe)
-                .cloned(),
-        )
+        let parts = split_conjunction(&predicate).into_iter();
+        conjunction_opt(parts.filter(is_safe).cloned())
     }
 
     /// `columns` are the positions in the file of the batch's columns.
@@ -126,28 +121,22 @@ fn how_stored<'a>(
 }
 
 fn minimum(metadata: &ParquetMetaData, leaf: usize) -> Option<i64> {
-    metadata
-        .row_groups()
-        .iter()
-        .try_fold(i64::MAX, |least, group| {
-            let min = match group.columns().get(leaf)?.statistics()? {
-                Statistics::Int32(values) => (*values.min_opt()?).into(),
-                Statistics::Int64(values) => *values.min_opt()?,
-                _ => return None,
-            };
-            Some(least.min(min))
-        })
+    let mut groups = metadata.row_groups().iter();
+    groups.try_fold(i64::MAX, |least, group| {
+        let min = match group.columns().get(leaf)?.statistics()? {
+            Statistics::Int32(values) => (*values.min_opt()?).into(),
+            Statistics::Int64(values) => *values.min_opt()?,
+            _ => return None,
+        };
+        Some(least.min(min))
+    })
 }
 
 fn restore_leaves(array: &ArrayRef, leaves: &mut slice::Iter<'_, Stored>) -> Result<ArrayRef> {
     if !array.data_type().is_nested() || matches!(array.data_type(), DataType::Dictionary(..)) {
         return leaves.next().unwrap_or(&Stored::AsWritten).restore(array);
     }
-    let data = array.to_data();
-    let children = (data.child_data().iter())
-        .map(|child| Ok(restore_leaves(&make_array(child.clone()), leaves)?.to_data()))
-        .collect::<Result<_>>()?;
-    Ok(make_array(
-        data.into_builder().child_data(children).build()?,
-    ))
+    map_children(array, array.data_type(), |child, _| {
+        restore_leaves(child, leaves)
+    })
 }

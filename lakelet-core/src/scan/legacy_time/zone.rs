@@ -1,6 +1,6 @@
 //! A writer's time zone, with the offsets that the writer believed in.
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, Offset, TimeZone};
+use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
 use chrono_tz::Tz;
 
 use super::SECONDS_IN_DAY;
@@ -27,19 +27,15 @@ impl Zone {
 
     /// A name from the zone database, or an offset such as `GMT+08:00`.
     pub(in crate::scan) fn parse(name: &str) -> Result<Self> {
-        let named = || {
-            Some(Self::Named {
-                rules: name.parse().ok()?,
-                before_1900: None,
-            })
-        };
-        let fixed = parse_offset(
-            name.strip_prefix("Etc/")
-                .filter(|rest| rest.len() == 3)
-                .unwrap_or(name),
-        );
-        fixed.map(Self::Fixed).or_else(named).ok_or_else(|| {
-            Error::unsupported(format!("it was written in the unknown time zone `{name}`"))
+        let short = name.strip_prefix("Etc/").filter(|rest| rest.len() == 3);
+        if let Some(offset) = parse_offset(short.unwrap_or(name)) {
+            return Ok(Self::Fixed(offset));
+        }
+        let unknown =
+            |_| Error::unsupported(format!("it was written in the unknown time zone `{name}`"));
+        Ok(Self::Named {
+            rules: name.parse().map_err(unknown)?,
+            before_1900: None,
         })
     }
 
@@ -90,8 +86,8 @@ impl Zone {
             } if instant < START_OF_1900 => Some(offset),
             Self::Named { rules, .. } => {
                 let time = DateTime::from_timestamp(instant, 0)?.naive_utc();
-                let (day, time): (NaiveDate, NaiveTime) = (time.date(), time.time());
-                let offset = rules.offset_from_utc_datetime(&listed_day_like(day)?.and_time(time));
+                let listed = listed_day_like(time.date())?.and_time(time.time());
+                let offset = rules.offset_from_utc_datetime(&listed);
                 Some(offset.fix().local_minus_utc().into())
             }
         }
@@ -116,8 +112,8 @@ fn parse_offset(name: &str) -> Option<i64> {
         _ => bare.unwrap_or(name).split_at_checked(1)?,
     };
     let (hours, minutes) = digits.split_once(':').unwrap_or((digits, "0"));
-    let (hours, minutes): (u8, u8) = (hours.parse().ok()?, minutes.parse().ok()?);
-    let seconds = i64::from(hours) * 3600 + i64::from(minutes) * 60;
+    let number = |digits: &str| digits.parse::<u8>().ok().map(i64::from);
+    let seconds = number(hours)? * 3600 + number(minutes)? * 60;
     match sign {
         "+" => Some(seconds),
         "-" => Some(-seconds),

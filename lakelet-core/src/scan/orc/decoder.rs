@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayRef, BooleanArray, Float32Array, Float64Array, Int64Array, ListArray, MapArray,
-    StructArray, UInt32Array, new_null_array,
+    ArrayRef, BooleanArray, Int64Array, StructArray, UInt32Array, new_null_array,
 };
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type};
 use orc_rust::proto::column_encoding::Kind as EncodingKind;
 use orc_rust::proto::stream::Kind as StreamKind;
 use orc_rust::proto::r#type::Kind;
@@ -19,6 +18,7 @@ use super::schema::Column;
 use super::stream::{Positions, Stream, bad_index};
 use super::stripe::{Index, StripeData};
 use super::values::{Clock, byte_strings, decimals, floats, offsets};
+use crate::arrays::{list_of, map_of, struct_of};
 use crate::scan::conversion::checked_cast;
 use crate::scan::legacy_time::Stored;
 use crate::types::children;
@@ -74,13 +74,13 @@ enum Values {
 
 impl Decoder {
     pub(super) fn new(column: &Column, start: &Start<'_>) -> Result<Self> {
-        let (id, data_type) = (column.id(), column.field.data_type().clone());
+        let id = column.id();
+        let data_type = column.field.data_type().clone();
         if column.kind == Kind::Union {
-            let (present, values) = (None, Values::Skipped);
             return Ok(Self {
                 data_type,
-                present,
-                values,
+                present: None,
+                values: Values::Skipped,
             });
         }
         let entry = (start.index.get(&id)).and_then(|entries| entries.get(start.group));
@@ -131,30 +131,20 @@ impl Values {
         start: &Start<'_>,
         at: &mut Positions<'_>,
     ) -> Result<Self> {
+        use EncodingKind::{Dictionary, DictionaryV2, Direct};
         use StreamKind::{Data, DictionaryData, Length, Secondary};
-        let (data, data_type) = (start.data, column.field.data_type());
+        let data = start.data;
+        let data_type = column.field.data_type();
         let stored = data.layout.encoding(column.id())?;
-        let encoding =
-            EncodingKind::try_from(stored.kind.unwrap_or_default()).map_err(|unknown| {
-                Error::unsupported(format!(
-                    "ORC's encoding number {} is not supported",
-                    unknown.0
-                ))
-            })?;
-        let (signed, unsigned) = match encoding {
-            EncodingKind::Direct | EncodingKind::Dictionary => (
-                Encoding::V1 { signed: true },
-                Encoding::V1 { signed: false },
-            ),
-            _ => (
-                Encoding::V2 { signed: true },
-                Encoding::V2 { signed: false },
-            ),
-        };
-        let has_dictionary = matches!(
-            encoding,
-            EncodingKind::Dictionary | EncodingKind::DictionaryV2
-        );
+        let number = stored.kind.unwrap_or_default();
+        let encoding = EncodingKind::try_from(number).map_err(|_| {
+            Error::unsupported(format!("ORC's encoding number {number} is not supported"))
+        })?;
+        let [signed, unsigned] = [true, false].map(|signed| match encoding {
+            Direct | Dictionary => Encoding::V1 { signed },
+            _ => Encoding::V2 { signed },
+        });
+        let has_dictionary = matches!(encoding, Dictionary | DictionaryV2);
         let stream = |kind| data.stream(column.id(), kind);
 
         Ok(match column.kind {
@@ -167,9 +157,8 @@ impl Values {
                 }
             }
             _ if has_dictionary => {
-                return Err(Error::unsupported(
-                    "a column that is not text has a dictionary",
-                ));
+                let problem = "a column that is not text has a dictionary";
+                return Err(Error::unsupported(problem));
             }
             Kind::String | Kind::Varchar | Kind::Char | Kind::Binary => Self::Strings {
                 bytes: stream(Data).at(at)?,
@@ -192,13 +181,11 @@ impl Values {
             },
             Kind::Timestamp | Kind::TimestampInstant => {
                 let zone = data.layout.time_zone.as_deref();
+                let zone = zone.filter(|_| column.kind == Kind::Timestamp);
                 Self::Timestamps {
                     seconds: Integers::new(stream(Data), signed, at)?,
                     nanos: Integers::new(stream(Secondary), unsigned, at)?,
-                    clock: Clock::new(
-                        zone.filter(|_| column.kind == Kind::Timestamp),
-                        start.writer,
-                    )?,
+                    clock: Clock::new(zone, start.writer)?,
                 }
             }
             Kind::Struct => Self::Struct(children),
@@ -216,16 +203,8 @@ impl Values {
             Self::Booleans(values) => Arc::new(BooleanArray::new(values.take(count)?, None)),
             Self::Integers(values) => typed(values.take(count)?)?,
             Self::Dates(days, stored) => stored.restore(&typed(days.take(count)?)?)?,
-            Self::Floats(bytes) => Arc::new(Float32Array::from(floats(
-                bytes,
-                count,
-                f32::from_le_bytes,
-            )?)),
-            Self::Doubles(bytes) => Arc::new(Float64Array::from(floats(
-                bytes,
-                count,
-                f64::from_le_bytes,
-            )?)),
+            Self::Floats(bytes) => floats::<Float32Type, _>(bytes, count, f32::from_le_bytes)?,
+            Self::Doubles(bytes) => floats::<Float64Type, _>(bytes, count, f64::from_le_bytes)?,
             Self::Strings { bytes, lengths } => {
                 byte_strings(bytes, &lengths.take(count)?, data_type)?
             }
@@ -251,18 +230,8 @@ impl Values {
                 let fields = children(data_type);
                 let items = next_struct(fields, decoders, offsets[count] as usize)?;
                 match data_type {
-                    DataType::Map(entry, _) => Arc::new(MapArray::try_new(
-                        Arc::clone(entry),
-                        offsets,
-                        items,
-                        None,
-                        false,
-                    )?),
-                    _ => {
-                        let (element, values) =
-                            (Arc::clone(&fields[0]), Arc::clone(items.column(0)));
-                        Arc::new(ListArray::try_new(element, offsets, values, None)?)
-                    }
+                    DataType::Map(entry, _) => map_of(entry, false, &offsets, items, None)?,
+                    _ => list_of(&fields[0], &offsets, Arc::clone(items.column(0)), None)?,
                 }
             }
             Self::Skipped => new_null_array(data_type, count),
@@ -272,13 +241,7 @@ impl Values {
 
 fn next_struct(fields: &[FieldRef], decoders: &mut [Decoder], count: usize) -> Result<StructArray> {
     let columns = decoders.iter_mut().map(|decoder| decoder.next(count));
-    let columns = columns.collect::<Result<_>>()?;
-    Ok(StructArray::try_new_with_length(
-        Fields::from(fields),
-        columns,
-        None,
-        count,
-    )?)
+    struct_of(fields, columns.collect::<Result<_>>()?, None, count)
 }
 
 /// Puts NULLs between the values.

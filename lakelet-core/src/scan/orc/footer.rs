@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use orc_rust::proto::{self, CalendarKind, ColumnStatistics, CompressionKind, PostScript};
-use prost::Message;
+use prost::{Message, UnknownEnumValue};
 
 use super::schema::Column;
 use super::stream::{Compression, Stream};
@@ -113,9 +113,8 @@ fn postscript(tail: &Bytes) -> Option<(PostScript, u64)> {
 
 fn compression(script: &PostScript) -> Result<Option<Compression>> {
     if let Some(major @ 1..) = script.version.first() {
-        return Err(Error::unsupported(format!(
-            "it is in version {major} of ORC"
-        )));
+        let problem = format!("it is in version {major} of ORC");
+        return Err(Error::unsupported(problem));
     }
     let codec = match CompressionKind::try_from(script.compression.unwrap_or_default()) {
         Ok(CompressionKind::None) => return Ok(None),
@@ -124,21 +123,17 @@ fn compression(script: &PostScript) -> Result<Option<Compression>> {
         Ok(CompressionKind::Lzo) => Codec::Lzo,
         Ok(CompressionKind::Lz4) => Codec::Lz4,
         Ok(CompressionKind::Zstd) => Codec::Zstd,
-        Err(unknown) if unknown.0 == BROTLI => {
+        Err(UnknownEnumValue(BROTLI)) => {
             return Err(Error::unsupported("ORC's Brotli codec is not supported"));
         }
-        Err(unknown) => {
-            return Err(Error::unsupported(format!(
-                "it uses ORC's codec number {}, which is not supported",
-                unknown.0
-            )));
+        Err(UnknownEnumValue(number)) => {
+            let problem = format!("it uses ORC's codec number {number}, which is not supported");
+            return Err(Error::unsupported(problem));
         }
     };
     let chunk_size = script.compression_block_size.unwrap_or(DEFAULT_CHUNK_SIZE);
-    Ok(Some(Compression {
-        codec,
-        chunk_size: chunk_size.min(MAX_CHUNK_SIZE) as usize,
-    }))
+    let chunk_size = chunk_size.min(MAX_CHUNK_SIZE) as usize;
+    Ok(Some(Compression { codec, chunk_size }))
 }
 
 fn writer(script: &PostScript, footer: &proto::Footer) -> Writer {
@@ -159,7 +154,8 @@ fn writer(script: &PostScript, footer: &proto::Footer) -> Writer {
 fn stripes(footer: &proto::Footer, metadata: proto::Metadata, end: u64) -> Option<Vec<Stripe>> {
     let is_complete = metadata.stripe_stats.len() == footer.stripes.len();
     let mut statistics = metadata.stripe_stats.into_iter().filter(|_| is_complete);
-    let (mut offset, mut row) = (0, 0u64);
+    let mut offset = 0;
+    let mut row = 0u64;
     let mut stripes = Vec::new();
     for stored in &footer.stripes {
         let start = Some(stored.offset()).filter(|start| *start >= offset)?;

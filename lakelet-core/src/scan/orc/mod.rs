@@ -30,7 +30,7 @@ use self::schema::Column;
 use self::stripe::{Index, Layout};
 use super::file_bytes::FileBytes;
 use super::legacy_time::Calendar;
-use super::pruning::{Parts, may_match};
+use super::pruning::{Containers, may_match};
 use super::{BatchStream, ColumnBounds, DataFile, FileReader, OpenFile, ReadRequest};
 use crate::storage::Storage;
 use crate::{Error, Result};
@@ -146,7 +146,8 @@ impl Read {
         layout: &Layout,
     ) -> Result<(Index, Vec<(usize, Range<u64>)>)> {
         let OrcFile { bytes, footer, .. } = &self.file;
-        let (rows, step) = (&stripe.rows, footer.rows_per_group);
+        let rows = &stripe.rows;
+        let step = footer.rows_per_group;
         let whole = || Ok((Index::new(), vec![(0, rows.clone())]));
         let tested: Vec<u32> = (self.request.predicate.iter())
             .flat_map(collect_columns)
@@ -164,9 +165,7 @@ impl Read {
         }
 
         let starts = rows.clone().step_by(step as usize);
-        let groups: Vec<_> = starts
-            .map(|start| start..rows.end.min(start + step))
-            .collect();
+        let groups = Vec::from_iter(starts.map(|start| start..rows.end.min(start + step)));
         let matching = self.matching(&groups, &|group, id| {
             index.get(&id)?.get(group)?.statistics.as_ref()
         });
@@ -193,14 +192,10 @@ impl Read {
         let rows = |part: usize| parts[part].end - parts[part].start;
         let bounds = |part, column: usize| {
             let column = &self.file.footer.root.children[column];
-            statistics::bounds(
-                column,
-                stored(part, column.id()),
-                rows(part),
-                self.file.writer,
-            )
+            let stored = stored(part, column.id());
+            statistics::bounds(column, stored, rows(part), self.file.writer)
         };
-        let parts = Parts {
+        let parts = Containers {
             schema: &self.file.footer.schema,
             rows: (0..parts.len()).map(|part| Some(rows(part))).collect(),
             bounds: &bounds,

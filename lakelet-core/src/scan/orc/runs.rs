@@ -47,10 +47,7 @@ impl Integers {
             if self.used == self.run.len() {
                 self.next_run()?;
             }
-            let end = self
-                .run
-                .len()
-                .min(self.used.saturating_add(count - values.len()));
+            let end = self.used + (self.run.len() - self.used).min(count - values.len());
             values.extend_from_slice(&self.run[self.used..end]);
             self.used = end;
         }
@@ -116,17 +113,20 @@ impl Integers {
 
     fn patched_base(&mut self, header: u8) -> Result<()> {
         let damaged = || Error::corrupt("a run of integers is damaged");
-        let (length, value_width) = (self.length(header)?, width(header >> 1));
-        let (third, fourth) = (self.stream.byte()?, self.stream.byte()?);
-        let (base_bytes, patch_width) = ((third >> 5) + 1, width(third));
-        let (gap_width, patches) = (usize::from(fourth >> 5) + 1, usize::from(fourth & 0x1f));
+        let length = self.length(header)?;
+        let value_width = width(header >> 1);
+        let third = self.stream.byte()?;
+        let fourth = self.stream.byte()?;
+        let base_bytes = (third >> 5) + 1;
+        let patch_width = width(third);
+        let gap_width = usize::from(fourth >> 5) + 1;
+        let patches = usize::from(fourth & 0x1f);
 
-        let (base, sign) = (self.big_endian(base_bytes)?, 1 << (base_bytes * 8 - 1));
-        let base = if base & sign == 0 {
-            base
-        } else {
-            -(base & !sign)
-        };
+        let mut base = self.big_endian(base_bytes)?;
+        let sign = 1 << (base_bytes * 8 - 1);
+        if base & sign != 0 {
+            base = -(base & !sign);
+        }
         let mut widths = (0..32).map(width);
         let entry_width = widths.find(|width| *width >= gap_width + patch_width);
         self.unpack(length, value_width)?;
@@ -170,10 +170,8 @@ impl Integers {
     }
 
     fn big_endian(&mut self, bytes: u8) -> Result<i64> {
-        (0..bytes).try_fold(
-            0,
-            |value, _| Ok(value << 8 | i64::from(self.stream.byte()?)),
-        )
+        let append = |value: i64, _| Ok(value << 8 | i64::from(self.stream.byte()?));
+        (0..bytes).try_fold(0, append)
     }
 
     /// Adds `count` values of `width` bits to the run.
@@ -201,9 +199,10 @@ fn width(code: u8) -> usize {
 }
 
 fn with_sign(value: i64, signed: bool) -> i64 {
-    match signed {
-        true => (value as u64 >> 1) as i64 ^ -(value & 1),
-        false => value,
+    if signed {
+        (value as u64 >> 1) as i64 ^ -(value & 1)
+    } else {
+        value
     }
 }
 
@@ -226,10 +225,7 @@ impl Booleans {
 
     pub(super) fn take(&mut self, count: usize) -> Result<BooleanBuffer> {
         let bytes = (self.bytes).take(count.saturating_sub(self.spare.len()).div_ceil(8))?;
-        let bytes: Vec<u8> = bytes
-            .iter()
-            .map(|byte| (*byte as u8).reverse_bits())
-            .collect();
+        let bytes = Vec::from_iter(bytes.iter().map(|byte| (*byte as u8).reverse_bits()));
         let mut bits = BooleanBufferBuilder::new(self.spare.len() + bytes.len() * 8);
         bits.append_buffer(&self.spare);
         bits.append_packed_range(0..bytes.len() * 8, &bytes);

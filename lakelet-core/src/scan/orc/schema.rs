@@ -12,8 +12,8 @@ use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use orc_rust::proto::Type;
 use orc_rust::proto::r#type::Kind;
 
-use crate::scan::stored_types::{Origin, map_of_fields, union_type};
-use crate::types::MAX_TYPE_DEPTH;
+use crate::scan::stored_types::{Origin, union_type};
+use crate::types::{MAX_TYPE_DEPTH, map_of};
 use crate::{Error, Result};
 
 /// A column of the file, or a field inside one. The whole row is a struct with id 0.
@@ -45,9 +45,7 @@ impl Column {
 
     /// This struct with only some of its fields.
     pub(super) fn project(&self, positions: &[usize]) -> Self {
-        let children: Vec<_> = (positions.iter())
-            .map(|position| self.children[*position].clone())
-            .collect();
+        let children = Vec::from_iter(positions.iter().map(|at| self.children[*at].clone()));
         Self {
             ids: self.ids.clone(),
             kind: self.kind,
@@ -70,7 +68,8 @@ impl Column {
             .map_err(|_| Error::unsupported(format!("`{name}` has an unknown ORC type")))?;
 
         // Types are listed parent first, which also rules out cycles.
-        let (mut next, mut children) = (id + 1, Vec::new());
+        let mut next = id + 1;
+        let mut children = Vec::new();
         for (position, child) in stored.subtypes.iter().enumerate() {
             let name = match (kind, position) {
                 _ if *child != next => return Err(damaged()),
@@ -106,14 +105,15 @@ impl Column {
 
 fn data_type(kind: Kind, stored: &Type, children: &[Column]) -> Result<DataType> {
     let says = |key, value| attribute(stored, key) == Some(value);
-    let unit = match says("iceberg.timestamp-unit", "NANOS") {
-        true => TimeUnit::Nanosecond,
-        false => TimeUnit::Microsecond,
+    let unit = if says("iceberg.timestamp-unit", "NANOS") {
+        TimeUnit::Nanosecond
+    } else {
+        TimeUnit::Microsecond
     };
     Ok(match (kind, children) {
         (Kind::Struct, _) => DataType::Struct(fields(children)),
         (Kind::List, [element]) => DataType::List(Arc::clone(&element.field)),
-        (Kind::Map, [key, value]) => map_of_fields(&key.field, &value.field),
+        (Kind::Map, [key, value]) => map_of(Field::clone(&key.field), Field::clone(&value.field)),
         (Kind::Union, [_, ..]) => union_type(&fields(children)),
         (Kind::List | Kind::Map | Kind::Union, _) | (_, [_, ..]) => return Err(damaged()),
         (Kind::Boolean, _) => DataType::Boolean,
@@ -147,9 +147,7 @@ fn data_type(kind: Kind, stored: &Type, children: &[Column]) -> Result<DataType>
 }
 
 fn fields(columns: &[Column]) -> Fields {
-    (columns.iter())
-        .map(|column| Arc::clone(&column.field))
-        .collect()
+    columns.iter().map(|column| column.field.clone()).collect()
 }
 
 fn attribute<'a>(stored: &'a Type, key: &str) -> Option<&'a str> {

@@ -45,6 +45,9 @@ fn limits(
     writer: Writer,
 ) -> Option<(ScalarValue, ScalarValue)> {
     let is_gregorian = |day| writer.calendar == Calendar::Gregorian || day >= FIRST_GREGORIAN_DAY;
+    let texts = |min: &Option<String>, max: &Option<String>| {
+        Some((min.as_deref()?.into(), max.as_deref()?.into()))
+    };
     match column.kind {
         Kind::Byte | Kind::Short | Kind::Int | Kind::Long => {
             let limits = statistics.int_statistics.as_ref()?;
@@ -54,19 +57,17 @@ fn limits(
         // A limit that was cut short is kept in another field.
         Kind::String | Kind::Varchar => {
             let limits = statistics.string_statistics.as_ref()?;
-            let (min, max) = (limits.minimum.as_deref()?, limits.maximum.as_deref()?);
-            Some((min.into(), max.into()))
+            texts(&limits.minimum, &limits.maximum)
         }
         Kind::Decimal => {
             let limits = statistics.decimal_statistics.as_ref()?;
             let is_short = matches!(column.field.data_type(), DataType::Decimal128(..=18, _));
-            let (min, max) = (limits.minimum.as_deref()?, limits.maximum.as_deref()?);
             let is_wrong = writer.is_java && writer.version == ORC_135 && is_short;
-            (!is_wrong).then(|| (min.into(), max.into()))
+            texts(&limits.minimum, &limits.maximum).filter(|_| !is_wrong)
         }
         Kind::Date => {
             let limits = statistics.date_statistics.as_ref()?;
-            let (min, max) = (limits.minimum?, limits.maximum?);
+            let (min, max) = limits.minimum.zip(limits.maximum)?;
             let date = |day| ScalarValue::Date32(Some(day));
             is_gregorian(min.into()).then(|| (date(min), date(max)))
         }
@@ -80,11 +81,8 @@ fn limits(
                     Some(ScalarValue::TimestampNanosecond(Some(nanos), zone.clone()))
                 }
                 DataType::Timestamp(_, zone) => {
-                    let micros = millis.checked_mul(1_000)?;
-                    Some(ScalarValue::TimestampMicrosecond(
-                        Some(micros),
-                        zone.clone(),
-                    ))
+                    let micros = Some(millis.checked_mul(1_000)?);
+                    Some(ScalarValue::TimestampMicrosecond(micros, zone.clone()))
                 }
                 _ => None,
             };

@@ -4,6 +4,7 @@ use bytes::{Buf, Bytes};
 
 use super::message::Message;
 use crate::codec::Codec;
+use crate::scan::file_bytes::split_front;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -60,10 +61,7 @@ impl Stream {
     }
 
     pub(super) fn at(mut self, positions: &mut Positions<'_>) -> Result<Self> {
-        let advance = |bytes: &mut Bytes, count| match count <= bytes.len() {
-            true => Ok(bytes.split_to(count)),
-            false => Err(bad_index()),
-        };
+        let advance = |bytes: &mut Bytes, count| split_front(bytes, count).ok_or_else(bad_index);
         advance(&mut self.rest, positions.take()?)?;
         if self.compression.is_some() {
             let within_chunk = positions.take()?;
@@ -124,22 +122,16 @@ impl Stream {
         let ended = || Error::corrupt("a stream ends before its last value");
         let Some(Compression { codec, chunk_size }) = self.compression else {
             self.chunk = std::mem::take(&mut self.rest);
-            return if self.chunk.is_empty() {
-                Err(ended())
-            } else {
-                Ok(())
-            };
+            return (!self.chunk.is_empty()).then_some(()).ok_or_else(ended);
         };
         let header = self.rest.try_get_uint_le(3).map_err(|_| ended())? as usize;
-        let (length, is_plain) = (header >> 1, header & 1 == 1);
-        if length > self.rest.len() {
-            return Err(ended());
+        let is_compressed = header & 1 == 0;
+        self.chunk = split_front(&mut self.rest, header >> 1).ok_or_else(ended)?;
+        if is_compressed {
+            self.chunk = codec
+                .decompress(&std::mem::take(&mut self.chunk), chunk_size)?
+                .into();
         }
-        let stored = self.rest.split_to(length);
-        self.chunk = match is_plain {
-            true => stored,
-            false => codec.decompress(&stored, chunk_size)?.into(),
-        };
         Ok(())
     }
 }

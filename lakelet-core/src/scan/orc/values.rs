@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, BinaryArray, Decimal128Array, Int64Array};
+use datafusion::arrow::array::{
+    ArrayRef, ArrowPrimitiveType, BinaryArray, Decimal128Array, Int64Array, PrimitiveArray,
+};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
@@ -12,20 +14,15 @@ use crate::scan::conversion::checked_cast;
 use crate::scan::legacy_time::{Calendar, Stored, Zone, out_of_range, units_in_second};
 use crate::{Error, Result};
 
-pub(super) fn floats<T, const SIZE: usize>(
+pub(super) fn floats<T: ArrowPrimitiveType, const SIZE: usize>(
     stream: &mut Stream,
     count: usize,
-    from_bytes: impl Fn([u8; SIZE]) -> T,
-) -> Result<Vec<T>> {
+    from_bytes: impl Fn([u8; SIZE]) -> T::Native,
+) -> Result<ArrayRef> {
     let mut bytes = Vec::new();
     stream.append(count * SIZE, &mut bytes)?;
-    Ok(bytes
-        .as_chunks()
-        .0
-        .iter()
-        .copied()
-        .map(from_bytes)
-        .collect())
+    let values = bytes.as_chunks().0.iter().copied().map(from_bytes);
+    Ok(Arc::new(PrimitiveArray::<T>::new(values.collect(), None)))
 }
 
 pub(super) fn offsets(lengths: &[i64]) -> Result<OffsetBuffer<i32>> {
@@ -46,7 +43,8 @@ pub(super) fn byte_strings(
     lengths: &[i64],
     data_type: &DataType,
 ) -> Result<ArrayRef> {
-    let (offsets, mut bytes) = (offsets(lengths)?, Vec::new());
+    let offsets = offsets(lengths)?;
+    let mut bytes = Vec::new();
     stream.append(offsets[lengths.len()] as usize, &mut bytes)?;
     let values: ArrayRef = Arc::new(BinaryArray::try_new(offsets, bytes.into(), None)?);
     if data_type.is_string() {
@@ -97,12 +95,10 @@ pub(super) struct Clock {
 impl Clock {
     pub(super) fn new(zone: Option<&str>, writer: Writer) -> Result<Self> {
         const START_OF_2015: i64 = 1_420_070_400;
-        let zone = zone.map_or(Ok(Zone::UTC), Zone::parse)?;
-        let zone = if writer.is_java {
-            zone.of_old_java()
-        } else {
-            zone
-        };
+        let mut zone = zone.map_or(Ok(Zone::UTC), Zone::parse)?;
+        if writer.is_java {
+            zone = zone.of_old_java();
+        }
         Ok(Self {
             epoch: zone.instant(START_OF_2015).ok_or_else(out_of_range)?,
             stored: match writer.calendar {

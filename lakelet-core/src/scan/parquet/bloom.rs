@@ -22,8 +22,9 @@ pub(super) async fn ruled_out(
     predicate: &Arc<dyn PhysicalExpr>,
     groups: Vec<usize>,
 ) -> Result<Vec<usize>> {
-    let (metadata, columns) = (&file.footer.metadata, collect_columns(predicate));
-    let mut questions = Vec::new();
+    let metadata = &file.footer.metadata;
+    let columns = collect_columns(predicate);
+    let mut probes = Vec::new();
     for guarantee in LiteralGuarantee::analyze(predicate) {
         let mut named = (columns.iter()).filter(|column| column.name() == guarantee.column.name);
         if guarantee.guarantee == Guarantee::In
@@ -31,29 +32,27 @@ pub(super) async fn ruled_out(
             && let Some(leaf) = file.footer.leaves(column.index()).next()
         {
             let has_filter = |group: &&usize| {
-                (metadata
-                    .row_group(**group)
-                    .column(leaf)
-                    .bloom_filter_offset())
-                .is_some()
+                let chunk = metadata.row_group(**group).column(leaf);
+                chunk.bloom_filter_offset().is_some()
             };
             let values = Arc::new(guarantee.literals);
             let filtered = groups.iter().filter(has_filter);
-            questions.extend(filtered.map(|group| (*group, leaf, Arc::clone(&values))));
+            probes.extend(filtered.map(|group| (*group, leaf, Arc::clone(&values))));
         }
     }
-    if questions.is_empty() {
+    if probes.is_empty() {
         return Ok(Vec::new());
     }
 
     let for_reader = ArrowReaderMetadata::try_new(Arc::clone(metadata), Default::default())?;
-    let answers = questions.into_iter().map(|(group, leaf, values)| {
-        let (object, for_reader) = (file.object.clone(), for_reader.clone());
+    let answers = probes.into_iter().map(|(group, leaf, values)| {
+        let object = file.object.clone();
+        let for_reader = for_reader.clone();
         let stored_as = metadata.row_group(group).column(leaf).column_type();
         async move {
             let mut reader = ParquetRecordBatchStreamBuilder::new_with_metadata(object, for_reader);
             let filter = (reader.get_row_group_column_bloom_filter(group, leaf)).await?;
-            let lacks_all = |filter: Sbbf| values.iter().all(|it| lacks(&filter, stored_as, it));
+            let lacks_all = |filter: Sbbf| values.iter().all(|key| lacks(&filter, stored_as, key));
             Ok::<_, Error>(filter.is_some_and(lacks_all).then_some(group))
         }
     });

@@ -13,7 +13,7 @@ use datafusion::parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
 use super::page_header::StoredPage;
 use super::skipping::WantedRows;
-use crate::scan::file_bytes::{FileBytes, cut_short};
+use crate::scan::file_bytes::{FileBytes, cut_short, split_front};
 use crate::{Context, Error, Result};
 
 /// Where some whole pages of one column are in a file.
@@ -58,9 +58,8 @@ impl Chunks {
 fn check(mut pages: &[u8], column: &ColumnDescriptor) -> Result<()> {
     while let Some(page) = StoredPage::take(&mut pages) {
         if page.fails_its_checksum() {
-            return Err(Error::corrupt(
-                "a page is damaged: it does not match its checksum",
-            ));
+            let problem = "a page is damaged: it does not match its checksum";
+            return Err(Error::corrupt(problem));
         }
         // Java also names this encoding for the levels that a column lacks.
         if (page.has_bit_packed_definitions && column.max_def_level() > 0)
@@ -96,11 +95,7 @@ impl ChunkReader for Chunks {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
-        let rest = self.from(start)?;
-        match length <= rest.len() {
-            true => Ok(rest.slice(..length)),
-            false => Err(outside()),
-        }
+        split_front(&mut self.from(start)?, length).ok_or_else(outside)
     }
 }
 
@@ -144,11 +139,6 @@ pub(super) fn page_locations(
     group: usize,
     leaf: usize,
 ) -> Option<&[PageLocation]> {
-    Some(
-        metadata
-            .offset_index()?
-            .get(group)?
-            .get(leaf)?
-            .page_locations(),
-    )
+    let index = metadata.offset_index()?.get(group)?.get(leaf)?;
+    Some(index.page_locations())
 }

@@ -1,7 +1,9 @@
 //! A column chunk that is not nested. Only the pages and the values of wanted rows are decoded.
 //!
 //! Arrow's reader decodes scattered rows no faster than all of them, and hides the dictionary. This
-//! one lets a filter that passes few rows save nearly all the work on the other columns.
+//! one lets a filter that passes few rows save nearly all the work on the other columns. With it,
+//! TPC-H on Hive takes half the time of stock DataFusion (docs/benchmarks.md), though that figure is
+//! of the whole engine.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -39,15 +41,11 @@ impl FlatColumn {
     pub(super) fn layout(chunk: &ColumnChunkMetaData, read_as: &DataType) -> Option<Layout> {
         use Encoding::*;
         #[expect(deprecated, reason = "Java lists it for levels that a column lacks")]
-        let is_known = |it| {
-            matches!(
-                it,
-                PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY | RLE | BIT_PACKED
-            )
-        };
+        const KNOWN: [Encoding; 5] = [PLAIN, PLAIN_DICTIONARY, RLE_DICTIONARY, RLE, BIT_PACKED];
+        let is_known = |encoding| KNOWN.contains(&encoding);
         let column = chunk.column_descr();
         let is_flat = column.max_rep_level() == 0 && column.path().parts().len() == 1;
-        let lists_values = chunk.encodings().any(|it| is_known(it) && it != RLE);
+        let lists_values = chunk.encodings().any(|used| is_known(used) && used != RLE);
         Layout::of(column, read_as)
             .filter(|_| is_flat && lists_values && chunk.encodings().all(is_known))
     }
@@ -117,7 +115,7 @@ impl FlatColumn {
 
     /// How many values the dictionary has, as far as the pages read so far show.
     pub(super) fn dictionary_size(&self) -> usize {
-        self.dictionary.as_ref().map_or(0, |it| it.count as usize)
+        self.dictionary.as_ref().map_or(0, |all| all.count as usize)
     }
 
     pub(super) fn dictionary(&mut self) -> Result<ArrayRef> {
@@ -157,7 +155,8 @@ impl FlatColumn {
         let mut keys = Vec::with_capacity(rows.len());
         let mut nulls = NullBufferBuilder::new(rows.len());
         for page in pages {
-            let (wanted, start) = (rows.within(&page.rows), keys.len());
+            let wanted = rows.within(&page.rows);
+            let start = keys.len();
             match &page.values {
                 _ if wanted.is_empty() => {}
                 Values::Keys(all) => {
@@ -202,15 +201,12 @@ impl FlatColumn {
     }
 
     fn load_dictionary(&mut self) -> Result<()> {
-        match (self.reader.get_next_page()?, &self.dictionary) {
-            (
-                Some(Page::DictionaryPage {
-                    buf, num_values, ..
-                }),
-                None,
-            ) => self.dictionary = Some(Plain::new(buf, self.layout, num_values)?),
-            _ => return Err(cut_short()),
-        }
+        let page = self.reader.get_next_page()?;
+        let is_first_dictionary =
+            |page: &Page| page.is_dictionary_page() && self.dictionary.is_none();
+        let page = page.filter(is_first_dictionary).ok_or_else(cut_short)?;
+        let values = Plain::new(page.buffer().clone(), self.layout, page.num_values())?;
+        self.dictionary = Some(values);
         Ok(())
     }
 }

@@ -32,14 +32,12 @@ impl Footer {
         let schema = schema::of_file(stored.file_metadata())?;
         let metadata = for_the_library(stored)?;
         let memory = metadata.memory_size() + 2 * schema.fields().size();
-        Ok((
-            Self {
-                metadata: Arc::new(metadata),
-                reader_schema: Arc::new(schema::with_text_as_bytes(&schema)),
-                schema: Arc::new(schema),
-            },
-            memory,
-        ))
+        let footer = Self {
+            metadata: Arc::new(metadata),
+            reader_schema: Arc::new(schema::with_text_as_bytes(&schema)),
+            schema: Arc::new(schema),
+        };
+        Ok((footer, memory))
     }
 
     /// The leaf columns that make up a column.

@@ -1,4 +1,6 @@
 //! Parquet's mix of repeated and bit-packed numbers, readable at any position.
+//!
+//! The Parquet library's decoder only reads on from where it is. [`super::column`] says why that matters.
 
 use std::ops::Range;
 
@@ -107,10 +109,12 @@ impl Hybrid {
 
 #[inline]
 fn for_each_run(bytes: &[u8], width: usize, count: u32, mut visit: impl FnMut(Run)) -> Result<()> {
-    let (mut offset, mut start) = (0, 0);
+    let mut offset = 0;
+    let mut start = 0;
     while start < count {
         let header = varint(bytes, &mut offset).ok_or_else(cut_short)?;
-        let (size, left) = ((header >> 1) as usize, (count - start) as usize);
+        let size = (header >> 1) as usize;
+        let left = (count - start) as usize;
         let (length, numbers, needed, stored) = if header & 1 == 1 {
             // Some writers leave out the padding of the last eight.
             let length = (size * 8).min(left);
@@ -119,18 +123,15 @@ fn for_each_run(bytes: &[u8], width: usize, count: u32, mut visit: impl FnMut(Ru
         } else {
             let stored = width.div_ceil(8);
             let number = u64::from_le_bytes(window(bytes, offset)) & mask(8 * stored);
-            (
-                size.min(left),
-                Numbers::Repeated(number as u32),
-                stored,
-                stored,
-            )
+            let numbers = Numbers::Repeated(number as u32);
+            (size.min(left), numbers, stored, stored)
         };
         if offset + needed > bytes.len() {
             return Err(cut_short());
         }
         let positions = start..start + length as u32;
-        (offset, start) = (offset + stored, positions.end);
+        offset += stored;
+        start = positions.end;
         visit(Run { positions, numbers });
     }
     Ok(())
@@ -149,14 +150,15 @@ pub(super) fn bits(bytes: &[u8], count: u32) -> Result<Option<BooleanBuffer>> {
         bitmap[first / 8 + 1] &= !high;
     };
     for_each_run(bytes, 1, count, |Run { positions, numbers }| {
-        let (start, length) = (positions.start as usize, positions.len());
+        let start = positions.start as usize;
+        let length = positions.len();
         let eights = 0..length.div_ceil(8);
         let used = |eight: usize| mask((length - eight * 8).min(8)) as u8;
         match numbers {
             Numbers::Repeated(1) => {}
-            Numbers::Repeated(_) => eights.for_each(|it| clear(start + it * 8, used(it))),
+            Numbers::Repeated(_) => eights.for_each(|eight| clear(start + eight * 8, used(eight))),
             Numbers::PackedAt(at) => {
-                eights.for_each(|it| clear(start + it * 8, !bytes[at + it] & used(it)));
+                eights.for_each(|eight| clear(start + eight * 8, !bytes[at + eight] & used(eight)));
             }
         }
     })?;

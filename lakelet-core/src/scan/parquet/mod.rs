@@ -42,7 +42,7 @@ use self::row_filter::RowFilter;
 use self::row_group::RowGroup;
 use self::skipping::WantedRows;
 use super::file_bytes::FileBytes;
-use super::legacy_time::MovedColumns;
+use super::legacy_time::RebasedColumns;
 use super::statistics::{greater, lesser};
 use super::{BatchStream, ColumnBounds, DataFile, FileReader, OpenFile, ReadRequest};
 use crate::storage::Storage;
@@ -69,7 +69,7 @@ impl FileReader for ParquetReader {
         let bytes = FileBytes::new(file, storage)?;
         let footer = (bytes.cached(0, Footer::load(object.clone(), file.size))).await?;
         Ok(Box::new(ParquetFile {
-            moved: Arc::new(MovedColumns::new(&footer.metadata, &footer.schema, file)),
+            rebased: Arc::new(RebasedColumns::new(&footer.metadata, &footer.schema, file)),
             bytes,
             object,
             footer,
@@ -82,7 +82,7 @@ struct ParquetFile {
     /// The same file, for the Parquet library to load metadata from.
     object: ParquetObjectReader,
     footer: Arc<Footer>,
-    moved: Arc<MovedColumns>,
+    rebased: Arc<RebasedColumns>,
 }
 
 #[async_trait]
@@ -99,38 +99,35 @@ impl OpenFile for ParquetFile {
     }
 
     fn bounds(&self, column: usize) -> ColumnBounds {
-        if self.moved.contains(column) {
+        if self.rebased.contains(column) {
             return ColumnBounds::default();
         }
-        let Footer {
-            metadata, schema, ..
-        } = self.footer.as_ref();
+        let metadata = &self.footer.metadata;
+        let schema = &self.footer.schema;
         let descriptor = metadata.file_metadata().schema_descr();
-        let Ok(statistics) =
-            StatisticsConverter::try_new(schema.field(column).name(), schema, descriptor)
-        else {
+        let name = schema.field(column).name();
+        let Ok(statistics) = StatisticsConverter::try_new(name, schema, descriptor) else {
             return ColumnBounds::default();
         };
         let groups = metadata.row_groups();
         let of_every_group =
             |values: ParquetResult<ArrayRef>| values.ok().filter(|values| values.null_count() == 0);
+        let mins = of_every_group(statistics.row_group_mins(groups));
+        let maxes = of_every_group(statistics.row_group_maxes(groups));
+        let statistics = statistics.with_missing_null_counts_as_zero(false);
+        let nulls = statistics.row_group_null_counts(groups).ok();
+        let nulls = nulls.filter(|counts| counts.null_count() == 0);
         ColumnBounds::new(
-            of_every_group(statistics.row_group_mins(groups))
-                .and_then(|mins| scalars(&mins).reduce(lesser)),
-            of_every_group(statistics.row_group_maxes(groups))
-                .and_then(|maxes| scalars(&maxes).reduce(greater)),
-            (statistics
-                .with_missing_null_counts_as_zero(false)
-                .row_group_null_counts(groups)
-                .ok())
-            .filter(|counts| counts.null_count() == 0)
-            .and_then(|counts| sum_checked(&counts).ok()?),
+            mins.and_then(|mins| scalars(&mins).reduce(lesser)),
+            maxes.and_then(|maxes| scalars(&maxes).reduce(greater)),
+            nulls.and_then(|counts| sum_checked(&counts).ok()?),
         )
     }
 
     async fn read(mut self: Box<Self>, mut request: ReadRequest) -> Result<BatchStream> {
         self.bytes.report_to(&request);
-        request.predicate = (request.predicate.take()).and_then(|all| self.moved.left_out_of(all));
+        request.predicate =
+            (request.predicate.take()).and_then(|all| self.rebased.left_out_of(all));
         let (metadata, wanted) = skipping::wanted_rows(&self, &request).await?;
 
         let columns = request.columns.iter();
@@ -181,7 +178,7 @@ impl Reading {
                 && let Some(batch) = group.next_batch(&mut self.filter, &self.request)?
             {
                 if batch.num_rows() > 0 {
-                    return (self.file.moved.restore(batch, &self.request.columns)).map(Some);
+                    return (self.file.rebased.restore(batch, &self.request.columns)).map(Some);
                 }
                 // A long stretch without a match must not keep a cancelled query running.
                 tokio::task::coop::consume_budget().await;
@@ -193,23 +190,20 @@ impl Reading {
                 return Ok(None);
             };
             let chunks = task.join_unwind().await.map_err(Error::internal)??;
-            let (footer, request) = (&self.file.footer, &self.request);
-            self.current = Some(RowGroup::new(
-                footer,
-                &self.metadata,
-                chunks,
-                rows,
-                request,
-            )?);
+            let footer = &self.file.footer;
+            let group = RowGroup::new(footer, &self.metadata, chunks, rows, &self.request)?;
+            self.current = Some(group);
             self.filter.start_row_group();
         }
     }
 
     fn fetch_ahead(&mut self) {
-        let ahead = match self.file.bytes.file.location.is_remote() {
-            _ if self.request.stops_early => 0,
-            true => GROUPS_AHEAD,
-            false => LOCAL_GROUPS_AHEAD,
+        let ahead = if self.request.stops_early {
+            0
+        } else if self.file.bytes.file.location.is_remote() {
+            GROUPS_AHEAD
+        } else {
+            LOCAL_GROUPS_AHEAD
         };
         while self.fetching.len() <= ahead
             && self.fetching.iter().map(|fetch| fetch.size).sum::<u64>() < BYTES_AHEAD

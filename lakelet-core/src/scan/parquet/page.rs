@@ -1,4 +1,4 @@
-//! One data page of a column that is not nested, readable at any row.
+//! One data page of a column that is not nested, readable at any row, for [`super::column`].
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use datafusion::parquet::column::page::Page;
 use super::hybrid::{self, Hybrid, window};
 use super::plain::{Layout, Plain};
 use super::selection::Positions;
-use crate::scan::file_bytes::cut_short;
+use crate::scan::file_bytes::{cut_short, split_front};
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub(super) struct DataPage {
     /// Within the row group.
     pub(super) rows: Range<u32>,
     pub(super) values: Values,
-    gaps: Option<Gaps>,
+    validity: Option<Validity>,
 }
 
 /// NULLs have none.
@@ -44,8 +44,10 @@ impl DataPage {
         }
         let mut bytes = page.buffer().clone();
         let present = take_levels(page, &mut bytes, is_optional)?;
-        let gaps = present.map(Gaps::new).filter(|gaps| gaps.values < count);
-        count = gaps.as_ref().map_or(count, |gaps| gaps.values);
+        let validity = present
+            .map(Validity::new)
+            .filter(|validity| validity.values < count);
+        count = validity.as_ref().map_or(count, |validity| validity.values);
 
         let values = match page.encoding() {
             _ if count == 0 => Values::Absent,
@@ -56,7 +58,11 @@ impl DataPage {
             }
             other => return Err(unlisted(other)),
         };
-        Ok(Self { rows, values, gaps })
+        Ok(Self {
+            rows,
+            values,
+            validity,
+        })
     }
 
     /// Notes which of these rows of the page are NULL, then calls `read` with the positions of their
@@ -67,15 +73,15 @@ impl DataPage {
         nulls: &mut NullBufferBuilder,
         read: impl FnOnce(&Positions<'_>, &mut NullBufferBuilder) -> T,
     ) -> T {
-        let Some(gaps) = &self.gaps else {
+        let Some(validity) = &self.validity else {
             nulls.append_n_non_nulls(rows.len());
             return read(rows, nulls);
         };
-        let last = gaps.values.saturating_sub(1);
+        let last = validity.values.saturating_sub(1);
         let (present, positions) = match rows {
             Positions::Range(range) => {
-                let present = gaps.present.slice(range.start as usize, range.len());
-                let mut next = gaps.values_before(range.start as usize);
+                let present = validity.present.slice(range.start as usize, range.len());
+                let mut next = validity.values_before(range.start as usize);
                 let mut positions = Vec::with_capacity(range.len());
                 for (start, end) in present.set_slices() {
                     positions.resize(start, next);
@@ -86,9 +92,13 @@ impl DataPage {
                 (present, positions)
             }
             Positions::Listed { list, base } => {
-                let is_present = |index: usize| gaps.present.value((list[index] - base) as usize);
+                let is_present =
+                    |index: usize| validity.present.value((list[index] - base) as usize);
                 let present = BooleanBuffer::collect_bool(list.len(), is_present);
-                (present, rows.map(|row| gaps.values_before(row).min(last)))
+                (
+                    present,
+                    rows.map(|row| validity.values_before(row).min(last)),
+                )
             }
         };
         nulls.append_buffer(&NullBuffer::new(present));
@@ -98,16 +108,17 @@ impl DataPage {
 
 /// Where the NULLs of a page are.
 #[derive(Debug)]
-struct Gaps {
+struct Validity {
     present: BooleanBuffer,
     /// For each 64 rows, their bits and the number of values before them.
     words: Vec<(u64, u32)>,
     values: u32,
 }
 
-impl Gaps {
+impl Validity {
     fn new(present: BooleanBuffer) -> Self {
-        let (mut words, mut values) = (Vec::new(), 0);
+        let mut words = Vec::new();
+        let mut values = 0;
         for word in present.bit_chunks().iter_padded() {
             words.push((word, values));
             values += word.count_ones();
@@ -139,27 +150,25 @@ fn take_levels(page: &Page, bytes: &mut Bytes, is_optional: bool) -> Result<Opti
         }
         Page::DataPage { .. } if !is_optional => return Ok(None),
         Page::DataPage {
-            def_level_encoding, ..
-        } => match *def_level_encoding {
-            Encoding::RLE => {
-                let length = u32::from_le_bytes(window(&take(bytes, 4)?, 0));
-                take(bytes, length as usize)?
+            def_level_encoding: encoding,
+            ..
+        } => {
+            if *encoding != Encoding::RLE {
+                return Err(unlisted(*encoding));
             }
-            other => return Err(unlisted(other)),
-        },
+            let length = u32::from_le_bytes(window(&take(bytes, 4)?, 0));
+            take(bytes, length as usize)?
+        }
         Page::DictionaryPage { .. } => return Err(cut_short()),
     };
-    match is_optional {
-        true => hybrid::bits(&levels, rows),
-        false => Ok(None),
+    if !is_optional {
+        return Ok(None);
     }
+    hybrid::bits(&levels, rows)
 }
 
 fn take(bytes: &mut Bytes, length: usize) -> Result<Bytes> {
-    match length <= bytes.len() {
-        true => Ok(bytes.split_to(length)),
-        false => Err(cut_short()),
-    }
+    split_front(bytes, length).ok_or_else(cut_short)
 }
 
 fn unlisted(encoding: Encoding) -> Error {

@@ -3,6 +3,7 @@
 use datafusion::parquet::basic::Encoding;
 
 use super::thrift::{I32, STRUCT, Thrift};
+use crate::avro::Output;
 
 const COMPRESSED_SIZE: i64 = 3;
 const CHECKSUM: i64 = 4;
@@ -76,12 +77,9 @@ impl<'a> StoredPage<'a> {
         out.extend_from_slice(before);
         out.push(ONE_FURTHER | I32);
         let checksum = crc32fast::hash(self.body) as i32;
-        let mut zigzag = ((checksum << 1) ^ (checksum >> 31)) as u32;
-        while zigzag >= 0x80 {
-            out.push(zigzag as u8 | 0x80);
-            zigzag >>= 7;
-        }
-        out.extend([zigzag as u8, next - ONE_FURTHER]);
+        // Thrift encodes an integer as Avro does.
+        out.extend(Output::default().long(checksum.into()).as_bytes());
+        out.push(next - ONE_FURTHER);
         out.extend_from_slice(rest);
         out.extend_from_slice(self.body);
         Some(())

@@ -1,4 +1,6 @@
 //! Values in Parquet's plain encoding, as data pages and dictionaries hold them.
+//!
+//! They can be read at any position. [`super::column`] says why that matters.
 
 use std::sync::Arc;
 
@@ -104,7 +106,8 @@ impl Plain {
         data_type: &DataType,
     ) -> Result<ArrayRef> {
         let bytes = self.bytes.as_ref();
-        let (fours, eights) = (bytes.as_chunks::<4>().0, bytes.as_chunks::<8>().0);
+        let fours = bytes.as_chunks::<4>().0;
+        let eights = bytes.as_chunks::<8>().0;
         let four = |at: usize| i32::from_le_bytes(fours[at]);
         let eight = |at: usize| i64::from_le_bytes(eights[at]);
         let values = match self.layout {
@@ -145,9 +148,7 @@ impl Plain {
         let long = spans.iter().map(|span| span.len());
         let used: usize = long.filter(|length| *length > INLINE_BYTES).sum();
         let is_sparse = matches!(positions, Positions::Listed { .. }) && used < extent as usize / 4;
-        Ok(Arc::new(match used == 0 || is_sparse {
-            true => views.gc(),
-            false => views,
-        }))
+        let is_wasteful = used == 0 || is_sparse;
+        Ok(Arc::new(if is_wasteful { views.gc() } else { views }))
     }
 }

@@ -14,9 +14,10 @@ use datafusion::physical_expr::{PhysicalExpr, conjunction, split_conjunction};
 use datafusion::physical_plan::metrics::{Count, MetricBuilder};
 
 use super::column::FlatColumn;
-use super::row_group::{Columns, batch_of};
+use super::row_group::Columns;
 use super::selection::Selection;
 use crate::Result;
+use crate::arrays::batch_of;
 use crate::expressions::{columns_of, with_columns_replaced};
 use crate::scan::ReadRequest;
 
@@ -40,11 +41,11 @@ struct Condition {
     /// The share of rows that it last ruled out, for its cost.
     gain: f64,
     windows_to_rest: usize,
-    verdicts: Option<Verdicts>,
+    matches: Option<DictionaryMatches>,
 }
 
 /// Whether each value of a dictionary passes.
-struct Verdicts {
+struct DictionaryMatches {
     of_values: Vec<bool>,
     of_null: bool,
 }
@@ -59,19 +60,17 @@ impl RowFilter {
         let condition = |(stored, parts): (Vec<usize>, _)| {
             let requested = |column| request.columns.binary_search(column).ok();
             let test = with_columns_replaced(&conjunction(parts), |column| {
-                Some(Arc::new(Column::new(
-                    "",
-                    stored.binary_search(&column).ok()?,
-                )))
+                let position = stored.binary_search(&column).ok()?;
+                Some(Arc::new(Column::new("", position)))
             });
-            let reads_text = (stored.iter()).any(|it| schema.field(*it).data_type().is_string());
+            let reads_text = (stored.iter()).any(|at| schema.field(*at).data_type().is_string());
             Some(Condition {
                 columns: stored.iter().map(requested).collect::<Option<_>>()?,
                 test: test?,
                 reads_text,
                 gain: 1.0 / (stored.len() + usize::from(reads_text)).max(1) as f64,
                 windows_to_rest: 0,
-                verdicts: None,
+                matches: None,
             })
         };
         Self {
@@ -83,7 +82,7 @@ impl RowFilter {
 
     pub(super) fn start_row_group(&mut self) {
         for condition in &mut self.conditions {
-            condition.verdicts = None;
+            condition.matches = None;
         }
     }
 
@@ -107,8 +106,8 @@ impl RowFilter {
             self.skipped.add(before - rows.len());
 
             let share = rows.len() as f64 / before as f64;
-            let is_dear = condition.reads_text && condition.verdicts.is_none();
-            condition.gain = (1.0 - share) / if is_dear { TEXT_COST } else { 1.0 };
+            let is_costly = condition.reads_text && condition.matches.is_none();
+            condition.gain = (1.0 - share) / if is_costly { TEXT_COST } else { 1.0 };
             if share > WORTHWHILE_SHARE {
                 condition.windows_to_rest = RESTED_WINDOWS;
             }
@@ -123,14 +122,15 @@ impl Condition {
         if let [only] = self.columns[..]
             && let Some(column) = all.flat(only)
             && column.has_keys(rows)?
-            && self.judge_dictionary(column, rows.len())?
-            && let (Some(verdicts), Some(keys)) = (&self.verdicts, column.keys(rows)?)
+            && self.filter_dictionary(column, rows.len())?
+            && let (Some(matches), Some(keys)) = (&self.matches, column.keys(rows)?)
         {
             let (_, keys, nulls) = keys.into_parts();
-            let (keys, of_values) = (keys.as_ref(), verdicts.of_values.as_slice());
+            let keys = keys.as_ref();
+            let of_values = matches.of_values.as_slice();
             let bits = BooleanBuffer::collect_bool(keys.len(), |row| of_values[keys[row] as usize]);
             return Ok(Some(match nulls.as_ref().map(|nulls| nulls.inner()) {
-                Some(present) if verdicts.of_null => &bits | &!present,
+                Some(present) if matches.of_null => &bits | &!present,
                 Some(present) => &bits & present,
                 None => bits,
             }));
@@ -139,19 +139,20 @@ impl Condition {
         Ok(self.evaluate(&unnamed_batch(arrays, rows.len())?))
     }
 
-    /// Whether there are verdicts now. A dictionary of numbers is not tested for fewer rows than it has.
-    fn judge_dictionary(&mut self, column: &mut FlatColumn, rows: usize) -> Result<bool> {
+    /// Whether the dictionary has been tested now. One of numbers is not, for fewer rows than it has.
+    fn filter_dictionary(&mut self, column: &mut FlatColumn, rows: usize) -> Result<bool> {
         let size = column.dictionary_size();
-        if self.verdicts.is_none() && size > 0 && (self.reads_text || size <= rows) {
+        if self.matches.is_none() && size > 0 && (self.reads_text || size <= rows) {
             let values = column.dictionary()?;
             let null = unnamed_batch(vec![new_null_array(values.data_type(), 1)], 1)?;
             let of_values = self.evaluate(&unnamed_batch(vec![values], size)?);
-            self.verdicts = (of_values.zip(self.evaluate(&null))).map(|(values, null)| Verdicts {
-                of_values: values.iter().collect(),
-                of_null: null.value(0),
-            });
+            self.matches =
+                (of_values.zip(self.evaluate(&null))).map(|(values, null)| DictionaryMatches {
+                    of_values: values.iter().collect(),
+                    of_null: null.value(0),
+                });
         }
-        Ok(self.verdicts.is_some())
+        Ok(self.matches.is_some())
     }
 
     fn evaluate(&self, batch: &RecordBatch) -> Option<BooleanBuffer> {
@@ -168,5 +169,6 @@ impl Condition {
 /// A test takes its columns by position.
 fn unnamed_batch(arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let fields = (arrays.iter()).map(|array| Field::new("", array.data_type().clone(), true));
-    batch_of(Arc::new(Schema::new(Vec::from_iter(fields))), arrays, rows)
+    let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+    batch_of(&schema, arrays, rows)
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
@@ -24,6 +24,7 @@ use super::schema::with_bytes_as_text;
 use super::selection::{Positions, Selection};
 use super::skipping::WantedRows;
 use crate::Result;
+use crate::arrays::batch_of;
 use crate::scan::ReadRequest;
 use crate::scan::file_bytes::cut_short;
 
@@ -48,7 +49,8 @@ impl RowGroup {
         request: &ReadRequest,
     ) -> Result<Self> {
         let chunks = Arc::new(chunks);
-        let (mut sources, mut others) = (Vec::new(), Vec::new());
+        let mut sources = Vec::new();
+        let mut others = Vec::new();
         for &column in &request.columns {
             let data_type = footer.schema.field(column).data_type();
             let leaf = footer.leaves(column).next().ok_or_else(cut_short)?;
@@ -61,7 +63,8 @@ impl RowGroup {
             let pages = (wanted.pages.as_ref())
                 .and(page_locations(metadata, wanted.group, leaf))
                 .filter(|pages| !pages.is_empty());
-            let (rows, pages) = (wanted.count, pages.map(<[_]>::to_vec));
+            let pages = pages.map(<[_]>::to_vec);
+            let rows = wanted.count;
             let pages = SerializedPageReader::new(chunks.clone(), chunk, rows as usize, pages)?;
             let column = FlatColumn::new(Box::new(pages), chunk, rows, layout, data_type.clone());
             sources.push(Source::Flat(Box::new(column)));
@@ -72,11 +75,9 @@ impl RowGroup {
             let options = ArrowReaderOptions::new().with_schema(footer.reader_schema.clone());
             let for_reader = ArrowReaderMetadata::try_new(Arc::clone(metadata), options)?;
             let mask = ProjectionMask::roots(for_reader.parquet_schema(), others);
-            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
-                chunks.as_ref().clone(),
-                for_reader,
-            );
-            let reader = (reader.with_row_groups(vec![wanted.group]))
+            let chunks = chunks.as_ref().clone();
+            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, for_reader)
+                .with_row_groups(vec![wanted.group])
                 .with_projection(mask)
                 .with_batch_size(request.batch_size)
                 // The other policy reads skipped pages too, and those were not fetched.
@@ -123,8 +124,8 @@ impl RowGroup {
         if let Some(live) = request.live_rows(start..start + window.len() as u64) {
             let live = match rows.within(&window) {
                 Positions::Range(_) => live,
-                Positions::Listed { list, base } => BooleanBuffer::collect_bool(list.len(), |it| {
-                    live.value((list[it] - base) as usize)
+                Positions::Listed { list, base } => BooleanBuffer::collect_bool(list.len(), |at| {
+                    live.value((list[at] - base) as usize)
                 }),
             };
             rows.retain(&live);
@@ -136,7 +137,7 @@ impl RowGroup {
             return Ok(Some(RecordBatch::new_empty(Arc::clone(&self.schema))));
         }
         let arrays = self.columns.arrays(0..request.columns.len(), &rows)?;
-        batch_of(Arc::clone(&self.schema), arrays, rows.len()).map(Some)
+        batch_of(&self.schema, arrays, rows.len()).map(Some)
     }
 }
 
@@ -206,13 +207,4 @@ impl Columns {
             listed => take(all, &UInt32Array::from(listed.map(|at| at as u32)), None)?,
         })
     }
-}
-
-pub(super) fn batch_of(
-    schema: SchemaRef,
-    arrays: Vec<ArrayRef>,
-    rows: usize,
-) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
 }

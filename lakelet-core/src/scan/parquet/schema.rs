@@ -5,13 +5,14 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, make_array};
+use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use datafusion::parquet::arrow::parquet_to_arrow_schema;
 use datafusion::parquet::basic::{ConvertedType, Type as PhysicalType};
 use datafusion::parquet::file::metadata::FileMetaData;
 use datafusion::parquet::schema::types::{Type, TypePtr};
 
+use crate::arrays::map_children;
 use crate::scan::conversion::checked_cast;
 use crate::scan::stored_types::Origin;
 use crate::{Result, types};
@@ -69,9 +70,8 @@ fn with_leaves(schema: &Schema, mut change: impl FnMut(Field) -> Field) -> Schem
         }
     };
     let fields = schema.fields().iter();
-    Schema::new(Fields::from_iter(
-        fields.map(|field| types::rewrite(field, &mut change)),
-    ))
+    let fields = fields.map(|field| types::rewrite(field, &mut change));
+    Schema::new(Fields::from_iter(fields))
 }
 
 pub(super) fn with_text_as_bytes(schema: &Schema) -> Schema {
@@ -102,17 +102,11 @@ pub(super) fn without_text_annotations(node: &TypePtr) -> Result<TypePtr> {
 
 /// Undoes [`with_text_as_bytes`] in the values of a column whose type is `to`.
 pub(super) fn with_bytes_as_text(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    let inner = match to {
-        _ if values.data_type() == to => return Ok(Arc::clone(values)),
-        DataType::Struct(fields) => fields.as_ref(),
-        DataType::List(field) | DataType::Map(field, _) => std::slice::from_ref(field),
-        _ => return checked_cast(values, to),
-    };
-    let data = values.to_data();
-    let mut children = Vec::new();
-    for (child, field) in data.child_data().iter().zip(inner) {
-        children.push(with_bytes_as_text(&make_array(child.clone()), field.data_type())?.to_data());
+    match to {
+        _ if values.data_type() == to => Ok(Arc::clone(values)),
+        DataType::Struct(_) | DataType::List(_) | DataType::Map(..) => {
+            map_children(values, to, with_bytes_as_text)
+        }
+        _ => checked_cast(values, to),
     }
-    let changed = data.into_builder().data_type(to.clone());
-    Ok(make_array(changed.child_data(children).build()?))
 }

@@ -33,7 +33,8 @@ impl WantedRows {
         let Some(selection) = &self.pages else {
             return Vec::from_iter((self.count > 0).then_some(0..self.count));
         };
-        let (mut runs, mut start) = (Vec::new(), 0_usize);
+        let mut runs = Vec::new();
+        let mut start = 0_usize;
         for selector in selection.iter() {
             let end = (start.saturating_add(selector.row_count)).min(self.count as usize);
             if !selector.skip && start < end {
@@ -59,7 +60,8 @@ pub(super) async fn wanted_rows(
 
     let mut plan = ParquetAccessPlan::new_none(metadata.num_row_groups());
     wanted.iter().for_each(|rows| plan.scan(rows.group));
-    let (options, schema) = (&request.config.execution.parquet, &file.footer.schema);
+    let options = &request.config.execution.parquet;
+    let schema = &file.footer.schema;
     let descriptor = metadata.file_metadata().schema_descr_ptr();
     let path = file.bytes.file.location.path().as_ref();
     let metrics = ParquetFileMetrics::new(request.partition, path, &request.metrics);
@@ -101,7 +103,8 @@ pub(super) async fn wanted_rows(
 }
 
 fn in_range(metadata: &ParquetMetaData, request: &ReadRequest) -> Result<Vec<WantedRows>> {
-    let (mut wanted, mut first_row) = (Vec::new(), 0);
+    let mut wanted = Vec::new();
+    let mut first_row = 0;
     for (group, stored) in metadata.row_groups().iter().enumerate() {
         let count = u32::try_from(stored.num_rows())
             .map_err(|_| Error::corrupt("a row group's row count is negative or over 4 billion"))?;

@@ -41,7 +41,9 @@ const TYPES: [DataType; 11] = [
 fn of_type(numbers: &[Option<i64>], data_type: &DataType) -> ArrayRef {
     if data_type.is_string() {
         let text = |n: i64| format!("{n}é").repeat(n.unsigned_abs() as usize % 5);
-        let texts = numbers.iter().map(|it| ScalarValue::Utf8View(it.map(text)));
+        let texts = numbers
+            .iter()
+            .map(|number| ScalarValue::Utf8View(number.map(text)));
         return ScalarValue::iter_to_array(texts).expect("they are of one type");
     }
     cast(&Int64Array::from(numbers.to_vec()), data_type).expect("the numbers are small")
@@ -138,7 +140,7 @@ proptest! {
         let rows = table(&numbers, &types);
         let schema = rows.schema();
         // Floats never reach a reader's predicate.
-        let tested = Vec::from_iter((0..=types.len()).filter(|it| !schema.field(*it).data_type().is_floating()));
+        let tested = Vec::from_iter((0..=types.len()).filter(|at| !schema.field(*at).data_type().is_floating()));
         let condition = |(index, operator, row): &(Index, Operator, Index)| {
             let index = *index.get(&tested);
             let value = ScalarValue::try_from_array(rows.column(index), row.index(rows.num_rows()));
@@ -175,7 +177,7 @@ proptest! {
             bytes[at.index(pages)] = byte;
         }
         match read(&bytes, ReadRequest::new(vec![0])) {
-            Ok(batches) => prop_assert_eq!(batches.iter().map(|it| it.column(0).len()).sum::<usize>(), numbers.len()),
+            Ok(batches) => prop_assert_eq!(batches.iter().map(|batch| batch.column(0).len()).sum::<usize>(), numbers.len()),
             Err(error) => prop_assert_ne!(error.kind(), ErrorKind::Internal, "{}", error),
         }
     }

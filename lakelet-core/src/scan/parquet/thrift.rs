@@ -1,4 +1,7 @@
 //! Walks through Thrift's compact protocol, in which a struct's fields go by number.
+//!
+//! It serves the pages' checksums, whose headers the Parquet library keeps private, and the footers
+//! that the library refuses, such as Dremio's.
 
 const STOP: u8 = 0;
 const TRUE: u8 = 1;

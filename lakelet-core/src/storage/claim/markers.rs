@@ -71,11 +71,8 @@ impl Markers {
     /// Not synced to disk: without its list a file is only left alone.
     pub(super) async fn put(&self, marker: Marker, text: String) -> Result<()> {
         let file = self.file(marker)?;
-        let written = self
-            .storage
-            .store(&file)?
-            .put(file.path(), text.into())
-            .await;
+        let store = self.storage.store(&file)?;
+        let written = store.put(file.path(), text.into()).await;
         written.map(drop).context(|| cannot_write(&file))
     }
 
@@ -100,9 +97,8 @@ impl Markers {
 
     /// The seal goes last, since lists without it would give a finished table's files away.
     pub(super) async fn delete_all(&self, lists: usize) -> Result<()> {
-        let first = (0..lists)
-            .map(Marker::Files)
-            .chain([Marker::Alive, Marker::Held]);
+        let lists = (0..lists).map(Marker::Files);
+        let first = lists.chain([Marker::Alive, Marker::Held]);
         let first = first.map(|marker| self.file(marker));
         self.storage.delete(first.collect::<Result<_>>()?).await?;
         self.delete(Marker::Sealed).await

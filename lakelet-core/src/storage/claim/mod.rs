@@ -106,7 +106,8 @@ impl FolderClaim {
         if !matches!(*state, State::Open) {
             return Ok(());
         }
-        let (mut rivals, mut retries) = (self.rivals(), Retries::default());
+        let mut rivals = self.rivals();
+        let mut retries = Retries::default();
         while rivals.is_any_alive(None).await? {
             self.pause(&mut retries).await?;
         }
@@ -160,7 +161,8 @@ impl FolderClaim {
         };
         let unlisted = self.files.lock().unlisted.clone();
         if !unlisted.is_empty() {
-            let (list, count) = (Marker::Files(held.lists), unlisted.len());
+            let list = Marker::Files(held.lists);
+            let count = unlisted.len();
             held.lists += 1;
             let json = serde_json::Value::from(unlisted).to_string();
             held.markers.put(list, json).await?;
@@ -225,10 +227,8 @@ impl FolderClaim {
     async fn pause(&self, retries: &mut Retries) -> Result<()> {
         retries.pause().await.map_err(|_| {
             let folder = &self.folder;
-            Error::conflict(format!(
-                "another statement is still creating a table in {folder}"
-            ))
-            .with_help("run this one again when it has ended")
+            let problem = format!("another statement is still creating a table in {folder}");
+            Error::conflict(problem).with_help("run this one again when it has ended")
         })
     }
 }

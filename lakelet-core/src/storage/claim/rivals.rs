@@ -46,11 +46,8 @@ impl Rivals {
     pub(super) async fn is_any_alive(&mut self, own: Option<&Markers>) -> Result<bool> {
         let asked = Instant::now();
         self.look(own).await?;
-        for (id, claim) in self
-            .claims
-            .iter()
-            .filter(|(_, claim)| claim.has(Marker::Held))
-        {
+        let claims = self.claims.iter();
+        for (id, claim) in claims.filter(|(_, claim)| claim.has(Marker::Held)) {
             let is_recent = asked.saturating_duration_since(claim.unchanged_since) < LEASE;
             if self.markers(id).is_locked().await.unwrap_or(is_recent) {
                 return Ok(true);
@@ -79,15 +76,10 @@ impl Rivals {
         self.claims.retain(|id, _| dead.contains(id));
 
         let mut abandoned = HashSet::new();
-        for (id, claim) in self
-            .claims
-            .iter()
-            .filter(|(_, claim)| !claim.has(Marker::Sealed))
-        {
-            for list in claim
-                .markers()
-                .filter(|marker| matches!(marker, Marker::Files(_)))
-            {
+        let claims = self.claims.iter();
+        for (id, claim) in claims.filter(|(_, claim)| !claim.has(Marker::Sealed)) {
+            let is_list = |marker: &Marker| matches!(marker, Marker::Files(_));
+            for list in claim.markers().filter(is_list) {
                 for path in self.markers(id).listed_files(list).await? {
                     abandoned.insert(self.folder.join(&path)?.path().clone());
                 }
@@ -100,10 +92,9 @@ impl Rivals {
         if others.iter().any(is_content) || !own.is_held().await? {
             return Ok(());
         }
-        let leftovers = leftovers
-            .into_iter()
-            .map(|file| self.folder.with_path(file.location));
-        self.storage.delete(leftovers.collect()).await?;
+        let located = |file: ObjectMeta| self.folder.with_path(file.location);
+        let leftovers = leftovers.into_iter().map(located).collect();
+        self.storage.delete(leftovers).await?;
         for (id, claim) in std::mem::take(&mut self.claims) {
             let markers = self.markers(&id);
             for marker in claim.markers().filter(|marker| *marker != Marker::Sealed) {

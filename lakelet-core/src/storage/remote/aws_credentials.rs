@@ -59,10 +59,8 @@ impl StandardChain {
             token: (found.session_token().map(header_text).transpose()).context(malformed)?,
         };
         let renewal = found.expiry().and_then(|expiry| expiry.checked_sub(MARGIN));
-        Ok((
-            Arc::new(keys),
-            renewal.unwrap_or(SystemTime::now() + DEFAULT_LIFE),
-        ))
+        let renewal = renewal.unwrap_or(SystemTime::now() + DEFAULT_LIFE);
+        Ok((Arc::new(keys), renewal))
     }
 }
 
@@ -89,10 +87,6 @@ fn not_loaded(error: CredentialsError) -> Error {
     if matches!(error, CredentialsError::CredentialsNotLoaded(_)) {
         return none_found();
     }
-    let cause = std::error::Error::source(&error).map(ToString::to_string);
-    Error::new(
-        ErrorKind::Denied,
-        cause.unwrap_or_else(|| error.to_string()),
-    )
-    .context("cannot load the AWS credentials")
+    let cause = std::error::Error::source(&error).unwrap_or(&error);
+    Error::new(ErrorKind::Denied, cause).context("cannot load the AWS credentials")
 }

@@ -35,11 +35,8 @@ pub(super) fn check(method: &Method, uri: &Uri, body: &[u8]) -> Result<()> {
     let query: HashMap<_, _> = url::form_urlencoded::parse(query).collect();
     let parameter = |name: &str| query.get(name).map(AsRef::as_ref);
     let (document, sent_token, next_token) = if parameter("list-type").is_some() {
-        (
-            Document::S3Listing,
-            parameter("continuation-token"),
-            "NextContinuationToken",
-        )
+        let sent = parameter("continuation-token");
+        (Document::S3Listing, sent, "NextContinuationToken")
     } else if parameter("comp") == Some("list") {
         (Document::AzureListing, parameter("marker"), "NextMarker")
     } else if method == Method::POST && parameter("delete").is_some() {

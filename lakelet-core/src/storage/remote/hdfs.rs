@@ -14,11 +14,12 @@ use crate::storage::folders::Folders;
 use crate::{Error, ErrorKind, Result};
 
 const DEFAULT_PORT: u16 = 8020;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const FOLDER_MODE: u32 = 0o755;
 
 pub(super) fn connect(root: &Location) -> Result<Connection> {
-    let (scheme, authority) = (root.scheme().to_lowercase(), root.store_key().1);
+    let scheme = root.scheme().to_lowercase();
+    let authority = root.store_key().1;
     let client_at = |url: String| ClientBuilder::new().with_url(url).build();
     let client = match client_at(format!("{scheme}://{authority}")) {
         // As in Hadoop, a name that no configured service has is a host's.
@@ -34,7 +35,7 @@ pub(super) fn connect(root: &Location) -> Result<Connection> {
         store: Arc::new(HdfsObjectStore::new(client.clone())),
         keys: None,
         folders: Some(Arc::new(HdfsFolders(client))),
-        patience: PATIENCE,
+        time_limit: TIMEOUT,
     })
 }
 
@@ -49,10 +50,10 @@ fn diagnose(error: &HdfsError) -> Error {
         HdfsError::RPCError(class, text) | HdfsError::FatalRPCError(class, text) => {
             // A Java stack trace follows.
             let message = text.lines().next().unwrap_or_default();
-            match class.ends_with("AccessControlException") {
-                true => Error::new(ErrorKind::Denied, message).context("access is denied"),
-                false => Error::new(ErrorKind::Io, format!("{class}: {message}")),
+            if class.ends_with("AccessControlException") {
+                return Error::new(ErrorKind::Denied, message).context("access is denied");
             }
+            Error::new(ErrorKind::Io, format!("{class}: {message}"))
         }
         HdfsError::IOError(cause) => Error::unavailable(cause)
             .context("cannot reach HDFS")
@@ -90,6 +91,6 @@ impl Folders for HdfsFolders {
 }
 
 async fn in_time<T>(call: impl Future<Output = T>) -> Result<T> {
-    (tokio::time::timeout(PATIENCE, call).await)
+    (tokio::time::timeout(TIMEOUT, call).await)
         .map_err(|_| Error::unavailable("HDFS does not answer"))
 }

@@ -21,15 +21,16 @@ use tokio::time::timeout;
 use super::conditional::{FORBID_OVERWRITE, ForbidOverwrite};
 use super::region::BucketRegion;
 use super::{Target, documents, refusal};
+use crate::error::causes;
 use crate::storage::Secret;
 use crate::{Error, Result};
 
 /// The longest wait for an answer, or for more of one.
-const SILENCE: Duration = Duration::from_secs(20);
+const READ_TIMEOUT: Duration = Duration::from_secs(20);
 /// The same, where a part of a file must be sent first.
-const SILENCE_AFTER_UPLOAD: Duration = Duration::from_secs(300);
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
+const FIRST_BACKOFF: Duration = Duration::from_millis(50);
+const MAX_BACKOFF: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug)]
 pub(super) struct Http {
@@ -72,13 +73,9 @@ impl Http {
             .with_allow_http(true)
             .with_timeout_disabled();
         let connect = || async { ReqwestConnector::default().connect(&options) };
+        let client = target.network.client.get_or_try_init(connect).await?;
         Ok(Self {
-            client: target
-                .network
-                .client
-                .get_or_try_init(connect)
-                .await?
-                .clone(),
+            client: client.clone(),
             secret: Arc::clone(&target.secret),
             region: None,
         })
@@ -109,15 +106,13 @@ impl Http {
         request: &HttpRequest,
     ) -> Result<Response<Bytes>> {
         let tried = region.current();
-        let response = self
-            .send(&region.request_for(&tried, request).await?)
-            .await?;
+        let signed = region.request_for(&tried, request).await?;
+        let response = self.send(&signed).await?;
         let Some(named) = refusal::redirection(&response).filter(|named| *named != tried) else {
             return Ok(response);
         };
-        let response = self
-            .send(&region.request_for(&named, request).await?)
-            .await?;
+        let signed = region.request_for(&named, request).await?;
+        let response = self.send(&signed).await?;
         region.remember(named);
         Ok(response)
     }
@@ -133,21 +128,23 @@ impl Http {
                 {
                     return Err(self.give_up(request, fault, attempts));
                 }
-                Err(_) => tokio::time::sleep(pause(attempts)).await,
+                Err(_) => tokio::time::sleep(backoff(attempts)).await,
             }
         }
     }
 
     async fn attempt(&self, request: &HttpRequest) -> Result<Response<Bytes>, Fault> {
-        let patience = match request.method().is_safe() {
-            true => SILENCE,
-            false => SILENCE_AFTER_UPLOAD,
+        let time_limit = if request.method().is_safe() {
+            READ_TIMEOUT
+        } else {
+            UPLOAD_TIMEOUT
         };
-        let answer = timeout(patience, self.client.execute(request.clone())).await;
+        let answer = timeout(time_limit, self.client.execute(request.clone())).await;
         let (head, body) = answer.map_err(|_| Fault::Silent)??.into_parts();
-        let (mut body, mut chunks) = (body.bytes_stream(), Vec::new());
+        let mut body = body.bytes_stream();
+        let mut chunks = Vec::new();
         while let Some(chunk) =
-            (timeout(SILENCE, body.try_next()).await).map_err(|_| Fault::Silent)??
+            (timeout(READ_TIMEOUT, body.try_next()).await).map_err(|_| Fault::Silent)??
         {
             chunks.push(chunk);
         }
@@ -201,15 +198,14 @@ fn may_repeat(request: &HttpRequest, fault: &Fault) -> bool {
 }
 
 /// Doubles each time, and is partly random so that requests which failed together part ways.
-fn pause(attempts: u32) -> Duration {
-    let longest = (FIRST_PAUSE * (1 << (attempts - 1))).min(LONGEST_PAUSE);
+fn backoff(attempts: u32) -> Duration {
+    let longest = (FIRST_BACKOFF * (1 << (attempts - 1))).min(MAX_BACKOFF);
     let percent = 50 + (RandomState::new().hash_one(attempts) % 50) as u32;
     longest * percent / 100
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    causes.last().unwrap_or(error).to_string()
+    causes(error).last().unwrap_or(error).to_string()
 }
 
 #[async_trait]

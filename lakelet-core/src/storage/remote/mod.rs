@@ -62,7 +62,7 @@ struct Connection {
     keys: Option<Arc<dyn PaginatedListStore>>,
     folders: Option<Arc<dyn Folders>>,
     /// How long to wait for each step, where the client has no timeouts of its own.
-    patience: Duration,
+    time_limit: Duration,
 }
 
 impl Connection {
@@ -72,7 +72,7 @@ impl Connection {
             keys: Some(Arc::clone(&store) as _),
             store,
             folders: None,
-            patience: Duration::MAX,
+            time_limit: Duration::MAX,
         }
     }
 }
@@ -107,7 +107,7 @@ impl Target {
     }
 
     async fn connect(&self) -> Result<Connection> {
-        match self.root.store_key().0 {
+        match self.root.service() {
             Service::S3 => s3::connect(self).await,
             Service::Gcs => gcs::connect(self).await,
             Service::Azure => azure::connect(self).await,
@@ -119,7 +119,7 @@ impl Target {
 
     /// Says which store failed, and which secret was used.
     fn explain(&self, error: Error) -> Error {
-        match self.root.store_key().0 {
+        match self.root.service() {
             Service::Hdfs => error.context(format!("cannot use {}", self.root)),
             _ => error.context(format!("cannot use {} with {}", self.root, self.secret)),
         }
@@ -129,19 +129,16 @@ impl Target {
 /// It becomes part of a host's name or of a path, and must not be able to change either.
 fn check_name(name: &str, location: &Location) -> Result<()> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
-    match name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.len() <= 255
-        && name.bytes().all(is_plain)
-    {
-        true => Ok(()),
-        false => Err(Error::invalid(format!(
-            "{location} does not name a valid bucket"
-        ))),
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    if starts_well && name.len() <= 255 && name.bytes().all(is_plain) {
+        return Ok(());
     }
+    let problem = format!("{location} does not name a valid bucket");
+    Err(Error::invalid(problem))
 }
 
 fn unsupported(location: &Location) -> Error {
-    match location.store_key().0 {
+    match location.service() {
         Service::Hdfs => Error::unsupported(format!(
             "{location} is on HDFS, and this build has no `hdfs` feature"
         ))

@@ -14,53 +14,46 @@ pub(super) fn check(response: Response<Bytes>, secret: &Secret) -> Result<Respon
     if status.is_success() {
         return Ok(response);
     }
-    let denied = |message| {
-        Error::new(
-            ErrorKind::Denied,
-            format!("{message} ({})", name(&response)),
-        )
-    };
-    Err(
-        match (status, code(&response).unwrap_or_default().as_str()) {
-            // Not `NotFound`, which callers take for a folder that is empty.
-            (_, "NoSuchBucket") => Error::config("the bucket does not exist"),
-            (_, "ContainerNotFound" | "FilesystemNotFound") => {
-                Error::config("the container does not exist")
-            }
-            (_, "InvalidAccessKeyId") => denied("the keys are wrong: the key id is unknown"),
-            (_, "SignatureDoesNotMatch") => {
-                denied("the keys are wrong: the secret key does not go with the key id")
-            }
-            (_, "InvalidToken" | "InvalidTokenId") => {
-                denied("the keys are wrong: the session token is not valid")
-            }
-            (_, "ExpiredToken" | "TokenRefreshRequired" | "SecurityTokenExpired") => {
-                denied("the keys have expired")
-            }
-            (StatusCode::UNAUTHORIZED, _) | (_, "AuthenticationFailed" | "InvalidSecurity") => {
-                denied("the keys are wrong or have expired")
-            }
-            (_, "RequestTimeTooSkewed") => {
-                denied("this machine's clock is too far from the store's")
-            }
-            (_, "InvalidObjectState" | "BlobArchived") => {
-                Error::unsupported("the file is archived").with_help("restore it first")
-            }
-            _ if is_wrong_region(&response) => wrong_region(&response),
-            (StatusCode::FORBIDDEN, _) => {
-                Error::new(ErrorKind::Denied, quote(&response, secret)).context("access is denied")
-            }
-            (StatusCode::RANGE_NOT_SATISFIABLE, _) => Error::corrupt("the file is cut short"),
-            (
-                StatusCode::NOT_FOUND
-                | StatusCode::NOT_MODIFIED
-                | StatusCode::PRECONDITION_FAILED
-                | StatusCode::CONFLICT,
-                _,
-            ) => return Ok(response.map(|_| Bytes::new())),
-            _ => Error::new(ErrorKind::Io, quote(&response, secret)),
-        },
-    )
+    let name = name(&response);
+    let denied = |message| Error::new(ErrorKind::Denied, format!("{message} ({name})"));
+    let code = code(&response).unwrap_or_default();
+    Err(match (status, code.as_str()) {
+        // Not `NotFound`, which callers take for a folder that is empty.
+        (_, "NoSuchBucket") => Error::config("the bucket does not exist"),
+        (_, "ContainerNotFound" | "FilesystemNotFound") => {
+            Error::config("the container does not exist")
+        }
+        (_, "InvalidAccessKeyId") => denied("the keys are wrong: the key id is unknown"),
+        (_, "SignatureDoesNotMatch") => {
+            denied("the keys are wrong: the secret key does not go with the key id")
+        }
+        (_, "InvalidToken" | "InvalidTokenId") => {
+            denied("the keys are wrong: the session token is not valid")
+        }
+        (_, "ExpiredToken" | "TokenRefreshRequired" | "SecurityTokenExpired") => {
+            denied("the keys have expired")
+        }
+        (StatusCode::UNAUTHORIZED, _) | (_, "AuthenticationFailed" | "InvalidSecurity") => {
+            denied("the keys are wrong or have expired")
+        }
+        (_, "RequestTimeTooSkewed") => denied("this machine's clock is too far from the store's"),
+        (_, "InvalidObjectState" | "BlobArchived") => {
+            Error::unsupported("the file is archived").with_help("restore it first")
+        }
+        _ if is_wrong_region(&response) => wrong_region(&response),
+        (StatusCode::FORBIDDEN, _) => {
+            Error::new(ErrorKind::Denied, quote(&response, secret)).context("access is denied")
+        }
+        (StatusCode::RANGE_NOT_SATISFIABLE, _) => Error::corrupt("the file is cut short"),
+        (
+            StatusCode::NOT_FOUND
+            | StatusCode::NOT_MODIFIED
+            | StatusCode::PRECONDITION_FAILED
+            | StatusCode::CONFLICT,
+            _,
+        ) => return Ok(response.map(|_| Bytes::new())),
+        _ => Error::new(ErrorKind::Io, quote(&response, secret)),
+    })
 }
 
 /// The store's own words. Only its message is quoted: other parts repeat the request's headers.
@@ -118,10 +111,8 @@ fn name(response: &Response<Bytes>) -> String {
 
 /// From a header, or else from the body.
 fn word(response: &Response<Bytes>, header: &str, tag: &str) -> Option<String> {
-    let header = response
-        .headers()
-        .get(header)
-        .and_then(|value| value.to_str().ok());
+    let header = response.headers().get(header);
+    let header = header.and_then(|value| value.to_str().ok());
     let is_word = |text: &String| {
         (1..64).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
     };
@@ -131,10 +122,6 @@ fn word(response: &Response<Bytes>, header: &str, tag: &str) -> Option<String> {
 fn element(response: &Response<Bytes>, tag: &str) -> Option<String> {
     let body = std::str::from_utf8(response.body()).ok()?;
     let (_, rest) = body.split_once(&format!("<{tag}>"))?;
-    Some(
-        rest.split_once('<')?
-            .0
-            .replace("&quot;", "\"")
-            .replace("&#39;", "'"),
-    )
+    let (text, _) = rest.split_once('<')?;
+    Some(text.replace("&quot;", "\"").replace("&#39;", "'"))
 }

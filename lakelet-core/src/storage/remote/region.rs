@@ -64,15 +64,13 @@ fn moved(uri: &Uri, from: Option<&str>, to: &str) -> Result<Uri> {
     let (Some(from), Some(host)) = (from, uri.host()) else {
         return Ok(uri.clone());
     };
-    let new_host = ["amazonaws.com", "amazonaws.com.cn"]
-        .iter()
-        .find_map(|domain| {
-            let service = host.strip_suffix(&format!(".{from}.{domain}"))?;
-            Some(format!("{service}.{to}.{domain}"))
-        });
-    let address = uri
-        .to_string()
-        .replacen(host, new_host.as_deref().unwrap_or(host), 1);
+    let domains = ["amazonaws.com", "amazonaws.com.cn"];
+    let new_host = domains.iter().find_map(|domain| {
+        let service = host.strip_suffix(&format!(".{from}.{domain}"))?;
+        Some(format!("{service}.{to}.{domain}"))
+    });
+    let new_host = new_host.as_deref().unwrap_or(host);
+    let address = uri.to_string().replacen(host, new_host, 1);
     address.parse().map_err(Error::internal)
 }
 

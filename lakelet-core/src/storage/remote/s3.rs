@@ -37,9 +37,8 @@ pub(super) async fn connect(target: &Target) -> Result<Connection> {
         None => {
             let (chain, profile) = StandardChain::load(region.clone()).await?;
             let of_profile = profile.region().map(|name| secret::region(name.as_ref()));
-            region = of_profile
-                .transpose()
-                .context(|| "bad region in the AWS profile")?;
+            let of_profile = of_profile.transpose();
+            region = of_profile.context(|| "bad region in the AWS profile")?;
             let of_profile = profile.endpoint_url().filter(|_| endpoint.is_none());
             let of_profile = of_profile.map(endpoint_at).transpose();
             endpoint = endpoint.or(of_profile.context(|| "bad endpoint in the AWS profile")?);

@@ -51,7 +51,7 @@ impl RemoteStore {
         &self,
         file: &Location,
     ) -> crate::Result<PutOptions> {
-        if matches!(file.store_key().0, Service::Azure | Service::Hdfs) {
+        if matches!(file.service(), Service::Azure | Service::Hdfs) {
             return Ok(PutMode::Create.into());
         }
         let probe = || conditional::probe(self, file);
@@ -91,7 +91,8 @@ impl RemoteStore {
         W: FnOnce(Arc<Connection>) -> F + Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let (target, connection) = (Arc::clone(&self.target), Arc::clone(&self.connection));
+        let target = Arc::clone(&self.target);
+        let connection = Arc::clone(&self.connection);
         let task = async move {
             let connect = || target.connect().map_ok(Arc::new);
             let outcome = match connection.get_or_try_init(connect).await {
@@ -142,10 +143,10 @@ fn explained(error: object_store::Error, target: &Target) -> object_store::Error
 impl Connection {
     async fn step<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
         let silent = |_| {
-            let seconds = self.patience.as_secs();
+            let seconds = self.time_limit.as_secs();
             Err(Error::unavailable(format!("it did not answer within {seconds} s")).into())
         };
-        (tokio::time::timeout(self.patience, step).await).unwrap_or_else(silent)
+        (tokio::time::timeout(self.time_limit, step).await).unwrap_or_else(silent)
     }
 
     async fn collect<T>(&self, mut items: BoxStream<'static, Result<T>>) -> Result<Vec<T>> {
@@ -193,7 +194,8 @@ impl Connection {
             }
             found => found?,
         };
-        let (meta, range) = (found.meta.clone(), found.range.clone());
+        let meta = found.meta.clone();
+        let range = found.range.clone();
         let attributes = found.attributes.clone();
         let chunks: Vec<Bytes> = self.collect(found.into_stream()).await?;
         Ok(GetResult {
@@ -275,13 +277,15 @@ impl ObjectStore for RemoteStore {
     }
 
     async fn copy_opts(&self, from: &Path, new: &Path, options: CopyOptions) -> Result<()> {
-        let (from, new) = (from.clone(), new.clone());
+        let from = from.clone();
+        let new = new.clone();
         self.run(|to| async move { to.store.copy_opts(&from, &new, options).await })
             .await
     }
 
     async fn rename_opts(&self, from: &Path, new: &Path, options: RenameOptions) -> Result<()> {
-        let (from, new) = (from.clone(), new.clone());
+        let from = from.clone();
+        let new = new.clone();
         self.run(|to| async move { to.store.rename_opts(&from, &new, options).await })
             .await
     }

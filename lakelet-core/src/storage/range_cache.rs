@@ -18,9 +18,9 @@ type File = Arc<(u64, Location, String)>;
 
 /// Apart from the cache of metadata, which one large scan would otherwise empty.
 #[derive(Clone)]
-pub(super) struct KeptRanges(Cache<(File, Range<u64>), Bytes>);
+pub(super) struct RangeCache(Cache<(File, Range<u64>), Bytes>);
 
-impl KeptRanges {
+impl RangeCache {
     pub(super) fn new(capacity: u64) -> Self {
         let weight = |_: &_, bytes: &Bytes| (bytes.len() + OVERHEAD).try_into().unwrap_or(u32::MAX);
         let cache = Cache::builder().eviction_policy(EvictionPolicy::lru());
@@ -29,26 +29,28 @@ impl KeptRanges {
 }
 
 impl Storage {
-    /// The same storage, with this much room for [`Storage::kept_ranges`].
+    /// The same storage, with this much room in memory for parts of remote data files.
     pub fn keeping_ranges(self, capacity: u64) -> Self {
         Self {
-            kept_ranges: KeptRanges::new(capacity),
+            range_cache: RangeCache::new(capacity),
             ..self
         }
     }
 
     /// Parts of a file. Only those that are not in memory are fetched. For `identity`, see
     /// [`Storage::cached`].
-    pub(crate) async fn kept_ranges(
+    pub(crate) async fn cached_ranges(
         &self,
         location: &Location,
         identity: &str,
         ranges: &[Range<u64>],
     ) -> Result<Vec<Bytes>> {
         self.check_reach(location)?;
-        let KeptRanges(kept) = &self.kept_ranges;
+        let RangeCache(kept) = &self.range_cache;
         let file = Arc::new((self.secrets.id, location.clone(), identity.to_owned()));
-        let (mut parts, mut missing, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        let mut parts = Vec::new();
+        let mut missing = Vec::new();
+        let mut places = Vec::new();
         for range in ranges {
             let found = kept.get(&(Arc::clone(&file), range.clone())).await;
             if found.is_none() {
