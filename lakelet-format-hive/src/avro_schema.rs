@@ -49,14 +49,10 @@ impl AvroSchema {
         let is_key = |name: &str| {
             (record.partition_keys.iter()).any(|key| key.name.eq_ignore_ascii_case(name))
         };
+        let column = |field: &Field| Column::new(field.name(), hive_type_name(field.data_type()));
         let (columns, sources) = (fields.iter().zip(mapping.columns))
             .filter(|(field, _)| !is_key(field.name()))
-            .map(|(field, source)| {
-                (
-                    Column::new(field.name(), hive_type_name(field.data_type())),
-                    source,
-                )
-            })
+            .map(|(field, source)| (column(field), source))
             .unzip();
         Ok(Self {
             text: text.to_owned(),
@@ -69,12 +65,9 @@ impl AvroSchema {
 /// The schema that Hive derives from columns. It knows timestamps only in milliseconds, and would take
 /// microseconds for those. Spark's own source knows both.
 pub(crate) fn of_columns(columns: &Fields, is_for_spark: bool) -> Result<String> {
+    let unit = if is_for_spark { "micros" } else { "millis" };
     let mut deriving = Deriving {
-        timestamp: if is_for_spark {
-            "timestamp-micros"
-        } else {
-            "timestamp-millis"
-        },
+        timestamp: format!("timestamp-{unit}"),
         records: 0,
     };
     Ok(deriving.record(columns)?.to_string())
@@ -91,7 +84,7 @@ pub(crate) fn widen_integers(column: &mut Column) {
 }
 
 struct Deriving {
-    timestamp: &'static str,
+    timestamp: String,
     /// How many have been named so far.
     records: usize,
 }

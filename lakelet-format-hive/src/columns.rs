@@ -36,15 +36,10 @@ pub(crate) fn of(record: &TableRecord) -> Result<(Vec<Column>, Vec<Column>)> {
         let mut known = spelled.iter().chain(&spelled_keys);
         let same = known.find(|other| other.name.eq_ignore_ascii_case(&column.name));
         let same = same.unwrap_or(column);
-        let is_current = |noted: &&str| {
-            noted
-                .replace(ZONED, ZONELESS)
-                .eq_ignore_ascii_case(&column.hive_type)
-        };
-        let hive_type = match zoned[column.name.to_lowercase()]
-            .as_str()
-            .filter(is_current)
-        {
+        let is_current =
+            |noted: &&str| without_zones(noted).eq_ignore_ascii_case(&column.hive_type);
+        let noted = zoned[column.name.to_lowercase()].as_str();
+        let hive_type = match noted.filter(is_current) {
             _ if same.hive_type.contains(" collate ") => &same.hive_type,
             Some(noted) => noted,
             None => &column.hive_type,
@@ -60,12 +55,8 @@ pub(crate) fn of(record: &TableRecord) -> Result<(Vec<Column>, Vec<Column>)> {
 /// Gives a new table's record only types that Spark knows.
 pub(crate) fn note_zones_apart(record: &mut TableRecord) {
     let mut noted = serde_json::Map::new();
-    for column in record
-        .storage
-        .columns
-        .iter_mut()
-        .filter(|column| is_zoned(column))
-    {
+    let columns = record.storage.columns.iter_mut();
+    for column in columns.filter(|column| is_zoned(column)) {
         noted.insert(column.name.to_lowercase(), column.hive_type.clone().into());
         drop_zones(column);
     }
@@ -84,8 +75,12 @@ pub(crate) fn is_zoned(column: &Column) -> bool {
     column.hive_type.to_lowercase().contains(ZONED)
 }
 
-pub(crate) fn drop_zones(column: &mut Column) {
-    column.hive_type = column.hive_type.replace(ZONED, ZONELESS);
+fn drop_zones(column: &mut Column) {
+    column.hive_type = without_zones(&column.hive_type);
+}
+
+pub(crate) fn without_zones(hive_type: &str) -> String {
+    hive_type.replace(ZONED, ZONELESS)
 }
 
 /// As a file is read into it.
@@ -112,12 +107,9 @@ pub(crate) fn field_of_serde(column: &Column) -> Field {
 }
 
 pub(crate) fn written_field(column: &Column) -> Result<Field> {
-    let mut parts = column.hive_type.split_inclusive(['<', '>', ',', ':', '(']);
-    if parts.any(|part| {
-        part.trim_end_matches(['>', ','])
-            .trim()
-            .eq_ignore_ascii_case("decimal")
-    }) {
+    let parts = column.hive_type.split_inclusive(['<', '>', ',', ':', '(']);
+    let mut names = parts.map(|part| part.trim_end_matches(['>', ',']).trim());
+    if names.any(|name| name.eq_ignore_ascii_case("decimal")) {
         return Err(Error::unsupported(
             "its type `decimal` has no precision, and engines assume different ones",
         )

@@ -48,28 +48,22 @@ impl FileFormat {
     pub(crate) fn of(storage: &StorageDescriptor) -> Result<Self> {
         let missing = |what| Error::unsupported(format!("its record names no {what}"));
         let serde = storage.serde.as_deref().ok_or_else(|| missing("SerDe"))?;
-        let input = storage
-            .input_format
-            .as_deref()
-            .ok_or_else(|| missing("input format"))?;
-        let formats = Self::ALL
+        let input = storage.input_format.as_deref();
+        let input = input.ok_or_else(|| missing("input format"))?;
+        let input_name = simple_name(input);
+        let mut formats = Self::ALL
             .into_iter()
             .filter(|format| format.reads_input(input) || symlinks::are_used(storage));
         if formats.clone().next().is_none() {
-            let name = simple_name(input).trim_end_matches("InputFormat");
+            let name = input_name.trim_end_matches("InputFormat");
             return Err(Error::unsupported(format!(
                 "the {name} format is not supported (input format {input})"
             )));
         }
-        let found = formats
-            .into_iter()
-            .find(|format| simple_name(format.classes().serde) == simple_name(serde));
-        found.ok_or_else(|| {
-            Error::unsupported(format!(
-                "the SerDe {serde} is not supported with {}",
-                simple_name(input)
-            ))
-        })
+        let found =
+            formats.find(|format| simple_name(format.classes().serde) == simple_name(serde));
+        let refusal = || format!("the SerDe {serde} is not supported with {input_name}");
+        found.ok_or_else(|| Error::unsupported(refusal()))
     }
 
     fn reads_input(self, class: &str) -> bool {

@@ -8,8 +8,6 @@ use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Context, ErrorKind, Result};
 use object_store::ObjectMeta;
 
-use crate::layout::Layout;
-
 /// How many folders are listed at once.
 pub(crate) const CONCURRENCY: usize = 32;
 
@@ -47,10 +45,8 @@ pub(crate) async fn partitions(
             .into_iter()
             .map(|(values, folder)| next_level(context, values, folder, key.name()).boxed())
             .collect();
-        found = stream::iter(listings)
-            .buffered(CONCURRENCY)
-            .try_concat()
-            .await?;
+        let listings = stream::iter(listings).buffered(CONCURRENCY);
+        found = listings.try_concat().await?;
     }
     if found.is_empty() {
         // Tells an empty folder from a missing one.
@@ -60,11 +56,8 @@ pub(crate) async fn partitions(
 }
 
 /// Whether the table's folder has a subfolder for a value of its first key.
-pub(crate) async fn has_partitions(context: &TableContext, layout: &Layout) -> bool {
-    let Some(key) = layout.partition_keys.first() else {
-        return false;
-    };
-    let found = next_level(context, Vec::new(), layout.location.clone(), key.name()).await;
+pub(crate) async fn has_partitions(context: &TableContext, table: &Location, key: &str) -> bool {
+    let found = next_level(context, Vec::new(), table.clone(), key).await;
     found.is_ok_and(|found| !found.is_empty())
 }
 
@@ -74,14 +67,10 @@ async fn next_level(
     folder: Location,
     key: &str,
 ) -> Result<Vec<(Vec<String>, Location)>> {
-    let listing = context
-        .storage()
-        .store(&folder)?
-        .list_with_delimiter(Some(folder.path()))
-        .await;
-    let mut subfolders = listing
-        .context(|| format!("cannot list folder {folder}"))?
-        .common_prefixes;
+    let store = context.storage().store(&folder)?;
+    let listing = store.list_with_delimiter(Some(folder.path())).await;
+    let listing = listing.context(|| format!("cannot list folder {folder}"))?;
+    let mut subfolders = listing.common_prefixes;
     subfolders.sort_unstable();
     let mut found = Vec::new();
     for subfolder in subfolders.into_iter().map(|path| folder.with_path(path)) {
@@ -89,10 +78,8 @@ async fn next_level(
             Some([(name, value)])
                 if name.to_lowercase() == key.to_lowercase() && !value.is_empty() =>
             {
-                found.push((
-                    [values.as_slice(), std::slice::from_ref(value)].concat(),
-                    subfolder,
-                ));
+                let values = [values.as_slice(), std::slice::from_ref(value)].concat();
+                found.push((values, subfolder));
             }
             _ if is_hidden(subfolder.file_name()) => {}
             _ => context.notices().tally(

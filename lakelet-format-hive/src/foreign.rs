@@ -20,9 +20,8 @@ const PLAIN_TABLE_TYPES: [&str; 8] = [
 /// Why a record is not a plain Hive table, if it bears a marker that says so.
 pub(crate) fn refusal(record: &TableRecord) -> Option<Error> {
     let is_hudi = record.parameter_is(spark::PROVIDER, "hudi")
-        || ["org.apache.hudi.", "com.uber.hoodie."]
-            .iter()
-            .any(|package| record.uses_class(package));
+        || record.uses_class("org.apache.hudi.")
+        || record.uses_class("com.uber.hoodie.");
     let foreign_type = record
         .parameter("table_type")
         .filter(|name| !PLAIN_TABLE_TYPES.contains(&name.to_lowercase().as_str()));
@@ -35,13 +34,9 @@ pub(crate) fn refusal(record: &TableRecord) -> Option<Error> {
     } else if let Some(table_type) = foreign_type {
         format!("it has table_type={table_type}")
     } else {
-        format!(
-            "it defines the Flink connector `{}`",
-            record.parameter("flink.connector")?
-        )
+        let connector = record.parameter("flink.connector")?;
+        format!("it defines the Flink connector `{connector}`")
     };
-    Some(
-        Error::unsupported(format!("{what}, which is not supported"))
-            .with_help("read it with the engine that wrote it"),
-    )
+    let error = Error::unsupported(format!("{what}, which is not supported"));
+    Some(error.with_help("read it with the engine that wrote it"))
 }

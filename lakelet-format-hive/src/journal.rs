@@ -16,6 +16,8 @@ use object_store::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::folders::files_if_any;
+
 pub(crate) const FOLDER: &str = "_lakelet";
 
 /// At reading the journal, while commits end between its listing and the reading of their files.
@@ -94,8 +96,7 @@ impl Journal {
 
     async fn read_entries(&self) -> Result<Entries> {
         let mut by_id: HashMap<String, Vec<ObjectMeta>> = HashMap::new();
-        for file in crate::folders::files_if_any(&self.storage, &self.folder()?, usize::MAX).await?
-        {
+        for file in files_if_any(&self.storage, &self.folder()?, usize::MAX).await? {
             let name = file.location.filename().unwrap_or_default();
             if let Some((id, "pending" | "committed" | "alive")) = name.split_once('.') {
                 by_id.entry(id.to_owned()).or_default().push(file);
@@ -117,11 +118,9 @@ impl Journal {
             (Some(_), Some(committed)) if committed.size == 0 => State::Ended,
             (Some(_), Some(committed)) => State::Committed(self.read(committed).await?),
         };
-        let touched = files.iter().map(|file| file.last_modified).max();
-        Ok(Entry {
-            state,
-            touched: touched.unwrap_or_default(),
-        })
+        let times = files.iter().map(|file| file.last_modified);
+        let touched = times.max().unwrap_or_default();
+        Ok(Entry { state, touched })
     }
 
     async fn read<T: DeserializeOwned>(&self, file: &ObjectMeta) -> Result<T> {

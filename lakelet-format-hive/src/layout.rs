@@ -15,7 +15,7 @@ use crate::avro_schema::AvroSchema;
 use crate::file_format::FileFormat;
 use crate::projection::Projection;
 use crate::spark_defaults::Defaults;
-use crate::text::{Settings, TextKind, TextReader, check_spark_options};
+use crate::text::{STRICT, Settings, TextKind, TextReader, check_spark_options};
 use crate::{columns, foreign, spark};
 
 #[derive(Debug)]
@@ -64,12 +64,14 @@ impl Layout {
             ));
         }
         let spark_format = spark::file_format(&record)?;
-        let (mut avro_schema, mut avro_sources) = (None, Vec::new());
+        let mut avro_schema = None;
+        let mut avro_sources = Vec::new();
         if spark_format.is_none()
             && FileFormat::of(&record.storage)? == FileFormat::Avro
             && let Some(declared) = AvroSchema::of(&record, storage).await?
         {
-            (record.storage.columns, avro_sources) = (declared.columns, declared.sources);
+            record.storage.columns = declared.columns;
+            avro_sources = declared.sources;
             avro_schema = Some(declared.text);
         }
 
@@ -85,10 +87,10 @@ impl Layout {
         let data_fields = columns.iter().map(data_field);
         let fields: Vec<_> = data_fields.chain(keys.iter().map(columns::field)).collect();
         let partition_keys = fields[columns.len()..].to_vec().into();
+        let location =
+            location(&record).ok_or_else(|| Error::corrupt("its record has no location"))?;
         Ok(Self {
-            location: Location::parse(
-                location(&record).ok_or_else(|| Error::corrupt("its record has no location"))?,
-            )?,
+            location: Location::parse(location)?,
             projection: Projection::of(&record, &partition_keys)?,
             partition_keys,
             schema: Arc::new(Schema::new(fields)),
@@ -123,8 +125,8 @@ impl Layout {
         context: &TableContext,
     ) -> Result<Decoding> {
         let format = self.file_format(storage)?;
-        let is_on =
-            |key| (self.setting(storage, key)).is_some_and(|on| on.eq_ignore_ascii_case("true"));
+        let setting = |key: &str| self.setting(storage, key);
+        let is_on = |key| Settings(&setting).is(key, "true");
         let (reader, match_by) = match format {
             FileFormat::Parquet if is_on("parquet.column.index.access") => {
                 (FileType::Parquet.reader()?, MatchBy::Position)
@@ -183,29 +185,22 @@ impl Layout {
         }
 
         // Where fields go by position, a partition keeps the columns that it was written with.
-        let fields = match format == FileFormat::Json || storage.columns.is_empty() {
-            true => data_fields,
-            false => storage
-                .columns
-                .iter()
-                .map(|column| self.stored_field(column))
-                .collect(),
+        let fields = if format == FileFormat::Json || storage.columns.is_empty() {
+            data_fields
+        } else {
+            let stored = storage.columns.iter();
+            stored.map(|column| self.stored_field(column)).collect()
         };
         let setting = |key: &str| self.setting(storage, key);
-        TextReader::new(
-            text_kind(format, storage),
-            fields,
-            Settings(&setting),
-            notices,
-        )
+        let kind = text_kind(format, storage);
+        TextReader::new(kind, fields, Settings(&setting), notices)
     }
 
     /// A column of a storage descriptor, whose type may lack a zone that the table's has.
     fn stored_field(&self, stored: &Column) -> Field {
         let is_same = |column: &&Column| {
-            let mut plain = (*column).clone();
-            columns::drop_zones(&mut plain);
-            plain.name.eq_ignore_ascii_case(&stored.name) && plain.hive_type == stored.hive_type
+            column.name.eq_ignore_ascii_case(&stored.name)
+                && columns::without_zones(&column.hive_type) == stored.hive_type
         };
         columns::field(self.columns.iter().find(is_same).unwrap_or(stored))
     }
@@ -239,9 +234,6 @@ pub(crate) fn text_kind(format: FileFormat, storage: &StorageDescriptor) -> Text
 
 /// Hive's SerDes do. Spark reads Parquet and ORC without them, and gives all that is stored.
 fn cuts_long_text(format: FileFormat, record: &TableRecord) -> bool {
-    let is_strict = record.parameter_is("lakelet.strict", "true");
-    matches!(
-        format,
-        FileFormat::Text | FileFormat::Json | FileFormat::Avro
-    ) && !is_strict
+    let cuts = [FileFormat::Text, FileFormat::Json, FileFormat::Avro].contains(&format);
+    cuts && !record.parameter_is(STRICT, "true")
 }

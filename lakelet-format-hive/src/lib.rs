@@ -20,6 +20,7 @@ mod own_files;
 mod partition_values;
 mod planner;
 mod projection;
+mod provider;
 mod register;
 mod registered_partitions;
 mod spark;
@@ -53,11 +54,7 @@ struct HiveFormat;
 impl TableFormat for HiveFormat {
     fn claim(&self, record: &TableRecord) -> Option<Claim> {
         // The lowest marker, so that a plugin for such a table outranks this refusal.
-        Some(if foreign::refusal(record).is_some() {
-            Claim::Marker(0)
-        } else {
-            Claim::FileLayout
-        })
+        Some(foreign::refusal(record).map_or(Claim::FileLayout, |_| Claim::Marker(0)))
     }
 
     async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>> {
@@ -106,7 +103,7 @@ impl TableFormat for HiveFormat {
         let record = register::record(definition, &context).await?;
         // A template puts the partitions elsewhere.
         if let Some(folder) = folder
-            && record.parameter("storage.location.template").is_none()
+            && record.parameter(projection::TEMPLATE).is_none()
         {
             context.refuse_unused_prefix(&folder).await?;
         }

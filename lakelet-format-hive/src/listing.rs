@@ -49,7 +49,7 @@ impl HiveTable {
         if_missing: IfMissing,
     ) -> Result<Vec<Folder>> {
         let mut partitions = self.partitions(filter).await?;
-        let is_near = partitions.iter().any(|one| self.is_in_own_store(one));
+        let is_near = partitions.iter().any(|found| self.is_in_own_store(found));
         let (mut before, mut folders) = futures::try_join!(
             self.probe_own_folder(is_near),
             self.list_all(partitions, if_missing)
@@ -136,11 +136,9 @@ impl HiveTable {
         partitions: Vec<PartitionRecord>,
         if_missing: IfMissing,
     ) -> Result<Vec<Folder>> {
-        let listings = (partitions.into_iter()).map(|record| self.list(record, if_missing).boxed());
-        stream::iter(listings.collect::<Vec<_>>())
-            .buffered(folders::CONCURRENCY)
-            .try_collect()
-            .await
+        let list = |record| self.list(record, if_missing).boxed();
+        let listings = stream::iter(Vec::from_iter(partitions.into_iter().map(list)));
+        listings.buffered(folders::CONCURRENCY).try_collect().await
     }
 
     async fn list(&self, record: PartitionRecord, if_missing: IfMissing) -> Result<Folder> {

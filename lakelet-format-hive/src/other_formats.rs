@@ -66,8 +66,6 @@ fn refusal(table: &Location, what: &str, sign: &str) -> Error {
         PAIMON => register("paimon"),
         _ => "use it with the engine that wrote it".to_owned(),
     };
-    Error::unsupported(format!(
-        "folder {table} has {sign}, so it is {what}, not plain files"
-    ))
-    .with_help(help)
+    let problem = format!("folder {table} has {sign}, so it is {what}, not plain files");
+    Error::unsupported(problem).with_help(help)
 }

@@ -32,7 +32,9 @@ pub(crate) async fn among(
     let mut folders = HashSet::from([root]);
     if !record.partition_keys.is_empty() && !files.iter().all(|file| is_own(file, &folders)) {
         let partitions = context.partitions(record, &PartitionFilter::all()).await?;
-        let locations = partitions.into_iter().flat_map(|one| one.storage.location);
+        let locations = partitions
+            .into_iter()
+            .flat_map(|found| found.storage.location);
         folders.extend(locations.flat_map(|text| Location::parse(&text)));
     }
     files.retain(|file| is_own(file, &folders));

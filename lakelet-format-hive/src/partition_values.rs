@@ -30,9 +30,8 @@ pub(crate) fn typed(
         for (position, values) in partitions.iter().enumerate() {
             let text = Some(values[index].as_str()).filter(|text| *text != NULL_PARTITION);
             // Spark pads the name of a CHAR(n) partition, and Hive need not.
-            let padded = text
-                .zip(padding)
-                .map(|(text, width)| format!("{text:width$}"));
+            let pad = |(text, width): (&str, usize)| format!("{text:width$}");
+            let padded = text.zip(padding).map(pad);
             if !column.append(padded.as_deref().or(text).map(str::as_bytes)) {
                 invalid(key, position);
             }
@@ -46,18 +45,14 @@ pub(crate) fn typed(
 pub(crate) fn scalars(keys: &Fields, partitions: &[&[String]]) -> Vec<Option<Vec<ScalarValue>>> {
     let mut are_valid = vec![true; partitions.len()];
     let columns = typed(keys, partitions, |_, position| are_valid[position] = false).ok();
-    let of_partition = |(position, is_valid): (usize, bool)| {
-        let columns = columns.as_ref().filter(|_| is_valid)?;
+    let of_partition = |position: usize| {
+        let columns = columns.as_ref().filter(|_| are_valid[position])?;
         let values = columns.iter().zip(keys).map(|(column, key)| {
             ScalarValue::try_from_array(column, position)?.cast_to(key.data_type())
         });
         values.collect::<Result<_, _>>().ok()
     };
-    are_valid
-        .into_iter()
-        .enumerate()
-        .map(of_partition)
-        .collect()
+    (0..partitions.len()).map(of_partition).collect()
 }
 
 /// The partitions that have the given values, as their keys' types compare them: `07` is 7.
@@ -67,11 +62,9 @@ pub(crate) fn matching(
     given: &[(String, Option<String>)],
 ) -> Result<Vec<Vec<String>>> {
     for (name, value) in given {
-        let position = keys
-            .iter()
-            .position(|key| key.name().to_lowercase() == *name);
-        let position = position
-            .ok_or_else(|| Error::invalid(format!("`{name}` is not a partition column")))?;
+        let is_named = |key: &FieldRef| key.name().to_lowercase() == *name;
+        let unknown = || Error::invalid(format!("`{name}` is not a partition column"));
+        let position = keys.iter().position(is_named).ok_or_else(unknown)?;
         let key = Fields::from(&keys[position..=position]);
         let typed_value = |text: &String| -> Result<Option<ArrayRef>> {
             let mut is_valid = true;

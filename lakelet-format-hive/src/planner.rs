@@ -9,6 +9,7 @@ use lakelet_core::Result;
 use lakelet_core::metastore::PartitionFilter;
 use lakelet_core::scan::{DataFile, FilePlanner, ScanRequest};
 
+use crate::layout::Decoding;
 use crate::listing::IfMissing;
 use crate::partition_values;
 use crate::table::HiveTable;
@@ -24,10 +25,8 @@ impl FilePlanner for HiveTable {
     }
 
     async fn plan(&self, request: &ScanRequest<'_>) -> Result<Vec<DataFile>> {
-        let (keys, conditions) = (
-            self.layout.partition_keys.clone(),
-            request.partition_filter.clone(),
-        );
+        let keys = self.layout.partition_keys.clone();
+        let conditions = request.partition_filter.clone();
         let skipped = request.skipped.clone();
         // On an error all stay: the shared scan applies the filter again, and reports it.
         let filter = PartitionFilter::new(move |partitions| {
@@ -35,11 +34,11 @@ impl FilePlanner for HiveTable {
             let verdicts = columns
                 .and_then(|columns| conditions.matches(partitions.len(), &columns))
                 .unwrap_or_default();
-            let failing = partitions
-                .iter()
-                .zip(&verdicts)
-                .filter(|(_, passes)| !**passes);
-            failing.for_each(|(values, _)| skipped.add_partition(values));
+            for (values, passes) in partitions.iter().zip(&verdicts) {
+                if !passes {
+                    skipped.add_partition(values);
+                }
+            }
             verdicts
         })
         .implying(&self.layout.partition_keys, request.filters);
@@ -53,42 +52,27 @@ impl FilePlanner for HiveTable {
         folders.retain(|folder| !folder.files.is_empty());
 
         let notices = self.context.notices();
-        let texts: Vec<_> = folders
-            .iter()
-            .map(|folder| folder.record.values.as_slice())
-            .collect();
-        let values =
-            partition_values::typed(&self.layout.partition_keys, &texts, |key, partition| {
-                let topic = format!(
-                    "partitions whose `{}` is read as NULL for not being {}",
-                    key.name(),
-                    key.data_type()
-                );
-                notices.tally(topic, 1, &folders[partition].location.to_string());
-            })?;
+        let texts = Vec::from_iter(folders.iter().map(|folder| &folder.record.values[..]));
+        let keys = &self.layout.partition_keys;
+        let values = partition_values::typed(keys, &texts, |key, partition| {
+            let name = key.name();
+            let wanted = key.data_type();
+            let topic = format!("partitions whose `{name}` is read as NULL for not being {wanted}");
+            notices.tally(topic, 1, &folders[partition].location.to_string());
+        })?;
 
         let wall_clock_zone = self.wall_clock_zone().map(Arc::from);
         let mut files = Vec::new();
         for (position, folder) in folders.iter().enumerate() {
-            let decoding = self.in_partition(
-                &folder.record,
-                self.layout.decoding(&folder.record.storage, &self.context),
-            )?;
-            let constants = values
-                .iter()
-                .map(|column| ScalarValue::try_from_array(column, position));
-            let constants: Vec<_> = self
-                .partition_columns()
-                .into_iter()
-                .zip(constants.collect::<Result<Vec<_>, _>>()?)
-                .collect();
+            let decoding = self.layout.decoding(&folder.record.storage, &self.context);
+            let decoding = self.in_partition(&folder.record, decoding)?;
+            let mut constants = Vec::new();
+            for (column, values) in self.partition_columns().into_iter().zip(&values) {
+                constants.push((column, ScalarValue::try_from_array(values, position)?));
+            }
             files.extend(folder.files.iter().map(|(location, listed)| {
-                let mut file = DataFile::new(
-                    location.clone(),
-                    listed.size,
-                    Arc::clone(&decoding.reader),
-                    Arc::clone(&decoding.mapping),
-                );
+                let Decoding { reader, mapping } = decoding.clone();
+                let mut file = DataFile::new(location.clone(), listed.size, reader, mapping);
                 file.modified = Some(listed.last_modified);
                 file.e_tag.clone_from(&listed.e_tag);
                 file.heeds_writer_marks = true;

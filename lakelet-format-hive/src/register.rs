@@ -10,11 +10,9 @@ use crate::text::make_strict;
 use crate::{avro_schema, columns};
 
 pub(crate) fn is_hive(definition: &TableDefinition) -> bool {
+    let name = definition.format.as_deref();
     definition.storage_handler.is_none()
-        && definition
-            .format
-            .as_deref()
-            .is_none_or(|name| FileFormat::named(name).is_some())
+        && name.is_none_or(|name| FileFormat::named(name).is_some())
 }
 
 pub(crate) async fn record(
@@ -27,12 +25,10 @@ pub(crate) async fn record(
     }
     let keys = definition.partition_columns();
     // Hive hands its SerDes the names as one list, with commas.
-    if let Some(column) = definition.columns.iter().find(|it| it.name.contains(',')) {
-        return Err(Error::invalid(format!(
-            "a Hive table cannot have a column named `{}`",
-            column.name
-        ))
-        .with_help("name it with AS"));
+    let mut names = definition.columns.iter().map(|column| &column.name);
+    if let Some(name) = names.find(|name| name.contains(',')) {
+        let problem = format!("a Hive table cannot have a column named `{name}`");
+        return Err(Error::invalid(problem).with_help("name it with AS"));
     }
     let has_row_format = definition.serde.is_some() || !definition.serde_properties.is_empty();
     let format = match definition.format.as_deref().and_then(FileFormat::named) {
@@ -59,18 +55,16 @@ pub(crate) async fn record(
     }
 
     let classes = format.classes();
-    definition.serde.get_or_insert_with(|| classes.serde.into());
-    definition
-        .input_format
-        .get_or_insert_with(|| classes.input.into());
+    definition.serde.get_or_insert(classes.serde.into());
+    definition.input_format.get_or_insert(classes.input.into());
     definition
         .output_format
-        .get_or_insert_with(|| classes.output.into());
-    if format == FileFormat::Avro && !definition.says_external {
-        let stored = (definition.columns.iter_mut()).filter(|it| !keys.contains(&it.name));
+        .get_or_insert(classes.output.into());
+    let is_new = !definition.says_external;
+    if format == FileFormat::Avro && is_new {
+        let stored = (definition.columns.iter_mut()).filter(|column| !keys.contains(&column.name));
         stored.for_each(avro_schema::widen_integers);
     }
-    let is_new = !definition.says_external;
     let not_null = std::mem::take(&mut definition.not_null);
     let mut record = definition.into_record();
     record.set_not_null_columns(not_null);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakelet_core::format::RegisteredPartitions;
-use lakelet_core::metastore::NULL_PARTITION;
+use lakelet_core::metastore::{NULL_PARTITION, PartitionRecord};
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
 
@@ -18,41 +18,25 @@ impl RegisteredPartitions for HiveTable {
         if self.require_registered_partitions().is_err() || self.layout.record.awaits_partitions() {
             return Ok(None);
         }
-        let partitions = self
-            .context
-            .metastore()
-            .list_partitions(&self.layout.record)
-            .await?;
-        Ok(Some(
-            partitions
-                .iter()
-                .map(|values| self.name_of(values))
-                .collect(),
-        ))
+        let partitions = self.registered().await?;
+        let names = partitions.iter().map(|values| self.name_of(values));
+        Ok(Some(names.collect()))
     }
 
     async fn repair(&self) -> Result<usize> {
         self.require_registered_partitions()?;
-        let metastore = self.context.metastore();
-        let mut known: HashSet<_> = metastore
-            .list_partitions(&self.layout.record)
-            .await?
-            .into_iter()
-            .collect();
+        let mut known: HashSet<_> = self.registered().await?.into_iter().collect();
         let mut found = self.discover_partitions().await?;
         found.retain(|partition| !known.contains(&partition.values));
-        if let Some(twin) = found
-            .iter()
-            .find(|partition| !known.insert(partition.values.clone()))
-        {
-            return Err(Error::invalid(format!(
-                "two folders spell partition {}",
-                self.name_of(&twin.values)
-            )));
+        for partition in &found {
+            if !known.insert(partition.values.clone()) {
+                let name = self.name_of(&partition.values);
+                return Err(Error::invalid(format!(
+                    "two folders spell partition {name}"
+                )));
+            }
         }
-        metastore
-            .add_partitions(&self.layout.record, &found)
-            .await?;
+        self.register(&found).await?;
         Ok(found.len())
     }
 
@@ -64,42 +48,26 @@ impl RegisteredPartitions for HiveTable {
         self.require_registered_partitions()?;
         let keys = &self.layout.partition_keys;
         let values = keys.iter().map(|key| {
-            let (_, value) = given
-                .iter()
-                .find(|(name, _)| *name == key.name().to_lowercase())?;
-            Some(
-                value
-                    .clone()
-                    .filter(|value| !value.is_empty())
-                    .unwrap_or_else(|| NULL_PARTITION.into()),
-            )
+            let key = key.name().to_lowercase();
+            let (_, value) = given.iter().find(|(name, _)| *name == key)?;
+            let value = value.as_deref().filter(|value| !value.is_empty());
+            Some(value.unwrap_or(NULL_PARTITION).to_owned())
         });
-        let values = values
-            .collect::<Option<Vec<_>>>()
-            .filter(|_| given.len() == keys.len())
-            .ok_or_else(|| {
-                let names: Vec<_> = keys.iter().map(|key| key.name().as_str()).collect();
-                Error::invalid(format!(
-                    "a partition needs one value for each of: {}",
-                    names.join(", ")
-                ))
-            })?;
+        let values: Option<Vec<_>> = values.collect();
+        let Some(values) = values.filter(|_| given.len() == keys.len()) else {
+            let names = Vec::from_iter(keys.iter().map(|key| key.name().as_str())).join(", ");
+            return Err(Error::invalid(format!(
+                "a partition needs one value for each of: {names}"
+            )));
+        };
         let mut mistyped = None;
         partition_values::typed(keys, &[&values], |key, _| mistyped = Some(Arc::clone(key)))?;
         if let Some(key) = mistyped {
-            return Err(Error::invalid(format!(
-                "the value of `{}` is not {}",
-                key.name(),
-                key.data_type()
-            )));
+            let problem = format!("the value of `{}` is not {}", key.name(), key.data_type());
+            return Err(Error::invalid(problem));
         }
 
-        let metastore = self.context.metastore();
-        if metastore
-            .list_partitions(&self.layout.record)
-            .await?
-            .contains(&values)
-        {
+        if self.registered().await?.contains(&values) {
             return Ok(false);
         }
         let folder = match location {
@@ -113,31 +81,36 @@ impl RegisteredPartitions for HiveTable {
                 usual
             }
         };
-        metastore
-            .add_partitions(&self.layout.record, &[self.partition_at(values, &folder)])
-            .await?;
+        self.register(&[self.partition_at(values, &folder)]).await?;
         Ok(true)
     }
 
     async fn find(&self, given: &[(String, Option<String>)]) -> Result<Vec<Vec<String>>> {
         self.require_registered_partitions()?;
-        let registered = self
-            .context
-            .metastore()
-            .list_partitions(&self.layout.record);
-        partition_values::matching(&self.layout.partition_keys, registered.await?, given)
+        partition_values::matching(&self.layout.partition_keys, self.registered().await?, given)
     }
 }
 
 impl HiveTable {
+    async fn registered(&self) -> Result<Vec<Vec<String>>> {
+        let metastore = self.context.metastore();
+        metastore.list_partitions(&self.layout.record).await
+    }
+
+    async fn register(&self, new: &[PartitionRecord]) -> Result<()> {
+        let metastore = self.context.metastore();
+        metastore.add_partitions(&self.layout.record, new).await
+    }
+
     /// For a scan that found no partition. It is only advice, so it does not fail.
     pub(crate) async fn notice_unregistered(&self) {
         if self.require_registered_partitions().is_err() || self.layout.record.awaits_partitions() {
             return;
         }
         let has_any = self.context.metastore().has_partitions(&self.layout.record);
+        let first_key = self.layout.partition_keys[0].name();
         if matches!(has_any.await, Ok(false))
-            && folders::has_partitions(&self.context, &self.layout).await
+            && folders::has_partitions(&self.context, &self.layout.location, first_key).await
         {
             let name = self.context.name();
             self.context.notices().push(format!(
@@ -147,15 +120,15 @@ impl HiveTable {
     }
 
     fn require_registered_partitions(&self) -> Result<()> {
-        match (self.is_partitioned(), self.layout.discovers_partitions) {
-            (false, _) => Err(Error::invalid("it is not partitioned")),
-            (true, true) => Err(Error::unsupported(
-                "its partitions are found from its folders, not registered",
-            )),
-            (true, false) if self.layout.projection.is_some() => Err(Error::unsupported(
-                "its partitions are projected, not registered",
-            )),
-            (true, false) => Ok(()),
+        if !self.is_partitioned() {
+            return Err(Error::invalid("it is not partitioned"));
         }
+        let how = match self.layout.projection {
+            _ if self.layout.discovers_partitions => "found from its folders",
+            Some(_) => "projected",
+            None => return Ok(()),
+        };
+        let problem = format!("its partitions are {how}, not registered");
+        Err(Error::unsupported(problem))
     }
 }

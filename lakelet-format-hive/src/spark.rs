@@ -37,16 +37,12 @@ pub(crate) fn file_format(record: &TableRecord) -> Result<Option<FileFormat>> {
         "org.apache.spark.sql.",
         "com.databricks.spark.",
     ];
-    let within = packages
-        .iter()
-        .find_map(|package| name.strip_prefix(package));
-    let short_name = within.and_then(|rest| rest.split('.').next());
-    let format = FileFormat::named(short_name.unwrap_or(&name)).ok_or_else(|| {
-        Error::unsupported(format!(
-            "it is a Spark table made with USING {provider}, which is not supported"
-        ))
-    });
-    format.map(Some)
+    let within = |package: &&str| name.strip_prefix(package)?.split('.').next();
+    let short_name = packages.iter().find_map(within).unwrap_or(&name);
+    let refusal =
+        || format!("it is a Spark table made with USING {provider}, which is not supported");
+    let format = FileFormat::named(short_name).ok_or_else(|| Error::unsupported(refusal()))?;
+    Ok(Some(format))
 }
 
 /// Whether any column or field is a TIMESTAMP_NTZ.

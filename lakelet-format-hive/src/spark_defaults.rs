@@ -25,10 +25,8 @@ impl Defaults {
         let schema: Value = serde_json::from_str(&json).unwrap_or_default();
         let fields = schema["fields"].as_array().into_iter().flatten();
         let named = |field: &Value| {
-            Some((
-                field["name"].as_str()?.to_lowercase(),
-                field["metadata"].clone(),
-            ))
+            let name = field["name"].as_str()?;
+            Some((name.to_lowercase(), field["metadata"].clone()))
         };
         Self(fields.filter_map(named).collect())
     }
@@ -40,10 +38,7 @@ impl Defaults {
 
     /// Fails if those files cannot be given that value.
     pub(crate) fn check_old_rows(&self, column: &str, format: FileFormat) -> Result<()> {
-        let has_lines = matches!(
-            format,
-            FileFormat::Csv | FileFormat::Json | FileFormat::Text
-        );
+        let has_lines = [FileFormat::Csv, FileFormat::Json, FileFormat::Text].contains(&format);
         if !self.of_old_rows(column, "UTC")?.is_null() && has_lines {
             return Err(Error::unsupported(
                 "a DEFAULT is not supported in a table of text files",

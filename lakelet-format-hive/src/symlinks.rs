@@ -23,12 +23,11 @@ pub(crate) fn are_used(storage: &StorageDescriptor) -> bool {
 
 /// The files that such a folder lists belong to another table.
 pub(crate) fn refuse_writes(storage: &StorageDescriptor) -> Result<()> {
-    match are_used(storage) {
-        true => Err(Error::unsupported(
-            "a table of symlink manifests cannot be written",
-        )),
-        false => Ok(()),
+    if are_used(storage) {
+        let problem = "a table of symlink manifests cannot be written";
+        return Err(Error::unsupported(problem));
     }
+    Ok(())
 }
 
 /// The files with data that some manifests name. One that is named twice is read twice, as in Hive.
@@ -38,9 +37,8 @@ pub(crate) async fn targets(storage: &Storage, manifests: Files) -> Result<Files
         (paths.map(move |paths| paths.context(|| format!("cannot use manifest {manifest}"))))
             .boxed()
     });
-    let targets: Vec<Location> = (stream::iter(Vec::from_iter(reads)).buffered(CONCURRENCY))
-        .try_concat()
-        .await?;
+    let reads = stream::iter(Vec::from_iter(reads)).buffered(CONCURRENCY);
+    let targets: Vec<Location> = reads.try_concat().await?;
 
     let listed = neighbours(storage, &targets).await?;
     let lookups = targets.into_iter().map(|target| {
@@ -50,16 +48,13 @@ pub(crate) async fn targets(storage: &Storage, manifests: Files) -> Result<Files
                 Some(found) => Ok(found),
                 None => storage.head(&target).await,
             };
-            Result::<_>::Ok((
-                target,
-                found.context(|| "a manifest names a file that cannot be read")?,
-            ))
+            let found = found.context(|| "a manifest names a file that cannot be read")?;
+            Result::<_>::Ok((target, found))
         };
         lookup.boxed()
     });
-    let mut files: Files = (stream::iter(Vec::from_iter(lookups)).buffered(CONCURRENCY))
-        .try_collect()
-        .await?;
+    let lookups = stream::iter(Vec::from_iter(lookups)).buffered(CONCURRENCY);
+    let mut files: Files = lookups.try_collect().await?;
     files.retain(|(_, file)| file.size > 0);
     Ok(files)
 }
@@ -71,10 +66,12 @@ async fn paths_in(storage: &Storage, manifest: &Location, size: u64) -> Result<V
     }
     let bytes = storage.read(manifest).await?;
     let text = str::from_utf8(&bytes).map_err(|_| Error::corrupt("it is not text"))?;
-    let location = |line: &str| match line.starts_with('/') {
-        // With no scheme, it is in the manifest's own store.
-        true => manifest.with_path(Default::default()).join(line),
-        false => Location::parse(line),
+    let location = |line: &str| {
+        if line.starts_with('/') {
+            // With no scheme, it is in the manifest's own store.
+            return manifest.with_path(Default::default()).join(line);
+        }
+        Location::parse(line)
     };
     (text.trim_start_matches('\u{feff}').split(['\n', '\r']))
         .filter(|line| !line.trim().is_empty())

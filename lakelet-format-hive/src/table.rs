@@ -1,21 +1,13 @@
-//! An opened Hive table: its partitions, and the files in them.
+//! An opened Hive table: its layout, and its partitions.
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use datafusion::catalog::TableProvider;
-use lakelet_core::format::{
-    RegisteredPartitions, Table, TableContext, TableVersion, metadata_tables,
-};
+use lakelet_core::format::TableContext;
 use lakelet_core::metastore::{PartitionFilter, PartitionRecord, TableRecord, partition_name};
-use lakelet_core::scan::SharedScan;
 use lakelet_core::storage::Location;
-use lakelet_core::write::Transaction;
-use lakelet_core::{Context, Error, Result};
+use lakelet_core::{Context, Result};
 
 use crate::layout::Layout;
-use crate::listing::IfMissing;
-use crate::write::HiveTransaction;
 use crate::{columns, folders, partition_values, spark};
 
 #[derive(Clone, Debug)]
@@ -47,22 +39,16 @@ impl HiveTable {
             return None;
         }
         let has_instants = self.layout.columns.iter().any(columns::is_zoned);
-        Some(if has_instants {
-            "UTC"
-        } else {
-            self.context.time_zone()
-        })
+        if has_instants {
+            return Some("UTC");
+        }
+        Some(self.context.time_zone())
     }
 
     /// Hive spells the keys in lower case.
     pub(crate) fn name_of(&self, values: &[String]) -> String {
-        partition_name(
-            self.layout
-                .partition_keys
-                .iter()
-                .map(|key| key.name().to_lowercase())
-                .zip(values),
-        )
+        let keys = self.layout.partition_keys.iter();
+        partition_name(keys.map(|key| key.name().to_lowercase()).zip(values))
     }
 
     /// The record of a partition that is stored as the table is.
@@ -75,16 +61,10 @@ impl HiveTable {
     }
 
     pub(crate) async fn discover_partitions(&self) -> Result<Vec<PartitionRecord>> {
-        let found = folders::partitions(
-            &self.context,
-            &self.layout.location,
-            &self.layout.partition_keys,
-        )
-        .await?;
-        Ok(found
-            .into_iter()
-            .map(|(values, folder)| self.partition_at(values, &folder))
-            .collect())
+        let keys = &self.layout.partition_keys;
+        let found = folders::partitions(&self.context, &self.layout.location, keys).await?;
+        let record = |(values, folder)| self.partition_at(values, &folder);
+        Ok(found.into_iter().map(record).collect())
     }
 
     pub(crate) async fn partitions(
@@ -94,22 +74,21 @@ impl HiveTable {
         if !self.is_partitioned() {
             return Ok(vec![self.partition_at(Vec::new(), &self.layout.location)]);
         }
-        let mut partitions = if self.layout.discovers_partitions {
-            let mut found = self.discover_partitions().await?;
-            filter.retain(&mut found, |partition| &partition.values);
-            found
-        } else {
-            self.context.partitions(&self.layout.record, filter).await?
-        };
-        if self.layout.record.awaits_partitions() {
+        let record = &self.layout.record;
+        let mut partitions = Vec::new();
+        if !self.layout.discovers_partitions {
+            partitions = self.context.partitions(record, filter).await?;
+        }
+        if self.layout.discovers_partitions || record.awaits_partitions() {
             let mut found = self.discover_partitions().await?;
             filter.retain(&mut found, |partition| &partition.values);
             partitions.append(&mut found);
-            // The sort is stable, so a registered partition wins over its folder.
-            partitions.sort_by(|a, b| a.values.cmp(&b.values));
-            partitions.dedup_by(|a, b| a.values == b.values);
         }
         partitions.sort_by(|a, b| a.values.cmp(&b.values));
+        if record.awaits_partitions() {
+            // The sort is stable, so a registered partition wins over its folder.
+            partitions.dedup_by(|a, b| a.values == b.values);
+        }
         Ok(partitions)
     }
 
@@ -125,64 +104,9 @@ impl HiveTable {
         partition: &PartitionRecord,
         result: Result<T>,
     ) -> Result<T> {
-        match self.is_partitioned() {
-            true => result
-                .context(|| format!("cannot read partition {}", self.name_of(&partition.values))),
-            false => result,
+        if !self.is_partitioned() {
+            return result;
         }
-    }
-}
-
-#[async_trait]
-impl Table for HiveTable {
-    async fn provider(&self, version: Option<&TableVersion>) -> Result<Arc<dyn TableProvider>> {
-        match version {
-            None => Ok(SharedScan::provider(
-                self.context.clone(),
-                Arc::new(self.clone()),
-            )),
-            Some(_) => Err(Error::unsupported(
-                "AS OF is not supported on a Hive table, which keeps no versions",
-            )),
-        }
-    }
-
-    async fn transaction(&self) -> Result<Box<dyn Transaction>> {
-        Ok(Box::new(HiveTransaction::new(self.clone())?))
-    }
-
-    fn metadata_table_names(&self) -> &'static [&'static str] {
-        &["data_files", "partitions"]
-    }
-
-    async fn metadata_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
-        let folders = match &self.layout.projection {
-            _ if name == "partitions" && !self.is_partitioned() => Vec::new(),
-            Some(projection) => self.projected_folders(projection, None).await?,
-            None if self.is_partitioned() => {
-                self.folders(&PartitionFilter::all(), IfMissing::Empty)
-                    .await?
-            }
-            None => {
-                self.folders(&PartitionFilter::all(), IfMissing::Fail)
-                    .await?
-            }
-        };
-        if name == "partitions" {
-            let sizes = folders.iter().map(|folder| {
-                (
-                    self.name_of(&folder.record.values),
-                    folder.files.iter().map(|(_, file)| file.size),
-                )
-            });
-            return metadata_tables::partitions(sizes);
-        }
-        let files = (folders.iter().flat_map(|folder| &folder.files))
-            .map(|(location, file)| (location.to_string(), file.size));
-        metadata_tables::data_files(files, Vec::new())
-    }
-
-    fn registered_partitions(&self) -> Option<&dyn RegisteredPartitions> {
-        Some(self)
+        result.context(|| format!("cannot read partition {}", self.name_of(&partition.values)))
     }
 }

@@ -54,9 +54,8 @@ impl TimePattern {
                 Token::Sign('.') if tokens.next_if(is_fraction).is_some() => "%.f".into(),
                 Token::Field(letter, count) => {
                     let unknown = || refusal(&format!("`{}`", letter.to_string().repeat(count)));
-                    specifier(letter, count, library)
-                        .ok_or_else(unknown)?
-                        .into()
+                    let known = specifier(letter, count, library);
+                    known.ok_or_else(unknown)?.into()
                 }
                 Token::Sign('%') => "%%".into(),
                 Token::Sign(other) => other.to_string(),
@@ -90,12 +89,8 @@ impl TimePattern {
     /// `None` if the pattern has a zone.
     pub(crate) fn format(&self, time: NaiveDateTime) -> Option<String> {
         let mut text = String::new();
-        write!(
-            text,
-            "{}",
-            time.format_with_items(self.forms.first()?.iter())
-        )
-        .ok()?;
+        let formatted = time.format_with_items(self.forms.first()?.iter());
+        write!(text, "{formatted}").ok()?;
         Some(text)
     }
 
@@ -108,12 +103,10 @@ impl TimePattern {
         if parts.ordinal().is_none() {
             let _ = (parts.set_month(1), parts.set_day(1));
         }
-        let _ = (
-            parts.set_ampm(false),
-            parts.set_hour12(12),
-            parts.set_minute(0),
-            parts.set_second(0),
-        );
+        let _ = parts.set_ampm(false);
+        let _ = parts.set_hour12(12);
+        let _ = parts.set_minute(0);
+        let _ = parts.set_second(0);
         let is_leap_second = parts.second() == Some(60);
         (parts.to_naive_datetime_with_offset(0).ok()).filter(|_| !is_leap_second)
     }

@@ -106,7 +106,9 @@ impl Client<'_> {
         F: Future<Output = Result<Page, SdkError<E>>>,
         E: ProvideErrorMetadata + StdError + 'static,
     {
-        let (mut all, mut token, mut seen) = (Vec::new(), None, HashSet::new());
+        let mut all = Vec::new();
+        let mut token = None;
+        let mut seen = HashSet::new();
         loop {
             let (items, next) = split(self.repeatable(|| send(token.clone())).await?);
             all.extend(items);
@@ -126,7 +128,8 @@ impl Client<'_> {
         F: Future<Output = Result<T, SdkError<E>>>,
         E: ProvideErrorMetadata + StdError + 'static,
     {
-        let (mut backoff, mut faults) = (self.backoff(), 0);
+        let mut backoff = self.backoff();
+        let mut faults = 0;
         loop {
             let failure = match timeout_at(backoff.deadline, Box::pin(send())).await {
                 Ok(Ok(reply)) => return Ok(reply),

@@ -49,7 +49,8 @@ impl<'a> Parties<'a> {
     }
 
     pub(crate) fn timed_out(&self) -> Failure {
-        let (glue, timeout) = (&self.glue, self.options.timeout);
+        let glue = &self.glue;
+        let timeout = self.options.timeout;
         let error = Error::unavailable(format!("{glue} did not answer within {timeout:?}"));
         Failure::NoAnswer(error.with_help("check the network, or raise the catalog's `timeout`"))
     }
@@ -59,11 +60,10 @@ impl<'a> Parties<'a> {
         E: ProvideErrorMetadata + StdError + 'static,
     {
         match (error.code(), error.raw_response()) {
-            (Some(code), Some(response)) => self.exception(
-                code,
-                error.message().unwrap_or_default(),
-                response.status().is_server_error(),
-            ),
+            (Some(code), Some(response)) => {
+                let message = error.message().unwrap_or_default();
+                self.exception(code, message, response.status().is_server_error())
+            }
             (None, Some(response)) => self.strange_answer(response.status().as_u16()),
             (_, None) => {
                 let is_unsent = matches!(error, SdkError::ConstructionFailure(_));
@@ -74,7 +74,8 @@ impl<'a> Parties<'a> {
 
     /// An error that Glue reports, for a whole call or for one item of a batch.
     pub(crate) fn exception(&self, code: &str, message: &str, is_server_fault: bool) -> Failure {
-        let (glue, source) = (&self.glue, credentials_source(self.options));
+        let glue = &self.glue;
+        let source = credentials_source(self.options);
         let said = |kind| Error::new(kind, format!("{code}: {}", self.censored(message)));
         // These messages can quote the request, with its session token.
         let bad_keys = |what: &str, help: &str| {
@@ -102,19 +103,15 @@ impl<'a> Parties<'a> {
                 return bad_keys("says that the credentials have expired", "renew them");
             }
             "InvalidSignatureException" if message.contains("valid region") => {
-                return bad_keys(
-                    "says that the credentials were used for the wrong region",
-                    "make `region` match `endpoint`",
-                );
+                let what = "says that the credentials were used for the wrong region";
+                return bad_keys(what, "make `region` match `endpoint`");
             }
             "InvalidSignatureException"
                 if message.starts_with("Signature expired")
                     || message.starts_with("Signature not yet current") =>
             {
-                return bad_keys(
-                    "refused the credentials for the time in the request",
-                    "set this machine's clock",
-                );
+                let what = "refused the credentials for the time in the request";
+                return bad_keys(what, "set this machine's clock");
             }
             "UnrecognizedClientException"
             | "InvalidSignatureException"
@@ -133,7 +130,8 @@ impl<'a> Parties<'a> {
     }
 
     pub(crate) fn throttled(&self, cause: Error) -> Failure {
-        let (glue, timeout) = (&self.glue, self.options.timeout);
+        let glue = &self.glue;
+        let timeout = self.options.timeout;
         let error = cause.context(format!("{glue} throttled every attempt within {timeout:?}"));
         Failure::Throttled(error.with_help("try again later, or raise the catalog's `timeout`"))
     }
@@ -154,7 +152,8 @@ impl<'a> Parties<'a> {
     fn no_response(&self, error: &(dyn StdError + 'static), is_unsent: bool) -> Failure {
         let causes: Vec<_> = successors(Some(error), |&error| error.source()).collect();
         let last = causes.last().map(ToString::to_string).unwrap_or_default();
-        let (glue, cause) = (&self.glue, self.censored(&last));
+        let glue = &self.glue;
+        let cause = self.censored(&last);
         if causes.iter().any(|cause| cause.is::<CredentialsError>()) {
             let source = credentials_source(self.options);
             let error = Error::new(ErrorKind::Denied, cause)
@@ -169,14 +168,12 @@ impl<'a> Parties<'a> {
             text == "client error (Connect)" || text.starts_with("HTTP connect timeout")
         });
         let error = Error::unavailable(cause);
-        match never_connected {
-            true => Failure::Unreachable(
-                error
-                    .context(format!("cannot reach {glue}"))
-                    .with_help("check the catalog's `region` and `endpoint`, and the network"),
-            ),
-            false => Failure::NoAnswer(error.context(format!("{glue} did not answer"))),
+        if !never_connected {
+            return Failure::NoAnswer(error.context(format!("{glue} did not answer")));
         }
+        let help = "check the catalog's `region` and `endpoint`, and the network";
+        let error = error.context(format!("cannot reach {glue}"));
+        Failure::Unreachable(error.with_help(help))
     }
 
     /// The first line of a message, without the keys. Later lines are where AWS quotes a request.

@@ -46,9 +46,8 @@ pub(crate) fn may_hide_tables(database: &Database) -> bool {
         return false;
     };
     !defaults.iter().any(|grant| {
-        let principal = grant
-            .principal()
-            .and_then(|to| to.data_lake_principal_identifier());
+        let principal = grant.principal();
+        let principal = principal.and_then(|to| to.data_lake_principal_identifier());
         principal == Some(IAM_PRINCIPALS) && grant.permissions().contains(&Permission::All)
     })
 }
@@ -87,19 +86,14 @@ fn grants_all_rows(grant: &Grant) -> bool {
     let may_select = permissions.is_empty()
         || permissions.contains(&Permission::Select)
         || permissions.contains(&Permission::All);
-    let of_cells = grant
-        .cell_filters()
-        .iter()
-        .map(|cell| cell.row_filter_expression());
-    let mut filters = of_cells
-        .chain([grant.row_filter()])
-        .flatten()
-        .map(str::trim);
+    let cells = grant.cell_filters().iter();
+    let of_cells = cells.map(|cell| cell.row_filter_expression());
+    let filters = of_cells.chain([grant.row_filter()]);
+    let mut filters = filters.flatten().map(str::trim);
     may_select && filters.all(|filter| filter.is_empty() || filter.eq_ignore_ascii_case("true"))
 }
 
 fn columns(table: &Table) -> &[Column] {
-    table
-        .storage_descriptor()
-        .map_or(&[], |storage| storage.columns())
+    let storage = table.storage_descriptor();
+    storage.map_or(&[], |storage| storage.columns())
 }

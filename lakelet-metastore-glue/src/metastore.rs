@@ -41,9 +41,8 @@ impl GlueMetastore {
             .name(name);
         let reply = found(client.repeatable(|| request.clone().send()).await)?;
         let no_database = || Error::corrupt("Glue's answer has no database in it");
-        reply
-            .map(|reply| reply.database.ok_or_else(no_database))
-            .transpose()
+        let database = reply.map(|reply| reply.database.ok_or_else(no_database));
+        database.transpose()
     }
 
     async fn require_database(&self, name: &str) -> Result<Database> {
@@ -76,7 +75,8 @@ impl Metastore for GlueMetastore {
             .max_results(NAMES_PER_PAGE);
         let send = |token| request.clone().set_next_token(token).send();
         let listed = client.pages(send, |page| (page.database_list, page.next_token));
-        Ok(listed.await?.into_iter().map(|one| one.name).collect())
+        let databases = listed.await?.into_iter();
+        Ok(databases.map(|database| database.name).collect())
     }
 
     async fn get_database(&self, name: &str) -> Result<Option<DatabaseRecord>> {
@@ -230,7 +230,8 @@ impl Metastore for GlueMetastore {
         table: &TableRecord,
         partitions: &[PartitionRecord],
     ) -> Result<()> {
-        let (mut inputs, mut seen) = (Vec::new(), HashSet::new());
+        let mut inputs = Vec::new();
+        let mut seen = HashSet::new();
         for partition in partitions {
             table.check_partition(partition)?;
             if seen.insert(&partition.values) {
@@ -312,13 +313,12 @@ fn forgive_existing(client: &Client<'_>, failed: &PartitionError) -> Result<()> 
     let detail = failed.error_detail();
     let code = detail.and_then(|detail| detail.error_code());
     let message = detail.and_then(|detail| detail.error_message());
-    let (code, message) = (code.unwrap_or_default(), message.unwrap_or_default());
-    match Error::from(client.parties().exception(code, message, false)) {
+    let parties = client.parties();
+    let failure = parties.exception(code.unwrap_or_default(), message.unwrap_or_default(), false);
+    let values = failed.partition_values();
+    match Error::from(failure) {
         error if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-        error => Err(error.context(format!(
-            "cannot add the partition {:?}",
-            failed.partition_values()
-        ))),
+        error => Err(error.context(format!("cannot add the partition {values:?}"))),
     }
 }
 

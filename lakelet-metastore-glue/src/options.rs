@@ -98,12 +98,13 @@ fn region(options: &CatalogOptions) -> Result<Option<String>> {
 
 /// With no scheme it is HTTPS, except on loopback. A bad one is not shown: it may hold a password.
 fn endpoint(text: &str) -> Result<String> {
-    let parsed = match text.contains("://") {
-        true => Url::parse(text),
-        false => match Url::parse(&format!("http://{text}")) {
-            Ok(plain) if is_loopback(&plain) => Ok(plain),
-            _ => Url::parse(&format!("https://{text}")),
-        },
+    let parsed = if text.contains("://") {
+        Url::parse(text)
+    } else {
+        let plain = Url::parse(&format!("http://{text}"))
+            .ok()
+            .filter(is_loopback);
+        plain.map_or_else(|| Url::parse(&format!("https://{text}")), Ok)
     };
     let is_plain = |url: &Url| {
         matches!(url.scheme(), "http" | "https")

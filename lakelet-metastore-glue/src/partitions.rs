@@ -72,10 +72,10 @@ async fn narrowed(
     let few_pass = sample.len() * 4 < listed;
     let mut partitions = in_segments(table, &listing.exclude_column_schema(few_pass)).await?;
     filter.retain(&mut partitions, Partition::values);
-    match few_pass {
-        true => with_columns(table, &partitions).await,
-        false => Ok(partitions),
+    if few_pass {
+        return with_columns(table, &partitions).await;
     }
+    Ok(partitions)
 }
 
 /// Also says whether there are more pages. Most listings have none, and so take this one call.
@@ -102,11 +102,10 @@ async fn segment(table: &Address<'_>, listing: &Listing, number: i32) -> Result<
     let segment = segment.build().map_err(Error::internal)?;
     let listing = listing.clone().segment(segment);
     let send = |token| listing.clone().set_next_token(token).send();
-    (table.client)
-        .pages(send, |page| {
-            (page.partitions.unwrap_or_default(), page.next_token)
-        })
-        .await
+    let pages = table.client.pages(send, |page| {
+        (page.partitions.unwrap_or_default(), page.next_token)
+    });
+    pages.await
 }
 
 async fn with_columns(table: &Address<'_>, partitions: &[Partition]) -> Result<Vec<Partition>> {
@@ -123,7 +122,8 @@ async fn fetch(table: &Address<'_>, batch: &[Partition]) -> Result<Vec<Partition
         key.build().map_err(Error::corrupt)
     };
     let mut wanted = batch.iter().map(key).collect::<Result<Vec<_>>>()?;
-    let (mut fetched, mut backoff) = (Vec::new(), table.client.backoff());
+    let mut fetched = Vec::new();
+    let mut backoff = table.client.backoff();
     while !wanted.is_empty() {
         let asked = wanted.len();
         let request = (table.client.glue.batch_get_partition())

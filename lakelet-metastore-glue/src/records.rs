@@ -39,10 +39,7 @@ pub(crate) fn read_table(database: &str, name: &str, stored: glue::Table) -> Tab
     table.database = database.to_owned();
     table.name = name.to_owned();
     table.owner = read_text(stored.owner);
-    table.storage = stored
-        .storage_descriptor
-        .map(read_storage)
-        .unwrap_or_default();
+    table.storage = read_storage(stored.storage_descriptor);
     table.partition_keys = read_columns(stored.partition_keys);
     table.parameters = read_map(stored.parameters);
     table.view_original_text = read_text(stored.view_original_text);
@@ -99,10 +96,7 @@ pub(crate) fn updated_table(
 
 /// A partition that says nothing of its format is stored as its table is.
 pub(crate) fn read_partition(table: &TableRecord, stored: glue::Partition) -> PartitionRecord {
-    let mut storage = stored
-        .storage_descriptor
-        .map(read_storage)
-        .unwrap_or_default();
+    let mut storage = read_storage(stored.storage_descriptor);
     if storage.serde.is_none() && storage.input_format.is_none() {
         let own = std::mem::replace(&mut storage, table.storage.clone());
         storage.location = own.location;
@@ -141,8 +135,11 @@ pub(crate) fn updated_partition(
         .build()
 }
 
-fn read_storage(stored: glue::StorageDescriptor) -> StorageDescriptor {
+fn read_storage(stored: Option<glue::StorageDescriptor>) -> StorageDescriptor {
     let mut storage = StorageDescriptor::default();
+    let Some(stored) = stored else {
+        return storage;
+    };
     storage.columns = read_columns(stored.columns);
     storage.location = read_text(stored.location);
     storage.input_format = read_text(stored.input_format);

@@ -49,9 +49,8 @@ impl<'a> Address<'a> {
             .name(&self.table);
         let reply = found(self.client.repeatable(|| request.clone().send()).await)?;
         let no_table = || Error::corrupt("Glue's answer has no table in it");
-        reply
-            .map(|reply| reply.table.ok_or_else(no_table))
-            .transpose()
+        let table = reply.map(|reply| reply.table.ok_or_else(no_table));
+        table.transpose()
     }
 
     pub(crate) async fn require(&self) -> Result<Table> {

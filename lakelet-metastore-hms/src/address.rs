@@ -20,10 +20,8 @@ impl Address {
     pub(crate) fn parse_all(uris: &[&str]) -> Result<Vec<Self>> {
         // All are checked before any is quoted, since a comma may have cut a password in two.
         if uris.iter().any(|uri| uri.contains(['@', '?', ';', '='])) {
-            return Err(
-                Error::config("a metastore's `uri` takes no credentials or parameters")
-                    .with_help(HELP),
-            );
+            let problem = "a metastore's `uri` takes no credentials or parameters";
+            return Err(Error::config(problem).with_help(HELP));
         }
         if uris.is_empty() {
             return Err(Error::config("a Hive Metastore needs a `uri`").with_help(HELP));
@@ -48,11 +46,10 @@ impl Address {
         };
         let is_name_part = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
         let host = match host.strip_prefix('[') {
-            Some(rest) => rest
-                .strip_suffix(']')?
-                .parse::<Ipv6Addr>()
-                .ok()?
-                .to_string(),
+            Some(rest) => {
+                let address: Ipv6Addr = rest.strip_suffix(']')?.parse().ok()?;
+                address.to_string()
+            }
             None => host.chars().all(is_name_part).then(|| host.to_owned())?,
         };
         (!host.is_empty() && port != 0).then_some(Self { host, port })

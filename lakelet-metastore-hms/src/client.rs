@@ -38,10 +38,8 @@ impl Failure {
 /// In a record that is left encoded.
 impl From<ThriftException> for Failure {
     fn from(exception: ThriftException) -> Self {
-        let problem = format!(
-            "a record of the Hive Metastore is damaged: {}",
-            exception.message()
-        );
+        let cause = exception.message();
+        let problem = format!("a record of the Hive Metastore is damaged: {cause}");
         Self::NotSent(Error::corrupt(problem))
     }
 }
@@ -113,7 +111,12 @@ impl Client {
                 let share = left.div_f64((servers.len() - tried) as f64);
                 let attempt = match mode {
                     Mode::Read => self.try_read(server, call, share).await,
-                    Mode::Write => self.try_write(server, call, share, deadline).await,
+                    // On an idle connection, a lost answer could not be told from a server that had
+                    // hung up long before.
+                    Mode::Write => match self.connect(server, share).await {
+                        Ok(connection) => self.exchange(server, connection, call, deadline).await,
+                        Err(miss) => Err(miss),
+                    },
                 };
                 match attempt {
                     Ok(answer) => {
@@ -138,13 +141,12 @@ impl Client {
                 _ => break,
             }
         }
-        let failure = match misses.iter().flatten().any(Miss::was_sent) {
-            true => Failure::NoAnswer,
-            false => Failure::NotSent,
-        };
-        Err(failure(
-            self.explain(misses.into_iter().flatten().enumerate()),
-        ))
+        let was_sent = misses.iter().flatten().any(Miss::was_sent);
+        let error = self.explain(misses.into_iter().flatten().enumerate());
+        if was_sent {
+            return Err(Failure::NoAnswer(error));
+        }
+        Err(Failure::NotSent(error))
     }
 
     async fn try_read<C: Call>(
@@ -163,19 +165,6 @@ impl Client {
         }
         let limit = deadline.saturating_duration_since(Instant::now());
         let connection = self.connect(server, limit).await?;
-        self.exchange(server, connection, call, deadline).await
-    }
-
-    /// Uses a new connection, since on an idle one a lost answer could not be told from a server
-    /// that had hung up long before.
-    async fn try_write<C: Call>(
-        &self,
-        server: usize,
-        call: &C,
-        connect_limit: Duration,
-        deadline: Instant,
-    ) -> Result<Answer<C>, Miss> {
-        let connection = self.connect(server, connect_limit).await?;
         self.exchange(server, connection, call, deadline).await
     }
 
@@ -309,13 +298,8 @@ impl std::fmt::Display for Miss {
             Self::Dropped(kind) => write!(f, "closed the connection ({kind})"),
             Self::Silent(limit) => write!(f, "timed out after {limit:.0?}"),
             Self::Garbled(reason) => write!(f, "sent something that is no reply: {reason}"),
-            Self::UserRefused(refusal) => {
-                write!(
-                    f,
-                    "refused the user `{}`: {}",
-                    current_user(),
-                    refusal.message
-                )
+            Self::UserRefused(Exception { message, .. }) => {
+                write!(f, "refused the user `{}`: {message}", current_user())
             }
             Self::BeforeCall(miss) => miss.fmt(f),
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hive_metastore as hms;
 use lakelet_core::metastore::TableLock;
-use lakelet_core::{Error, ErrorKind, Result};
+use lakelet_core::{Error, Result};
 use pilota::FastStr;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
@@ -67,7 +67,7 @@ impl HmsLock {
             hms::LockState::WAITING => format!("another writer has held it for {MAX_WAIT:?}"),
             _ => "the Hive Metastore refused the lock".to_owned(),
         };
-        Err(Error::new(ErrorKind::Conflict, reason))
+        Err(Error::conflict(reason))
     }
 }
 
@@ -75,8 +75,7 @@ impl HmsLock {
 impl TableLock for HmsLock {
     async fn ensure_held(&self) -> Result<()> {
         match heartbeat(&self.client, self.id).await {
-            Err(failure) if failure.is(Thrown::NoSuchObject) => Err(Error::new(
-                ErrorKind::Conflict,
+            Err(failure) if failure.is(Thrown::NoSuchObject) => Err(Error::conflict(
                 "the Hive Metastore has taken the table's lock away",
             )),
             outcome => Ok(outcome?),

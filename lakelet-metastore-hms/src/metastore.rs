@@ -51,6 +51,11 @@ impl HmsMetastore {
         }))
     }
 
+    async fn fetch_database(&self, name: &str) -> Result<Option<hms::Database>> {
+        let name = FastStr::new(name);
+        found(self.client.read(&calls::GetDatabase { name }).await)
+    }
+
     async fn fetch_table(&self, database: &str, name: &str) -> Result<Option<RawStruct>> {
         let is_old = self.lacks_get_table_req.load(Ordering::Relaxed);
         found(match self.fetch_table_as(is_old, database, name).await {
@@ -68,7 +73,8 @@ impl HmsMetastore {
         database: &str,
         name: &str,
     ) -> Result<RawStruct, Failure> {
-        let (dbname, tbl_name) = (FastStr::new(database), FastStr::new(name));
+        let dbname = FastStr::new(database);
+        let tbl_name = FastStr::new(name);
         if is_old {
             let call = Verbatim::new(&calls::GetTable { dbname, tbl_name }).await?;
             return Ok(self.client.read(&call).await?.child(REPLY).await?);
@@ -105,12 +111,7 @@ impl HmsMetastore {
 
     /// Each partition's name, as the server spells it, with the values in it.
     async fn partition_names(&self, table: &TableRecord) -> Result<Vec<(FastStr, Vec<String>)>> {
-        let call = calls::GetPartitionNames {
-            db_name: FastStr::new(&table.database),
-            tbl_name: FastStr::new(&table.name),
-            max_parts: -1,
-        };
-        let names = self.client.read(&call).await;
+        let names = self.client.read(&names_call(table, -1)).await;
         // For a missing table, one version lists nothing and another throws.
         if matches!(names.as_deref(), Ok([]) | Err(Failure::Exception(_))) {
             self.require_table(table).await?;
@@ -135,10 +136,7 @@ impl Metastore for HmsMetastore {
     }
 
     async fn get_database(&self, name: &str) -> Result<Option<DatabaseRecord>> {
-        let call = calls::GetDatabase {
-            name: FastStr::new(name),
-        };
-        let stored = found(self.client.read(&call).await)?;
+        let stored = self.fetch_database(name).await?;
         Ok(stored.map(|stored| records::read_database(name, stored)))
     }
 
@@ -191,12 +189,7 @@ impl Metastore for HmsMetastore {
     }
 
     async fn has_partitions(&self, table: &TableRecord) -> Result<bool> {
-        let call = calls::GetPartitionNames {
-            db_name: FastStr::new(&table.database),
-            tbl_name: FastStr::new(&table.name),
-            max_parts: 1,
-        };
-        Ok(!self.client.read(&call).await?.is_empty())
+        Ok(!self.client.read(&names_call(table, 1)).await?.is_empty())
     }
 
     /// The schema `default` has the warehouse for its location, as that was set at the first start.
@@ -273,8 +266,7 @@ impl Metastore for HmsMetastore {
 
     /// No call tells Hive 2 from Hive 3, but only the later puts a database in a catalog.
     async fn has_zoned_timestamps(&self, database: &str) -> Result<bool> {
-        let name = FastStr::new(database);
-        let stored = found(self.client.read(&calls::GetDatabase { name }).await)?;
+        let stored = self.fetch_database(database).await?;
         Ok(stored.is_some_and(|stored| stored.catalog_name.is_some()))
     }
 
@@ -331,6 +323,14 @@ impl Metastore for HmsMetastore {
         };
         self.client.write(&call).await?;
         Ok(())
+    }
+}
+
+fn names_call(table: &TableRecord, max_parts: i16) -> calls::GetPartitionNames {
+    calls::GetPartitionNames {
+        db_name: FastStr::new(&table.database),
+        tbl_name: FastStr::new(&table.name),
+        max_parts,
     }
 }
 

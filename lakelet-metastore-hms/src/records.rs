@@ -143,8 +143,8 @@ fn write_storage(storage: &StorageDescriptor) -> hms::StorageDescriptor {
 
 fn read_columns(stored: Option<Vec<hms::FieldSchema>>) -> Vec<Column> {
     let read = |field: hms::FieldSchema| {
-        let (name, hive_type) = (field.name, field.r#type);
-        let mut column = Column::new(name.unwrap_or_default(), hive_type.unwrap_or_default());
+        let name = field.name.unwrap_or_default();
+        let mut column = Column::new(name, field.r#type.unwrap_or_default());
         column.comment = read_text(field.comment);
         column
     };
@@ -178,10 +178,8 @@ pub(crate) fn write_list(items: &[String]) -> Vec<FastStr> {
 }
 
 pub(crate) fn read_map(stored: Option<AHashMap<FastStr, FastStr>>) -> Properties {
-    let entries = stored.into_iter().flatten();
-    entries
-        .map(|(key, value)| (key.into(), value.into()))
-        .collect()
+    let read = |(key, value)| (String::from(key), String::from(value));
+    stored.into_iter().flatten().map(read).collect()
 }
 
 pub(crate) fn write_map(properties: &Properties) -> Option<AHashMap<FastStr, FastStr>> {

@@ -73,12 +73,8 @@ pub(crate) async fn update_partitions(
     table: &TableRecord,
     partitions: &[PartitionRecord],
 ) -> Result<(), Failure> {
-    let keys = Vec::from_iter(
-        table
-            .partition_keys
-            .iter()
-            .map(|key| key.name.to_lowercase()),
-    );
+    let keys = table.partition_keys.iter();
+    let keys = Vec::from_iter(keys.map(|key| key.name.to_lowercase()));
     let name = |partition: &PartitionRecord| partition_name(keys.iter().zip(&partition.values));
     let fetch = calls::GetPartitionsByNames {
         db_name: FastStr::new(&table.database),
@@ -90,10 +86,8 @@ pub(crate) async fn update_partitions(
     let mut updated = Vec::new();
     for mut stored in result.children(REPLY).await? {
         let current = records::read_partition(stored.decoded().await?);
-        if let Some(edited) = partitions
-            .iter()
-            .find(|edited| edited.values == current.values)
-        {
+        let is_same = |edited: &&PartitionRecord| edited.values == current.values;
+        if let Some(edited) = partitions.iter().find(is_same) {
             let edit = hms::Partition {
                 parameters: records::write_map(&edited.updated_parameters(&current.parameters)),
                 ..Default::default()

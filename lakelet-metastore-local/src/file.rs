@@ -116,13 +116,19 @@ impl CatalogFile {
     }
 }
 
+/// Runs work on files off the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let finished = tokio::task::spawn_blocking(work).await;
+    finished.map_err(Error::internal)?
+}
+
 /// Whether the file holds nothing yet. Fails unless it is that, or a catalog of our version.
 fn is_blank(records: &Connection, path: &Path) -> Result<bool, Fault> {
     let number = |query| records.query_row(query, [], |row| row.get::<_, i32>(0));
-    match (
-        number("PRAGMA application_id")?,
-        number("PRAGMA user_version")?,
-    ) {
+    let application = number("PRAGMA application_id")?;
+    match (application, number("PRAGMA user_version")?) {
         (APPLICATION_ID, FORMAT_VERSION) => Ok(false),
         (APPLICATION_ID, version) if version > FORMAT_VERSION => Err(Fault::File(
             Error::unsupported(format!(

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use lakelet_core::metastore::TableLock;
 use lakelet_core::{Context, Error, ErrorKind, Result};
 
-use crate::metastore::blocking;
+use crate::file::blocking;
 
 const MAX_WAIT: Duration = Duration::from_secs(180);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);

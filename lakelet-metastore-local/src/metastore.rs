@@ -12,7 +12,7 @@ use lakelet_core::metastore::{
 use lakelet_core::{Error, Result};
 use rusqlite::Connection;
 
-use crate::file::{CatalogFile, Fault};
+use crate::file::{CatalogFile, Fault, blocking};
 use crate::lock::FileLock;
 use crate::queries;
 
@@ -76,7 +76,8 @@ impl Metastore for LocalMetastore {
     }
 
     async fn get_table(&self, database: &str, name: &str) -> Result<Option<TableRecord>> {
-        let (database, name) = (database.to_owned(), name.to_owned());
+        let database = database.to_owned();
+        let name = name.to_owned();
         self.read(move |records| queries::get_table(records, &database, &name))
             .await
     }
@@ -86,7 +87,8 @@ impl Metastore for LocalMetastore {
         table: &TableRecord,
         filter: &PartitionFilter,
     ) -> Result<Vec<PartitionRecord>> {
-        let (table, filter) = (table.clone(), filter.clone());
+        let table = table.clone();
+        let filter = filter.clone();
         self.read(move |records| queries::get_partitions(records, &table, &filter))
             .await
     }
@@ -121,7 +123,8 @@ impl Metastore for LocalMetastore {
     }
 
     async fn drop_table(&self, database: &str, name: &str) -> Result<()> {
-        let (database, name) = (database.to_owned(), name.to_owned());
+        let database = database.to_owned();
+        let name = name.to_owned();
         self.write(move |records| queries::drop_table(records, &database, &name))
             .await
     }
@@ -132,7 +135,9 @@ impl Metastore for LocalMetastore {
         key: &str,
         expected: &str,
     ) -> Result<SwapOutcome> {
-        let (table, key, expected) = (table.clone(), key.to_owned(), expected.to_owned());
+        let table = table.clone();
+        let key = key.to_owned();
+        let expected = expected.to_owned();
         let file = self.file()?;
         blocking(move || {
             let committed =
@@ -152,7 +157,8 @@ impl Metastore for LocalMetastore {
         table: &TableRecord,
         partitions: &[PartitionRecord],
     ) -> Result<()> {
-        let (table, partitions) = (table.clone(), partitions.to_vec());
+        let table = table.clone();
+        let partitions = partitions.to_vec();
         self.write(move |records| queries::add_partitions(records, &table, partitions))
             .await
     }
@@ -162,23 +168,18 @@ impl Metastore for LocalMetastore {
         table: &TableRecord,
         partitions: &[PartitionRecord],
     ) -> Result<()> {
-        let (table, partitions) = (table.clone(), partitions.to_vec());
+        let table = table.clone();
+        let partitions = partitions.to_vec();
         self.write(move |records| queries::set_partition_parameters(records, &table, partitions))
             .await
     }
 
     async fn drop_partition(&self, table: &TableRecord, values: &[String]) -> Result<()> {
-        let (table, values) = (table.clone(), values.to_vec());
+        let table = table.clone();
+        let values = values.to_vec();
         self.write(move |records| queries::drop_partition(records, &table, &values))
             .await
     }
-}
-
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let finished = tokio::task::spawn_blocking(work).await;
-    finished.map_err(Error::internal)?
 }
 
 fn folder_of(uri: &str) -> Result<PathBuf> {

@@ -67,7 +67,8 @@ pub(crate) fn get_table(
 }
 
 pub(crate) fn create_table(records: &Connection, table: TableRecord) -> Result<()> {
-    let (database, name) = (table.database.clone(), table.name.clone());
+    let database = table.database.clone();
+    let name = table.name.clone();
     get_database(records, &database)?.ok_or_else(|| no_database(&database))?;
     let json = to_json(&StoredTable::new(table))?;
     let insert =
@@ -161,10 +162,8 @@ pub(crate) fn set_partition_parameters(
             let stored: StoredPartition = from_json(&json)?;
             let mut partition = stored.into_record(changed.values.clone());
             partition.parameters = changed.updated_parameters(&partition.parameters);
-            records.execute(
-                update,
-                (to_json(&StoredPartition::new(partition))?, id, key),
-            )?;
+            let json = to_json(&StoredPartition::new(partition))?;
+            records.execute(update, (json, id, key))?;
         }
     }
     Ok(())

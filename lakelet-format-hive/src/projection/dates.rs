@@ -49,10 +49,10 @@ impl Unit {
             }
             Self::Months(each) => {
                 let months = Months::new(count.checked_mul(each)?.unsigned_abs().try_into().ok()?);
-                match count < 0 {
-                    true => time.checked_sub_months(months),
-                    false => time.checked_add_months(months),
+                if count < 0 {
+                    return time.checked_sub_months(months);
                 }
+                time.checked_add_months(months)
             }
         }
     }
@@ -91,13 +91,11 @@ impl Dates {
     pub(super) fn choices(&self, key_type: &DataType) -> impl Iterator<Item = Choice> {
         let is_temporal = key_type.is_temporal();
         let time = |step: i64| {
-            self.unit
-                .add(*self.range.start(), step * i64::from(self.interval))
+            let distance = step * i64::from(self.interval);
+            let time = self.unit.add(*self.range.start(), distance)?;
+            self.range.contains(&time).then_some(time)
         };
-        let times = (0..)
-            .map_while(time)
-            .take_while(|time| self.range.contains(time));
-        times.filter_map(move |time| {
+        (0..).map_while(time).filter_map(move |time| {
             let in_path = self.pattern.format(time)?;
             let value = if is_temporal {
                 time.to_string()

@@ -94,12 +94,8 @@ impl Domain {
         Ok(match kind {
             "enum" => {
                 let values = properties.required("values", Some)?.split(',');
-                Self::Enum(
-                    values
-                        .filter(|value| !value.is_empty())
-                        .map(Into::into)
-                        .collect(),
-                )
+                let values = values.filter(|value| !value.is_empty());
+                Self::Enum(values.map(Into::into).collect())
             }
             "integer" => {
                 let digits =
@@ -128,10 +124,9 @@ impl Domain {
                 let padded = move |number: i64| Choice::from(format!("{number:0digits$}"));
                 let is_on_step =
                     |number: &i64| number.abs_diff(*range.start()).is_multiple_of(*step as u64);
+                let is_comparable = key.data_type().is_integer() || key.data_type().is_string();
                 // A range such as that of account numbers is too long to go through.
-                match named()
-                    .filter(|_| key.data_type().is_integer() || key.data_type().is_string())
-                {
+                match named().filter(|_| is_comparable) {
                     Some(values) => Box::new(
                         (values.into_iter().filter_map(|value| value.parse().ok()))
                             .filter(move |number| range.contains(number) && is_on_step(number))
@@ -147,7 +142,8 @@ impl Domain {
             Self::Injected => Box::new(injected(key, named())?.into_iter().map(Choice::from)),
         };
 
-        let (mut choices, mut seen) = (Vec::new(), HashSet::new());
+        let mut choices = Vec::new();
+        let mut seen = HashSet::new();
         for (count, choice) in all.enumerate() {
             if count == MAX_PARTITIONS {
                 return Err(too_many());
@@ -179,10 +175,7 @@ fn injected(key: &FieldRef, named: Option<Vec<String>>) -> Result<Vec<String>> {
 fn named_values(filter: &Expr, column: &str) -> Option<Vec<String>> {
     let is_column = |expr: &Expr| expr.try_as_col().is_some_and(|used| used.name == column);
     let literals = |list: &[Expr]| {
-        let values = list
-            .iter()
-            .map(Expr::as_literal)
-            .collect::<Option<Vec<_>>>()?;
+        let values: Vec<_> = list.iter().map(Expr::as_literal).collect::<Option<_>>()?;
         let known = values.into_iter().filter(|value| !value.is_null());
         Some(known.map(ToString::to_string).collect())
     };

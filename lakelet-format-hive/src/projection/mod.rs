@@ -3,6 +3,8 @@
 mod dates;
 mod domain;
 
+use std::slice;
+
 use datafusion::arrow::array::new_null_array;
 use datafusion::arrow::datatypes::{FieldRef, Fields};
 use lakelet_core::metastore::{TableRecord, partition_name};
@@ -16,7 +18,7 @@ use crate::text::Settings;
 
 /// Of one key, and of all keys together once each has been narrowed. Athena has the same limit.
 const MAX_PARTITIONS: usize = 1_000_000;
-const TEMPLATE: &str = "storage.location.template";
+pub(crate) const TEMPLATE: &str = "storage.location.template";
 
 #[derive(Debug)]
 pub(crate) struct Projection {
@@ -52,9 +54,8 @@ impl Projection {
         let mut choices = Vec::new();
         for (position, (key, domain)) in self.keys.iter().zip(&self.domains).enumerate() {
             let filters = request.map_or(&[][..], |request| request.filters);
-            let mut of_key = domain
-                .choices(key, filters)
-                .context(|| cannot_project(key))?;
+            let of_key = domain.choices(key, filters);
+            let mut of_key = of_key.context(|| cannot_project(key))?;
             if let Some(request) = request {
                 self.narrow(&mut of_key, position, request.partition_filter)?;
             }
@@ -93,17 +94,10 @@ impl Projection {
         position: usize,
         filter: &ValueFilter,
     ) -> Result<()> {
-        let values = Vec::from_iter(
-            choices
-                .iter()
-                .map(|choice| std::slice::from_ref(&choice.value)),
-        );
+        let values = Vec::from_iter(choices.iter().map(|choice| slice::from_ref(&choice.value)));
         let key = Fields::from(&self.keys[position..=position]);
-        let mut columns = Vec::from_iter(
-            self.keys
-                .iter()
-                .map(|key| new_null_array(key.data_type(), values.len())),
-        );
+        let nulls = |key: &FieldRef| new_null_array(key.data_type(), values.len());
+        let mut columns = Vec::from_iter(self.keys.iter().map(nulls));
         columns[position] = partition_values::typed(&key, &values, |_, _| {})?.remove(0);
         let verdicts = filter.only_on(position).matches(values.len(), &columns);
         retain_passing(choices, verdicts);
@@ -113,9 +107,8 @@ impl Projection {
     fn folder(&self, table: &Location, chosen: &[&Choice]) -> Result<Location> {
         let Some(template) = &self.template else {
             let keys = self.keys.iter().map(|key| key.name().to_lowercase());
-            return table.join(&partition_name(
-                keys.zip(chosen.iter().map(|choice| &choice.in_path)),
-            ));
+            let values = chosen.iter().map(|choice| &choice.in_path);
+            return table.join(&partition_name(keys.zip(values)));
         };
         let pieces = template
             .iter()
@@ -135,22 +128,20 @@ fn template(mut text: &str, keys: &Fields) -> Result<Vec<(String, Option<usize>)
     while let Some((before, rest)) = text.split_once("${")
         && let Some((name, after)) = rest.split_once('}')
     {
-        let key = (keys
-            .iter()
-            .position(|key| key.name().eq_ignore_ascii_case(name)))
-        .ok_or_else(|| Error::invalid(format!("`{name}` is not a partition column")))?;
+        let is_named = |key: &FieldRef| key.name().eq_ignore_ascii_case(name);
+        let unknown = || Error::invalid(format!("`{name}` is not a partition column"));
+        let key = keys.iter().position(is_named).ok_or_else(unknown)?;
         pieces.push((before.to_owned(), Some(key)));
         text = after;
     }
     pieces.push((text.to_owned(), None));
     // Several partitions would share a folder, and its rows would be repeated.
-    match (0..keys.len()).find(|key| pieces.iter().all(|(_, used)| *used != Some(*key))) {
-        Some(key) => Err(Error::invalid(format!(
-            "it lacks ${{{}}}",
-            keys[key].name()
-        ))),
-        None => Ok(pieces),
+    for (position, key) in keys.iter().enumerate() {
+        if pieces.iter().all(|(_, used)| *used != Some(position)) {
+            return Err(Error::invalid(format!("it lacks ${{{}}}", key.name())));
+        }
     }
+    Ok(pieces)
 }
 
 fn cannot_project(key: &FieldRef) -> String {

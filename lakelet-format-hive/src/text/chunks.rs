@@ -44,9 +44,11 @@ pub(super) fn is_compressed(file: &DataFile) -> bool {
 
 /// From the byte before the range, which tells whether a line starts with it, to the end of the file.
 pub(super) fn of_range(storage: &Storage, file: &DataFile, range: &Range<u64>) -> Result<Chunks> {
-    let (store, path) = (storage.store(&file.location)?, file.location.path().clone());
+    let store = storage.store(&file.location)?;
+    let path = file.location.path().clone();
     let fetch = move |part: Range<u64>| {
-        let (store, path) = (store.clone(), path.clone());
+        let store = store.clone();
+        let path = path.clone();
         async move {
             match store.get_range(&path, part.clone()).await? {
                 chunk if chunk.len() as u64 == part.end - part.start => Ok(chunk),
@@ -134,7 +136,8 @@ impl Codec {
             length @ ..=MAX_BLOCK_BYTES => Ok(length),
             _ => Err(io::Error::other("it is not in Hadoop's blocks")),
         };
-        let (mut block, mut filled) = (vec![0; bounded(stored.read_u32().await?)?], 0);
+        let mut block = vec![0; bounded(stored.read_u32().await?)?];
+        let mut filled = 0;
         while filled < block.len() {
             let mut piece = vec![0; bounded(stored.read_u32().await?)?];
             stored.read_exact(&mut piece).await?;

@@ -116,16 +116,12 @@ pub(super) fn scalar_column(data_type: &DataType, spelling: &Arc<Spelling>) -> B
         DataType::Date32 => {
             primitives::<Date32Type>(data_type, move |text| spelling.dates.date(text))
         }
-        DataType::Timestamp(_, None) => {
-            primitives::<TimestampMicrosecondType>(data_type, move |text| {
-                spelling.timestamps.timestamp(text)
-            })
-        }
-        DataType::Timestamp(_, Some(_)) => {
-            let timestamps = spelling.timestamps.clone().with_zones();
-            primitives::<TimestampMicrosecondType>(data_type, move |text| {
-                timestamps.timestamp(text)
-            })
+        DataType::Timestamp(_, ref zone) => {
+            let mut times = spelling.timestamps.clone();
+            if zone.is_some() {
+                times = times.with_zones();
+            }
+            primitives::<TimestampMicrosecondType>(data_type, move |text| times.timestamp(text))
         }
         DataType::Utf8 => Box::new(Strings(StringViewBuilder::new(), spelling.escape)),
         DataType::Binary => Box::new(Binaries(BinaryBuilder::new(), spelling.binary_is_base64)),
@@ -136,12 +132,12 @@ pub(super) fn scalar_column(data_type: &DataType, spelling: &Arc<Spelling>) -> B
 fn integers<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(
     spelling: &Spelling,
 ) -> Box<dyn TextColumn> {
-    match spelling.spark_numbers {
-        true => primitives::<T>(&T::DATA_TYPE, |text| {
-            values::integer(text).filter(|_| !text.contains(&b'.'))
-        }),
-        false => primitives::<T>(&T::DATA_TYPE, values::integer),
+    if !spelling.spark_numbers {
+        return primitives::<T>(&T::DATA_TYPE, values::integer);
     }
+    primitives::<T>(&T::DATA_TYPE, |text| {
+        values::integer(text).filter(|_| !text.contains(&b'.'))
+    })
 }
 
 fn floats<T: ArrowPrimitiveType<Native: std::str::FromStr + From<f32>>>(
@@ -158,10 +154,8 @@ fn primitives<T: ArrowPrimitiveType>(
     data_type: &DataType,
     parse: impl Fn(&[u8]) -> Option<T::Native> + Send + 'static,
 ) -> Box<dyn TextColumn> {
-    Box::new(Primitives(
-        PrimitiveBuilder::<T>::new().with_data_type(data_type.clone()),
-        parse,
-    ))
+    let builder = PrimitiveBuilder::<T>::new().with_data_type(data_type.clone());
+    Box::new(Primitives(builder, parse))
 }
 
 /// An empty field is the usual way to leave a number out, so it is not counted as a fault.
@@ -245,9 +239,8 @@ struct Binaries(BinaryBuilder, bool);
 
 impl TextColumn for Binaries {
     fn append(&mut self, text: Option<&[u8]>) -> bool {
-        let decoded = text
-            .filter(|_| self.1)
-            .and_then(|text| BASE64.decode(text).ok());
+        let encoded = text.filter(|_| self.1);
+        let decoded = encoded.and_then(|text| BASE64.decode(text).ok());
         self.0.append_option(decoded.as_deref().or(text));
         true
     }

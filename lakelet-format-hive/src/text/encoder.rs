@@ -23,13 +23,7 @@ pub(super) trait LineEncoder: Debug + Send + Sync {
     fn extension(&self) -> &'static str;
 
     /// Adds the value of the column at `position`, with whatever stands before it.
-    fn field(
-        &self,
-        position: usize,
-        field: &Field,
-        value: Cell<'_>,
-        line: &mut Vec<u8>,
-    ) -> Result<()>;
+    fn field(&self, position: usize, name: &str, cell: Cell<'_>, line: &mut Vec<u8>) -> Result<()>;
 
     /// What follows the last field, before the line break.
     fn end(&self) -> &'static [u8] {
@@ -67,11 +61,8 @@ impl<'a> Cell<'a> {
             _ if values.is_null(row) => Content::Null,
             DataType::List(_) => {
                 let lists = values.as_list::<i32>();
-                Content::List(
-                    items(lists.offsets())
-                        .map(|at| cell(lists.values(), at))
-                        .collect(),
-                )
+                let item = |at| cell(lists.values(), at);
+                Content::List(items(lists.offsets()).map(item).collect())
             }
             DataType::Map(..) => {
                 let maps = values.as_map();
@@ -79,7 +70,8 @@ impl<'a> Cell<'a> {
                 Content::Map(items(maps.offsets()).map(entry).collect())
             }
             DataType::Struct(fields) => {
-                let cells = values.as_struct().columns().iter().map(|it| cell(it, row));
+                let members = values.as_struct().columns().iter();
+                let cells = members.map(|member| cell(member, row));
                 Content::Struct(fields.iter().map(AsRef::as_ref).zip(cells).collect())
             }
             _ => Content::Scalar,
@@ -89,11 +81,8 @@ impl<'a> Cell<'a> {
     /// A scalar, with nothing quoted or escaped.
     pub(super) fn text(self, spelling: &Spelling) -> Result<String> {
         let mut text = String::new();
-        match self
-            .values
-            .as_binary_opt::<i32>()
-            .map(|it| it.value(self.row))
-        {
+        let binaries = self.values.as_binary_opt::<i32>();
+        match binaries.map(|binaries| binaries.value(self.row)) {
             Some(bytes) if spelling.binary_is_base64 => STANDARD.encode_string(bytes, &mut text),
             Some(bytes) => text.push_str(str::from_utf8(bytes).map_err(|_| {
                 Error::invalid("the table keeps binary values as text, and this one is not UTF-8")
@@ -115,13 +104,11 @@ pub(crate) struct TextEncoder {
 impl TextEncoder {
     pub(crate) fn new(kind: TextKind, fields: Fields, settings: Settings<'_, '_>) -> Result<Self> {
         let framing = Framing::of_hive(settings)?;
+        let is_utf8 = matches!(framing.encoding, Encoding::Utf8);
         let refused = [
             (framing.footer_lines > 0, "skip.footer.line.count"),
             (framing.header_lines > MAX_HEADER_LINES, "so long a header"),
-            (
-                !matches!(framing.encoding, Encoding::Utf8),
-                "an encoding other than UTF-8",
-            ),
+            (!is_utf8, "an encoding other than UTF-8"),
         ];
         if let Some((_, what)) = refused.into_iter().find(|(applies, _)| *applies) {
             return Err(Error::unsupported(format!(
@@ -144,7 +131,7 @@ impl TextEncoder {
     fn line<'a>(&self, cells: impl Iterator<Item = Cell<'a>>, bytes: &mut Vec<u8>) -> Result<()> {
         let start = bytes.len();
         for (position, (field, cell)) in self.fields.iter().zip(cells).enumerate() {
-            (self.lines.field(position, field, cell, bytes))
+            (self.lines.field(position, field.name(), cell, bytes))
                 .context(|| format!("a value of column `{}` cannot be written", field.name()))?;
         }
         bytes.extend(self.lines.end());
@@ -166,25 +153,18 @@ impl BlockEncoder for TextEncoder {
     /// Readers skip these lines, so without them the first rows would be lost.
     fn header(&self) -> Result<Vec<u8>> {
         let names = StringArray::from_iter_values(self.fields.iter().map(|field| field.name()));
+        let values: &dyn Array = &names;
         let mut bytes = Vec::new();
         for _ in 0..self.header_lines {
-            self.line(
-                (0..names.len()).map(|row| Cell {
-                    values: &names,
-                    row,
-                }),
-                &mut bytes,
-            )?;
+            self.line((0..names.len()).map(|row| Cell { values, row }), &mut bytes)?;
         }
         Ok(bytes)
     }
 
     fn encode(&self, rows: &RecordBatch, bytes: &mut Vec<u8>) -> Result<()> {
         (0..rows.num_rows()).try_for_each(|row| {
-            self.line(
-                rows.columns().iter().map(|values| Cell { values, row }),
-                bytes,
-            )
+            let cells = rows.columns().iter().map(|values| Cell { values, row });
+            self.line(cells, bytes)
         })
     }
 }

@@ -32,10 +32,7 @@ impl Framing {
         settings.parsed("line.delim", |end| {
             ["\n", "10", "\r\n"].contains(&end).then_some(())
         })?;
-        let count = |key, most: usize| {
-            let parse = |text: &str| text.trim().parse().ok().filter(|count| *count <= most);
-            settings.parsed(key, parse).map(Option::unwrap_or_default)
-        };
+        let count = |key, most| settings.count(key, most).map(Option::unwrap_or_default);
         Ok(Self {
             line_ends: only_lf(settings, "textinputformat.record.delimiter")?.unwrap_or_default(),
             header_lines: count("skip.header.line.count", usize::MAX)?,
@@ -46,22 +43,19 @@ impl Framing {
     }
 
     /// For the files that people save, whose decoders find the header, and keep a CR inside quotes.
-    pub(super) fn of_saved_files(self) -> Self {
-        Self {
-            line_ends: if self.footer_lines == 0 {
-                LineEnds::Lf
-            } else {
-                self.line_ends
-            },
-            header_lines: 0,
-            ..self
+    pub(super) fn of_saved_files(mut self) -> Self {
+        if self.footer_lines == 0 {
+            self.line_ends = LineEnds::Lf;
         }
+        self.header_lines = 0;
+        self
     }
 
     pub(super) fn of_spark(options: Settings<'_, '_>) -> Result<Self> {
-        let usual_ends = match options.is("multiLine", "true") {
-            true => LineEnds::AsTheFirst,
-            false => LineEnds::Any,
+        let usual_ends = if options.is("multiLine", "true") {
+            LineEnds::AsTheFirst
+        } else {
+            LineEnds::Any
         };
         let encoding = |key| options.parsed(key, Encoding::named);
         Ok(Self {

@@ -43,7 +43,8 @@ pub(super) fn strings(
 
     let names = Vec::from_iter((0..width).map(|number| format!("c{number}")));
     let columns = Vec::from_iter(names.iter().map(|name| (name.as_str(), "string")));
-    let (wanted, text) = (Vec::from_iter(0..width), text.to_owned().into());
+    let wanted = Vec::from_iter(0..width);
+    let text = text.to_owned().into();
     let mut rows = Vec::new();
     for batch in decode(kind, &columns, settings, &wanted, &text).unwrap() {
         for row in 0..batch.num_rows() {
@@ -105,7 +106,8 @@ mod tests {
             is_set in prop::sample::select(&["true", "false"][..]),
         ) {
             use TextKind::*;
-            let (text, settings) = (pieces.concat().into(), [(key, is_set)]);
+            let text = pieces.concat().into();
+            let settings = [(key, is_set)];
             for kind in [Delimited, OpenCsv, HCatalogJson, OpenXJson, SparkCsv, SparkJson] {
                 let rows = |wanted: &[usize]| {
                     let batches = decode(kind, &COLUMNS, &settings, wanted, &text).map_err(|error| error.summary())?;

@@ -74,7 +74,8 @@ impl Lines {
         let mut text = &ready[..=aim + memchr(b'\n', &ready[aim..])?];
         let mut lines = memchr_iter(b'\n', text).count();
         if lines > most {
-            (text, lines) = (&text[..=memchr_iter(b'\n', text).nth(most - 1)?], most);
+            text = &text[..=memchr_iter(b'\n', text).nth(most - 1)?];
+            lines = most;
         }
         self.ready.start += text.len();
         self.transcoded = self.framing.encoding.to_utf8(text);
@@ -125,19 +126,17 @@ impl Lines {
                 None => {}
             }
         }
-        let other_end = if *line_ends == LineEnds::Lf {
-            b'\n'
-        } else {
-            b'\r'
-        };
+        let only_lf = *line_ends == LineEnds::Lf;
+        let other_end = if only_lf { b'\n' } else { b'\r' };
 
         // The range ends with the line that holds its last byte.
         let last_byte = self.before_last_byte.min(chunk.len() as u64) as usize;
         self.before_last_byte -= last_byte as u64;
         if let Some(distance) = memchr2(b'\n', other_end, &chunk[last_byte..]) {
-            (chunk, self.at_end) = (&chunk[..=last_byte + distance], true);
+            chunk = &chunk[..=last_byte + distance];
+            self.at_end = true;
         }
-        if other_end == b'\n' {
+        if only_lf {
             return self.buffer.extend_from_slice(chunk);
         }
 
@@ -198,7 +197,8 @@ mod tests {
 
     fn read(chunks: Vec<Bytes>, framing: Framing) -> Result<Vec<u8>> {
         let chunks = stream::iter(chunks).map(Ok).boxed();
-        let (mut lines, mut all) = (Lines::new(chunks, &(0..u64::MAX), framing), Vec::new());
+        let mut lines = Lines::new(chunks, &(0..u64::MAX), framing);
+        let mut all = Vec::new();
         while block_on(lines.read_more())? {
             while let Some(block) = lines.take(1000) {
                 all.extend_from_slice(block.text);

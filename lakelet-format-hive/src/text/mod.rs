@@ -47,7 +47,7 @@ use self::lines::{Block, Lines};
 use self::recipe::Recipe;
 pub(crate) use self::settings::Settings;
 pub(crate) use self::spark_options::check as check_spark_options;
-pub(crate) use self::strict::make_strict;
+pub(crate) use self::strict::{STRICT, make_strict};
 
 /// A batch ends early at this many bytes of text, so that long lines do not make it huge.
 const MAX_BATCH_BYTES: usize = 16 << 20;
@@ -74,15 +74,19 @@ pub enum TextKind {
     SparkText,
 }
 
+/// What one decoder is to read.
+#[derive(Clone, Copy)]
+struct Scan<'a> {
+    fields: &'a Fields,
+    /// Positions among the fields.
+    wanted: &'a [usize],
+    /// Whether its range is the first of its file.
+    starts_file: bool,
+}
+
 /// A [`TextKind`] with a table's settings.
 trait Syntax: Debug + Send + Sync {
-    /// For the `wanted` positions among `fields`, in a range that may be the first of its file.
-    fn decoder(
-        self: Arc<Self>,
-        fields: &Fields,
-        wanted: &[usize],
-        starts_file: bool,
-    ) -> Result<Box<dyn RowDecoder>>;
+    fn decoder(self: Arc<Self>, scan: Scan<'_>) -> Result<Box<dyn RowDecoder>>;
 
     /// Whether a file of this size can be decoded from any line on.
     fn can_split(&self, _size: u64) -> bool {
@@ -128,8 +132,11 @@ struct Reading {
 
 impl Reading {
     fn new(fields: &Fields, framing: Framing, syntax: Arc<dyn Syntax>) -> Result<Self> {
-        let all = Vec::from_iter(0..fields.len());
-        let mut decoder = Arc::clone(&syntax).decoder(fields, &all, true)?;
+        let mut decoder = Arc::clone(&syntax).decoder(Scan {
+            fields,
+            wanted: &Vec::from_iter(0..fields.len()),
+            starts_file: true,
+        })?;
         let decoded = (fields.iter().zip(decoder.take_columns()?))
             .map(|(field, empty)| Field::new(field.name(), empty.data_type().clone(), true));
         Ok(Self {
@@ -174,10 +181,8 @@ impl TextReader {
         let mut strict = None;
         if let Some(extension) = strict::own_extension(kind, settings) {
             let syntax = strict::syntax(kind, settings)?;
-            strict = Some((
-                extension,
-                Reading::new(&fields, framing.of_saved_files(), syntax)?,
-            ));
+            let reading = Reading::new(&fields, framing.of_saved_files(), syntax)?;
+            strict = Some((extension, reading));
             why_faults_are_fatal = Some("its table is strict");
         }
         Ok(Self {
@@ -195,9 +200,7 @@ impl TextReader {
 
     fn reading_of(&self, name: &str) -> &Reading {
         match &self.strict {
-            Some((own_extension, strict)) if !name.ends_with(&format!(".{own_extension}")) => {
-                strict
-            }
+            Some((extension, strict)) if !name.ends_with(&format!(".{extension}")) => strict,
             _ => &self.usual,
         }
     }
@@ -205,14 +208,14 @@ impl TextReader {
     /// The rows in the chunks of a range of the file that notices call `name`.
     fn rows(&self, chunks: Chunks, request: &ReadRequest, name: String) -> Result<BatchStream> {
         let reading = self.reading_of(&name);
-        let starts_file = request.range.start == 0;
+        let scan = Scan {
+            fields: &self.fields,
+            wanted: &request.columns,
+            starts_file: request.range.start == 0,
+        };
         let batches = Batches {
             lines: Lines::new(chunks, &request.range, reading.framing),
-            decoder: Arc::clone(&reading.syntax).decoder(
-                &self.fields,
-                &request.columns,
-                starts_file,
-            )?,
+            decoder: Arc::clone(&reading.syntax).decoder(scan)?,
             faults: Faults::new(self, &request.columns, name),
             schema: Arc::new(reading.schema.project(&request.columns)?),
             batch_size: request.batch_size.max(1),
@@ -232,10 +235,10 @@ impl FileReader for TextReader {
     }
 
     fn can_split(&self, file: &DataFile) -> bool {
-        let Reading {
-            framing, syntax, ..
-        } = self.reading_of(file.location.file_name());
-        framing.can_split() && syntax.can_split(file.size) && !chunks::is_compressed(file)
+        let reading = self.reading_of(file.location.file_name());
+        reading.framing.can_split()
+            && reading.syntax.can_split(file.size)
+            && !chunks::is_compressed(file)
     }
 
     async fn open(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<Box<dyn OpenFile>> {
@@ -277,7 +280,8 @@ struct Batches {
 impl Batches {
     /// Usually one batch; more where one line of JSON holds many rows.
     async fn next(&mut self) -> Result<Option<Vec<RecordBatch>>> {
-        let (mut rows, mut bytes) = (0, 0);
+        let mut rows = 0;
+        let mut bytes = 0;
         while rows < self.batch_size && (bytes < MAX_BATCH_BYTES || rows == 0) {
             if let Some(block) = self.lines.take(self.batch_size - rows) {
                 bytes += block.text.len();
@@ -297,9 +301,8 @@ impl Batches {
             &RecordBatchOptions::new().with_row_count(Some(rows)),
         )?;
         let batch = |first: usize| all.slice(first, self.batch_size.min(rows - first));
-        Ok(Some(
-            (0..rows).step_by(self.batch_size).map(batch).collect(),
-        ))
+        let firsts = (0..rows).step_by(self.batch_size);
+        Ok(Some(firsts.map(batch).collect()))
     }
 }
 
@@ -318,7 +321,8 @@ mod tests {
         let scratch = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(scratch.path(), text).unwrap();
         let fields = Fields::from(vec![Field::new("s", DataType::Utf8, true)]);
-        let (settings, notices) = (Settings(&|_| None), Notices::default());
+        let settings = Settings(&|_| None);
+        let notices = Notices::default();
         let reader = TextReader::new(TextKind::Delimited, fields.clone(), settings, &notices);
         let reader = Arc::new(reader.unwrap());
         let location = Location::parse(scratch.path().to_str().unwrap()).unwrap();
@@ -330,10 +334,12 @@ mod tests {
         cuts.extend([0, u64::MAX]);
         cuts.sort_unstable();
         cuts.dedup();
-        let (storage, mut rows) = (Storage::new(0), Vec::new());
+        let storage = Storage::new(0);
+        let mut rows = Vec::new();
         for range in cuts.windows(2) {
             let mut request = ReadRequest::new(vec![0]);
-            (request.range, request.batch_size) = (range[0]..range[1], 2);
+            request.range = range[0]..range[1];
+            request.batch_size = 2;
             let opened = reader.open(&file, &storage).await.unwrap();
             let batches = opened.read(request).await.unwrap();
             for batch in batches.try_collect::<Vec<_>>().await.unwrap() {

@@ -51,12 +51,14 @@ impl Nesting {
         let fields: Fields = (self.children.iter().zip(&arrays))
             .map(|(field, array)| Field::clone(field).with_data_type(array.data_type().clone()))
             .collect();
-        let (lengths, nulls) = (std::mem::take(&mut self.lengths), self.nulls.finish());
+        let lengths = std::mem::take(&mut self.lengths);
+        let nulls = self.nulls.finish();
         Ok(match self.shape {
             Shape::Struct => Arc::new(StructArray::try_new(fields, arrays, nulls)?),
             Shape::List => {
-                let (element, values) = (Arc::clone(&fields[0]), Arc::clone(&arrays[0]));
                 let offsets = OffsetBuffer::from_lengths(lengths);
+                let element = Arc::clone(&fields[0]);
+                let values = Arc::clone(&arrays[0]);
                 Arc::new(ListArray::try_new(element, offsets, values, nulls)?)
             }
             Shape::Map => {
@@ -80,14 +82,9 @@ fn without_null_keys(
     }
     let has_key = is_not_null(&entries[0])?;
     let mut verdicts = has_key.values().iter();
-    lengths
-        .iter_mut()
-        .for_each(|length| *length = verdicts.by_ref().take(*length).filter(|kept| *kept).count());
-    Ok((
-        lengths,
-        entries
-            .iter()
-            .map(|array| filter(array, &has_key))
-            .collect::<Result<_, _>>()?,
-    ))
+    for length in &mut lengths {
+        *length = verdicts.by_ref().take(*length).filter(|kept| *kept).count();
+    }
+    let kept = entries.iter().map(|array| filter(array, &has_key));
+    Ok((lengths, kept.collect::<Result<_, _>>()?))
 }

@@ -29,11 +29,7 @@ impl TextReader {
         let Recipe { kind, settings } =
             serde_json::from_str(&recipe.text).map_err(Error::internal)?;
         let setting = |key: &str| settings.get(key).map(String::as_str);
-        Self::new(
-            kind,
-            recipe.columns.clone(),
-            Settings(&setting),
-            &recipe.notices,
-        )
+        let columns = recipe.columns.clone();
+        Self::new(kind, columns, Settings(&setting), &recipe.notices)
     }
 }

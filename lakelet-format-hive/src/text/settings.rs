@@ -24,6 +24,12 @@ impl<'a> Settings<'_, 'a> {
         let parsed = |value| parse(value).ok_or_else(|| refusal(key, value));
         self.get(key).map(parsed).transpose()
     }
+
+    /// A whole number, which is refused above `most`.
+    pub(crate) fn count(self, key: &str, most: usize) -> Result<Option<usize>> {
+        let parse = |text: &str| text.trim().parse().ok().filter(|count| *count <= most);
+        self.parsed(key, parse)
+    }
 }
 
 pub(super) fn refusal(key: &str, value: &str) -> Error {

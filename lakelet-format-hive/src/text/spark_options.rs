@@ -53,10 +53,9 @@ pub(crate) fn check(
     }
     let special =
         (storage.serde_parameter("columnNameOfCorruptRecord")).unwrap_or("_corrupt_record");
-    match kind != TextKind::SparkText && fields.find(special).is_some() {
-        true => Err(Error::unsupported(format!(
-            "`{special}`, Spark's column for malformed lines, is not supported"
-        ))),
-        false => Ok(()),
+    if kind != TextKind::SparkText && fields.find(special).is_some() {
+        let problem = format!("`{special}`, Spark's column for malformed lines, is not supported");
+        return Err(Error::unsupported(problem));
     }
+    Ok(())
 }

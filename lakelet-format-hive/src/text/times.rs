@@ -50,14 +50,11 @@ impl Times {
         let formats = (settings.get(key).unwrap_or_default()).replace("\\,", "\0");
         let mut times = Self::default();
         for format in formats.split(',').filter(|format| !format.is_empty()) {
-            match format.trim() {
-                format if format.eq_ignore_ascii_case("millis") => {
-                    times.numbers = Some(Unit::Millis)
-                }
-                format => times.patterns.push(
-                    TimePattern::new(&format.replace('\0', ","), library)
-                        .context(|| format!("cannot use its {key}"))?,
-                ),
+            let format = format.trim().replace('\0', ",");
+            if format.eq_ignore_ascii_case("millis") {
+                times.numbers = Some(Unit::Millis);
+            } else {
+                times.patterns.push(pattern(key, &format, library)?);
             }
         }
         Ok(times)
@@ -65,13 +62,11 @@ impl Times {
 
     /// By a Spark option such as `dateFormat`.
     pub(super) fn of_spark(options: Settings<'_, '_>, key: &str) -> Result<Self> {
-        let pattern = (options.get(key)).map(|format| TimePattern::new(format, Library::JavaTime));
-        let pattern = pattern
-            .transpose()
-            .context(|| format!("cannot use its {key}"))?;
+        let format = options.get(key);
+        let pattern = format.map(|format| pattern(key, format, Library::JavaTime));
         Ok(Self {
             only_patterns: pattern.is_some(),
-            patterns: Vec::from_iter(pattern),
+            patterns: Vec::from_iter(pattern.transpose()?),
             zone: options.parsed("timeZone", |zone| zone_named(zone.as_bytes()))?,
             ..Self::default()
         })
@@ -127,6 +122,10 @@ impl Times {
     }
 }
 
+fn pattern(key: &str, format: &str, library: Library) -> Result<TimePattern> {
+    TimePattern::new(format, library).context(|| format!("cannot use its {key}"))
+}
+
 pub(super) fn zone_named(name: &[u8]) -> Option<Tz> {
     match name.trim_ascii() {
         b"Z" | b"z" => "+00".parse().ok(),
@@ -151,7 +150,8 @@ mod tests {
         #[test]
         fn timestamps_round_trip(micros in -62_135_596_800_000_000..253_402_300_800_000_000i64) {
             let text = DateTime::from_timestamp_micros(micros).unwrap().naive_utc().to_string();
-            let (times, zoned) = (Times::default(), format!("{text} +01:00"));
+            let times = Times::default();
+            let zoned = format!("{text} +01:00");
             prop_assert_eq!(times.timestamp(text.as_bytes()), Some(micros));
             prop_assert_eq!(times.date(text.as_bytes()).map(i64::from), Some(micros.div_euclid(MICROS_PER_DAY)));
             prop_assert_eq!(times.timestamp(zoned.as_bytes()), None);

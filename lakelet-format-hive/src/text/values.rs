@@ -11,7 +11,8 @@ use chrono::{Datelike, NaiveDate, NaiveDateTime};
 const SAFE_DIGITS: usize = 18;
 const DAYS_FROM_YEAR_1_TO_1970: i32 = 719_163;
 const POWERS_OF_TEN: [i128; 39] = {
-    let (mut powers, mut exponent) = ([1; 39], 1);
+    let mut powers = [1; 39];
+    let mut exponent = 1;
     while exponent < powers.len() {
         powers[exponent] = powers[exponent - 1] * 10;
         exponent += 1;
@@ -24,7 +25,8 @@ pub(super) fn unescaped(text: &[u8], escape: Option<u8>) -> Cow<'_, [u8]> {
     let Some(escape) = escape.filter(|escape| text.contains(escape)) else {
         return text.into();
     };
-    let (mut plain, mut bytes) = (Vec::with_capacity(text.len()), text.iter().copied());
+    let mut plain = Vec::with_capacity(text.len());
+    let mut bytes = text.iter().copied();
     while let Some(byte) = bytes.next() {
         plain.push(match (byte == escape).then(|| bytes.next()).flatten() {
             Some(b'n') => b'\n',
@@ -63,9 +65,7 @@ fn short_integer(text: &[u8]) -> Option<i64> {
 fn any_integer(text: &[u8]) -> Option<i64> {
     let (is_negative, mut rest) = sign(text);
     let whole = digits(&mut rest);
-    if skip(&mut rest, b'.') {
-        digits(&mut rest);
-    }
+    fraction_digits(&mut rest);
     if whole.is_empty() || !rest.is_empty() {
         return None;
     }
@@ -74,10 +74,9 @@ fn any_integer(text: &[u8]) -> Option<i64> {
         sum.checked_mul(10)?.checked_sub(i64::from(digit - b'0'))
     })?;
     if is_negative {
-        Some(negated)
-    } else {
-        negated.checked_neg()
+        return Some(negated);
     }
+    negated.checked_neg()
 }
 
 /// Java's syntax, which spells `NaN` and `Infinity` just so, and allows a type suffix.
@@ -104,7 +103,8 @@ fn short_decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
     if text.len() > SAFE_DIGITS || !text.first()?.is_ascii_digit() {
         return None;
     }
-    let (mut unscaled, mut places) = (0i64, None);
+    let mut unscaled = 0i64;
+    let mut places = None;
     for (position, byte) in text.iter().enumerate() {
         match byte.wrapping_sub(b'0') {
             digit @ ..10 => unscaled = unscaled * 10 + i64::from(digit),
@@ -121,11 +121,7 @@ fn short_decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
 fn any_decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
     let (is_negative, mut rest) = sign(text.trim_ascii());
     let whole = digits(&mut rest);
-    let fraction = if skip(&mut rest, b'.') {
-        digits(&mut rest)
-    } else {
-        &[]
-    };
+    let fraction = fraction_digits(&mut rest);
     let exponent: i16 = match rest {
         [] => 0,
         [b'e' | b'E', exponent @ ..] => str::from_utf8(exponent).ok()?.parse().ok()?,
@@ -135,25 +131,19 @@ fn any_decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
         return None;
     }
 
-    let Ok(kept) = usize::try_from(whole.len() as i64 + i64::from(exponent) + i64::from(scale))
-    else {
+    let kept = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
+    let Ok(kept) = usize::try_from(kept) else {
         return Some(0);
     };
-    let mut all = whole
-        .iter()
-        .chain(fraction)
+    let written = whole.iter().chain(fraction);
+    let mut all = written
         .map(|digit| i128::from(digit - b'0'))
         .chain(std::iter::repeat(0));
-    let truncated = all
-        .by_ref()
-        .take(kept)
-        .try_fold(0i128, |sum, digit| sum.checked_mul(10)?.checked_add(digit))?;
+    let append = |sum: i128, digit| sum.checked_mul(10)?.checked_add(digit);
+    let truncated = all.by_ref().take(kept).try_fold(0, append)?;
     let magnitude = truncated.checked_add(i128::from(all.next() >= Some(5)))?;
-    (magnitude < 10i128.pow(precision.into())).then_some(if is_negative {
-        -magnitude
-    } else {
-        magnitude
-    })
+    let signed = if is_negative { -magnitude } else { magnitude };
+    (magnitude < 10i128.pow(precision.into())).then_some(signed)
 }
 
 /// Days since 1970. A time of day after the date is dropped.
@@ -161,17 +151,16 @@ fn any_decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
 pub(super) fn date(text: &[u8]) -> Option<i32> {
     let day = match text {
         [_, _, _, _, b'-', _, _, b'-', _, _] if let Some(day) = padded_date(text) => day,
-        _ => date_time(text)
-            .filter(|(_, rest)| rest.is_empty())?
-            .0
-            .date(),
+        _ if let Some((time, [])) = date_time(text) => time.date(),
+        _ => return None,
     };
     Some(days_since_1970(day))
 }
 
 #[inline]
 fn padded_date(text: &[u8]) -> Option<NaiveDate> {
-    let (month, day) = (only_digits(&text[5..7])?, only_digits(&text[8..10])?);
+    let month = only_digits(&text[5..7])?;
+    let day = only_digits(&text[8..10])?;
     NaiveDate::from_ymd_opt(only_digits(&text[..4])? as i32, month as u32, day as u32)
 }
 
@@ -183,43 +172,35 @@ pub(super) fn days_since_1970(day: NaiveDate) -> i32 {
 /// `yyyy-m-d`, perhaps with `h:m`, seconds and up to nine more digits; and the text after that.
 pub(super) fn date_time(text: &[u8]) -> Option<(NaiveDateTime, &[u8])> {
     let mut rest = text.trim_ascii();
-    let year = Some(digits(&mut rest))
-        .filter(|year| year.len() == 4)
-        .map(number)?;
-    let date =
-        NaiveDate::from_ymd_opt(year as i32, part(&mut rest, b'-')?, part(&mut rest, b'-')?)?;
+    let year = Some(digits(&mut rest)).filter(|year| year.len() == 4)?;
+    let month = part(&mut rest, b'-')?;
+    let day = part(&mut rest, b'-')?;
+    let date = NaiveDate::from_ymd_opt(number(year) as i32, month, day)?;
     let [separator @ (b' ' | b'T'), b'0'..=b'9', ..] = *rest else {
         return Some((date.into(), rest));
     };
 
-    let (hour, minute) = (part(&mut rest, separator)?, part(&mut rest, b':')?);
-    let second = if rest.starts_with(b":") {
-        part(&mut rest, b':')?
-    } else {
-        0
+    let hour = part(&mut rest, separator)?;
+    let minute = part(&mut rest, b':')?;
+    let second = match rest {
+        [b':', ..] => part(&mut rest, b':')?,
+        _ => 0,
     };
-    let fraction = Some(if skip(&mut rest, b'.') {
-        digits(&mut rest)
-    } else {
-        &[]
-    })
-    .filter(|digits| digits.len() <= 9)?;
+    let fraction = Some(fraction_digits(&mut rest)).filter(|digits| digits.len() <= 9)?;
     let nanos = number(fraction) * 10u32.pow(9 - fraction.len() as u32);
     Some((date.and_hms_nano_opt(hour, minute, second, nanos)?, rest))
 }
 
 /// A separator and one or two digits.
 fn part(rest: &mut &[u8], separator: u8) -> Option<u32> {
-    skip(rest, separator)
-        .then(|| digits(rest))
-        .filter(|digits| matches!(digits.len(), 1 | 2))
-        .map(number)
+    *rest = rest.strip_prefix(&[separator])?;
+    let digits = digits(rest);
+    matches!(digits.len(), 1 | 2).then(|| number(digits))
 }
 
 fn number(digits: &[u8]) -> u32 {
-    digits
-        .iter()
-        .fold(0, |sum, digit| sum * 10 + u32::from(digit - b'0'))
+    let append = |sum, digit: &u8| sum * 10 + u32::from(digit - b'0');
+    digits.iter().fold(0, append)
 }
 
 /// The value of at most [`SAFE_DIGITS`] bytes, if all are digits.
@@ -246,10 +227,13 @@ fn digits<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
     digits
 }
 
-fn skip(rest: &mut &[u8], byte: u8) -> bool {
-    rest.strip_prefix(&[byte])
-        .map(|after| *rest = after)
-        .is_some()
+/// Takes a point and the digits after it, if there is one.
+fn fraction_digits<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
+    let Some(after) = rest.strip_prefix(b".") else {
+        return &[];
+    };
+    *rest = after;
+    digits(rest)
 }
 
 #[cfg(test)]
@@ -276,7 +260,8 @@ mod tests {
             scale in 0..=4i8,
             day in "[0-9]{4}-[01][0-9]-[0-3][0-9 ]",
         ) {
-            let (number, day) = (number.as_bytes(), day.as_bytes());
+            let number = number.as_bytes();
+            let day = day.as_bytes();
             prop_assert_eq!(integer(number), any_integer(number));
             prop_assert_eq!(decimal(number, precision, scale), any_decimal(number, precision, scale));
             prop_assert_eq!(date(day), date_time(day).map(|(time, _)| days_since_1970(time.date())));

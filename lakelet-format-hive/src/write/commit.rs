@@ -56,8 +56,8 @@ impl Changes {
         let partitions = table.partitions(filter).await?;
         let mut folders = list(partitions.clone()).await?;
         let registered_count = folders.len();
-        let registered: HashSet<_> = partitions.iter().map(|one| &one.values).collect();
-        self.new.retain(|one| !registered.contains(&one.values));
+        let registered: HashSet<_> = partitions.iter().map(|found| &found.values).collect();
+        self.new.retain(|new| !registered.contains(&new.values));
         folders.extend(list(self.new.clone()).await?);
         for folder in &folders {
             crate::symlinks::refuse_writes(&folder.record.storage)?;
@@ -66,14 +66,10 @@ impl Changes {
         if table.is_partitioned() {
             self.existing = partitions;
         }
-        self.old = folders
-            .iter()
-            .flat_map(|folder| self.files_of(folder))
-            .collect();
-        self.leftovers = folders
-            .drain(registered_count..)
-            .map(|folder| folder.files.len())
-            .sum();
+        let old = folders.iter().flat_map(|folder| self.files_of(folder));
+        self.old = old.collect();
+        let unregistered = folders.split_off(registered_count);
+        self.leftovers = unregistered.iter().map(|folder| folder.files.len()).sum();
         Ok(folders)
     }
 
@@ -102,11 +98,8 @@ impl Changes {
 
     fn files_of(&self, folder: &Folder) -> Vec<OldFile> {
         let journal = self.table.journal();
-        folder
-            .files
-            .iter()
-            .map(|(file, listed)| journal.old_file(file, listed))
-            .collect()
+        let old_file = |(file, listed): &(_, _)| journal.old_file(file, listed);
+        folder.files.iter().map(old_file).collect()
     }
 
     pub(super) async fn publish(&mut self, staged: &StagedFiles) -> Result<()> {
@@ -118,7 +111,8 @@ impl Changes {
     }
 
     async fn clear_statistics(&mut self) -> Result<()> {
-        let (metastore, record) = (self.table.context.metastore(), &self.table.layout.record);
+        let metastore = self.table.context.metastore();
+        let record = &self.table.layout.record;
         let mut retries = Retries::default();
         for attempt in 1.. {
             let current = metastore.get_table(&record.database, &record.name).await?;
@@ -126,9 +120,8 @@ impl Changes {
             let current = current.ok_or_else(|| conflict("dropped or changed the table"))?;
             let mut cleared = current.clone();
             remove_statistics(&mut cleared.parameters);
-            let mut parameters = current.parameters.iter();
-            let Some((key, value)) = parameters.find(|it| !cleared.parameters.contains_key(it.0))
-            else {
+            let is_cleared = |(key, _): &(&String, _)| !cleared.parameters.contains_key(*key);
+            let Some((key, value)) = current.parameters.iter().find(is_cleared) else {
                 break;
             };
             match metastore.swap_table(&cleared, key, value).await? {
@@ -139,16 +132,15 @@ impl Changes {
         }
         self.existing
             .retain_mut(|partition| remove_statistics(&mut partition.parameters));
-        match self.existing.is_empty() {
-            true => Ok(()),
-            false => {
-                persistently(|| metastore.set_partition_parameters(record, &self.existing)).await
-            }
+        if self.existing.is_empty() {
+            return Ok(());
         }
+        persistently(|| metastore.set_partition_parameters(record, &self.existing)).await
     }
 
     async fn register(&self) -> Result<()> {
-        let (metastore, layout) = (self.table.context.metastore(), &self.table.layout);
+        let metastore = self.table.context.metastore();
+        let layout = &self.table.layout;
         if self.new.is_empty() || layout.discovers_partitions {
             return Ok(());
         }
@@ -160,14 +152,16 @@ impl Changes {
 /// Whether files that were written for `base` are right for it. Columns may have been added since. A
 /// metastore respells names and fills in a location's host, so neither counts.
 fn is_laid_out_as(current: &TableRecord, base: &TableRecord) -> bool {
-    let types =
-        |columns: &[Column]| Vec::from_iter(columns.iter().map(|it| it.hive_type.to_lowercase()));
+    let lower_type = |column: &Column| column.hive_type.to_lowercase();
+    let types = |columns: &[Column]| Vec::from_iter(columns.iter().map(lower_type));
     let path = |of: &TableRecord| Some(Location::parse(layout::location(of)?).ok()?.path().clone());
-    let (now, then) = (&current.storage, &base.storage);
+    let now = &current.storage;
+    let then = &base.storage;
     // The columns of an Avro table may come from its schema.
     let is_avro = FileFormat::of(then).is_ok_and(|format| format == FileFormat::Avro);
     types(&current.partition_keys) == types(&base.partition_keys)
         && (is_avro || types(&now.columns).starts_with(&types(&then.columns)))
-        && (&now.serde, now.bucket_count, path(current))
-            == (&then.serde, then.bucket_count, path(base))
+        && now.serde == then.serde
+        && now.bucket_count == then.bucket_count
+        && path(current) == path(base)
 }

@@ -1,7 +1,7 @@
 //! The type of file that a table's or a partition's SerDe reads.
 
 use datafusion::arrow::datatypes::{Fields, Schema};
-use lakelet_core::metastore::StorageDescriptor;
+use lakelet_core::metastore::{Column, StorageDescriptor};
 use lakelet_core::types::parse_hive_type;
 use lakelet_core::write::{Encoding, ParquetOptions};
 use lakelet_core::{Error, Result};
@@ -13,6 +13,8 @@ use crate::table::HiveTable;
 use crate::text::{Settings, TextEncoder};
 use crate::{avro_schema, columns, spark, symlinks};
 
+pub(super) const BUCKETED: &str = "it is bucketed, and a write would break its buckets";
+
 pub(super) fn of(
     hive: &HiveTable,
     table: &Schema,
@@ -23,20 +25,15 @@ pub(super) fn of(
     symlinks::refuse_writes(storage)?;
     let fields = Fields::from(&table.fields()[..layout.data_column_count()]);
     let setting = |key: &str| layout.setting(storage, key);
-    match (
-        layout.file_format(storage)?,
-        spark::provider(&layout.record),
-    ) {
+    let format = layout.file_format(storage)?;
+    match (format, spark::provider(&layout.record)) {
         (FileFormat::Parquet, _) => {
             let codec = setting("parquet.compression").or_else(|| setting("compression"));
             let mut options = ParquetOptions::compressed(codec.unwrap_or("snappy"))?;
             // Spark 3 cannot read INT96 as TIMESTAMP_NTZ, and Hive cannot read such a table at all.
             options.int96_timestamps = !spark::has_zoneless_timestamps(&layout.record);
-            let columns = fields
-                .iter()
-                .map(|field| field.as_ref().clone())
-                .enumerate();
-            Encoding::hive_parquet(table, columns.collect(), options, zone)
+            let columns = fields.iter().map(|field| field.as_ref().clone());
+            Encoding::hive_parquet(table, columns.enumerate().collect(), options, zone)
         }
         (FileFormat::Avro, provider) => {
             let schema = match &layout.avro_schema {
@@ -55,13 +52,10 @@ pub(super) fn of(
             "a table that Spark made with USING {provider} cannot be written"
         ))),
         (format, None) => {
-            let encoder = TextEncoder::new(text_kind(format, storage), fields, Settings(&setting));
-            let encoder = encoder?;
+            let kind = text_kind(format, storage);
+            let encoder = TextEncoder::new(kind, fields, Settings(&setting))?;
             if columns::has_zones_apart(&layout.record) {
-                return Ok(Encoding::blocks(WithoutZones::new(
-                    encoder,
-                    &layout.columns,
-                )?));
+                return WithoutZones::new(encoder, &layout.columns).map(Encoding::blocks);
             }
             Ok(Encoding::blocks(encoder))
         }
@@ -76,27 +70,21 @@ pub(super) fn of_partition(
     usual: &Encoding,
 ) -> Result<Encoding> {
     let layout = &hive.layout;
-    let (mut as_table, own) = (storage.clone(), &layout.record.storage);
+    let mut as_table = storage.clone();
+    let own = &layout.record.storage;
     as_table.location.clone_from(&own.location);
     if as_table == *own {
         return Ok(usual.clone());
     }
-    let types = |of: &StorageDescriptor| {
-        Vec::from_iter(
-            of.columns
-                .iter()
-                .map(|it| parse_hive_type(&it.hive_type).ok()),
-        )
-    };
+    let data_type = |column: &Column| parse_hive_type(&column.hive_type).ok();
+    let types = |of: &StorageDescriptor| Vec::from_iter(of.columns.iter().map(data_type));
     // Other engines read a partition by its own columns, and would miss the table's newer ones.
     if !storage.columns.is_empty() && layout.avro_schema.is_none() && types(storage) != types(own) {
         return Err(Error::unsupported("its columns are not the table's")
             .with_help("drop the partition first, or alter it with CASCADE in Hive"));
     }
-    match storage.bucket_count {
-        Some(_) => Err(Error::unsupported(
-            "it is bucketed, and a write would break its buckets",
-        )),
-        None => of(hive, table, storage),
+    if storage.bucket_count.is_some() {
+        return Err(Error::unsupported(BUCKETED));
     }
+    of(hive, table, storage)
 }

@@ -39,9 +39,8 @@ impl HiveFiles {
         let fields = layout.columns.iter().map(|column| {
             let field = columns::written_field(column);
             let field = field.context(|| format!("column `{}` cannot be written", column.name))?;
-            let is_required = not_null
-                .iter()
-                .any(|it| it.to_lowercase() == column.name.to_lowercase());
+            let name = column.name.to_lowercase();
+            let is_required = not_null.iter().any(|other| other.to_lowercase() == name);
             Ok(field.with_nullable(!is_required))
         });
         let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?));
@@ -58,15 +57,12 @@ impl HiveFiles {
     pub(super) fn filter(&self, wanted: Option<Replaced>) -> PartitionFilter {
         let keys = self.table.layout.partition_keys.clone();
         PartitionFilter::new(move |partitions| {
-            let passes = |values: Option<Vec<_>>| {
-                values
-                    .zip(wanted.as_ref())
-                    .is_some_and(|(values, wanted)| wanted.contains(&values))
+            let passes = |values: Option<Vec<_>>| match (values, &wanted) {
+                (Some(values), Some(wanted)) => wanted.contains(&values),
+                _ => false,
             };
-            partition_values::scalars(&keys, partitions)
-                .into_iter()
-                .map(passes)
-                .collect()
+            let typed = partition_values::scalars(&keys, partitions);
+            typed.into_iter().map(passes).collect()
         })
     }
 
@@ -76,58 +72,36 @@ impl HiveFiles {
             Ok(spell_partition_value(key.name(), value)?.unwrap_or_else(|| NULL_PARTITION.into()))
         });
         let texts = texts.collect::<Result<Vec<_>>>()?;
-        let folder = self
-            .table
-            .layout
-            .location
-            .join(&self.table.name_of(&texts))?;
+        let name = self.table.name_of(&texts);
+        let folder = self.table.layout.location.join(&name)?;
         Ok(self.table.partition_at(texts, &folder))
     }
 
     fn destination_in(&self, partition: &PartitionRecord) -> Result<Destination> {
         let storage = &partition.storage;
         let encoding = encoding::of_partition(&self.table, &self.schema, storage, &self.encoding);
-        let name = || {
-            format!(
-                "cannot write partition {}",
-                self.table.name_of(&partition.values)
-            )
-        };
-        Ok(Destination::new(
-            self.table.folder_of(partition)?,
-            encoding.context(name)?,
-        ))
+        let folder = self.table.folder_of(partition)?;
+        let name = self.table.name_of(&partition.values);
+        let encoding = encoding.context(|| format!("cannot write partition {name}"))?;
+        Ok(Destination::new(folder, encoding))
     }
 }
 
 fn refusal(layout: &Layout) -> Option<&'static str> {
     let record = &layout.record;
-    let is_bucketed = record.storage.bucket_count.is_some()
-        || record
-            .parameter("spark.sql.sources.schema.numBuckets")
-            .is_some();
-    let mut key_types = layout.partition_keys.iter().map(|key| key.data_type());
-    let reasons = [
-        (
-            is_bucketed,
-            "it is bucketed, and a write would break its buckets",
-        ),
-        (
-            layout.projection.is_some(),
-            "its partitions are projected, and cannot be written",
-        ),
-        (
-            record.parameter_is("immutable", "true"),
-            "it is marked immutable",
-        ),
-        (
-            key_types.any(|it| *it == DataType::Binary),
-            "a binary partition column cannot be written",
-        ),
-    ];
-    reasons
-        .into_iter()
-        .find_map(|(applies, reason)| applies.then_some(reason))
+    let spark_buckets = record.parameter("spark.sql.sources.schema.numBuckets");
+    let mut keys = layout.partition_keys.iter();
+    if record.storage.bucket_count.is_some() || spark_buckets.is_some() {
+        Some(encoding::BUCKETED)
+    } else if layout.projection.is_some() {
+        Some("its partitions are projected, and cannot be written")
+    } else if record.parameter_is("immutable", "true") {
+        Some("it is marked immutable")
+    } else if keys.any(|key| *key.data_type() == DataType::Binary) {
+        Some("a binary partition column cannot be written")
+    } else {
+        None
+    }
 }
 
 #[async_trait]
@@ -139,10 +113,8 @@ impl FileLayout for HiveFiles {
     async fn destinations(&self, partitions: &[Vec<ScalarValue>]) -> Result<Vec<Destination>> {
         let table = &self.table;
         if !table.is_partitioned() {
-            return Ok(vec![Destination::new(
-                table.layout.location.clone(),
-                self.encoding.clone(),
-            )]);
+            let folder = table.layout.location.clone();
+            return Ok(vec![Destination::new(folder, self.encoding.clone())]);
         }
         let wanted = WriteMode::OverwriteWritten.replaced(&table.partition_columns(), partitions);
         let found = table.partitions(&self.filter(wanted)).await?;

@@ -66,11 +66,8 @@ impl Transaction for HiveTransaction {
 
     fn default_of(&self, column: usize) -> Result<ScalarValue> {
         let name = self.files.schema.field(column).name();
-        let default = self
-            .table
-            .layout
-            .defaults
-            .of_new_rows(name, self.table.context.time_zone());
+        let zone = self.table.context.time_zone();
+        let default = self.table.layout.defaults.of_new_rows(name, zone);
         default.context(|| format!("column `{name}` needs a value"))
     }
 
@@ -84,13 +81,8 @@ impl Transaction for HiveTransaction {
 
     async fn write(&mut self, insertion: &Insertion) -> Result<Vec<WrittenFile>> {
         let table = &self.table;
-        if table
-            .context
-            .storage()
-            .as_file(&table.layout.location)
-            .await?
-            .is_some()
-        {
+        let storage = table.context.storage();
+        if storage.as_file(&table.layout.location).await?.is_some() {
             return Err(Error::unsupported("its location is a file, not a folder"));
         }
         self.is_unseen = insertion.fills_new_table;
@@ -99,11 +91,8 @@ impl Transaction for HiveTransaction {
         }
         // Where the rows choose the partitions, it would take a listing of the whole table.
         if let named @ Some(_) = insertion.mode.replaced(&table.partition_columns(), []) {
-            self.beforehand = Some(
-                table
-                    .folders(&self.files.filter(named), IfMissing::Empty)
-                    .await?,
-            );
+            let filter = self.files.filter(named);
+            self.beforehand = Some(table.folders(&filter, IfMissing::Empty).await?);
         }
         let added = insertion.write_files(self.layout()?).await?;
         self.changes.existing = std::mem::take(&mut self.files.existing.lock());
@@ -116,10 +105,8 @@ impl Transaction for HiveTransaction {
             return Ok(Some(BTreeSet::new()));
         };
         let Some(turn) = &mut self.turn else {
-            return Ok(self
-                .beforehand
-                .as_ref()
-                .map(|folders| self.changes.live_files(folders)));
+            let folders = self.beforehand.as_ref();
+            return Ok(folders.map(|folders| self.changes.live_files(folders)));
         };
         let others = std::mem::take(&mut turn.others);
         let filter = self.files.filter(replaced);
@@ -141,12 +128,8 @@ impl Transaction for HiveTransaction {
             deleted.context(|| "an overwrite must be able to delete files")?;
         }
         let record = &table.layout.record;
-        let lock = match table
-            .context
-            .metastore()
-            .lock_table(&record.database, &record.name)
-            .await
-        {
+        let metastore = table.context.metastore();
+        let lock = match metastore.lock_table(&record.database, &record.name).await {
             Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Unavailable) => {
                 return Err(error);
             }
@@ -166,11 +149,8 @@ impl Transaction for HiveTransaction {
 
     async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
         let Some(turn) = &mut self.turn else {
-            return self
-                .changes
-                .publish(attempt.staged)
-                .await
-                .map(|()| SwapOutcome::Applied);
+            self.changes.publish(attempt.staged).await?;
+            return Ok(SwapOutcome::Applied);
         };
         turn.during(self.changes.publish(attempt.staged)).await?;
         attempt.ensure_locked().await?;

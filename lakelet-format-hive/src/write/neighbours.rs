@@ -34,7 +34,7 @@ pub(super) async fn refuse_in(replaced: &[Folder], table: &HiveTable) -> Result<
         Error::invalid(problem).with_help("give the table a folder of its own")
     };
     if table.is_partitioned() {
-        let going: HashSet<_> = replaced.iter().map(|one| &one.record.values).collect();
+        let going: HashSet<_> = replaced.iter().map(|old| &old.record.values).collect();
         for partition in table.partitions(&PartitionFilter::all()).await? {
             let folder = table.folder_of(&partition)?;
             if subfolders.contains(&folder) && !going.contains(&partition.values) {
@@ -47,7 +47,8 @@ pub(super) async fn refuse_in(replaced: &[Folder], table: &HiveTable) -> Result<
     for schema in metastore.list_databases().await? {
         let record = unless_denied(metastore.get_database(&schema).await)?;
         let folder = record.and_then(|record| Location::parse(&record.location?).ok());
-        if let Some(folder) = folder.filter(|it| subfolders.contains(it) || parents.contains(it)) {
+        let is_hit = |folder: &Location| subfolders.contains(folder) || parents.contains(folder);
+        if let Some(folder) = folder.filter(is_hit) {
             return Err(refusal(&folder, &format!("schema {schema}")));
         }
         for (name, folder) in table_folders(metastore, &schema).await? {

@@ -44,15 +44,12 @@ impl Turn {
         let creation = record.parameter(CREATION_ID).unwrap_or_default();
         let lock_name = format!("{}.{} {creation}", record.database, record.name);
         let journal = table.journal();
+        let added = change.added.iter();
         Self {
             intent: Intent {
                 overwrites: !change.is_blind_append(),
                 lock: has_lock.then_some(lock_name),
-                added: change
-                    .added
-                    .iter()
-                    .map(|file| journal.path_of(&file.location))
-                    .collect(),
+                added: added.map(|file| journal.path_of(&file.location)).collect(),
             },
             table,
             journal,
@@ -92,12 +89,9 @@ impl Turn {
     /// Ends the commits of dead writers: back if they had not taken effect, and forward if they had.
     async fn living_others(&self) -> Result<Entries> {
         let mut entries = self.journal.entries().await?;
-        let own = entries.remove(&self.id).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Denied,
-                "a file that was just written is not listed in its folder",
-            )
-        })?;
+        let unlisted = "a file that was just written is not listed in its folder";
+        let own = entries.remove(&self.id);
+        let own = own.ok_or_else(|| Error::new(ErrorKind::Denied, unlisted))?;
         let mut living = Entries::new();
         for (id, entry) in entries {
             let has_expired = own.touched - entry.touched > LEASE;
@@ -125,11 +119,8 @@ impl Turn {
     }
 
     fn unfinished(&self, intent: &Intent) -> Result<Vec<Location>> {
-        let files = intent
-            .added
-            .iter()
-            .map(|path| self.journal.location_of(path));
-        let files = files.collect::<Result<Vec<_>>>()?;
+        let location = |path: &String| self.journal.location_of(path);
+        let files: Vec<_> = intent.added.iter().map(location).collect::<Result<_>>()?;
         Ok(files.into_iter().filter(is_ours).collect())
     }
 

@@ -21,15 +21,9 @@ pub(super) struct WithoutZones {
 
 impl WithoutZones {
     pub(super) fn new(encoder: TextEncoder, columns: &[Column]) -> Result<Self> {
-        let zoneless = |mut column: Column| {
-            columns::drop_zones(&mut column);
-            parse_hive_type(&column.hive_type)
-        };
-        let types = columns
-            .iter()
-            .cloned()
-            .map(zoneless)
-            .collect::<Result<_>>()?;
+        let zoneless =
+            |column: &Column| parse_hive_type(&columns::without_zones(&column.hive_type));
+        let types = columns.iter().map(zoneless).collect::<Result<_>>()?;
         Ok(Self { encoder, types })
     }
 }
@@ -46,12 +40,10 @@ impl BlockEncoder for WithoutZones {
     fn encode(&self, rows: &RecordBatch, bytes: &mut Vec<u8>) -> Result<()> {
         let mut columns = Vec::new();
         for (position, field) in rows.schema_ref().fields().iter().enumerate() {
-            columns.push((
-                field.name(),
-                cast(rows.column(position), &self.types[position])?,
-            ));
+            let values = cast(rows.column(position), &self.types[position])?;
+            columns.push((field.name(), values));
         }
-        self.encoder
-            .encode(&RecordBatch::try_from_iter(columns)?, bytes)
+        let zoneless = RecordBatch::try_from_iter(columns)?;
+        self.encoder.encode(&zoneless, bytes)
     }
 }

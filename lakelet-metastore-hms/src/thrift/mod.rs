@@ -9,6 +9,7 @@ pub(crate) mod verbatim;
 
 use std::io;
 
+use hive_metastore::MetaException;
 use pilota::thrift::binary::TBinaryProtocol;
 use pilota::thrift::{
     ApplicationException, ApplicationExceptionKind, Message, TAsyncInputProtocol,
@@ -65,11 +66,9 @@ impl Connection {
     fn encode<C: Call>(&self, call: &C) -> Result<BytesMut, ThriftException> {
         let mut message = BytesMut::new();
         let mut protocol = TBinaryProtocol::new(&mut message, false);
-        protocol.write_message_begin(&TMessageIdentifier::new(
-            C::METHOD.into(),
-            TMessageType::Call,
-            self.sequence_number,
-        ))?;
+        let method = C::METHOD.into();
+        let header = TMessageIdentifier::new(method, TMessageType::Call, self.sequence_number);
+        protocol.write_message_begin(&header)?;
         call.write_arguments(&mut message)?;
         if self.transport == Transport::Buffered {
             return Ok(message);
@@ -119,9 +118,7 @@ async fn read_result<C: Call, S: AsyncRead + Unpin + Send>(
     };
     reader.read_field_begin().await?;
     // All of Hive's exceptions have this one's shape.
-    let message = hive_metastore::MetaException::decode_async(reader)
-        .await?
-        .message;
+    let MetaException { message } = MetaException::decode_async(reader).await?;
     if reader.peek_field_id().await?.is_some() {
         return Err(malformed("it has several results"));
     }

@@ -140,7 +140,8 @@ impl<S: AsyncRead + Unpin + Send> TAsyncInputProtocol for Reader<S> {
     }
 
     async fn read_map_begin(&mut self) -> Result<TMapIdentifier> {
-        let (key, value) = (self.read_type().await?, self.read_type().await?);
+        let key = self.read_type().await?;
+        let value = self.read_type().await?;
         Ok(TMapIdentifier::new(key, value, self.read_size().await?))
     }
 

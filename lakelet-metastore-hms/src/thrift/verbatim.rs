@@ -41,7 +41,8 @@ impl RawStruct {
 
     /// The structs of a list.
     pub(crate) async fn children(&self, id: i16) -> Result<Vec<Self>> {
-        let (mut reader, mut children) = (self.field(id, TType::List)?, Vec::new());
+        let mut reader = self.field(id, TType::List)?;
+        let mut children = Vec::new();
         for _ in 0..reader.read_list_begin().await?.size {
             children.push(Self::read(&mut reader).await?);
         }

@@ -32,7 +32,9 @@ fn properties(key: &str, value: &str) -> Properties {
 
 fn table(name: &str, kind: TableKind) -> TableRecord {
     let mut table = TableRecord::default();
-    (table.database, table.name, table.kind) = ("sales".into(), name.into(), kind);
+    table.database = "sales".into();
+    table.name = name.into();
+    table.kind = kind;
     table
 }
 
@@ -79,7 +81,8 @@ async fn version_1_opens_whole() {
     partition.values = vec!["Zürich/\"old\"".into()];
     partition.storage.location = Some("s3a://lake/elsewhere".into());
     partition.parameters = properties("numRows", "7");
-    let (orders, all) = (orders(), PartitionFilter::all());
+    let orders = orders();
+    let all = PartitionFilter::all();
     let stored = store.get_partitions(&orders, &all).await.unwrap();
     assert_eq!(stored, [partition]);
     let values = &stored[0].values;

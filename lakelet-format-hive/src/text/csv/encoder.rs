@@ -1,6 +1,6 @@
 //! Writes OpenCSVSerde's lines, in which every value is quoted.
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::DataType;
 use lakelet_core::{Error, Result};
 
 use super::OpenCsv;
@@ -12,7 +12,7 @@ impl LineEncoder for OpenCsv {
         "csv"
     }
 
-    fn field(&self, position: usize, _: &Field, value: Cell<'_>, line: &mut Vec<u8>) -> Result<()> {
+    fn field(&self, position: usize, _: &str, value: Cell<'_>, line: &mut Vec<u8>) -> Result<()> {
         let refuse = |problem: &str| Err(Error::invalid(problem).with_help("use another format"));
         let mut field = String::from_iter((position > 0).then_some(self.separator));
         match (value.content(), value.data_type()) {

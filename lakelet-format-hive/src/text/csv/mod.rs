@@ -7,11 +7,12 @@ mod spark;
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::arrow::datatypes::DataType;
 use lakelet_core::Result;
 
 pub(super) use self::open_csv::OpenCsv;
 pub(super) use self::spark::SparkCsv;
+use super::Scan;
 use super::columns::{Spelling, TextColumn, scalar_column};
 use super::faults::Faults;
 
@@ -27,7 +28,7 @@ struct Rows {
 }
 
 impl Rows {
-    fn new(fields: &Fields, wanted: &[usize], spelling: &Arc<Spelling>) -> Self {
+    fn new(Scan { fields, wanted, .. }: Scan<'_>, spelling: &Arc<Spelling>) -> Self {
         let column = |position: &usize| match fields[*position].data_type() {
             // CSV has no such values, so the scan will refuse the column.
             nested if nested.is_nested() => (*position, scalar_column(&DataType::Utf8, spelling)),

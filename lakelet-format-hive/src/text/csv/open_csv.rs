@@ -7,7 +7,6 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::Fields;
 use lakelet_core::{Error, Result};
 
 use super::Rows;
@@ -16,7 +15,7 @@ use crate::text::faults::{Faults, LineFault};
 use crate::text::lines::Block;
 use crate::text::settings::Settings;
 use crate::text::times::{Times, Unit};
-use crate::text::{RowDecoder, Syntax, strict};
+use crate::text::{RowDecoder, Scan, Syntax, strict};
 
 #[derive(Debug)]
 pub(in crate::text) struct OpenCsv {
@@ -53,9 +52,12 @@ impl OpenCsv {
 
     /// Passes on each field. False if the last one has no closing quote, and so is left out.
     fn split(&self, line: &str, value: &mut String, mut field: impl FnMut(&str)) -> bool {
-        let (separator, quote, escape) = (self.separator, self.quote, self.escape);
+        let separator = self.separator;
+        let quote = self.quote;
+        let escape = self.escape;
         // The library flips both at a quote, and lets either allow an escape.
-        let (mut in_quotes, mut in_text) = (false, false);
+        let mut in_quotes = false;
+        let mut in_text = false;
         let mut rest = line;
         value.clear();
         loop {
@@ -86,14 +88,13 @@ impl OpenCsv {
                 let is_inner = next.is_some_and(|next| next != separator)
                     && !before.ends_with(separator)
                     && before.chars().nth(2).is_some();
-                match is_inner {
-                    true if !value.is_empty() && value.chars().all(char::is_whitespace) => {
-                        value.clear()
-                    }
-                    true => value.push(quote),
-                    false => {}
+                if is_inner && !value.is_empty() && value.chars().all(char::is_whitespace) {
+                    value.clear();
+                } else if is_inner {
+                    value.push(quote);
                 }
-                (in_quotes, in_text) = (!in_quotes, !in_text);
+                in_quotes = !in_quotes;
+                in_text = !in_text;
             }
         }
         if !in_quotes {
@@ -104,14 +105,9 @@ impl OpenCsv {
 }
 
 impl Syntax for OpenCsv {
-    fn decoder(
-        self: Arc<Self>,
-        fields: &Fields,
-        wanted: &[usize],
-        _: bool,
-    ) -> Result<Box<dyn RowDecoder>> {
+    fn decoder(self: Arc<Self>, scan: Scan<'_>) -> Result<Box<dyn RowDecoder>> {
         Ok(Box::new(Decoder {
-            rows: Rows::new(fields, wanted, &self.spelling),
+            rows: Rows::new(scan, &self.spelling),
             csv: self,
             value: String::new(),
         }))

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::Fields;
 use lakelet_core::Result;
 
 use super::Rows;
@@ -15,7 +14,7 @@ use crate::text::faults::{Faults, LineFault};
 use crate::text::lines::{Block, MAX_LINE_BYTES, too_long};
 use crate::text::settings::Settings;
 use crate::text::times::Times;
-use crate::text::{RowDecoder, Syntax};
+use crate::text::{RowDecoder, Scan, Syntax};
 
 /// Blank lines and comments may come before the header, and the first range must reach past them.
 const MIN_SPLIT_BYTES_WITH_HEADER: u64 = 64 << 20;
@@ -93,15 +92,14 @@ impl SparkCsv {
             Err(_) => text.split_once(&self.separator),
         };
         let (value, rest) = parts.map_or((text, None), |(value, rest)| (value, Some(rest)));
-        (
-            value.trim_end_matches(|c| self.trims_end && is_blank(c)),
-            rest,
-        )
+        let value = value.trim_end_matches(|last| self.trims_end && is_blank(last));
+        (value, rest)
     }
 
     /// Adds the text up to the closing quote to `value`. Returns what follows, if there is that quote.
     fn quoted<'a>(&self, mut text: &'a str, value: &mut String) -> Option<&'a str> {
-        let (quote, escape) = (self.quote, self.escape);
+        let quote = self.quote;
+        let escape = self.escape;
         loop {
             let (plain, marked) = text.split_at(text.find([quote, escape]).unwrap_or(text.len()));
             value.push_str(plain);
@@ -127,7 +125,8 @@ fn is_blank(character: char) -> bool {
 
 /// The option may spell a tab as `\t`, and so on.
 fn separator(option: &str) -> Option<String> {
-    let (mut separator, mut characters) = (String::new(), option.chars());
+    let mut separator = String::new();
+    let mut characters = option.chars();
     while let Some(character) = characters.next() {
         separator.push(match (character == '\\').then(|| characters.next()) {
             None => character,
@@ -140,15 +139,10 @@ fn separator(option: &str) -> Option<String> {
 }
 
 impl Syntax for SparkCsv {
-    fn decoder(
-        self: Arc<Self>,
-        fields: &Fields,
-        wanted: &[usize],
-        starts_file: bool,
-    ) -> Result<Box<dyn RowDecoder>> {
+    fn decoder(self: Arc<Self>, scan: Scan<'_>) -> Result<Box<dyn RowDecoder>> {
         Ok(Box::new(Decoder {
-            rows: Rows::new(fields, wanted, &self.spelling),
-            in_header: starts_file && self.has_header,
+            rows: Rows::new(scan, &self.spelling),
+            in_header: scan.starts_file && self.has_header,
             csv: self,
             record: Vec::new(),
             text: String::new(),
@@ -174,7 +168,8 @@ struct Decoder {
 
 impl Decoder {
     fn split(&mut self, line: &str, faults: &mut Faults) {
-        let (csv, text) = (&*self.csv, &mut self.text);
+        let csv = &*self.csv;
+        let text = &mut self.text;
         let mut rest = Some(line);
         while let Some(mut field) = rest {
             let start = match self.open_field.take() {
@@ -183,11 +178,9 @@ impl Decoder {
                     start
                 }
                 None => {
-                    field = if csv.trims_start {
-                        csv.skip_blanks(field)
-                    } else {
-                        field
-                    };
+                    if csv.trims_start {
+                        field = csv.skip_blanks(field);
+                    }
                     let start = text.len();
                     let Some(inside) = field.strip_prefix(csv.quote) else {
                         (field, rest) = csv.unquoted(field);
@@ -225,12 +218,9 @@ impl Decoder {
         if is_row {
             let SparkCsv { empty, null, .. } = &*self.csv;
             for field in &self.record {
-                let value = (field.clone()).map(|range| {
-                    if range.is_empty() {
-                        empty
-                    } else {
-                        &self.text[range]
-                    }
+                let value = field.clone().map(|range| match &self.text[range] {
+                    "" => empty.as_str(),
+                    text => text,
                 });
                 self.rows.push(value.filter(|value| value != null), faults);
             }

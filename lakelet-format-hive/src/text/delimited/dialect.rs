@@ -86,11 +86,8 @@ impl Dialect {
 
 /// A number is that byte, so `9` is a tab. Of any other text, Hive takes the first character's low byte.
 fn byte(setting: &str) -> Option<u8> {
-    setting
-        .parse::<i8>()
-        .map(|number| number as u8)
-        .ok()
-        .or_else(|| Some(setting.chars().next()? as u8))
+    let number = setting.parse::<i8>().ok().map(|number| number as u8);
+    number.or_else(|| Some(setting.chars().next()? as u8))
 }
 
 /// The pieces between separators that are not escaped. There is always at least one.
@@ -112,7 +109,8 @@ impl<'a> Iterator for Split<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
-        let (text, mut end) = (self.rest.take()?, 0);
+        let text = self.rest.take()?;
+        let mut end = 0;
         while let Some(&byte) = text.get(end) {
             if byte == self.separator {
                 self.rest = Some(&text[end + 1..]);

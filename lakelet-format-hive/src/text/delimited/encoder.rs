@@ -1,6 +1,6 @@
 //! Writes LazySimpleSerDe's lines, and refuses any value that would read back as another.
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::DataType;
 use lakelet_core::{Error, Result};
 
 use super::Dialect;
@@ -69,9 +69,8 @@ impl Encoder {
     fn scalar(&self, cell: Cell<'_>, level: usize, line: &mut Vec<u8>) -> Result<()> {
         let spelling = &self.dialect.spelling;
         // Readers take escapes out of strings only.
-        let escape = spelling
-            .escape
-            .filter(|_| *cell.data_type() == DataType::Utf8);
+        let is_string = *cell.data_type() == DataType::Utf8;
+        let escape = spelling.escape.filter(|_| is_string);
         let text = cell.text(spelling)?;
         for byte in text.bytes() {
             let is_break = matches!(byte, b'\n' | b'\r');
@@ -86,16 +85,15 @@ impl Encoder {
                     line.extend([escape, byte])
                 }
                 _ if is_break => {
-                    return Err(Error::invalid(format!("{text:.60?} holds a line break"))
-                        .with_help(
-                            "use another format, or set escape.delim and serialization.escape.crlf",
-                        ));
+                    let problem = format!("{text:.60?} holds a line break");
+                    let help =
+                        "use another format, or set escape.delim and serialization.escape.crlf";
+                    return Err(Error::invalid(problem).with_help(help));
                 }
                 _ => {
                     let problem = format!("{text:.60?} holds the delimiter {:?}", char::from(byte));
-                    return Err(
-                        Error::invalid(problem).with_help("use another format, or ESCAPED BY")
-                    );
+                    let help = "use another format, or ESCAPED BY";
+                    return Err(Error::invalid(problem).with_help(help));
                 }
             }
         }
@@ -108,7 +106,7 @@ impl LineEncoder for Encoder {
         "txt"
     }
 
-    fn field(&self, position: usize, _: &Field, value: Cell<'_>, line: &mut Vec<u8>) -> Result<()> {
+    fn field(&self, position: usize, _: &str, value: Cell<'_>, line: &mut Vec<u8>) -> Result<()> {
         line.extend((position > 0).then_some(self.dialect.separators[0]));
         self.value(value, 1, line)
     }

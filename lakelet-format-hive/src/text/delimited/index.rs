@@ -64,7 +64,8 @@ impl FieldIndex {
         takes_rest: bool,
     ) -> impl Iterator<Item = Option<Span>> {
         self.lines.windows(2).map(move |line| {
-            let (field, next_line) = (line[0] as usize + position, line[1] as usize);
+            let field = line[0] as usize + position;
+            let next_line = line[1] as usize;
             (field < next_line).then(|| Span {
                 start: self.starts[field],
                 end: self.starts[if takes_rest { next_line } else { field + 1 }] - 1,
@@ -85,7 +86,8 @@ impl FieldIndex {
 
 #[inline]
 fn positions(stride: &[u8; STRIDE], byte: u8) -> u64 {
-    let (lanes, wanted) = (stride.as_chunks::<16>().0, u8x16::splat(byte));
+    let lanes = stride.as_chunks::<16>().0;
+    let wanted = u8x16::splat(byte);
     let lane = |number: usize| {
         let found = u8x16::new(lanes[number]).cmp_eq(wanted).move_mask();
         u64::from(found as u16) << (16 * number)

@@ -47,7 +47,9 @@ struct Nested {
 
 impl TextColumn for Nested {
     fn append(&mut self, text: Option<&[u8]>) -> bool {
-        let (children, dialect, level) = (&mut self.children, &self.dialect, self.level);
+        let children = &mut self.children;
+        let dialect = &self.dialect;
+        let level = self.level;
         let child_count = children.len();
         let mut parsed = true;
         let mut append =

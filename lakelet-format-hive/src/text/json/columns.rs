@@ -28,10 +28,8 @@ impl Record {
         for (number, position) in wanted.iter().enumerate() {
             let numbered = Some(format!("_col{position}"))
                 .filter(|key| rules.flavor == Flavor::Hive && fields.find(key).is_none());
-            for key in numbered
-                .into_iter()
-                .chain([rules.key_of(fields[*position].name())])
-            {
+            let named = rules.key_of(fields[*position].name());
+            for key in numbered.into_iter().chain([named]) {
                 keys.entry(key).or_default().push(number);
             }
         }
@@ -120,13 +118,9 @@ impl Column {
             }
             Self::List(nesting, elements) => {
                 let lone = value.filter(|value| value.kind() != Kind::Array);
-                let items = value
-                    .filter(|_| lone.is_none())
-                    .into_iter()
-                    .flat_map(Value::items);
-                let appended = items
-                    .chain(lone)
-                    .map(|item| fits &= elements.append(Some(item), rules));
+                let array = value.filter(|_| lone.is_none());
+                let items = array.into_iter().flat_map(Value::items).chain(lone);
+                let appended = items.map(|item| fits &= elements.append(Some(item), rules));
                 nesting.close(appended.count(), value.is_some());
             }
             Self::Map(nesting, keys, values) => {

@@ -1,6 +1,6 @@
 //! Writes an object on each line, with the keys that the table's SerDe looks for.
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::DataType;
 use lakelet_core::{Error, Result};
 
 use super::Rules;
@@ -11,15 +11,9 @@ impl LineEncoder for Rules {
         "json"
     }
 
-    fn field(
-        &self,
-        position: usize,
-        field: &Field,
-        value: Cell<'_>,
-        line: &mut Vec<u8>,
-    ) -> Result<()> {
+    fn field(&self, position: usize, name: &str, cell: Cell<'_>, line: &mut Vec<u8>) -> Result<()> {
         line.push(if position == 0 { b'{' } else { b',' });
-        self.member(&self.key_of(field.name()), value, line)
+        self.member(&self.key_of(name), cell, line)
     }
 
     fn end(&self) -> &'static [u8] {
@@ -59,14 +53,14 @@ impl Rules {
     }
 
     fn scalar(&self, cell: Cell<'_>, line: &mut Vec<u8>) -> Result<()> {
-        let (text, data_type) = (cell.text(&self.spelling)?, cell.data_type());
+        let text = cell.text(&self.spelling)?;
+        let data_type = cell.data_type();
         if !data_type.is_numeric() && *data_type != DataType::Boolean {
             return quoted(&text, line);
         }
         if text == "NaN" || text.ends_with("Infinity") {
-            return Err(
-                Error::invalid(format!("JSON has no {text}")).with_help("use another format")
-            );
+            let error = Error::invalid(format!("JSON has no {text}"));
+            return Err(error.with_help("use another format"));
         }
         line.extend(text.bytes());
         Ok(())

@@ -21,7 +21,7 @@ use super::lines::{Block, MAX_LINE_BYTES, too_long};
 use super::nesting::Nesting;
 use super::settings::Settings;
 use super::times::{Times, Unit};
-use super::{RowDecoder, Syntax, TextKind};
+use super::{RowDecoder, Scan, Syntax, TextKind};
 use crate::time_pattern::Library;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,10 +82,10 @@ impl Rules {
 
     fn folded<'a>(&self, key: Cow<'a, str>) -> Cow<'a, str> {
         let may_change = |byte: u8| byte.is_ascii_uppercase() || !byte.is_ascii();
-        match self.ignores_case && key.bytes().any(may_change) {
-            true => key.to_lowercase().into(),
-            false => key,
+        if self.ignores_case && key.bytes().any(may_change) {
+            return key.to_lowercase().into();
         }
+        key
     }
 }
 
@@ -136,14 +136,9 @@ fn spelling(kind: TextKind, settings: Settings<'_, '_>) -> Result<Spelling> {
 }
 
 impl Syntax for Rules {
-    fn decoder(
-        self: Arc<Self>,
-        fields: &Fields,
-        wanted: &[usize],
-        _: bool,
-    ) -> Result<Box<dyn RowDecoder>> {
+    fn decoder(self: Arc<Self>, scan: Scan<'_>) -> Result<Box<dyn RowDecoder>> {
         Ok(Box::new(Decoder {
-            record: Record::new(fields, wanted, &self),
+            record: Record::new(scan.fields, scan.wanted, &self),
             rules: self,
             nodes: Vec::new(),
             document: String::new(),
@@ -166,7 +161,8 @@ struct Decoder {
 impl Decoder {
     /// Returns how many rows the line makes.
     fn decode_line(&mut self, line: &str, faults: &mut Faults) -> Result<usize> {
-        let (rules, line) = (&*self.rules, line.trim_ascii());
+        let rules = &*self.rules;
+        let line = line.trim_ascii();
         let mut row = |value: Option<Value<'_>>, faults: &mut Faults| {
             faults.add_lines(LineFault::NotJson, value.is_none().into());
             (self.record).append(value, rules, |column| faults.add_values(column, 1));
@@ -203,11 +199,9 @@ impl Decoder {
 }
 
 fn malformed(line: &str, cause: &str) -> Error {
-    Error::corrupt(cause)
-        .context(format!(
-            "the line that starts `{line:.60}` is not valid JSON"
-        ))
-        .with_help("put one whole object on each line")
+    let problem = format!("the line that starts `{line:.60}` is not valid JSON");
+    let error = Error::corrupt(cause).context(problem);
+    error.with_help("put one whole object on each line")
 }
 
 impl RowDecoder for Decoder {
@@ -218,10 +212,10 @@ impl RowDecoder for Decoder {
             return lines.map(|line| self.decode_line(line, faults)).sum();
         }
         self.document.push_str(&text);
-        match self.document.len() > MAX_LINE_BYTES {
-            true => Err(too_long("a file that is read with multiLine")),
-            false => Ok(0),
+        if self.document.len() > MAX_LINE_BYTES {
+            return Err(too_long("a file that is read with multiLine"));
         }
+        Ok(0)
     }
 
     fn end(&mut self, faults: &mut Faults) -> Result<usize> {

@@ -65,19 +65,10 @@ pub(in crate::text) fn parse<'a>(
         nodes,
     };
     let outcome = parser.value(0);
-    outcome.map_err(|cause| Fault {
-        cause,
-        at: parser.at,
-    })?;
-    let rest = text[parser.at..].trim_ascii_start();
-    Ok((
-        Value {
-            text,
-            nodes,
-            place: 0,
-        },
-        rest,
-    ))
+    let at = parser.at;
+    outcome.map_err(|cause| Fault { cause, at })?;
+    let place = 0;
+    Ok((Value { text, nodes, place }, text[at..].trim_ascii_start()))
 }
 
 struct Parser<'a> {
@@ -92,7 +83,9 @@ impl Parser<'_> {
         if depth > MAX_DEPTH {
             return Err("it nests more than 500 deep");
         }
-        let (first, start, index) = (self.peek()?, self.at, self.nodes.len());
+        let first = self.peek()?;
+        let start = self.at;
+        let index = self.nodes.len();
         self.nodes.push(Node::default());
         let kind = match first {
             b'{' => self.items(Kind::Object, b'}', depth)?,
@@ -101,17 +94,16 @@ impl Parser<'_> {
             b'\'' if self.leniency >= Leniency::SingleQuotes => self.string(first)?,
             _ => self.word()?,
         };
-        let (text, size) = (
-            start as u32..self.at as u32,
-            (self.nodes.len() - index) as u32,
-        );
+        let text = start as u32..self.at as u32;
+        let size = (self.nodes.len() - index) as u32;
         self.nodes[index] = Node { kind, text, size };
         Ok(kind)
     }
 
     fn items(&mut self, kind: Kind, closer: u8, depth: usize) -> Result<Kind, &'static str> {
         self.at += 1;
-        let (is_lax, mut may_close) = (self.leniency == Leniency::Lax, true);
+        let is_lax = self.leniency == Leniency::Lax;
+        let mut may_close = true;
         while !(may_close && self.take(closer)?) {
             let first = self.value(depth + 1)?;
             if kind == Kind::Object {
@@ -123,11 +115,11 @@ impl Parser<'_> {
                 }
                 self.value(depth + 1)?;
             }
-            may_close = match self.take(b',')? {
-                true => is_lax,
-                false if self.peek()? == closer => true,
-                false => return Err("a comma is missing"),
-            };
+            let has_comma = self.take(b',')?;
+            if !has_comma && self.peek()? != closer {
+                return Err("a comma is missing");
+            }
+            may_close = is_lax || !has_comma;
         }
         Ok(kind)
     }
@@ -151,7 +143,8 @@ impl Parser<'_> {
     }
 
     fn word(&mut self) -> Result<Kind, &'static str> {
-        let (rest, is_lax) = (&self.text[self.at..], self.leniency == Leniency::Lax);
+        let rest = &self.text[self.at..];
+        let is_lax = self.leniency == Leniency::Lax;
         let is_end = |byte: &u8| matches!(byte, b',' | b':' | b'"' | b'[' | b']' | b'{' | b'}');
         let word = rest[..rest.iter().position(is_end).unwrap_or(rest.len())].trim_ascii_end();
         self.at += word.len();
@@ -250,7 +243,8 @@ fn unescaped(text: &str) -> Cow<'_, str> {
     if !text.contains('\\') {
         return text.into();
     }
-    let (mut plain, mut rest) = (String::with_capacity(text.len()), text);
+    let mut plain = String::with_capacity(text.len());
+    let mut rest = text;
     while let Some(escape) = rest.find('\\') {
         plain.push_str(&rest[..escape]);
         rest = &rest[escape..];

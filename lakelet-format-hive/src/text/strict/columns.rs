@@ -37,18 +37,16 @@ impl Record {
     /// Adds an object, or NULLs. False if it has keys, but none that names a column.
     pub(super) fn append(&mut self, object: Option<Value<'_>>) -> Result<bool> {
         let members = object.into_iter().flat_map(Value::members);
-        let matches = self
-            .names
-            .matches(members.map(|(key, value)| (value.place, key)));
+        let keys = members.map(|(key, value)| (value.place, key));
+        let matches = self.names.matches(keys);
         self.names.refuse_rivals(&matches)?;
         for (position, column) in self.columns.iter_mut().enumerate() {
             let value =
                 (object.zip(matches[position])).map(|(object, found)| object.at(found.place));
             if let Some(column) = column {
                 let name = self.names.fields[position].name();
-                column
-                    .append_json(value)
-                    .context(|| format!("in `{name}`"))?;
+                let appended = column.append_json(value);
+                appended.context(|| format!("in `{name}`"))?;
             }
         }
         let is_empty = || object.is_none_or(|object| object.items().next().is_none());
@@ -162,12 +160,10 @@ impl Column {
         match &mut self.parts {
             Parts::Scalar(values) => Ok(values.finish()),
             Parts::List(nesting, elements) => nesting.finish(vec![elements.finish()?]),
-            Parts::Map(nesting, entries) => nesting.finish(
-                entries
-                    .iter_mut()
-                    .map(Self::finish)
-                    .collect::<Result<_>>()?,
-            ),
+            Parts::Map(nesting, entries) => {
+                let [keys, values] = entries.as_mut();
+                nesting.finish(vec![keys.finish()?, values.finish()?])
+            }
             Parts::Struct(nesting, record) => nesting.finish(record.finish()?),
         }
     }

@@ -58,13 +58,7 @@ impl Calendar {
         let parts = text.split(['-', '/', '.', ' ', ',']);
         let parts = Vec::from_iter(parts.filter(|part| !part.is_empty()));
         Ok(match parts[..] {
-            [digits]
-                if digits.len() == 8
-                    && digits.is_ascii()
-                    && matches!(&digits[..2], "19" | "20") =>
-            {
-                date(&digits[..4], &digits[4..6], &digits[6..])
-            }
+            [digits] if is_compact_date(digits) => date(&digits[..4], &digits[4..6], &digits[6..]),
             [year, month, day] if is_year(year) => date(year, month, day),
             [day, month, year] if month.parse::<Month>().is_ok() => date(year, month, day),
             [month, day, year] if month.parse::<Month>().is_ok() => date(year, month, day),
@@ -116,6 +110,11 @@ pub(super) fn micros(time: NaiveDateTime, zone: &str) -> Option<i64> {
     Some(in_utc.and_utc().timestamp_micros())
 }
 
+/// As `20260131` is.
+fn is_compact_date(text: &str) -> bool {
+    text.len() == 8 && text.is_ascii() && matches!(&text[..2], "19" | "20")
+}
+
 fn is_year(text: &str) -> bool {
     text.len() == 4 && text.bytes().all(|byte| byte.is_ascii_digit())
 }
@@ -123,11 +122,8 @@ fn is_year(text: &str) -> bool {
 fn date(year: &str, month: &str, day: &str) -> Option<NaiveDate> {
     let named = |name: &str| Some(name.parse::<Month>().ok()?.number_from_month());
     let month = month.parse().ok().or_else(|| named(month))?;
-    NaiveDate::from_ymd_opt(
-        year.parse().ok().filter(|_| is_year(year))?,
-        month,
-        day.parse().ok()?,
-    )
+    let year = year.parse().ok().filter(|_| is_year(year))?;
+    NaiveDate::from_ymd_opt(year, month, day.parse().ok()?)
 }
 
 /// Applies the AM or PM that `rest` may start with, and gives what is left.
@@ -139,8 +135,6 @@ fn with_half_of_day(time: NaiveDateTime, rest: &str) -> Option<(NaiveDateTime, &
         return Some((time, rest));
     }
     let hour = Some(time.hour()).filter(|hour| (1..=12).contains(hour))?;
-    Some((
-        time.with_hour(hour % 12 + if is_pm { 12 } else { 0 })?,
-        zone,
-    ))
+    let hour = hour % 12 + if is_pm { 12 } else { 0 };
+    Some((time.with_hour(hour)?, zone))
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::Fields;
 use lakelet_core::{Context, Error, Result};
 
 use super::columns::Record;
@@ -12,20 +11,15 @@ use super::scalars::Spelling;
 use crate::text::faults::Faults;
 use crate::text::json::parser::{self, Leniency, Node};
 use crate::text::lines::Block;
-use crate::text::{RowDecoder, Syntax};
+use crate::text::{RowDecoder, Scan, Syntax};
 
 #[derive(Debug)]
 pub(super) struct StrictJson(pub(super) Spelling);
 
 impl Syntax for StrictJson {
-    fn decoder(
-        self: Arc<Self>,
-        fields: &Fields,
-        wanted: &[usize],
-        _: bool,
-    ) -> Result<Box<dyn RowDecoder>> {
+    fn decoder(self: Arc<Self>, scan: Scan<'_>) -> Result<Box<dyn RowDecoder>> {
         Ok(Box::new(Decoder {
-            record: Record::new(fields, wanted, &self.0),
+            record: Record::new(scan.fields, scan.wanted, &self.0),
             pending: Pending::default(),
             nodes: Vec::new(),
             in_array: false,
@@ -48,7 +42,8 @@ impl Decoder {
     /// Decodes the whole objects at the start of the text, and counts them.
     fn rows(&mut self, is_last: bool) -> Result<usize> {
         let text = self.pending.text();
-        let (mut rows, mut at) = (0, 0);
+        let mut rows = 0;
+        let mut at = 0;
         while let Some(next) = text.as_bytes().get(at) {
             let place = || self.pending.place(at);
             match next {
@@ -70,21 +65,14 @@ impl Decoder {
                 Ok((object, _)) => object,
                 Err(fault) if fault.is_cut_short() && !is_last => break,
                 Err(fault) => {
-                    let at = if fault.is_cut_short() {
-                        at
-                    } else {
-                        at + fault.at
-                    };
+                    let offset = if fault.is_cut_short() { 0 } else { fault.at };
                     let cause = format!("it is not valid JSON: {}", fault.cause);
-                    return Err(Error::invalid(cause).context(self.pending.place(at)));
+                    return Err(Error::invalid(cause).context(self.pending.place(at + offset)));
                 }
             };
             if !self.record.append(Some(object)).context(place)? {
-                let key = object
-                    .members()
-                    .next()
-                    .map(|(key, _)| key)
-                    .unwrap_or_default();
+                let first = object.members().next();
+                let key = first.map(|(key, _)| key).unwrap_or_default();
                 let cause =
                     format!("no key of the object names a column; its first is `{key:.60}`");
                 return Err(Error::invalid(cause).context(place()).with_help(
@@ -111,9 +99,8 @@ impl RowDecoder for Decoder {
         let rows = self.rows(true)?;
         if self.in_array {
             let last = self.pending.line_at(0) - 1;
-            return Err(
-                Error::invalid("the file ends inside an array").context(format!("line {last}"))
-            );
+            let error = Error::invalid("the file ends inside an array");
+            return Err(error.context(format!("line {last}")));
         }
         Ok(rows)
     }

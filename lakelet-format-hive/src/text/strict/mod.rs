@@ -22,7 +22,7 @@ use lakelet_core::format::TableDefinition;
 
 use super::{Settings, Syntax, TextKind};
 
-const STRICT: &str = "lakelet.strict";
+pub(crate) const STRICT: &str = "lakelet.strict";
 
 /// OpenCSVSerde must have an escape. With this one, which no text holds, it keeps backslashes.
 pub(super) const DATA_LINK_ESCAPE: char = '\u{10}';

@@ -36,11 +36,8 @@ impl Names {
         };
         for (column, field) in fields.iter().enumerate() {
             names.exact.insert(field.name().clone(), column);
-            names
-                .loose
-                .entry(loose(field.name()))
-                .or_default()
-                .push(column);
+            let alike = names.loose.entry(loose(field.name())).or_default();
+            alike.push(column);
         }
         names
     }
@@ -73,13 +70,11 @@ impl Names {
 
     pub(super) fn refuse_rivals(&self, matches: &[Option<Match>]) -> Result<()> {
         let has_rival = |found: &Option<Match>| found.is_some_and(|found| found.has_rival);
-        match matches.iter().position(has_rival) {
-            Some(column) => Err(Error::invalid(format!(
-                "it names `{}` twice",
-                self.fields[column].name()
-            ))),
-            None => Ok(()),
-        }
+        let Some(column) = matches.iter().position(has_rival) else {
+            return Ok(());
+        };
+        let name = self.fields[column].name();
+        Err(Error::invalid(format!("it names `{name}` twice")))
     }
 
     fn column_named(&self, name: &str) -> Option<(usize, Likeness)> {
@@ -102,9 +97,6 @@ fn loose(name: &str) -> String {
     let mut characters = name.trim().chars();
     let first = characters.next();
     let rest = characters.filter(|character| character.is_alphanumeric());
-    first
-        .into_iter()
-        .chain(rest)
-        .flat_map(char::to_lowercase)
-        .collect()
+    let kept = first.into_iter().chain(rest);
+    kept.flat_map(char::to_lowercase).collect()
 }

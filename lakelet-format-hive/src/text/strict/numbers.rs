@@ -44,9 +44,8 @@ impl Notation {
         let separator = match shown_separator(digits, !exponent.is_empty()) {
             Some(shown) => shown,
             None if !digits.contains(['.', ',']) => {
-                return Ok(
-                    ungrouped(digits, '.').map(|digits| format!("{sign}{digits}{exponent}").into())
-                );
+                let plain = |digits| format!("{sign}{digits}{exponent}").into();
+                return Ok(ungrouped(digits, '.').map(plain));
             }
             None if let Some(known) = self.separator => known,
             None if point == Point::Likely && digits.contains('.') => '.',
@@ -83,7 +82,8 @@ fn signed(text: &str) -> (&'static str, &str) {
 /// The decimal separator, if the digits allow only one.
 fn shown_separator(digits: &str, has_exponent: bool) -> Option<char> {
     let at = digits.rfind(['.', ','])?;
-    let (before, after) = (&digits[..at], &digits[at + 1..]);
+    let before = &digits[..at];
+    let after = &digits[at + 1..];
     let last = char::from(digits.as_bytes()[at]);
     if before.contains(last) {
         return Some(other_separator(last));
@@ -91,11 +91,13 @@ fn shown_separator(digits: &str, has_exponent: bool) -> Option<char> {
     let may_be_thousands = (1..=3).contains(&before.len())
         && !before.starts_with('0')
         && after.len() == 3
-        && before
-            .bytes()
-            .chain(after.bytes())
-            .all(|byte| byte.is_ascii_digit());
+        && all_digits(before)
+        && all_digits(after);
     (has_exponent || !may_be_thousands).then_some(last)
+}
+
+fn all_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn other_separator(separator: char) -> char {
@@ -116,9 +118,8 @@ fn ungrouped(digits: &str, separator: char) -> Option<String> {
         return None;
     }
     let whole = groups.concat();
-    let all_digits = (whole.bytes().chain(fraction.bytes())).all(|byte| byte.is_ascii_digit());
     match fraction {
-        _ if !all_digits => None,
+        _ if !all_digits(&whole) || !all_digits(fraction) => None,
         "" => Some(whole),
         _ => Some(format!("{whole}.{fraction}")),
     }
@@ -127,13 +128,10 @@ fn ungrouped(digits: &str, separator: char) -> Option<String> {
 /// Whether a plain number has nothing but zeros beyond so many decimal places.
 pub(super) fn fits_places(plain: &str, places: i8) -> bool {
     let (digits, exponent) = plain.split_once(['e', 'E']).unwrap_or((plain, "0"));
-    let fraction = digits
-        .split_once('.')
-        .map_or(0, |(_, fraction)| fraction.len());
+    let (_, fraction) = digits.split_once('.').unwrap_or_default();
     let exponent = exponent.parse::<i32>().unwrap_or_default();
-    let beyond = fraction as i64 - i64::from(exponent) - i64::from(places);
+    let beyond = fraction.len() as i64 - i64::from(exponent) - i64::from(places);
     let from_the_end = digits.bytes().rev().filter(u8::is_ascii_digit);
-    from_the_end
-        .take(beyond.max(0) as usize)
-        .all(|digit| digit == b'0')
+    let mut dropped = from_the_end.take(beyond.max(0) as usize);
+    dropped.all(|digit| digit == b'0')
 }

@@ -1,5 +1,6 @@
 //! Builds the array of a column that is not nested, and says why a value does not fit it.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
 use chrono::NaiveTime;
@@ -64,8 +65,7 @@ pub(super) fn of_type(data_type: &DataType, spelling: &Spelling) -> Box<dyn Scal
         DataType::Decimal128(precision, scale) => {
             primitives::<Decimal128Type>(data_type, move |text, point| {
                 let plain = notation.plain(text, point)?;
-                let exact = plain.filter(|plain| fits_places(plain, scale));
-                Ok(exact.and_then(|plain| values::decimal(plain.as_bytes(), precision, scale)))
+                Ok(exact_decimal(plain, precision, scale))
             })
         }
         DataType::Date32 => primitives::<Date32Type>(data_type, move |text, _| {
@@ -105,22 +105,23 @@ pub(super) fn of_type(data_type: &DataType, spelling: &Spelling) -> Box<dyn Scal
 fn integers<T: ArrowPrimitiveType<Native: TryFrom<i128>>>(
     mut notation: Notation,
 ) -> Box<dyn Scalars> {
-    primitives::<T>(&T::DATA_TYPE, move |text, point| {
+    primitives::<T>(&T::DATA_TYPE, move |text, mut point| {
         // A whole number is as likely to be written `1.000` for a thousand as for one.
-        let point = if point == Point::Likely {
-            Point::Doubtful
-        } else {
-            point
-        };
+        if point == Point::Likely {
+            point = Point::Doubtful;
+        }
         let whole = match text.parse::<i64>() {
             Ok(whole) => Some(i128::from(whole)),
-            Err(_) => (notation
-                .plain(text, point)?
-                .filter(|plain| fits_places(plain, 0)))
-            .and_then(|plain| values::decimal(plain.as_bytes(), 38, 0)),
+            Err(_) => exact_decimal(notation.plain(text, point)?, 38, 0),
         };
         Ok(whole.and_then(|whole| whole.try_into().ok()))
     })
+}
+
+/// `None` if the number would have to be rounded.
+fn exact_decimal(plain: Option<Cow<'_, str>>, precision: u8, scale: i8) -> Option<i128> {
+    let exact = plain.filter(|plain| fits_places(plain, scale))?;
+    values::decimal(exact.as_bytes(), precision, scale)
 }
 
 fn floats<T: ArrowPrimitiveType<Native: FromStr + Into<f64>>>(
@@ -131,9 +132,8 @@ fn floats<T: ArrowPrimitiveType<Native: FromStr + Into<f64>>>(
         if text.ends_with(|last: char| last.is_ascii_alphabetic()) {
             return Ok(text.parse().ok());
         }
-        let number = notation
-            .plain(text, point)?
-            .and_then(|plain| plain.parse().ok());
+        let plain = notation.plain(text, point)?;
+        let number = plain.and_then(|plain| plain.parse().ok());
         Ok(number.filter(|number: &T::Native| Into::<f64>::into(*number).is_finite()))
     })
 }
@@ -164,9 +164,7 @@ fn parsed<T>(
 ) -> Result<Option<T>> {
     match text.map(str::trim) {
         None | Some("" | "null" | "NULL" | r"\N") => Ok(None),
-        Some(text) => parse(text)?
-            .map(Some)
-            .ok_or_else(|| misfit(text, data_type)),
+        Some(text) => Ok(Some(parse(text)?.ok_or_else(|| misfit(text, data_type))?)),
     }
 }
 

@@ -38,27 +38,20 @@ impl Marks {
         let is_padding = |character| character == ' ' && self.separator != ' ';
         let mut rest = text;
         loop {
-            let field = match rest.trim_start_matches(is_padding).strip_prefix(self.quote) {
-                Some(inside) => {
-                    let Some((text, after)) = self.quoted(inside) else {
-                        return Ok(None);
-                    };
-                    rest = after.trim_start_matches(is_padding);
-                    Field {
-                        text,
-                        is_quoted: true,
-                    }
-                }
-                None => {
-                    let (text, after) = rest.split_at(self.end_of_field(rest));
-                    rest = after;
-                    Field {
-                        text: text.into(),
-                        is_quoted: false,
-                    }
-                }
-            };
-            fields.push(field);
+            let inside = rest.trim_start_matches(is_padding).strip_prefix(self.quote);
+            let is_quoted = inside.is_some();
+            if let Some(inside) = inside {
+                let Some((text, after)) = self.quoted(inside) else {
+                    return Ok(None);
+                };
+                rest = after.trim_start_matches(is_padding);
+                fields.push(Field { text, is_quoted });
+            } else {
+                let (plain, after) = rest.split_at(self.end_of_field(rest));
+                rest = after;
+                let text = plain.into();
+                fields.push(Field { text, is_quoted });
+            }
             if let Some(next) = rest.strip_prefix(self.separator) {
                 rest = next;
                 continue;

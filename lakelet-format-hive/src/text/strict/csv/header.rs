@@ -45,12 +45,8 @@ impl Line<'_> {
     }
 
     fn layout(&self, start: usize, width: usize, places: Vec<usize>) -> Layout {
-        let mut later = self
-            .fields
-            .iter()
-            .skip(1)
-            .filter(|field| !field.is_quoted)
-            .peekable();
+        let later = self.fields.iter().skip(1);
+        let mut later = later.filter(|field| !field.is_quoted).peekable();
         Layout {
             marks: self.marks,
             start,
@@ -85,27 +81,21 @@ pub(super) fn layout(csv: &StrictCsv, names: &Names, pending: &Pending) -> Resul
     let best = (lines.iter().filter(may_be_header).rev()).max_by_key(|line| line.named_columns());
     match best {
         Some(header) if header.named_columns() == columns => {
-            names
-                .refuse_rivals(&header.matches)
-                .context(|| pending.place(header.start))?;
+            let unrivalled = names.refuse_rivals(&header.matches);
+            unrivalled.context(|| pending.place(header.start))?;
             refuse_rows_above(header, &lines, declared, pending)?;
             let declared_end = starts.get(declared).copied().unwrap_or(text.len());
             let places = header.matches.iter().flatten().map(|found| found.place);
-            Ok(header.layout(
-                header.end.max(declared_end),
-                header.fields.len(),
-                places.collect(),
-            ))
+            let start = header.end.max(declared_end);
+            Ok(header.layout(start, header.fields.len(), places.collect()))
         }
         Some(line) if declared > 0 || resembles_header(line) => {
             Err(mismatch(line, names).context(pending.place(line.start)))
         }
         _ => {
-            let first = lines
-                .iter()
-                .find(|line| line.marks.separator == csv.marks.separator);
+            let is_usual = |line: &&Line<'_>| line.marks.separator == csv.marks.separator;
             let places = Vec::from_iter(0..columns);
-            Ok(match first {
+            Ok(match lines.iter().find(is_usual) {
                 // Some programs end each line with a separator.
                 Some(first) if first.fields.iter().skip(columns).all(Field::is_blank) => {
                     first.layout(0, first.fields.len().max(columns), places)
@@ -138,10 +128,8 @@ fn first_lines<'a>(
     let mut lines = Vec::new();
     for (number, &start) in starts.iter().enumerate() {
         for &separator in &csv.separators {
-            let marks = Marks {
-                separator,
-                ..csv.marks
-            };
+            let mut marks = csv.marks;
+            marks.separator = separator;
             let mut fields = Vec::new();
             if let Ok(Some(length)) = marks.split(&text[start..], &mut fields)
                 && !fields.iter().all(Field::is_blank)

@@ -6,7 +6,6 @@ mod header;
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::Fields;
 use lakelet_core::{Context, Error, Result};
 
 use self::fields::{Field, Marks};
@@ -20,7 +19,7 @@ use crate::text::encoder::MAX_HEADER_LINES;
 use crate::text::faults::Faults;
 use crate::text::lines::Block;
 use crate::text::settings::Settings;
-use crate::text::{RowDecoder, Syntax};
+use crate::text::{RowDecoder, Scan, Syntax};
 
 const USUAL_SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 /// However long its lines, this much of a file holds its header.
@@ -42,29 +41,18 @@ pub(super) struct StrictCsv {
 
 impl StrictCsv {
     pub(super) fn new(spelling: Spelling, settings: Settings<'_, '_>) -> Result<Self> {
-        let OpenCsv {
-            separator,
-            quote,
-            escape,
-            ..
-        } = OpenCsv::new(settings)?;
+        let usual = OpenCsv::new(settings)?;
         Ok(Self {
             marks: Marks {
-                separator,
-                quote,
-                escape,
+                separator: usual.separator,
+                quote: usual.quote,
+                escape: usual.escape,
             },
             separators: match settings.get("separatorChar") {
-                Some(_) => vec![separator],
+                Some(_) => vec![usual.separator],
                 None => USUAL_SEPARATORS.into(),
             },
-            header_lines: settings.parsed("skip.header.line.count", |count| {
-                count
-                    .trim()
-                    .parse()
-                    .ok()
-                    .filter(|lines| *lines <= MAX_HEADER_LINES)
-            })?,
+            header_lines: settings.count("skip.header.line.count", MAX_HEADER_LINES)?,
             null: settings.get("serialization.null.format").map(str::to_owned),
             keeps_empty_rows: settings.parsed("empty.rows", |choice| match choice {
                 "keep" => Some(true),
@@ -77,22 +65,20 @@ impl StrictCsv {
 
     /// Whether these are the fields of a row, and not those of a gap between rows. `line` holds them.
     fn is_row(&self, fields: &[Field<'_>], line: &str, layout: &Layout) -> Result<bool> {
-        let (found, width) = (fields.len(), layout.width);
+        let found = fields.len();
+        let width = layout.width;
         if found != width {
-            if fields
-                .iter()
-                .all(|field| !field.is_quoted && field.is_blank())
-            {
+            let is_empty = |field: &Field<'_>| !field.is_quoted && field.is_blank();
+            if fields.iter().all(is_empty) {
                 return Ok(false);
             }
             return Err(Error::invalid(format!("the number of its fields is {found}, not {width}")).with_help(
                 "quote the values that hold the separator, or create the table with the file's separatorChar, or with 'skip.footer.line.count' for notes below the rows",
             ));
         }
-        if fields
-            .iter()
-            .any(|field| self.value(field, layout).is_some() || !field.is_blank())
-        {
+        let is_filled =
+            |field: &Field<'_>| self.value(field, layout).is_some() || !field.is_blank();
+        if fields.iter().any(is_filled) {
             return Ok(true);
         }
         // A spreadsheet saves its gaps just as programs, Lakelet among them, write a row of NULLs.
@@ -112,22 +98,16 @@ impl StrictCsv {
         if field.is_quoted {
             return Some(&field.text);
         }
-        let text = field
-            .text
-            .trim_start_matches(|character| layout.is_spaced && character == ' ');
+        let is_padding = |character| layout.is_spaced && character == ' ';
+        let text = field.text.trim_start_matches(is_padding);
         Some(text).filter(|text| !text.is_empty() && Some(*text) != self.null.as_deref())
     }
 }
 
 impl Syntax for StrictCsv {
-    fn decoder(
-        self: Arc<Self>,
-        fields: &Fields,
-        wanted: &[usize],
-        _: bool,
-    ) -> Result<Box<dyn RowDecoder>> {
+    fn decoder(self: Arc<Self>, scan: Scan<'_>) -> Result<Box<dyn RowDecoder>> {
         Ok(Box::new(Decoder {
-            record: Record::new(fields, wanted, &self.spelling),
+            record: Record::new(scan.fields, scan.wanted, &self.spelling),
             csv: self,
             pending: Pending::default(),
             lines: 0,
@@ -172,30 +152,22 @@ impl Decoder {
             _ => Point::Likely,
         };
         let text = self.pending.text();
-        let (mut rows, mut fields) = (0, Vec::new());
+        let mut rows = 0;
+        let mut fields = Vec::new();
         while at < text.len() {
             let place = || self.pending.place(at);
-            let length = match layout
-                .marks
-                .split(&text[at..], &mut fields)
-                .context(place)?
-            {
+            let split = layout.marks.split(&text[at..], &mut fields);
+            let length = match split.context(place)? {
                 Some(length) => length,
                 None if is_last => {
                     return Err(Error::invalid("a quote is never closed").context(place()));
                 }
                 None => break,
             };
-            if self
-                .csv
-                .is_row(&fields, &text[at..at + length], layout)
-                .context(place)?
-            {
-                let columns = self
-                    .record
-                    .columns
-                    .iter_mut()
-                    .zip(&self.record.names.fields);
+            let line = &text[at..at + length];
+            if self.csv.is_row(&fields, line, layout).context(place)? {
+                let Record { columns, names, .. } = &mut self.record;
+                let columns = columns.iter_mut().zip(&names.fields);
                 for ((column, declared), field) in columns.zip(&layout.places) {
                     if let Some(column) = column {
                         (column.append_text(self.csv.value(&fields[*field], layout), point))
