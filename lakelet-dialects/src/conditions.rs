@@ -1,7 +1,7 @@
-//! Chains of AND and OR. They are built as balanced trees, so that long ones stay shallow.
+//! Conditions. Chains of AND and OR are built as balanced trees, so that long ones stay shallow.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, binary_expr};
 
 /// Joined by AND. `None` if there are none.
 pub fn all(conditions: impl IntoIterator<Item = Expr>) -> Option<Expr> {
@@ -30,7 +30,8 @@ pub fn chain(operator: Operator, operands: impl IntoIterator<Item = Expr>) -> Op
 
 /// In the order in which they were written.
 pub fn operands(operator: Operator, chain: Expr) -> Vec<Expr> {
-    let (mut pending, mut found) = (vec![chain], Vec::new());
+    let mut pending = vec![chain];
+    let mut found = Vec::new();
     while let Some(part) = pending.pop() {
         match part {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if op == operator => {
@@ -64,6 +65,17 @@ pub fn negated(condition: Expr) -> Expr {
         Expr::InList(list) => list.expr.in_list(list.list, !list.negated),
         other => !other,
     }
+}
+
+pub(crate) fn negated_if(is_negated: bool, test: Expr) -> Expr {
+    if is_negated { negated(test) } else { test }
+}
+
+/// CASE. A result that follows those of the tests is its ELSE.
+pub(crate) fn case_of(operand: Option<Expr>, tests: Vec<Expr>, results: Vec<Expr>) -> Expr {
+    let mut results = results.into_iter().map(Box::new);
+    let branches = tests.into_iter().map(Box::new).zip(&mut results).collect();
+    Expr::Case(Case::new(operand.map(Box::new), branches, results.next()))
 }
 
 /// How many nodes it has.

@@ -26,7 +26,7 @@ pub struct Once {
 
 impl Once {
     /// A plan that may now be copied.
-    pub fn over(input: LogicalPlan) -> LogicalPlan {
+    pub(crate) fn over(input: LogicalPlan) -> LogicalPlan {
         Self::numbered(unique_number(), input)
     }
 
@@ -38,9 +38,8 @@ impl Once {
     }
 
     fn numbered(number: u64, input: LogicalPlan) -> LogicalPlan {
-        LogicalPlan::Extension(Extension {
-            node: Arc::new(Self { number, input }),
-        })
+        let node = Arc::new(Self { number, input });
+        LogicalPlan::Extension(Extension { node })
     }
 
     /// The step, if it is one.

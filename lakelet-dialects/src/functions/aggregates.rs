@@ -33,12 +33,8 @@ const UNCHANGED: [&str; 7] = [
 pub(super) fn functions() -> Vec<AggregateUDF> {
     let ours = percentiles::functions();
     let mut originals = all_default_aggregate_functions();
-    originals.retain(|original| {
-        !UNCHANGED.contains(&original.name())
-            && ours
-                .iter()
-                .all(|function| function.name() != original.name())
-    });
+    let is_ours = |name: &str| ours.iter().any(|function| function.name() == name);
+    originals.retain(|original| !UNCHANGED.contains(&original.name()) && !is_ours(original.name()));
     originals.extend(ours.map(Arc::new));
     originals.extend([collect_list(), collect_set()]);
     originals.into_iter().map(Aggregate::over).collect()
@@ -147,10 +143,8 @@ impl AggregateUDFImpl for Aggregate {
             is_distinct: false,
             ..arguments
         };
-        Ok(Box::new(Distinct::new(Factory::new(
-            Arc::clone(&self.original),
-            &arguments,
-        ))?))
+        let factory = AccumulatorFactory::new(Arc::clone(&self.original), &arguments);
+        Ok(Box::new(Distinct::new(factory)?))
     }
 
     fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
@@ -159,18 +153,11 @@ impl AggregateUDFImpl for Aggregate {
         }
         let list = |(position, field): (usize, &FieldRef)| {
             let list = DataType::new_list(field.data_type().clone(), true);
-            Arc::new(Field::new(
-                format!("{}[{position}]", arguments.name),
-                list,
-                true,
-            ))
+            let name = format!("{}[{position}]", arguments.name);
+            Field::new(name, list, true).into()
         };
-        Ok(arguments
-            .input_fields
-            .iter()
-            .enumerate()
-            .map(list)
-            .collect())
+        let fields = arguments.input_fields.iter().enumerate();
+        Ok(fields.map(list).collect())
     }
 
     fn groups_accumulator_supported(&self, arguments: AccumulatorArgs) -> bool {
@@ -197,16 +184,15 @@ impl AggregateUDFImpl for Aggregate {
             return Ok(Box::new(NullWhenEmpty::new(inner, null)));
         }
         let function = Arc::new(Self::over(Arc::clone(&self.original)));
-        Ok(Box::new(Recomputed::new(Factory::new(
-            function, &arguments,
-        ))))
+        let factory = AccumulatorFactory::new(function, &arguments);
+        Ok(Box::new(Recomputed::new(factory)))
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
-        match self.sorts_itself() {
-            true => AggregateOrderSensitivity::SoftRequirement,
-            false => self.original.order_sensitivity(),
+        if self.sorts_itself() {
+            return AggregateOrderSensitivity::SoftRequirement;
         }
+        self.original.order_sensitivity()
     }
 
     fn with_beneficial_ordering(
@@ -249,7 +235,7 @@ impl AggregateUDFImpl for Aggregate {
 
 /// Makes empty accumulators for one call of an aggregate.
 #[derive(Clone, Debug)]
-pub(super) struct Factory {
+pub(super) struct AccumulatorFactory {
     function: Arc<AggregateUDF>,
     return_field: FieldRef,
     schema: Schema,
@@ -261,7 +247,7 @@ pub(super) struct Factory {
     pub(super) fields: Vec<FieldRef>,
 }
 
-impl Factory {
+impl AccumulatorFactory {
     pub(super) fn new(function: Arc<AggregateUDF>, arguments: &AccumulatorArgs) -> Self {
         Self {
             function,

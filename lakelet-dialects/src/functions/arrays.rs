@@ -9,7 +9,6 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::DataType::{self, Int32, Int64, Utf8};
-use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::functions_nested::{
@@ -18,13 +17,17 @@ use datafusion::functions_nested::{
 };
 use datafusion::logical_expr::ColumnarValue;
 
-use super::call::{Call, convert, delegate, null_for_null};
+use super::call::{Call, convert, delegate, is_valid, map_argument, null_for_null};
 use super::floats::{comparable_arguments, compare};
 use super::parameters::Parameter::{Integer, List, Map, PrintedList, Text, Vector};
 use super::scalar::{Gives, Scalar};
 
 pub(super) fn functions() -> Vec<Scalar> {
-    let named = |original, name, aliases| Scalar::over(original).named(name, aliases);
+    let named = |original, name| Scalar::over(original).named(name, &[]);
+    let of_vectors = |original, parameters: &[_]| {
+        Scalar::over(original).form(parameters, Gives::Original, delegate)
+    };
+    let join_aliases = ["list_to_string", "array_join", "list_join"];
     vec![
         cardinality("cardinality", Int64),
         cardinality("size", Int32),
@@ -34,46 +37,30 @@ pub(super) fn functions() -> Vec<Scalar> {
         Scalar::new("slice", &[]).form(&[List, Integer, Integer], Gives::Argument(0), slice),
         Scalar::over(extract::array_any_value_udf()).otherwise(any_value),
         Scalar::over(array_has::array_has_all_udf()).otherwise(has_ignoring_nulls),
-        named(
-            array_has::array_has_any_udf(),
-            "array_has_any",
-            &["list_has_any"][..],
-        )
-        .otherwise(has_ignoring_nulls),
-        named(array_has::array_has_any_udf(), "arrays_overlap", &[]).otherwise(overlap),
-        named(remove::array_remove_all_udf(), "array_remove", &[]).otherwise(compare),
-        named(remove::array_remove_udf(), "list_remove", &[]).otherwise(compare),
-        named(set_ops::array_distinct_udf(), "array_distinct", &[]).otherwise(compare),
-        named(set_ops::array_distinct_udf(), "list_distinct", &[])
-            .otherwise(compare_and_drop_nulls),
-        named(set_ops::array_intersect_udf(), "array_intersect", &[]).otherwise(compare),
-        named(set_ops::array_intersect_udf(), "list_intersect", &[])
-            .otherwise(compare_and_drop_nulls),
-        named(arrays_zip::arrays_zip_udf(), "arrays_zip", &[]).otherwise(null_for_null),
-        named(arrays_zip::arrays_zip_udf(), "list_zip", &[]).otherwise(delegate),
-        Scalar::over(array_normalize::array_normalize_udf()).form(
-            &[Vector],
-            Gives::Original,
-            delegate,
-        ),
-        Scalar::over(cosine_distance::cosine_distance_udf()).form(
-            &[Vector; 2],
-            Gives::Original,
-            delegate,
-        ),
-        Scalar::over(inner_product::inner_product_udf()).form(
-            &[Vector; 2],
-            Gives::Original,
-            delegate,
-        ),
+        Scalar::over(array_has::array_has_any_udf())
+            .named("array_has_any", &["list_has_any"])
+            .otherwise(has_ignoring_nulls),
+        named(array_has::array_has_any_udf(), "arrays_overlap").otherwise(overlap),
+        named(remove::array_remove_all_udf(), "array_remove").otherwise(compare),
+        named(remove::array_remove_udf(), "list_remove").otherwise(compare),
+        named(set_ops::array_distinct_udf(), "array_distinct").otherwise(compare),
+        named(set_ops::array_distinct_udf(), "list_distinct").otherwise(compare_and_drop_nulls),
+        named(set_ops::array_intersect_udf(), "array_intersect").otherwise(compare),
+        named(set_ops::array_intersect_udf(), "list_intersect").otherwise(compare_and_drop_nulls),
+        named(arrays_zip::arrays_zip_udf(), "arrays_zip").otherwise(null_for_null),
+        named(arrays_zip::arrays_zip_udf(), "list_zip").otherwise(delegate),
+        of_vectors(array_normalize::array_normalize_udf(), &[Vector]),
+        of_vectors(cosine_distance::cosine_distance_udf(), &[Vector; 2]),
+        of_vectors(inner_product::inner_product_udf(), &[Vector; 2]),
         Scalar::over(sort::array_sort_udf()).otherwise(sort),
         Scalar::over(repeat::array_repeat_udf()).otherwise(repeat),
         Scalar::over(resize::array_resize_udf()).otherwise(resize),
-        Scalar::new(
-            "array_to_string",
-            &["list_to_string", "array_join", "list_join"],
-        )
-        .optional(&[PrintedList, Text, Text], 2, Utf8, join),
+        Scalar::new("array_to_string", &join_aliases).optional(
+            &[PrintedList, Text, Text],
+            2,
+            Utf8,
+            join,
+        ),
     ]
 }
 
@@ -117,44 +104,38 @@ pub(super) fn pick<P: IntoIterator<Item = u32>>(
     nulls: Option<NullBuffer>,
     chosen: impl Fn(usize) -> Result<P>,
 ) -> Result<ArrayRef> {
-    let (mut taken, mut lengths) = (Vec::new(), Vec::new());
+    let mut taken = Vec::new();
+    let mut lengths = Vec::new();
     for row in 0..lists.len() {
         let before = taken.len();
-        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+        if is_valid(&nulls, row) {
             taken.extend(chosen(row)?);
         }
         lengths.push(taken.len() - before);
     }
     let (field, _, elements, _) = lists.clone().into_parts();
     let elements = take(&elements, &UInt32Array::from(taken), None)?;
-    Ok(Arc::new(ListArray::try_new(
-        field,
-        OffsetBuffer::from_lengths(lengths),
-        elements,
-        nulls,
-    )?))
+    let offsets = OffsetBuffer::from_lengths(lengths);
+    let picked = ListArray::try_new(field, offsets, elements, nulls)?;
+    Ok(Arc::new(picked))
 }
 
 /// The positions in one list of the elements that are not NULL.
 pub(super) fn known_elements(lists: &ListArray) -> impl Fn(usize) -> Vec<u32> {
     let nulls = lists.values().logical_nulls();
     move |row| {
-        let is_known = |position: &u32| {
-            nulls
-                .as_ref()
-                .is_none_or(|nulls| nulls.is_valid(*position as usize))
-        };
+        let is_known = |position: &u32| is_valid(&nulls, *position as usize);
         positions(lists, row).filter(is_known).collect()
     }
 }
 
-fn without_nulls(array: ArrayRef) -> Result<ArrayRef> {
+fn without_nulls(array: &ArrayRef) -> Result<ArrayRef> {
     match array.as_list_opt() {
         Some(lists) if lists.values().logical_null_count() > 0 => {
             let known = known_elements(lists);
             pick(lists, lists.nulls().cloned(), |row| Ok(known(row)))
         }
-        _ => Ok(array),
+        _ => Ok(Arc::clone(array)),
     }
 }
 
@@ -163,16 +144,17 @@ pub(super) fn with_small_indexes(call: &Call) -> Result<ArrayRef> {
     const LIMIT: i64 = 1 << 30;
     let mut arguments = call.arguments().to_vec();
     for (position, argument) in arguments.iter_mut().enumerate().skip(1) {
-        let indexes = call
-            .integers(position)?
-            .unary::<_, Int64Type>(|index| index.clamp(-LIMIT, LIMIT));
+        let clamp = |index: i64| index.clamp(-LIMIT, LIMIT);
+        let indexes: Int64Array = call.integers(position)?.unary(clamp);
         *argument = ColumnarValue::Array(Arc::new(indexes));
     }
     call.delegate_with(arguments)
 }
 
 fn slice(call: &Call) -> Result<ArrayRef> {
-    let (lists, starts, lengths) = (call.lists(0)?, call.integers(1)?, call.integers(2)?);
+    let lists = call.lists(0)?;
+    let starts = call.integers(1)?;
+    let lengths = call.integers(2)?;
     pick(&lists, call.nulls(), |row| {
         let all = positions(&lists, row);
         let skipped = match starts.value(row) {
@@ -182,37 +164,32 @@ fn slice(call: &Call) -> Result<ArrayRef> {
         };
         let length = usize::try_from(lengths.value(row))
             .map_err(|_| call.error("takes no negative length"))?;
-        Ok(all
-            .skip(usize::try_from(skipped).unwrap_or(usize::MAX))
-            .take(length))
+        let skipped = usize::try_from(skipped).unwrap_or(usize::MAX);
+        Ok(all.skip(skipped).take(length))
     })
 }
 
 fn any_value(call: &Call) -> Result<ArrayRef> {
     let lists = call.lists(0)?;
     let known = known_elements(&lists);
-    let firsts: UInt32Array = (0..call.rows())
-        .map(|row| known(row).first().copied())
-        .collect();
-    Ok(take(lists.values(), &firsts, None)?)
+    let firsts = (0..call.rows()).map(|row| known(row).first().copied());
+    Ok(take(lists.values(), &UInt32Array::from_iter(firsts), None)?)
 }
 
 fn has_ignoring_nulls(call: &Call) -> Result<ArrayRef> {
     let mut arguments = comparable_arguments(call)?;
-    arguments[1] = match &arguments[1] {
-        ColumnarValue::Array(sought) => without_nulls(Arc::clone(sought))?.into(),
-        ColumnarValue::Scalar(sought) => {
-            ScalarValue::try_from_array(&without_nulls(sought.to_array()?)?, 0)?.into()
-        }
-    };
+    arguments[1] = map_argument(&arguments[1], without_nulls)?;
     call.with_nulls(call.delegate_with(arguments)?)
 }
 
 /// Unknown if nothing is shared but a NULL might be.
 fn overlap(call: &Call) -> Result<ArrayRef> {
-    let (found, left, right) = (has_ignoring_nulls(call)?, call.lists(0)?, call.lists(1)?);
+    let found = has_ignoring_nulls(call)?;
+    let left = call.lists(0)?;
+    let right = call.lists(1)?;
     let is_unknown = |row| {
-        let (left, right) = (left.value(row), right.value(row));
+        let left = left.value(row);
+        let right = right.value(row);
         let has_null = left.logical_null_count() + right.logical_null_count() > 0;
         has_null && !left.is_empty() && !right.is_empty()
     };
@@ -223,7 +200,7 @@ fn overlap(call: &Call) -> Result<ArrayRef> {
 }
 
 fn compare_and_drop_nulls(call: &Call) -> Result<ArrayRef> {
-    without_nulls(compare(call)?)
+    without_nulls(&compare(call)?)
 }
 
 /// NULLs come last unless the third argument says otherwise.
@@ -266,21 +243,19 @@ fn resize(call: &Call) -> Result<ArrayRef> {
 
 /// A NULL element is left out, unless a third argument stands for it.
 fn join(call: &Call) -> Result<ArrayRef> {
-    let (lists, separators) = (call.lists(0)?, call.texts(1)?);
+    let lists = call.lists(0)?;
+    let separators = call.texts(1)?;
     let stand_ins = call.has(2).then(|| call.texts(2)).transpose()?;
     let mut bytes = 0;
     call.each_row::<StringArray, _>(|row| {
-        let (elements, separator) = (lists.value(row), separators.value(row));
+        let elements = lists.value(row);
+        let separator = separators.value(row);
         let stand_in = stand_ins.as_ref().map(|stand_ins| stand_ins.value(row));
-        let parts: Vec<_> = elements
-            .as_string::<i32>()
-            .iter()
-            .filter_map(|element| element.or(stand_in))
-            .collect();
-        bytes += parts
-            .iter()
-            .map(|part| (part.len() + separator.len()) as u128)
-            .sum::<u128>();
+        let elements = elements.as_string::<i32>().iter();
+        let parts = Vec::from_iter(elements.filter_map(|element| element.or(stand_in)));
+        for part in &parts {
+            bytes += (part.len() + separator.len()) as u128;
+        }
         call.check_bytes(bytes)?;
         Ok(parts.join(separator))
     })

@@ -11,7 +11,7 @@ use lakelet_core::operators::calendar::{self, date_time, nanos_of};
 use super::parameters::timestamp;
 
 pub(crate) const SECOND: i64 = 1_000_000;
-pub(super) const DAY: i64 = 86_400 * SECOND;
+pub(crate) const DAY: i64 = 86_400 * SECOND;
 
 /// Converts between instants and what a wall clock shows. With no zone, the two are the same.
 #[derive(Clone, Copy, Debug)]
@@ -42,14 +42,17 @@ impl Clock {
         local.and_then(date_time).ok_or_else(out_of_range)
     }
 
+    /// What the wall clock shows, as a timestamp with no zone.
+    pub(super) fn local_micros(self, instant: i64) -> Result<i64> {
+        Ok(self.local(instant)?.and_utc().timestamp_micros())
+    }
+
     pub(super) fn instant(self, local: NaiveDateTime) -> Result<i64> {
         if self.0.zone.is_none() {
             return Ok(local.and_utc().timestamp_micros());
         }
-        let instant = self.0.instant(nanos_of(local));
-        instant
-            .and_then(|nanos| self.0.ticks(nanos))
-            .ok_or_else(out_of_range)
+        let nanos = self.0.instant(nanos_of(local)).ok_or_else(out_of_range)?;
+        self.0.ticks(nanos).ok_or_else(out_of_range)
     }
 
     /// Months and days go by the wall clock, and the rest by time that passes.
@@ -65,11 +68,12 @@ impl Clock {
     }
 
     pub(super) fn add(self, instant: i64, interval: IntervalMonthDayNano) -> Result<i64> {
+        let micros = interval.nanoseconds / 1_000;
         self.shift(
             instant,
             interval.months.into(),
             interval.days.into(),
-            interval.nanoseconds / 1_000,
+            micros,
         )
     }
 }
@@ -82,9 +86,8 @@ pub(super) fn zone_of(data_type: &DataType) -> Option<&str> {
 }
 
 pub(super) fn plain_time(micros: i64) -> Result<NaiveDateTime> {
-    Ok(DateTime::from_timestamp_micros(micros)
-        .ok_or_else(out_of_range)?
-        .naive_utc())
+    let time = DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)?;
+    Ok(time.naive_utc())
 }
 
 /// Fails for an instant that overflowed, or that the calendar does not reach.
@@ -128,7 +131,7 @@ pub(crate) enum Unit {
 
 impl Unit {
     /// The name is in lower case, and singular.
-    pub fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         Some(match name {
             "year" => Self::Months(12),
             "quarter" => Self::Months(3),
@@ -145,7 +148,7 @@ impl Unit {
     }
 
     /// The start of the unit that holds this time. A week starts on Monday.
-    pub fn start(self, time: NaiveDateTime) -> Option<NaiveDateTime> {
+    pub(crate) fn start(self, time: NaiveDateTime) -> Option<NaiveDateTime> {
         match self {
             Self::Months(months) => {
                 let month = time.month() - time.month0() % months as u32;

@@ -86,6 +86,10 @@ impl<'a> Call<'a> {
         }
     }
 
+    pub(super) fn constant_text(&self, position: usize) -> Option<&str> {
+        self.constant(position)?.try_as_str()?
+    }
+
     pub(super) fn array(&self, position: usize) -> Result<ArrayRef> {
         self.inner.args[position].to_array(self.rows())
     }
@@ -102,15 +106,13 @@ impl<'a> Call<'a> {
 
     /// Also gives the numbers that stand for dates, times and timestamps.
     pub(super) fn integers(&self, position: usize) -> Result<Int64Array> {
-        Ok(convert(&self.array(position)?, &DataType::Int64)?
-            .as_primitive()
-            .clone())
+        let integers = convert(&self.array(position)?, &DataType::Int64)?;
+        Ok(integers.as_primitive().clone())
     }
 
     pub(super) fn doubles(&self, position: usize) -> Result<Float64Array> {
-        Ok(convert(&self.array(position)?, &DataType::Float64)?
-            .as_primitive()
-            .clone())
+        let doubles = convert(&self.array(position)?, &DataType::Float64)?;
+        Ok(doubles.as_primitive().clone())
     }
 
     pub(super) fn texts(&self, position: usize) -> Result<StringViewArray> {
@@ -153,8 +155,7 @@ impl<'a> Call<'a> {
         let nulls = self.nulls();
         let mut results = Vec::with_capacity(self.rows());
         for row in 0..self.rows() {
-            let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-            results.push(is_valid.then(|| body(row)).transpose()?);
+            results.push(is_valid(&nulls, row).then(|| body(row)).transpose()?);
         }
         Ok(Arc::new(A::from_iter(results)))
     }
@@ -173,9 +174,9 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn delegate_with(&self, args: Vec<ColumnarValue>) -> Result<ArrayRef> {
-        let original = self
-            .original
-            .ok_or_else(|| self.error("has no such form"))?;
+        let Some(original) = self.original else {
+            return Err(self.error("has no such form"));
+        };
         let field = |value: &ColumnarValue| Arc::new(Field::new("", value.data_type(), true));
         let result = original.inner().invoke_with_args(ScalarFunctionArgs {
             arg_fields: args.iter().map(field).collect(),
@@ -185,17 +186,6 @@ impl<'a> Call<'a> {
             config_options: Arc::clone(&self.inner.config_options),
         })?;
         result.into_array(self.rows())
-    }
-
-    /// What the original function gives with one argument changed.
-    pub(super) fn delegate_changing(
-        &self,
-        position: usize,
-        to: impl Into<ColumnarValue>,
-    ) -> Result<ArrayRef> {
-        let mut arguments = self.inner.args.clone();
-        arguments[position] = to.into();
-        self.delegate_with(arguments)
     }
 
     /// Fails if making `counts` things of `size` bytes each would take too much memory.
@@ -223,10 +213,10 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn overflow(&self) -> DataFusionError {
+        let result = self.result_type();
         exec_datafusion_err!(
-            "overflow: the result of {} does not fit {}",
-            self.name,
-            self.result_type()
+            "overflow: the result of {} does not fit {result}",
+            self.name
         )
     }
 }
@@ -244,6 +234,22 @@ pub(super) fn null_for_null(call: &Call) -> Result<ArrayRef> {
 /// The body of a form whose work is done by the conversion of its argument.
 pub(super) fn first_argument(call: &Call) -> Result<ArrayRef> {
     call.array(0)
+}
+
+pub(super) fn is_valid(nulls: &Option<NullBuffer>, row: usize) -> bool {
+    nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
+}
+
+/// A constant stays one.
+pub(super) fn map_argument(
+    argument: &ColumnarValue,
+    change: fn(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<ColumnarValue> {
+    let changed = change(&argument.to_array(1)?)?;
+    Ok(match argument {
+        ColumnarValue::Array(_) => changed.into(),
+        ColumnarValue::Scalar(_) => ScalarValue::try_from_array(&changed, 0)?.into(),
+    })
 }
 
 /// A cast that fails rather than give NULL.

@@ -10,7 +10,7 @@ use datafusion::error::Result;
 
 use super::calendar::{Clock, zone_of};
 use super::call::{Call, Compiled};
-use super::date_patterns::{Pattern, Piece, refusal};
+use super::date_patterns::{Pattern, Piece, refusal, word_field};
 use super::parameters::Parameter::{Text, Time, Timestamp};
 use super::scalar::Scalar;
 
@@ -39,8 +39,10 @@ pub(super) fn format(
     clock: Option<Clock>,
     read: Reader,
 ) -> Result<ArrayRef> {
-    let (patterns, mut compiled) = (call.texts(1)?, Compiled::new());
-    let (utc, session) = (Clock::in_zone(None)?, call.session_clock()?);
+    let patterns = call.texts(1)?;
+    let mut compiled = Compiled::new();
+    let utc = Clock::in_zone(None)?;
+    let session = call.session_clock()?;
     call.each_row::<StringArray, _>(|row| {
         let local = clock.unwrap_or(utc).local(times.value(row))?;
         let offset = match clock {
@@ -50,11 +52,13 @@ pub(super) fn format(
         let mut text = String::new();
         let written = match compiled.get(patterns.value(row), read)? {
             Pattern::Java(pieces) => write_pieces(&mut text, pieces, local, offset),
-            Pattern::Strftime(items) => {
-                let (date, time) = (Some(local.date()), Some(local.time()));
-                DelayedFormat::new_with_offset(date, time, &offset, items.iter())
-                    .write_to(&mut text)
-            }
+            Pattern::Strftime(items) => DelayedFormat::new_with_offset(
+                Some(local.date()),
+                Some(local.time()),
+                &offset,
+                items.iter(),
+            )
+            .write_to(&mut text),
         };
         written.map_err(|_| refusal(patterns.value(row), "has a field that cannot be written"))?;
         Ok(text)
@@ -90,18 +94,13 @@ fn write_field(text: &mut String, letter: char, width: usize, time: NaiveDateTim
             digits
         }
         ('G', _) => return text.write_str(if time.year() > 0 { "AD" } else { "BC" }),
-        ('M' | 'L', 3) => return time.format("%b").write_to(text),
-        ('M' | 'L', 4) => return time.format("%B").write_to(text),
-        ('E', 4) => return time.format("%A").write_to(text),
-        ('E', _) => return time.format("%a").write_to(text),
-        ('a', _) => return time.format("%p").write_to(text),
+        _ if let Some(field) = word_field(letter, width) => {
+            return time.format(field).write_to(text);
+        }
         ('Q' | 'q', 3) => return write!(text, "Q{}", time.quarter()),
         ('Q' | 'q', 4) => {
-            return write!(
-                text,
-                "{} quarter",
-                ["1st", "2nd", "3rd", "4th"][time.month0() as usize / 3]
-            );
+            let ordinal = ["1st", "2nd", "3rd", "4th"][time.month0() as usize / 3];
+            return write!(text, "{ordinal} quarter");
         }
         ('Q' | 'q', _) => time.quarter(),
         ('M' | 'L', _) => time.month(),
@@ -125,11 +124,9 @@ fn write_offset(text: &mut String, letter: char, width: usize, offset: FixedOffs
     if total == 0 && (letter == 'X' || width == 5) {
         return text.write_str("Z");
     }
-    let (sign, hours, minutes) = (
-        if total < 0 { '-' } else { '+' },
-        total.abs() / 60,
-        total.abs() % 60,
-    );
+    let sign = if total < 0 { '-' } else { '+' };
+    let hours = total.abs() / 60;
+    let minutes = total.abs() % 60;
     match (letter, width) {
         ('X' | 'x', 1) if minutes == 0 => write!(text, "{sign}{hours:02}"),
         ('X' | 'x', 3) | ('Z', 5) => write!(text, "{sign}{hours:02}:{minutes:02}"),

@@ -16,7 +16,7 @@ use lakelet_core::operators::calendar::TIME;
 use super::calendar::{Clock, DAY, SECOND, days_of, in_range, midnight, plain_time};
 use super::call::{Call, Compiled, first_argument};
 use super::date_formatting::format;
-use super::date_patterns::{Pattern, Piece};
+use super::date_patterns::{Pattern, Piece, word_field};
 use super::parameters::Parameter::{
     Date, Double, Instant, Integer, Number, Printed, Text, Time, Timestamp,
 };
@@ -24,8 +24,10 @@ use super::parameters::timestamp;
 use super::scalar::{Gives, Scalar};
 
 const NANOS_IN_SECOND: i64 = 1_000_000_000;
+const INSTANT: Gives = Gives::Instant(Microsecond);
 
 pub(super) fn functions() -> Vec<Scalar> {
+    let zoned_or_text = Gives::Derived(zoned_or_text);
     vec![
         to_timestamp("to_timestamp", NANOS_IN_SECOND, 1),
         to_timestamp("to_timestamp_seconds", NANOS_IN_SECOND, SECOND),
@@ -49,14 +51,10 @@ pub(super) fn functions() -> Vec<Scalar> {
                 })
             }),
         Scalar::new("from_unixtime", &[])
-            .form(&[Number], Gives::Instant(Microsecond), |call: &Call| {
+            .form(&[Number], INSTANT, |call: &Call| {
                 Ok(Arc::new(count_as_micros(call, NANOS_IN_SECOND)?) as _)
             })
-            .form(
-                &[Number, Text],
-                Gives::Derived(zoned_or_text),
-                from_unixtime,
-            ),
+            .form(&[Number, Text], zoned_or_text, from_unixtime),
         Scalar::new("to_unixtime", &[])
             .form(&[Instant], Float64, |call: &Call| {
                 Ok(seconds_of(&call.integers(0)?))
@@ -74,26 +72,17 @@ fn to_timestamp(name: &str, unit_nanos: i64, kept_micros: i64) -> Scalar {
         let cut = |micros: i64| micros.saturating_sub(micros.rem_euclid(kept_micros));
         Ok(Arc::new(instants.unary::<_, Int64Type>(cut)))
     };
-    let mut function = Scalar::new(name, &[]).form(
-        &[Instant],
-        Gives::Instant(Microsecond),
-        move |call: &Call| cut(call.integers(0)?),
-    );
+    let of_instant = move |call: &Call| cut(call.integers(0)?);
+    let of_count = move |call: &Call| cut(count_as_micros(call, unit_nanos)?);
+    let of_text = move |call: &Call| cut(read_instants(call)?);
+    let mut function = Scalar::new(name, &[]).form(&[Instant], INSTANT, of_instant);
     if unit_nanos == 1 {
         // Every BIGINT fits, and microseconds would lose digits.
         function = function.form(&[Integer], Gives::Instant(Nanosecond), first_argument);
     }
     function
-        .form(
-            &[Number],
-            Gives::Instant(Microsecond),
-            move |call: &Call| cut(count_as_micros(call, unit_nanos)?),
-        )
-        .repeated(
-            &[Printed, Text],
-            Gives::Instant(Microsecond),
-            move |call: &Call| cut(read_instants(call)?),
-        )
+        .form(&[Number], INSTANT, of_count)
+        .repeated(&[Printed, Text], INSTANT, of_text)
 }
 
 fn count_as_micros(call: &Call, unit_nanos: i64) -> Result<Int64Array> {
@@ -102,15 +91,13 @@ fn count_as_micros(call: &Call, unit_nanos: i64) -> Result<Int64Array> {
             // Finer digits cannot show, and could overflow.
             Ok(scale @ 10..) => (count.div_euclid(10_i128.pow(scale - 9)), 9),
             Ok(scale) => (count, scale),
-            Err(_) => (
-                count.checked_mul(10_i128.checked_pow(scale.unsigned_abs().into())?)?,
-                0,
-            ),
+            Err(_) => {
+                let factor = 10_i128.checked_pow(scale.unsigned_abs().into())?;
+                (count.checked_mul(factor)?, 0)
+            }
         };
-        let micros = count
-            .checked_mul(unit_nanos.into())?
-            .div_euclid(1_000 * 10_i128.pow(scale));
-        i64::try_from(micros).ok()
+        let scaled_nanos = count.checked_mul(unit_nanos.into())?;
+        i64::try_from(scaled_nanos.div_euclid(1_000 * 10_i128.pow(scale))).ok()
     };
     let micros = match call.data_type(0) {
         DataType::Decimal128(_, scale) => {
@@ -143,13 +130,10 @@ fn date_of_days(call: &Call) -> Result<ArrayRef> {
 }
 
 fn time_of_day(call: &Call) -> Result<ArrayRef> {
-    let (clock, instants) = (Clock::of(&call.data_type(0))?, call.integers(0)?);
+    let clock = Clock::of(&call.data_type(0))?;
+    let instants = call.integers(0)?;
     call.each_row::<Int64Array, _>(|row| {
-        Ok(clock
-            .local(instants.value(row))?
-            .and_utc()
-            .timestamp_micros()
-            .rem_euclid(DAY))
+        Ok(clock.local_micros(instants.value(row))?.rem_euclid(DAY))
     })
 }
 
@@ -164,15 +148,11 @@ fn zoned_or_text(arguments: &ReturnFieldArgs) -> Result<DataType> {
 
 fn from_unixtime(call: &Call) -> Result<ArrayRef> {
     let instants = count_as_micros(call, NANOS_IN_SECOND)?;
-    match call.result_type() {
-        Utf8 => format(
-            call,
-            &instants,
-            Some(call.session_clock()?),
-            Pattern::java_or_mysql,
-        ),
-        _ => Ok(Arc::new(instants)),
+    if *call.result_type() != Utf8 {
+        return Ok(Arc::new(instants));
     }
+    let clock = call.session_clock()?;
+    format(call, &instants, Some(clock), Pattern::java_or_mysql)
 }
 
 /// What a text says.
@@ -199,24 +179,21 @@ impl Reading {
 
 fn read_instants(call: &Call) -> Result<Int64Array> {
     let clock = call.session_clock()?;
-    Ok(read_each(call, |read| read.instant(clock))?
-        .as_primitive()
-        .clone())
+    let instants = read_each(call, |read| read.instant(clock))?;
+    Ok(instants.as_primitive().clone())
 }
 
 /// Reads each text by the first of the patterns that fits it.
 fn read_each(call: &Call, result: impl Fn(Reading) -> Result<i64>) -> Result<ArrayRef> {
     let texts = call.texts(0)?;
     let columns = (1..call.arguments().len()).map(|position| call.texts(position));
-    let (columns, mut compiled) = (columns.collect::<Result<Vec<_>>>()?, Compiled::new());
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    let mut compiled = Compiled::new();
     let results = texts.iter().enumerate().map(|(row, text)| {
         let Some(text) = text else { return Ok(None) };
         let mut tried = None;
-        for pattern in columns
-            .iter()
-            .filter(|column| column.is_valid(row))
-            .map(|column| column.value(row))
-        {
+        for column in columns.iter().filter(|column| column.is_valid(row)) {
+            let pattern = column.value(row);
             match read(text, compiled.get(pattern, Pattern::java_or_strftime)?) {
                 Some(reading) => return result(reading).map(Some),
                 None => tried = Some(pattern),
@@ -241,35 +218,25 @@ fn read(text: &str, pattern: &Pattern) -> Option<Reading> {
     }
     let nanos = fields.nanosecond().unwrap_or(0);
     if let Some(seconds) = fields.timestamp() {
-        let micros = seconds
-            .checked_mul(SECOND)?
-            .checked_add(i64::from(nanos / 1_000))?;
+        let micros = seconds.checked_mul(SECOND)?;
         return Some(Reading {
-            time: plain_time(micros).ok()?,
+            time: plain_time(micros.checked_add(i64::from(nanos / 1_000))?).ok()?,
             offset_seconds: Some(0),
         });
     }
-    if [
-        fields.year(),
-        fields.year_mod_100(),
-        fields.isoyear(),
-        fields.isoyear_mod_100(),
-    ] == [None; 4]
-    {
+    let year = fields.year().or(fields.year_mod_100());
+    let iso_year = fields.isoyear().or(fields.isoyear_mod_100());
+    if year.is_none() && iso_year.is_none() {
         fields.set_year(1970).ok()?;
     }
-    if [
-        fields.ordinal(),
-        fields.isoweek(),
-        fields.week_from_mon(),
-        fields.week_from_sun(),
-    ] == [None; 4]
-    {
+    let week = fields.week_from_mon().or(fields.week_from_sun());
+    if fields.ordinal().is_none() && fields.isoweek().is_none() && week.is_none() {
         fields.set_month(fields.month().unwrap_or(1).into()).ok()?;
         fields.set_day(fields.day().unwrap_or(1).into()).ok()?;
     }
     let hour = fields.hour_div_12().unwrap_or(0) * 12 + fields.hour_mod_12().unwrap_or(0);
-    let (minute, second) = (fields.minute().unwrap_or(0), fields.second().unwrap_or(0));
+    let minute = fields.minute().unwrap_or(0);
+    let second = fields.second().unwrap_or(0);
     let time = NaiveTime::from_hms_nano_opt(hour, minute, second, nanos)?;
     Some(Reading {
         time: fields.to_naive_date().ok()?.and_time(time),
@@ -302,16 +269,8 @@ fn read_field<'a>(
     letter: char,
     width: usize,
 ) -> Option<&'a str> {
-    let in_strftime = match (letter, width) {
-        ('M' | 'L', 3) => Some("%b"),
-        ('M' | 'L', 4) => Some("%B"),
-        ('E', 4) => Some("%A"),
-        ('E', _) => Some("%a"),
-        ('a', _) => Some("%p"),
-        ('X' | 'x' | 'Z', _) => Some("%#z"),
-        _ => None,
-    };
-    if let Some(field) = in_strftime {
+    let offset = matches!(letter, 'X' | 'x' | 'Z').then_some("%#z");
+    if let Some(field) = word_field(letter, width).or(offset) {
         return parse_and_remainder(fields, text, StrftimeItems::new(field)).ok();
     }
     let (least, most) = match (letter, width) {
@@ -321,11 +280,8 @@ fn read_field<'a>(
         (_, 1) => (1, 2),
         _ => (width, width),
     };
-    let length = text
-        .bytes()
-        .take(most)
-        .take_while(u8::is_ascii_digit)
-        .count();
+    let digits = text.bytes().take_while(u8::is_ascii_digit);
+    let length = digits.take(most).count();
     let number: i64 = text[..length].parse().ok().filter(|_| length >= least)?;
     let set: ParseResult<()> = match (letter, number) {
         ('y', _) if width == 2 => fields.set_year(2000 + number),

@@ -25,9 +25,8 @@ impl Pattern {
             return java(pattern);
         }
         let items = StrftimeItems::new(pattern).parse_to_owned();
-        Ok(Self::Strftime(items.map_err(|_| {
-            refusal(pattern, "has a % that starts no known field")
-        })?))
+        let items = items.map_err(|_| refusal(pattern, "has a % that starts no known field"))?;
+        Ok(Self::Strftime(items))
     }
 
     /// A pattern with `%` is MySQL's, and any other is Java's.
@@ -35,7 +34,8 @@ impl Pattern {
         if !pattern.contains('%') {
             return java(pattern);
         }
-        let (mut pieces, mut rest) = (Vec::new(), pattern.chars());
+        let mut pieces = Vec::new();
+        let mut rest = pattern.chars();
         while let Some(character) = rest.next() {
             if character != '%' {
                 pieces.push(Piece::Text(character.into()));
@@ -90,10 +90,8 @@ fn java(pattern: &str) -> Result<Pattern> {
     let pieces = java_pieces(pattern).map_err(|reason| refusal(pattern, &reason))?;
     // Trino's and PostgreSQL's 'yyyy-mm-dd' would give the minute in the place of the month.
     if has_field(&pieces, "m") && has_field(&pieces, "yd") && !has_field(&pieces, "MLHhKk") {
-        return Err(refusal(
-            pattern,
-            "has a minute and no hour: the month is MM",
-        ));
+        let reason = "has a minute and no hour: the month is MM";
+        return Err(refusal(pattern, reason));
     }
     Ok(Pattern::Java(pieces))
 }
@@ -107,7 +105,8 @@ fn has_field(pieces: &[Piece], letters: &str) -> bool {
 }
 
 fn java_pieces(pattern: &str) -> Result<Vec<Piece>, String> {
-    let (mut pieces, mut before_bracket) = (Vec::new(), None);
+    let mut pieces = Vec::new();
+    let mut before_bracket = None;
     for token in tokens(pattern).ok_or("has a quote that is not closed")? {
         match token {
             Token::Quoted(text) => pieces.push(Piece::Text(text)),
@@ -136,6 +135,18 @@ fn java_pieces(pattern: &str) -> Result<Vec<Piece>, String> {
     match before_bracket {
         Some(_) => Err("has a bracket that is not closed".into()),
         None => Ok(pieces),
+    }
+}
+
+/// How `strftime` spells a field that is written as a word.
+pub(super) fn word_field(letter: char, width: usize) -> Option<&'static str> {
+    match (letter, width) {
+        ('M' | 'L', 3) => Some("%b"),
+        ('M' | 'L', 4) => Some("%B"),
+        ('E', 4) => Some("%A"),
+        ('E', _) => Some("%a"),
+        ('a', _) => Some("%p"),
+        _ => None,
     }
 }
 

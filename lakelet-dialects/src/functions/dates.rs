@@ -13,7 +13,7 @@ use lakelet_core::operators::calendar::TIME;
 
 use super::calendar::{
     Clock, DAY, SECOND, Unit, add_months, days_of, in_range, midnight, months_since_year_zero,
-    out_of_range, plain_time,
+    out_of_range, plain_time, zone_of,
 };
 use super::call::{Call, Compiled, delegate};
 use super::parameters::Parameter::{
@@ -24,6 +24,7 @@ use super::scalar::{Gives, Scalar};
 
 pub(super) fn functions() -> Vec<Scalar> {
     let part_type = || Gives::Derived(part_type);
+    let bin_parameters = [IntervalOrText, Timestamp, Timestamp];
     vec![
         Scalar::over(theirs::date_part())
             .with_preimage()
@@ -38,12 +39,7 @@ pub(super) fn functions() -> Vec<Scalar> {
             .form(&[Text, Timestamp], Gives::Argument(1), truncate)
             .form(&[Text, Time], TIME, delegate),
         Scalar::over(theirs::date_bin())
-            .optional(
-                &[IntervalOrText, Timestamp, Timestamp],
-                2,
-                Gives::Argument(1),
-                bin,
-            )
+            .optional(&bin_parameters, 2, Gives::Argument(1), bin)
             .optional(&[IntervalOrText, Time, Time], 2, TIME, delegate),
         Scalar::new("date_add", &["dateadd"])
             .form(&[Date, Integer], Date32, |call: &Call| shift_days(call, 1))
@@ -93,10 +89,11 @@ fn part_type(arguments: &ReturnFieldArgs) -> Result<DataType> {
 }
 
 fn part(call: &Call) -> Result<ArrayRef> {
-    let name = call
-        .constant(0)
-        .and_then(|name| name.try_as_str().flatten());
-    call.delegate_changing(0, ScalarValue::from(part_name(name.unwrap_or_default())))
+    let name = part_name(call.constant_text(0).unwrap_or_default());
+    call.delegate_with(vec![
+        ScalarValue::from(name).into(),
+        call.arguments()[1].clone(),
+    ])
 }
 
 /// In the seconds of an interval, a month has 30 days and a year 365 and a quarter.
@@ -107,7 +104,8 @@ fn part_of_interval(call: &Call) -> Result<ArrayRef> {
     let intervals = call.values::<IntervalMonthDayNanoType>(1)?;
     call.each_row::<Float64Array, _>(|row| {
         let interval = intervals.value(row);
-        let (years, months) = (interval.months / 12, interval.months % 12);
+        let years = interval.months / 12;
+        let months = interval.months % 12;
         let days = f64::from(years) * 365.25 + f64::from(months * 30) + f64::from(interval.days);
         Ok(days * 86_400.0 + interval.nanoseconds as f64 / 1e9)
     })
@@ -128,19 +126,18 @@ fn each_unit(call: &Call, body: impl Fn(usize, Unit) -> Result<i64>) -> Result<A
         let unit = Unit::named(lower.strip_suffix('s').unwrap_or(&lower));
         unit.ok_or_else(|| call.error(format!("has no unit '{name}'")))
     };
-    if let Some(name) = call
-        .constant(0)
-        .and_then(|name| name.try_as_str().flatten())
-    {
+    if let Some(name) = call.constant_text(0) {
         let unit = parse(name)?;
         return call.each_row::<Int64Array, _>(|row| body(row, unit));
     }
-    let (names, mut units) = (call.texts(0)?, Compiled::new());
+    let names = call.texts(0)?;
+    let mut units = Compiled::new();
     call.each_row::<Int64Array, _>(|row| body(row, *units.get(names.value(row), parse)?))
 }
 
 fn truncate(call: &Call) -> Result<ArrayRef> {
-    let (clock, instants) = (Clock::of(&call.data_type(1))?, call.integers(1)?);
+    let clock = Clock::of(&call.data_type(1))?;
+    let instants = call.integers(1)?;
     each_unit(call, |row, unit| {
         let local = clock.local(instants.value(row))?;
         let start = unit.start(local).ok_or_else(out_of_range)?;
@@ -154,14 +151,13 @@ fn truncate(call: &Call) -> Result<ArrayRef> {
 
 /// Bins are laid from the origin in UTC, whatever the zone.
 fn bin(call: &Call) -> Result<ArrayRef> {
-    let (widths, instants) = (
-        call.values::<IntervalMonthDayNanoType>(0)?,
-        call.integers(1)?,
-    );
+    let widths = call.values::<IntervalMonthDayNanoType>(0)?;
+    let instants = call.integers(1)?;
     let origins = call.has(2).then(|| call.integers(2)).transpose()?;
     let utc = Clock::in_zone(None)?;
     call.each_row::<Int64Array, _>(|row| {
-        let (width, instant) = (widths.value(row), instants.value(row));
+        let width = widths.value(row);
+        let instant = instants.value(row);
         let origin = origins.as_ref().map_or(0, |origins| origins.value(row));
         let micros =
             i128::from(width.days) * i128::from(DAY) + i128::from(width.nanoseconds / 1_000);
@@ -191,19 +187,17 @@ fn each_date(
 ) -> Result<ArrayRef> {
     let dates = call.integers(0)?;
     call.each_row::<Date32Array, _>(|row| {
-        Ok(days_of(
-            body(row, midnight(dates.value(row))?)?.ok_or_else(out_of_range)?,
-        ))
+        let date = body(row, midnight(dates.value(row))?)?;
+        date.map(days_of).ok_or_else(out_of_range)
     })
 }
 
 fn shift_days(call: &Call, sign: i64) -> Result<ArrayRef> {
-    let (dates, counts) = (call.integers(0)?, call.integers(1)?);
+    let dates = call.integers(0)?;
+    let counts = call.integers(1)?;
     call.each_row::<Date32Array, _>(|row| {
-        let days = dates
-            .value(row)
-            .saturating_add(counts.value(row).saturating_mul(sign));
-        Ok(days_of(midnight(days)?))
+        let days = counts.value(row).saturating_mul(sign);
+        midnight(dates.value(row).saturating_add(days)).map(days_of)
     })
 }
 
@@ -230,7 +224,8 @@ fn next_day(call: &Call) -> Result<ArrayRef> {
 }
 
 fn add_interval(call: &Call) -> Result<ArrayRef> {
-    let (clock, instants) = (Clock::of(&call.data_type(0))?, call.integers(0)?);
+    let clock = Clock::of(&call.data_type(0))?;
+    let instants = call.integers(0)?;
     let intervals = call.values::<IntervalMonthDayNanoType>(1)?;
     call.each_row::<Int64Array, _>(|row| clock.add(instants.value(row), intervals.value(row)))
 }
@@ -245,42 +240,40 @@ fn shift(clock: Clock, instant: i64, unit: Unit, count: i64) -> Result<i64> {
 }
 
 fn add_units(call: &Call) -> Result<ArrayRef> {
-    let (clock, counts, instants) = (
-        Clock::of(&call.data_type(2))?,
-        call.integers(1)?,
-        call.integers(2)?,
-    );
+    let clock = Clock::of(&call.data_type(2))?;
+    let counts = call.integers(1)?;
+    let instants = call.integers(2)?;
     each_unit(call, |row, unit| {
         shift(clock, instants.value(row), unit, counts.value(row))
     })
 }
 
 fn add_units_to_date(call: &Call) -> Result<ArrayRef> {
-    let (clock, counts, dates) = (Clock::in_zone(None)?, call.integers(1)?, call.integers(2)?);
+    let clock = Clock::in_zone(None)?;
+    let counts = call.integers(1)?;
+    let dates = call.integers(2)?;
     each_unit(call, |row, unit| match unit {
         Unit::Micros(_) => Err(call.error("cannot add less than a day to a date")),
-        _ => Ok(shift(
-            clock,
-            dates.value(row).saturating_mul(DAY),
-            unit,
-            counts.value(row),
-        )? / DAY),
+        _ => {
+            let start = dates.value(row).saturating_mul(DAY);
+            Ok(shift(clock, start, unit, counts.value(row))? / DAY)
+        }
     })
 }
 
 /// The end comes first.
 fn days_between(call: &Call) -> Result<ArrayRef> {
-    let (ends, starts) = (call.integers(0)?, call.integers(1)?);
+    let ends = call.integers(0)?;
+    let starts = call.integers(1)?;
     call.each_row::<Int64Array, _>(|row| Ok(ends.value(row) - starts.value(row)))
 }
 
 /// Counts the starts of a unit that are passed, except that a week is any seven days.
 fn units_between(call: &Call) -> Result<ArrayRef> {
-    let (starts, ends) = (call.integers(1)?, call.integers(2)?);
+    let starts = call.integers(1)?;
+    let ends = call.integers(2)?;
     let types = [call.data_type(1), call.data_type(2)];
-    let zoned = types
-        .iter()
-        .find(|data_type| matches!(data_type, DataType::Timestamp(_, Some(_))));
+    let zoned = types.iter().find(|data_type| zone_of(data_type).is_some());
     let clock = Clock::of(zoned.unwrap_or(&types[0]))?;
     // Beside a timestamp with a zone, one without is in that zone.
     let read = |position: usize, micros: i64| match types[position] {
@@ -288,8 +281,10 @@ fn units_between(call: &Call) -> Result<ArrayRef> {
         _ => in_range(Some(micros)),
     };
     each_unit(call, |row, unit| {
-        let (start, end) = (read(0, starts.value(row))?, read(1, ends.value(row))?);
-        let (from, to) = (clock.local(start)?, clock.local(end)?);
+        let start = read(0, starts.value(row))?;
+        let end = read(1, ends.value(row))?;
+        let from = clock.local(start)?;
+        let to = clock.local(end)?;
         Ok(match unit {
             Unit::Months(length) => {
                 months_since_year_zero(to).div_euclid(length)
@@ -305,9 +300,13 @@ fn units_between(call: &Call) -> Result<ArrayRef> {
 }
 
 fn make_time(call: &Call) -> Result<ArrayRef> {
-    let (hours, minutes, seconds) = (call.integers(0)?, call.integers(1)?, call.doubles(2)?);
+    let hours = call.integers(0)?;
+    let minutes = call.integers(1)?;
+    let seconds = call.doubles(2)?;
     call.each_row::<Int64Array, _>(|row| {
-        let (hour, minute, second) = (hours.value(row), minutes.value(row), seconds.value(row));
+        let hour = hours.value(row);
+        let minute = minutes.value(row);
+        let second = seconds.value(row);
         let micros = (second * SECOND as f64).round();
         if !(0..24).contains(&hour) || !(0..60).contains(&minute) || !(0.0..60e6).contains(&micros)
         {
@@ -318,11 +317,7 @@ fn make_time(call: &Call) -> Result<ArrayRef> {
 }
 
 fn to_local_time(call: &Call) -> Result<ArrayRef> {
-    let (clock, instants) = (Clock::of(&call.data_type(0))?, call.integers(0)?);
-    call.each_row::<Int64Array, _>(|row| {
-        Ok(clock
-            .local(instants.value(row))?
-            .and_utc()
-            .timestamp_micros())
-    })
+    let clock = Clock::of(&call.data_type(0))?;
+    let instants = call.integers(0)?;
+    call.each_row::<Int64Array, _>(|row| clock.local_micros(instants.value(row)))
 }

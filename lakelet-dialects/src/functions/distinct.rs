@@ -4,19 +4,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::datatypes::FieldRef;
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::error::Result;
 use datafusion::logical_expr::Accumulator;
 
-use super::aggregates::Factory;
+use super::aggregates::AccumulatorFactory;
 use super::floats::comparable;
 
 /// Keeps each row once, and aggregates them at the end in the order in which they came.
 #[derive(Debug)]
 pub(super) struct Distinct {
-    factory: Factory,
+    factory: AccumulatorFactory,
     converter: RowConverter,
     seen: HashSet<Arc<[u8]>>,
     rows: Vec<Arc<[u8]>>,
@@ -24,12 +25,9 @@ pub(super) struct Distinct {
 }
 
 impl Distinct {
-    pub(super) fn new(factory: Factory) -> Result<Self> {
-        let fields = factory
-            .fields
-            .iter()
-            .map(|field| SortField::new(field.data_type().clone()));
-        let converter = RowConverter::new(fields.collect())?;
+    pub(super) fn new(factory: AccumulatorFactory) -> Result<Self> {
+        let sort_field = |field: &FieldRef| SortField::new(field.data_type().clone());
+        let converter = RowConverter::new(factory.fields.iter().map(sort_field).collect())?;
         Ok(Self {
             factory,
             converter,
@@ -41,9 +39,8 @@ impl Distinct {
 
     fn columns(&self) -> Result<Vec<ArrayRef>> {
         let parser = self.converter.parser();
-        Ok(self
-            .converter
-            .convert_rows(self.rows.iter().map(|row| parser.parse(row)))?)
+        let rows = self.rows.iter().map(|row| parser.parse(row));
+        Ok(self.converter.convert_rows(rows)?)
     }
 }
 
@@ -65,11 +62,8 @@ impl Accumulator for Distinct {
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
         for row in (0..states[0].len()).filter(|row| states[0].is_valid(*row)) {
-            let columns: Vec<_> = states
-                .iter()
-                .map(|lists| lists.as_list::<i32>().value(row))
-                .collect();
-            self.update_batch(&columns)?;
+            let columns = states.iter().map(|lists| lists.as_list::<i32>().value(row));
+            self.update_batch(&Vec::from_iter(columns))?;
         }
         Ok(())
     }

@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, make_array};
 use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type};
-use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-
 use datafusion::functions_nested::{
     array_has, except, min_max, position, remove, replace, set_ops,
 };
 use datafusion::logical_expr::ColumnarValue;
 
-use super::call::Call;
+use super::call::{Call, map_argument};
 use super::scalar::Scalar;
 
 pub(super) fn functions() -> Vec<Scalar> {
@@ -43,13 +41,10 @@ pub(super) fn compare(call: &Call) -> Result<ArrayRef> {
 
 pub(super) fn comparable_arguments(call: &Call) -> Result<Vec<ColumnarValue>> {
     let convert = |argument: &ColumnarValue| {
-        Ok(match argument {
-            _ if !has_floats(&argument.data_type()) => argument.clone(),
-            ColumnarValue::Array(array) => comparable(array)?.into(),
-            ColumnarValue::Scalar(value) => {
-                ScalarValue::try_from_array(&comparable(&value.to_array()?)?, 0)?.into()
-            }
-        })
+        if !has_floats(&argument.data_type()) {
+            return Ok(argument.clone());
+        }
+        map_argument(argument, comparable)
     };
     call.arguments().iter().map(convert).collect()
 }
@@ -59,32 +54,14 @@ pub(super) fn comparable(array: &ArrayRef) -> Result<ArrayRef> {
     // Adding zero turns -0 into 0.
     Ok(match array.data_type() {
         DataType::Float32 => {
-            let plain = |number: f32| {
-                if number.is_nan() {
-                    f32::NAN
-                } else {
-                    number + 0.0
-                }
-            };
-            Arc::new(
-                array
-                    .as_primitive::<Float32Type>()
-                    .unary::<_, Float32Type>(plain),
-            )
+            let canonical = |x: f32| if x.is_nan() { f32::NAN } else { x + 0.0 };
+            let floats = array.as_primitive::<Float32Type>();
+            Arc::new(floats.unary::<_, Float32Type>(canonical))
         }
         DataType::Float64 => {
-            let plain = |number: f64| {
-                if number.is_nan() {
-                    f64::NAN
-                } else {
-                    number + 0.0
-                }
-            };
-            Arc::new(
-                array
-                    .as_primitive::<Float64Type>()
-                    .unary::<_, Float64Type>(plain),
-            )
+            let canonical = |x: f64| if x.is_nan() { f64::NAN } else { x + 0.0 };
+            let doubles = array.as_primitive::<Float64Type>();
+            Arc::new(doubles.unary::<_, Float64Type>(canonical))
         }
         nested if has_floats(nested) => {
             let data = array.to_data();

@@ -24,7 +24,7 @@ use datafusion::logical_expr::{
     WindowUDFImpl, lit,
 };
 
-use super::aggregates::Factory;
+use super::aggregates::AccumulatorFactory;
 
 /// Turns those aggregates into window functions, which are told each frame.
 pub fn aggregate_each_frame(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
@@ -34,9 +34,8 @@ pub fn aggregate_each_frame(plan: LogicalPlan) -> Result<Transformed<LogicalPlan
     let names = NamePreserver::new(&plan);
     plan.map_expressions(|expr| {
         let name = names.save(&expr);
-        Ok(expr
-            .transform_down(|expr| Ok(rewrite(expr)))?
-            .update_data(|expr| name.restore(expr)))
+        let rewritten = expr.transform_down(|expr| Ok(rewrite(expr)))?;
+        Ok(rewritten.update_data(|expr| name.restore(expr)))
     })
 }
 
@@ -54,22 +53,17 @@ fn rewrite(mut expr: Expr) -> Transformed<Expr> {
             signature: Signature::variadic_any(Volatility::Immutable),
         };
         call.fun = Arc::new(WindowUDF::new_from_impl(framed)).into();
-        let is_counted = call
-            .params
-            .filter
-            .take()
-            .map_or(lit(true), |filter| *filter);
-        call.params.args.push(is_counted);
+        let filter = call.params.filter.take();
+        call.params
+            .args
+            .push(filter.map_or(lit(true), |filter| *filter));
         return Transformed::yes(expr);
     }
     Transformed::no(expr)
 }
 
 fn keeps_order(aggregate: &AggregateUDF) -> bool {
-    matches!(
-        aggregate.name(),
-        "array_agg" | "collect_list" | "string_agg"
-    )
+    ["array_agg", "collect_list", "string_agg"].contains(&aggregate.name())
 }
 
 fn may_have_gaps(frame: &WindowFrame) -> bool {
@@ -122,7 +116,7 @@ impl WindowUDFImpl for Framed {
             exprs: &arguments.input_exprs()[..count],
             expr_fields,
         };
-        let factory = Factory::new(Arc::clone(&self.aggregate), &arguments);
+        let factory = AccumulatorFactory::new(Arc::clone(&self.aggregate), &arguments);
         Ok(Box::new(Frames {
             factory,
             of_no_rows,
@@ -133,7 +127,7 @@ impl WindowUDFImpl for Framed {
 
 #[derive(Debug)]
 struct Frames {
-    factory: Factory,
+    factory: AccumulatorFactory,
     of_no_rows: ScalarValue,
     /// The last frame that had rows, and its aggregate.
     last: Option<(Range<usize>, Box<dyn Accumulator>)>,

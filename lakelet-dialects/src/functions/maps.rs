@@ -16,7 +16,7 @@ use datafusion::functions_nested::{extract, map, map_extract};
 use datafusion_spark::function::map as spark;
 
 use super::arrays::{pick, positions, with_small_indexes};
-use super::call::{Call, Compiled};
+use super::call::{Call, Compiled, is_valid};
 use super::floats::comparable;
 use super::parameters::Parameter::{List, Text};
 use super::regexes::compile;
@@ -38,32 +38,25 @@ pub(super) fn functions() -> Vec<Scalar> {
 
 /// A list of the key's value, which is empty if the map lacks the key.
 fn values_of_key(call: &Call) -> Result<ArrayRef> {
-    let (maps, sought) = (call.array(0)?, comparable(&call.array(1)?)?);
+    let maps = call.array(0)?;
+    let sought = comparable(&call.array(1)?)?;
     let Some(maps) = maps.as_map_opt() else {
         return call.delegate();
     };
     let order = make_comparator(&comparable(maps.keys())?, &sought, SortOptions::default())?;
     let field = Arc::new(Field::new_list_field(maps.value_type().clone(), true));
-    let values = ListArray::try_new(
-        field,
-        maps.offsets().clone(),
-        Arc::clone(maps.values()),
-        None,
-    )?;
+    let offsets = maps.offsets().clone();
+    let values = ListArray::try_new(field, offsets, Arc::clone(maps.values()), None)?;
     pick(&values, maps.nulls().cloned(), |row| {
-        let mut entries = maps.offsets()[row] as u32..maps.offsets()[row + 1] as u32;
-        Ok(entries.find(|entry| order(*entry as usize, row).is_eq()))
+        Ok(positions(&values, row).find(|entry| order(*entry as usize, row).is_eq()))
     })
 }
 
 fn element_of_list(call: &Call) -> Result<ArrayRef> {
     let lists = call.array(0)?;
-    if call
-        .integers(1)?
-        .iter()
-        .enumerate()
-        .any(|(row, index)| index == Some(0) && lists.is_valid(row))
-    {
+    let indexes = call.integers(1)?;
+    let is_zero = |(row, index)| index == Some(0) && lists.is_valid(row);
+    if indexes.iter().enumerate().any(is_zero) {
         return Err(call.error("counts from 1, and has no element 0"));
     }
     with_small_indexes(call)
@@ -72,15 +65,13 @@ fn element_of_list(call: &Call) -> Result<ArrayRef> {
 /// The lists at this position, with only the elements of the rows in which no argument is NULL.
 fn compacted(call: &Call, position: usize) -> Result<ListArray> {
     let lists = call.lists(position)?;
-    Ok(
-        pick(&lists, call.nulls(), |row| Ok(positions(&lists, row)))?
-            .as_list()
-            .clone(),
-    )
+    let compacted = pick(&lists, call.nulls(), |row| Ok(positions(&lists, row)))?;
+    Ok(compacted.as_list().clone())
 }
 
 fn from_arrays(call: &Call) -> Result<ArrayRef> {
-    let (keys, values) = (compacted(call, 0)?, compacted(call, 1)?);
+    let keys = compacted(call, 0)?;
+    let values = compacted(call, 1)?;
     if keys.offsets() != values.offsets() {
         return Err(call.error("takes as many values as keys"));
     }
@@ -89,11 +80,8 @@ fn from_arrays(call: &Call) -> Result<ArrayRef> {
 
 fn from_entries(call: &Call) -> Result<ArrayRef> {
     let lists = compacted(call, 0)?;
-    match lists
-        .values()
-        .as_struct_opt()
-        .map(|entries| (entries.null_count(), entries.columns()))
-    {
+    let entries = lists.values().as_struct_opt();
+    match entries.map(|entries| (entries.null_count(), entries.columns())) {
         Some((0, [keys, values])) => assemble(call, &lists, keys, values),
         _ => Err(call.error("takes entries that each have a key and a value")),
     }
@@ -110,10 +98,8 @@ fn assemble(
         return Err(call.error("takes no NULL key"));
     }
     let converter = RowConverter::new(vec![SortField::new(keys.data_type().clone())])?;
-    let (bytes, mut seen) = (
-        converter.convert_columns(&[comparable(keys)?])?,
-        HashSet::new(),
-    );
+    let bytes = converter.convert_columns(&[comparable(keys)?])?;
+    let mut seen = HashSet::new();
     for row in 0..lists.len() {
         seen.clear();
         if let Some(repeated) =
@@ -129,24 +115,22 @@ fn assemble(
     ]);
     let entries = StructArray::try_new(fields, vec![Arc::clone(keys), Arc::clone(values)], None)?;
     let entry = Arc::new(Field::new("entries", entries.data_type().clone(), false));
-    Ok(Arc::new(MapArray::try_new(
-        entry,
-        lists.offsets().clone(),
-        entries,
-        lists.nulls().cloned(),
-        false,
-    )?))
+    let offsets = lists.offsets().clone();
+    let maps = MapArray::try_new(entry, offsets, entries, lists.nulls().cloned(), false)?;
+    Ok(Arc::new(maps))
 }
 
 /// The separators are regular expressions.
 fn str_to_map(call: &Call) -> Result<ArrayRef> {
-    let (texts, nulls) = (call.texts(0)?, call.nulls());
+    let texts = call.texts(0)?;
+    let nulls = call.nulls();
     let between = call.has(1).then(|| call.texts(1)).transpose()?;
     let within = call.has(2).then(|| call.texts(2)).transpose()?;
-    let (mut compiled_between, mut compiled_within) = (Compiled::new(), Compiled::new());
+    let mut compiled_between = Compiled::new();
+    let mut compiled_within = Compiled::new();
     let mut maps = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());
     for row in 0..call.rows() {
-        let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+        let is_valid = is_valid(&nulls, row);
         if is_valid {
             let between = compiled_between
                 .get(between.as_ref().map_or(",", |all| all.value(row)), compile)?;

@@ -6,7 +6,7 @@
 
 mod aggregates;
 mod arrays;
-pub mod calendar;
+pub(crate) mod calendar;
 mod call;
 mod date_formatting;
 mod date_parsing;
@@ -34,7 +34,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::ScalarUDF;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 
 pub use self::frames::aggregate_each_frame;
 pub(crate) use self::rounding::keeping_scale;
@@ -59,26 +59,15 @@ pub fn install(builder: &mut SessionStateBuilder) {
     let ours = families.into_iter().flatten();
     let scalars = builder.scalar_functions().get_or_insert_default();
     scalars.extend(spark::unchanged());
-    replace(
-        scalars,
-        ours.map(ScalarUDF::new_from_impl).chain(now::functions()),
-        |function| function.name(),
-    );
-    replace(
-        builder.aggregate_functions().get_or_insert_default(),
-        aggregates::functions(),
-        |function| function.name(),
-    );
-    replace(
-        builder.window_functions().get_or_insert_default(),
-        windows::functions(),
-        |function| function.name(),
-    );
-    let tables = series::table_functions().map(|table| (table.name().to_owned(), Arc::new(table)));
-    builder
-        .table_functions()
-        .get_or_insert_default()
-        .extend(tables);
+    let ours = ours.map(ScalarUDF::new_from_impl).chain(now::functions());
+    replace(scalars, ours, ScalarUDF::name);
+    let aggregates = builder.aggregate_functions().get_or_insert_default();
+    replace(aggregates, aggregates::functions(), AggregateUDF::name);
+    let windows = builder.window_functions().get_or_insert_default();
+    replace(windows, windows::functions(), WindowUDF::name);
+    let tables = builder.table_functions().get_or_insert_default();
+    tables
+        .extend(series::table_functions().map(|table| (table.name().to_owned(), Arc::new(table))));
 }
 
 /// Removes the old functions, since a copy of a session registers names and aliases in any order.
@@ -107,10 +96,8 @@ mod tests {
 
     #[test]
     fn no_name_is_lost() {
-        let (before, after) = (
-            SessionStateBuilder::new().with_default_features().build(),
-            state(),
-        );
+        let before = SessionStateBuilder::new().with_default_features().build();
+        let after = state();
         for name in before.scalar_functions().keys() {
             assert!(after.scalar_functions().contains_key(name), "{name}");
         }
@@ -121,10 +108,8 @@ mod tests {
 
     #[test]
     fn a_copy_of_a_session_has_the_same_function_under_each_name() {
-        let (one, other) = (
-            state(),
-            SessionStateBuilder::new_from_existing(state()).build(),
-        );
+        let one = state();
+        let other = SessionStateBuilder::new_from_existing(state()).build();
         assert!(one.scalar_functions() == other.scalar_functions());
         for function in one.scalar_functions().values() {
             for alias in function.aliases() {

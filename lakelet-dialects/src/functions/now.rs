@@ -82,14 +82,11 @@ impl ScalarUDFImpl for Now {
         let value = if self.is_time_of_day {
             let local = Clock::in_zone(Some(&self.session_zone))?.local(now.timestamp_micros())?;
             let seconds = i64::from(local.num_seconds_from_midnight());
-            ScalarValue::Time64Microsecond(Some(
-                seconds * SECOND + i64::from(now.timestamp_subsec_micros()),
-            ))
+            let micros = i64::from(now.timestamp_subsec_micros());
+            ScalarValue::Time64Microsecond(Some(seconds * SECOND + micros))
         } else {
-            ScalarValue::TimestampMicrosecond(
-                Some(now.timestamp_micros()),
-                Some(Arc::clone(&self.session_zone)),
-            )
+            let zone = Arc::clone(&self.session_zone);
+            ScalarValue::TimestampMicrosecond(Some(now.timestamp_micros()), Some(zone))
         };
         Ok(ExprSimplifyResult::Simplified(lit(value)))
     }

@@ -33,19 +33,19 @@ pub(super) fn functions() -> Vec<Scalar> {
         Scalar::over(math::factorial()).form(&[Integer], Decimal128(38, 0), factorial),
     ];
     let is_listed = |name: &str| OF_ONE_DOUBLE.split(' ').any(|listed| listed == name);
-    let of_one = math::functions()
-        .into_iter()
-        .filter(|function| is_listed(function.name()));
-    functions
-        .extend(of_one.map(|function| Scalar::over(function).form(&[Double], Float64, delegate)));
+    for function in math::functions() {
+        if is_listed(function.name()) {
+            functions.push(Scalar::over(function).form(&[Double], Float64, delegate));
+        }
+    }
     functions
 }
 
 pub(super) fn of_two(call: &Call, function: impl Fn(f64, f64) -> f64) -> Result<ArrayRef> {
-    let (left, right) = (call.doubles(0)?, call.doubles(1)?);
-    Ok(Arc::new(binary::<_, _, _, Float64Type>(
-        &left, &right, function,
-    )?))
+    let left = call.doubles(0)?;
+    let right = call.doubles(1)?;
+    let results: Float64Array = binary(&left, &right, function)?;
+    Ok(Arc::new(results))
 }
 
 fn common_logarithm(call: &Call) -> Result<ArrayRef> {
@@ -59,13 +59,7 @@ fn common_logarithm(call: &Call) -> Result<ArrayRef> {
 }
 
 fn signum(call: &Call) -> Result<ArrayRef> {
-    let sign = |number: f64| {
-        if number == 0.0 {
-            number
-        } else {
-            number.signum()
-        }
-    };
+    let sign = |x: f64| if x == 0.0 { x } else { x.signum() };
     Ok(Arc::new(call.doubles(0)?.unary::<_, Float64Type>(sign)))
 }
 

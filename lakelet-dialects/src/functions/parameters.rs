@@ -78,10 +78,8 @@ impl Parameter {
                 let Type::List(element) = Self::List.convert(given, session_zone)? else {
                     return None;
                 };
-                Type::new_list(
-                    Self::Double.convert(element.data_type(), session_zone)?,
-                    true,
-                )
+                let element = Self::Double.convert(element.data_type(), session_zone)?;
+                Type::new_list(element, true)
             }
             (Self::List, Type::List(_)) | (Self::Map, Type::Map(..)) => given.clone(),
             (Self::List, Type::Null) => Type::new_list(Type::Null, true),

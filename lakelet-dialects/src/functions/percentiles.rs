@@ -41,19 +41,13 @@ impl Percentile {
         if self.is_median() {
             return Ok(0.5);
         }
-        let is_descending = arguments
-            .order_bys
-            .first()
-            .is_some_and(|order| order.options.descending);
-        match arguments.exprs[1]
-            .downcast_ref::<Literal>()
-            .map(Literal::value)
-        {
-            Some(&ScalarValue::Float64(Some(fraction @ 0.0..=1.0))) => Ok(if is_descending {
-                1.0 - fraction
-            } else {
-                fraction
-            }),
+        let order = arguments.order_bys.first();
+        let is_descending = order.is_some_and(|order| order.options.descending);
+        let literal = arguments.exprs[1].downcast_ref::<Literal>();
+        match literal.map(Literal::value) {
+            Some(&ScalarValue::Float64(Some(part @ 0.0..=1.0))) => {
+                Ok(if is_descending { 1.0 - part } else { part })
+            }
             _ => plan_err!("{} takes a constant from 0 to 1", self.name),
         }
     }
@@ -70,11 +64,8 @@ impl AggregateUDFImpl for Percentile {
 
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
         let count = if self.is_median() { 1 } else { 2 };
-        if given.len() != count
-            || !given
-                .iter()
-                .all(|given| given.is_numeric() || given.is_null())
-        {
+        let is_number = |given: &DataType| given.is_numeric() || given.is_null();
+        if given.len() != count || !given.iter().all(is_number) {
             let wanted = if self.is_median() {
                 "a number"
             } else {
@@ -97,15 +88,13 @@ impl AggregateUDFImpl for Percentile {
 
     fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
         let list = DataType::new_list(arguments.return_type().clone(), true);
-        Ok(vec![Arc::new(Field::new(
-            format!("{}[values]", arguments.name),
-            list,
-            true,
-        ))])
+        let name = format!("{}[values]", arguments.name);
+        Ok(vec![Arc::new(Field::new(name, list, true))])
     }
 
     fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let (data_type, fraction) = (arguments.return_type().clone(), self.fraction(&arguments)?);
+        let data_type = arguments.return_type().clone();
+        let fraction = self.fraction(&arguments)?;
         Ok(match data_type {
             DataType::Decimal128(..) => {
                 Values::<Decimal128Type>::boxed(data_type, fraction, between_decimals)
@@ -137,7 +126,8 @@ fn between_floats(low: f64, high: f64, part: f64) -> f64 {
 fn between_decimals(low: i128, high: i128, part: f64) -> i128 {
     const STEPS: i128 = 1_000_000_000_000;
     let steps = i256::from_i128((part * STEPS as f64).round() as i128);
-    let (low, high) = (i256::from_i128(low), i256::from_i128(high));
+    let low = i256::from_i128(low);
+    let high = i256::from_i128(high);
     (low + (high - low) * steps / i256::from_i128(STEPS)).as_i128()
 }
 
@@ -181,9 +171,8 @@ impl<T: ArrowPrimitiveType + Debug> Accumulator for Values<T> {
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
         let values = PrimitiveArray::<T>::new(std::mem::take(&mut self.values).into(), None);
         let values = Arc::new(values.with_data_type(self.data_type.clone()));
-        Ok(vec![
-            SingleRowListArrayBuilder::new(values).build_list_scalar(),
-        ])
+        let list = SingleRowListArrayBuilder::new(values).build_list_scalar();
+        Ok(vec![list])
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {

@@ -7,21 +7,17 @@ use datafusion::arrow::datatypes::DataType::{Boolean, Int64, Utf8};
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use datafusion::functions::regex as theirs;
-use regex::{Captures, Regex};
+use regex::{Captures, Match, Regex};
 
 use super::call::{Call, Compiled, delegate, null_for_null};
 use super::parameters::Parameter::{Printed, Text};
 use super::scalar::Scalar;
 
 pub(super) fn functions() -> Vec<Scalar> {
+    let replace_parameters = [Printed, Text, Printed, Text];
     vec![
         Scalar::new("regexp_like", &[]).optional(&[Text, Text, Text], 2, Boolean, like),
-        Scalar::new("regexp_replace", &[]).optional(
-            &[Printed, Text, Printed, Text],
-            2,
-            Utf8,
-            replace,
-        ),
+        Scalar::new("regexp_replace", &[]).optional(&replace_parameters, 2, Utf8, replace),
         Scalar::over(theirs::regexp_count())
             .form(&[Text, Text], Int64, count)
             .otherwise(null_for_null),
@@ -33,7 +29,8 @@ pub(super) fn functions() -> Vec<Scalar> {
 
 /// As in all three engines, `\d`, `\s` and `\w` are ASCII, and any punctuation may be escaped.
 pub(super) fn compile(pattern: &str) -> Result<Regex> {
-    let (mut ours, mut rest) = (String::new(), pattern.chars().peekable());
+    let mut ours = String::new();
+    let mut rest = pattern.chars().peekable();
     while let Some(character) = rest.next() {
         match rest.next_if(|_| character == '\\') {
             Some('d') => ours.push_str("[0-9]"),
@@ -50,23 +47,22 @@ pub(super) fn compile(pattern: &str) -> Result<Regex> {
     Regex::new(&ours).map_err(|error| {
         // The lines before the last draw the rewritten pattern.
         let error = error.to_string();
-        let cause = error
-            .lines()
-            .last()
-            .unwrap_or_default()
-            .trim_start_matches("error: ");
+        let last_line = error.lines().last().unwrap_or_default();
+        let cause = last_line.trim_start_matches("error: ");
         exec_datafusion_err!("the pattern '{pattern}' is not a regular expression: {cause}")
     })
 }
 
 /// The patterns at position 1, each with the flags of its row.
 fn flagged_patterns(call: &Call, flags_at: usize) -> Result<StringArray> {
-    let (patterns, flags) = (call.texts(1)?, call.texts(flags_at)?);
+    let patterns = call.texts(1)?;
+    let flags = call.texts(flags_at)?;
     let flagged = patterns.iter().zip(&flags).map(|(pattern, flags)| {
         let Some((pattern, flags)) = pattern.zip(flags) else {
             return Ok(None);
         };
-        let (mut modes, mut pattern) = (String::new(), pattern.to_owned());
+        let mut modes = String::new();
+        let mut pattern = pattern.to_owned();
         for flag in flags.chars() {
             match flag {
                 'i' | 'm' | 's' | 'x' | 'R' | 'U' => modes.extend(['(', '?', flag, ')']),
@@ -97,7 +93,8 @@ where
         .has(flags_at)
         .then(|| flagged_patterns(call, flags_at))
         .transpose()?;
-    let (patterns, mut compiled) = (call.texts(1)?, Compiled::new());
+    let patterns = call.texts(1)?;
+    let mut compiled = Compiled::new();
     call.each_row::<A, _>(|row| {
         let pattern = flagged
             .as_ref()
@@ -125,10 +122,10 @@ fn count(call: &Call) -> Result<ArrayRef> {
 
 fn position(call: &Call) -> Result<ArrayRef> {
     each_text::<Int64Array, _>(call, 2, compile, |_, text, regex| {
-        let before = regex
+        let characters_before = |found: Match| text[..found.start()].chars().count() as i64;
+        Ok(regex
             .find(text)
-            .map(|found| text[..found.start()].chars().count());
-        Ok(before.map_or(0, |before| before as i64 + 1))
+            .map_or(0, |found| characters_before(found) + 1))
     })
 }
 
@@ -139,10 +136,8 @@ fn matches_as_in_java<'a>(regex: &'a Regex, text: &'a str) -> impl Iterator<Item
         let groups = regex.captures_at(text, next?)?;
         let found = groups.get_match();
         next = if found.is_empty() {
-            text[found.end()..]
-                .chars()
-                .next()
-                .map(|skipped| found.end() + skipped.len_utf8())
+            let skipped = text[found.end()..].chars().next();
+            skipped.map(|skipped| found.end() + skipped.len_utf8())
         } else {
             Some(found.end())
         };
@@ -157,9 +152,7 @@ fn replace(call: &Call) -> Result<ArrayRef> {
     let flags = call.has(3).then(|| call.texts(3)).transpose()?;
     let mut bytes = 0;
     each_text::<StringArray, _>(call, 3, compile, |row, text, regex| {
-        let written = replacements
-            .as_ref()
-            .map(|replacements| replacements.value(row));
+        let written = replacements.as_ref().map(|texts| texts.value(row));
         let javas = match written {
             None => Some(Vec::new()),
             Some(written) if flags.is_none() && written.contains('$') => {
@@ -170,22 +163,17 @@ fn replace(call: &Call) -> Result<ArrayRef> {
         let (pieces, found): (_, Box<dyn Iterator<Item = Captures>>) = match javas {
             Some(pieces) => (Some(pieces), Box::new(matches_as_in_java(regex, text))),
             None => {
-                let is_global = flags
-                    .as_ref()
-                    .is_some_and(|flags| flags.value(row).contains('g'));
-                let found = regex
-                    .captures_iter(text)
-                    .take(if is_global { usize::MAX } else { 1 });
-                (
-                    duckdb_replacement(written.unwrap_or_default(), regex),
-                    Box::new(found),
-                )
+                let flags = flags.as_ref().map_or("", |flags| flags.value(row));
+                let most = if flags.contains('g') { usize::MAX } else { 1 };
+                let pieces = duckdb_replacement(written.unwrap_or_default(), regex);
+                (pieces, Box::new(regex.captures_iter(text).take(most)))
             }
         };
         let Some(pieces) = pieces else {
             return Ok(text.to_owned());
         };
-        let (mut result, mut copied) = (String::new(), 0);
+        let mut result = String::new();
+        let mut copied = 0;
         for groups in found {
             result.push_str(&text[copied..groups.get_match().start()]);
             copied = groups.get_match().end();
@@ -207,18 +195,17 @@ enum Piece<'a> {
 
 /// `None` if it is not valid, and DuckDB then replaces nothing.
 fn duckdb_replacement<'a>(written: &'a str, regex: &Regex) -> Option<Vec<Piece<'a>>> {
-    let (mut pieces, mut rest) = (Vec::new(), written);
+    let mut pieces = Vec::new();
+    let mut rest = written;
     while let Some((before, after)) = rest.split_once('\\') {
         let (escaped, after) = after.split_at_checked(1)?;
         pieces.push(Piece::Text(before));
         pieces.push(match escaped {
             "\\" => Piece::Text(escaped),
-            digit => Piece::Group(
-                digit
-                    .parse()
-                    .ok()
-                    .filter(|group| *group < regex.captures_len())?,
-            ),
+            digit => match digit.parse() {
+                Ok(group) if group < regex.captures_len() => Piece::Group(group),
+                _ => return None,
+            },
         });
         rest = after;
     }
@@ -228,7 +215,8 @@ fn duckdb_replacement<'a>(written: &'a str, regex: &Regex) -> Option<Vec<Piece<'
 
 /// `None` if it is not valid in Java, as when a `$` names no group.
 fn java_replacement<'a>(written: &'a str, regex: &Regex) -> Option<Vec<Piece<'a>>> {
-    let (mut pieces, mut rest) = (Vec::new(), written);
+    let mut pieces = Vec::new();
+    let mut rest = written;
     while let Some(sign) = rest.find(['\\', '$']) {
         pieces.push(Piece::Text(&rest[..sign]));
         let after = &rest[sign + 1..];

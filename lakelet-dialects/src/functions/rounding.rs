@@ -30,11 +30,8 @@ pub(super) fn functions() -> Vec<Scalar> {
     };
     let in_place = |name, toward| {
         let body = move |call: &Call| round(call, toward);
-        Scalar::new(name, &[]).form(
-            &[Number, Integer],
-            Gives::Derived(|arguments| Ok(with_places(arguments, i64::MAX))),
-            body,
-        )
+        let gives = Gives::Derived(|arguments| Ok(with_places(arguments, i64::MAX)));
+        Scalar::new(name, &[]).form(&[Number, Integer], gives, body)
     };
     vec![
         in_place("Round", Toward::Nearest),
@@ -105,11 +102,8 @@ fn round(call: &Call, toward: Toward) -> Result<ArrayRef> {
         _ => {
             let numbers = call.integers(0)?;
             let rounded = call.each_row::<Int64Array, _>(|row| {
-                let rounded = round_exactly(
-                    numbers.value(row).into(),
-                    places(row).saturating_neg(),
-                    toward,
-                );
+                let zeros = places(row).saturating_neg();
+                let rounded = round_exactly(numbers.value(row).into(), zeros, toward);
                 let rounded = rounded.and_then(|number| i64::try_from(number).ok());
                 rounded.ok_or_else(|| call.overflow())
             })?;

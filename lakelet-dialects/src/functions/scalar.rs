@@ -172,27 +172,22 @@ impl Scalar {
     /// The first form that fits, and the types that it wants.
     fn choose(&self, given: &[DataType]) -> Result<(&Form, Vec<DataType>)> {
         let fit = |form| Some((form, Form::convert(form, given, &self.session_zone)?));
-        self.forms
-            .iter()
-            .find_map(fit)
-            .ok_or_else(|| self.misfit(given))
+        let chosen = self.forms.iter().find_map(fit);
+        chosen.ok_or_else(|| self.signature_error(given))
     }
 
     fn form_for(&self, arguments: &[FieldRef]) -> Result<&Form> {
         if let [only] = self.forms.as_slice() {
             return Ok(only);
         }
-        let types: Vec<_> = arguments
-            .iter()
-            .map(|field| field.data_type().clone())
-            .collect();
-        Ok(self.choose(&types)?.0)
+        Ok(self.choose(&types_of(arguments))?.0)
     }
 
-    fn misfit(&self, given: &[DataType]) -> datafusion::error::DataFusionError {
+    fn signature_error(&self, given: &[DataType]) -> datafusion::error::DataFusionError {
         let forms: Option<Vec<_>> = self.forms.iter().map(Form::describe).collect();
         let given: Vec<_> = given.iter().map(DataType::to_string).collect();
-        let (name, given) = (&self.name, given.join(", "));
+        let name = &self.name;
+        let given = given.join(", ");
         match forms {
             Some(forms) => {
                 plan_datafusion_err!("{name} takes {}, not ({given})", forms.join(" or "))
@@ -200,6 +195,10 @@ impl Scalar {
             None => plan_datafusion_err!("{name} does not take ({given})"),
         }
     }
+}
+
+fn types_of(fields: &[FieldRef]) -> Vec<DataType> {
+    Vec::from_iter(fields.iter().map(|field| field.data_type().clone()))
 }
 
 impl Form {
@@ -220,21 +219,13 @@ impl Form {
                     |data_type: &DataType| Arc::new(Field::new("", data_type.clone(), true));
                 let fields: Vec<_> = given.iter().map(field).collect();
                 let fields = fields_with_udf(&fields, self.original.as_deref()?).ok()?;
-                return Some(
-                    fields
-                        .iter()
-                        .map(|field| field.data_type().clone())
-                        .collect(),
-                );
+                return Some(types_of(&fields));
             }
         };
-        let parameters = parameters
-            .iter()
-            .chain(parameters.last().into_iter().cycle());
-        let pairs = given.iter().zip(parameters);
-        pairs
-            .map(|(given, parameter)| parameter.convert(given, zone))
-            .collect()
+        let repeated = parameters.last().into_iter().cycle();
+        let pairs = given.iter().zip(parameters.iter().chain(repeated));
+        let types = pairs.map(|(given, parameter)| parameter.convert(given, zone));
+        types.collect()
     }
 
     fn describe(&self) -> Option<String> {

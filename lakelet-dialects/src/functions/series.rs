@@ -19,7 +19,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 
 use super::calendar::{Clock, plain_time, zone_of};
-use super::call::{Call, convert};
+use super::call::{Call, convert, is_valid};
 use super::parameters::Parameter::{self, Integer, Interval, Timestamp};
 use super::scalar::{Gives, Scalar};
 
@@ -28,13 +28,10 @@ const NAMES: [(&str, bool); 2] = [("range", false), ("generate_series", true)];
 pub(super) fn functions() -> Vec<Scalar> {
     let function = |(name, includes_end)| {
         let body = move |call: &Call| as_lists(call, includes_end);
+        let list = || Gives::Derived(list_of_first);
         Scalar::new(name, &[])
-            .optional(&[Integer; 3], 1, Gives::Derived(list_of_first), body)
-            .form(
-                &[Timestamp, Timestamp, Interval],
-                Gives::Derived(list_of_first),
-                body,
-            )
+            .optional(&[Integer; 3], 1, list(), body)
+            .form(&[Timestamp, Timestamp, Interval], list(), body)
     };
     NAMES.map(function).into()
 }
@@ -46,10 +43,8 @@ pub(super) fn table_functions() -> [TableFunction; 2] {
 }
 
 fn list_of_first(arguments: &ReturnFieldArgs) -> Result<DataType> {
-    Ok(DataType::new_list(
-        arguments.arg_fields[0].data_type().clone(),
-        true,
-    ))
+    let element = arguments.arg_fields[0].data_type();
+    Ok(DataType::new_list(element.clone(), true))
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,10 +64,9 @@ impl Step {
                 step.nanoseconds / 1_000,
             ],
         };
-        match (
-            parts.iter().any(|part| *part > 0),
-            parts.iter().any(|part| *part < 0),
-        ) {
+        let goes_up = parts.iter().any(|part| *part > 0);
+        let goes_down = parts.iter().any(|part| *part < 0);
+        match (goes_up, goes_down) {
             (true, true) => exec_err!("the step of a series has both positive and negative parts"),
             (true, false) => Ok(Ordering::Less),
             (false, true) => Ok(Ordering::Greater),
@@ -104,10 +98,8 @@ impl Series {
 
     /// At least as many as there are values.
     fn most_values(&self) -> u128 {
-        let Some(start) = self
-            .next
-            .filter(|start| start.cmp(&self.end) == self.direction)
-        else {
+        let leads_to_end = |start: &i64| start.cmp(&self.end) == self.direction;
+        let Some(start) = self.next.filter(leads_to_end) else {
             return 1;
         };
         let shortest_step = match self.step {
@@ -144,10 +136,7 @@ impl Iterator for Series {
 fn end_for(start_type: &DataType, end_type: &DataType, end: i64) -> Result<i64> {
     match (zone_of(start_type), zone_of(end_type)) {
         (Some(_), None) => Clock::of(start_type)?.instant(plain_time(end)?),
-        (None, Some(_)) => Ok(Clock::of(end_type)?
-            .local(end)?
-            .and_utc()
-            .timestamp_micros()),
+        (None, Some(_)) => Clock::of(end_type)?.local_micros(end),
         _ => Ok(end),
     }
 }
@@ -162,21 +151,23 @@ fn bounds(numbers: &[i64]) -> (i64, i64, i64) {
 }
 
 fn as_lists(call: &Call, includes_end: bool) -> Result<ArrayRef> {
-    let (element, nulls) = (call.data_type(0), call.nulls());
+    let element = call.data_type(0);
+    let nulls = call.nulls();
     let has_interval = element != DataType::Int64;
     let intervals = has_interval
         .then(|| call.values::<IntervalMonthDayNanoType>(2))
         .transpose()?;
     let columns = (0..call.arguments().len() - usize::from(has_interval))
         .map(|position| call.integers(position));
-    let (columns, clock) = (columns.collect::<Result<Vec<_>>>()?, Clock::of(&element)?);
-    let (mut values, mut lengths) = (Vec::new(), Vec::new());
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    let clock = Clock::of(&element)?;
+    let mut values = Vec::new();
+    let mut lengths = Vec::new();
     for row in 0..call.rows() {
         let before = values.len();
-        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
-            let (start, end, step) = bounds(&Vec::from_iter(
-                columns.iter().map(|column| column.value(row)),
-            ));
+        if is_valid(&nulls, row) {
+            let numbers = Vec::from_iter(columns.iter().map(|column| column.value(row)));
+            let (start, end, step) = bounds(&numbers);
             let (end, step) = match &intervals {
                 Some(steps) => (
                     end_for(&element, &call.data_type(1), end)?,
@@ -192,12 +183,8 @@ fn as_lists(call: &Call, includes_end: bool) -> Result<ArrayRef> {
     }
     let values = convert(&(Arc::new(Int64Array::from(values)) as ArrayRef), &element)?;
     let field = Arc::new(Field::new_list_field(element, true));
-    Ok(Arc::new(ListArray::try_new(
-        field,
-        OffsetBuffer::from_lengths(lengths),
-        values,
-        nulls,
-    )?))
+    let offsets = OffsetBuffer::from_lengths(lengths);
+    Ok(Arc::new(ListArray::try_new(field, offsets, values, nulls)?))
 }
 
 #[derive(Debug)]
@@ -211,9 +198,8 @@ impl AsTable {
         let fit = |parameters: &[Parameter]| -> Option<Vec<_>> {
             let fit_one = |(argument, parameter): (&Expr, &Parameter)| {
                 let value = argument.as_literal()?;
-                value
-                    .cast_to(&parameter.convert(&value.data_type(), &"UTC".into())?)
-                    .ok()
+                let wanted = parameter.convert(&value.data_type(), &"UTC".into())?;
+                value.cast_to(&wanted).ok()
             };
             arguments.iter().zip(parameters).map(fit_one).collect()
         };
@@ -233,19 +219,15 @@ impl AsTable {
 
 impl TableFunctionImpl for AsTable {
     fn call_with_args(&self, arguments: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
-        let (name, include_end) = (self.name, self.includes_end);
+        let name = self.name;
+        let include_end = self.includes_end;
         let constants = self.constants(arguments.exprs())?;
         let element = constants[0].data_type();
-        let schema = Arc::new(Schema::new(vec![Field::new(
-            "value",
-            element.clone(),
-            false,
-        )]));
+        let field = Field::new("value", element.clone(), false);
+        let schema = Arc::new(Schema::new(vec![field]));
         if constants.iter().any(ScalarValue::is_null) {
-            return Ok(Arc::new(GenerateSeriesTable::new(
-                schema,
-                GenSeriesArgs::ContainsNull { name },
-            )));
+            let arguments = GenSeriesArgs::ContainsNull { name };
+            return Ok(Arc::new(GenerateSeriesTable::new(schema, arguments)));
         }
         let numbers = constants.iter().filter_map(|constant| match constant {
             ScalarValue::Int64(number) | ScalarValue::TimestampMicrosecond(number, _) => *number,
@@ -255,12 +237,8 @@ impl TableFunctionImpl for AsTable {
         let series = match constants.get(2) {
             Some(ScalarValue::IntervalMonthDayNano(Some(step))) => {
                 let end = end_for(&element, &constants[1].data_type(), end)?;
-                Series::new(
-                    start,
-                    end,
-                    Step::Interval(Clock::of(&element)?, *step),
-                    include_end,
-                )?
+                let step = Step::Interval(Clock::of(&element)?, *step);
+                Series::new(start, end, step, include_end)?
             }
             // DataFusion's table can be sent to a worker, but it wraps if it steps past the last BIGINT.
             _ if step != 0 && end.checked_add(step).is_some() => {
@@ -282,10 +260,8 @@ impl TableFunctionImpl for AsTable {
             schema: Arc::clone(&schema),
             series,
         };
-        Ok(Arc::new(StreamingTable::try_new(
-            schema,
-            vec![Arc::new(rows)],
-        )?))
+        let table = StreamingTable::try_new(schema, vec![Arc::new(rows)])?;
+        Ok(Arc::new(table))
     }
 }
 
@@ -301,7 +277,8 @@ impl PartitionStream for Rows {
     }
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (schema, mut series) = (Arc::clone(&self.schema), self.series);
+        let schema = Arc::clone(&self.schema);
+        let mut series = self.series;
         let batch_size = context.session_config().batch_size();
         let batches = std::iter::from_fn(move || {
             let values: Vec<_> = series.by_ref().take(batch_size).collect();
@@ -311,9 +288,7 @@ impl PartitionStream for Rows {
                 Ok(RecordBatch::try_new(Arc::clone(&schema), vec![values])?)
             })
         });
-        Box::pin(RecordBatchStreamAdapter::new(
-            Arc::clone(&self.schema),
-            futures::stream::iter(batches),
-        ))
+        let batches = futures::stream::iter(batches);
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches))
     }
 }

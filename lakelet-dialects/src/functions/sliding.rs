@@ -8,7 +8,7 @@ use datafusion::common::{ScalarValue, exec_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::Accumulator;
 
-use super::aggregates::Factory;
+use super::aggregates::AccumulatorFactory;
 
 const BLOCK_ROWS: usize = 256;
 
@@ -16,7 +16,7 @@ const BLOCK_ROWS: usize = 256;
 /// exact, and out of most aggregates not possible. Full blocks of rows are aggregated only once.
 #[derive(Debug)]
 pub(super) struct Recomputed {
-    factory: Factory,
+    factory: AccumulatorFactory,
     blocks: VecDeque<Block>,
 }
 
@@ -33,14 +33,12 @@ impl Block {
 }
 
 fn slice(columns: &[ArrayRef], start: usize, end: usize) -> Vec<ArrayRef> {
-    columns
-        .iter()
-        .map(|column| column.slice(start, end - start))
-        .collect()
+    let slice = |column: &ArrayRef| column.slice(start, end - start);
+    columns.iter().map(slice).collect()
 }
 
 impl Recomputed {
-    pub(super) fn new(factory: Factory) -> Self {
+    pub(super) fn new(factory: AccumulatorFactory) -> Self {
         Self {
             factory,
             blocks: VecDeque::new(),
@@ -53,12 +51,8 @@ impl Recomputed {
             if block.state.is_none() && block.rows() == BLOCK_ROWS {
                 let mut part = self.factory.make()?;
                 part.update_batch(&block.columns)?;
-                block.state = Some(
-                    part.state()?
-                        .iter()
-                        .map(ScalarValue::to_array)
-                        .collect::<Result<_>>()?,
-                );
+                let state: Result<_> = part.state()?.iter().map(ScalarValue::to_array).collect();
+                block.state = Some(state?);
             }
             match &block.state {
                 Some(state) => total.merge_batch(state)?,
@@ -121,10 +115,8 @@ impl Accumulator for Recomputed {
 
     fn size(&self) -> usize {
         let columns = self.blocks.iter().flat_map(|block| &block.columns);
-        size_of_val(self)
-            + columns
-                .map(|column| column.get_array_memory_size())
-                .sum::<usize>()
+        let sizes = columns.map(|column| column.get_array_memory_size());
+        size_of_val(self) + sizes.sum::<usize>()
     }
 }
 
@@ -153,9 +145,8 @@ impl Accumulator for NullWhenEmpty {
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.values = self
-            .values
-            .saturating_sub(values[0].len() - values[0].logical_null_count());
+        let leaving = values[0].len() - values[0].logical_null_count();
+        self.values = self.values.saturating_sub(leaving);
         self.inner.retract_batch(values)
     }
 

@@ -61,7 +61,8 @@ fn positive_float_remainder(call: &Call) -> Result<ArrayRef> {
 }
 
 fn check_divisor(call: &Call) -> Result<()> {
-    let (dividends, divisors) = (call.array(0)?, call.doubles(1)?);
+    let dividends = call.array(0)?;
+    let divisors = call.doubles(1)?;
     let mut divisors = divisors.iter().enumerate();
     if divisors.any(|(row, divisor)| divisor == Some(0.0) && dividends.is_valid(row)) {
         return exec_err!("division by zero in {}", call.name);
@@ -88,12 +89,8 @@ fn space(call: &Call) -> Result<ArrayRef> {
 
 fn elt(call: &Call) -> Result<ArrayRef> {
     let choices = call.arguments().len() as i64 - 1;
-    match call
-        .integers(0)?
-        .iter()
-        .flatten()
-        .find(|index| !(1..=choices).contains(index))
-    {
+    let is_outside = |index: &i64| !(1..=choices).contains(index);
+    match call.integers(0)?.iter().flatten().find(is_outside) {
         Some(index) => Err(call.error(format!("has no value {index} among its {choices}"))),
         None => call.delegate(),
     }
@@ -104,39 +101,30 @@ static FIELD: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"%(?:([0-9]+)\$)?[-#+ 0,(<]*([0-9]*)(?:\.([0-9]+))?(.)").ok());
 
 fn format_string(call: &Call) -> Result<ArrayRef> {
-    let (patterns, mut arguments) = (call.texts(0)?, call.arguments().to_vec());
+    let patterns = call.texts(0)?;
+    let mut arguments = call.arguments().to_vec();
     let fields = |pattern| {
         FIELD
             .iter()
             .flat_map(move |field| field.captures_iter(pattern))
     };
     let number = |field: &Captures, group| field.get(group)?.as_str().parse::<usize>().ok();
-    let sizes = patterns
-        .iter()
-        .flatten()
-        .flat_map(fields)
-        .flat_map(|field| [number(&field, 2), number(&field, 3)]);
+    let all_fields = patterns.iter().flatten().flat_map(fields);
+    let sizes = all_fields.flat_map(|field| [number(&field, 2), number(&field, 3)]);
     call.check_bytes(sizes.flatten().map(|size| size as u128).sum())?;
 
-    let constant = call
-        .constant(0)
-        .and_then(|pattern| pattern.try_as_str().flatten());
     let mut next_positions = 1..;
-    for field in constant.into_iter().flat_map(fields) {
+    for field in call.constant_text(0).into_iter().flat_map(fields) {
         if field[0].contains('<') || matches!(&field[4], "%" | "n") {
             continue;
         }
         let position = number(&field, 1).or_else(|| next_positions.next());
         if let Some(position) = position.filter(|position| &field[4] == "f" && call.has(*position))
-            && matches!(
-                call.data_type(position),
-                Float64 | DataType::Decimal128(..=15, _)
-            )
+            && let Float64 | DataType::Decimal128(..=15, _) = call.data_type(position)
         {
             let places = number(&field, 3).unwrap_or(6);
-            let numbers: Float64Array = call
-                .doubles(position)?
-                .unary(|number| past_half(number, places));
+            let numbers = call.doubles(position)?;
+            let numbers: Float64Array = numbers.unary(|number| past_half(number, places));
             arguments[position] = ColumnarValue::Array(Arc::new(numbers));
         }
     }

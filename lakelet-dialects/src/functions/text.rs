@@ -7,7 +7,6 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::compute::kernels::length::{bit_length, length};
 use datafusion::arrow::datatypes::DataType::{self, Int32, Utf8, Utf8View};
-use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::functions::{string, unicode};
@@ -20,6 +19,9 @@ use super::scalar::{Gives, Scalar};
 
 pub(super) fn functions() -> Vec<Scalar> {
     let count_bytes = |call: &Call| Ok(length(&call.array(0)?)?);
+    let count_bits = |call: &Call| Ok(bit_length(&call.array(0)?)?);
+    let overlay_parameters = [Printed, Printed, Integer, Integer];
+    let texts = DataType::new_list(Utf8, true);
     vec![
         Scalar::over(unicode::substr()).optional(&[Printed, Integer, Integer], 2, Utf8View, substr),
         Scalar::over(string::concat())
@@ -39,9 +41,7 @@ pub(super) fn functions() -> Vec<Scalar> {
             .form(&[Binary], Int32, count_bytes)
             .otherwise(delegate),
         Scalar::over(string::bit_length())
-            .form(&[Binary], Int32, |call: &Call| {
-                Ok(bit_length(&call.array(0)?)?)
-            })
+            .form(&[Binary], Int32, count_bits)
             .otherwise(delegate),
         Scalar::over(unicode::lpad()).optional(&[Printed, Integer, Printed], 2, Utf8, pad),
         Scalar::over(unicode::rpad()).optional(&[Printed, Integer, Printed], 2, Utf8, pad),
@@ -53,17 +53,12 @@ pub(super) fn functions() -> Vec<Scalar> {
             substring_index,
         ),
         Scalar::over(unicode::initcap()).form(&[Text], Utf8, initcap),
-        Scalar::new("overlay", &[]).optional(
-            &[Printed, Printed, Integer, Integer],
-            3,
-            Utf8,
-            overlay,
-        ),
+        Scalar::new("overlay", &[]).optional(&overlay_parameters, 3, Utf8, overlay),
         Scalar::over(string::to_hex()).form(&[Integer], Utf8, to_hex),
         Scalar::new("string_to_array", &["string_to_list"]).optional(
-            &[Text, Text, Text],
+            &[Text; 3],
             2,
-            DataType::new_list(Utf8, true),
+            texts,
             string_to_array,
         ),
     ]
@@ -75,7 +70,8 @@ fn substr(call: &Call) -> Result<ArrayRef> {
         |position| matches!(call.constant(position), Some(ScalarValue::Int64(Some(0..))));
     let mut arguments = call.arguments().to_vec();
     if !is_plain(1) {
-        let (texts, starts) = (call.texts(0)?, call.integers(1)?);
+        let texts = call.texts(0)?;
+        let starts = call.integers(1)?;
         let starts = call.each_row::<Int64Array, _>(|row| {
             Ok(match starts.value(row) {
                 start @ 0.. => start,
@@ -85,9 +81,7 @@ fn substr(call: &Call) -> Result<ArrayRef> {
         arguments[1] = starts.into();
     }
     if call.has(2) && !is_plain(2) {
-        let lengths = call
-            .integers(2)?
-            .unary::<_, Int64Type>(|length| length.max(0));
+        let lengths: Int64Array = call.integers(2)?.unary(|length| length.max(0));
         arguments[2] = (Arc::new(lengths) as ArrayRef).into();
     }
     call.delegate_with(arguments)
@@ -99,7 +93,8 @@ fn pad(call: &Call) -> Result<ArrayRef> {
 }
 
 fn repeat(call: &Call) -> Result<ArrayRef> {
-    let (texts, counts) = (call.texts(0)?, call.integers(1)?);
+    let texts = call.texts(0)?;
+    let counts = call.integers(1)?;
     call.check_size(&counts, |row| texts.value(row).len())?;
     call.each_row::<StringArray, _>(|row| {
         Ok(texts.value(row).repeat(counts.value(row).max(0) as usize))
@@ -112,7 +107,8 @@ fn split_part(call: &Call) -> Result<ArrayRef> {
     if positions.iter().flatten().all(|position| position > 0) {
         return call.delegate();
     }
-    let (texts, separators) = (call.texts(0)?, call.texts(1)?);
+    let texts = call.texts(0)?;
+    let separators = call.texts(1)?;
     call.each_row::<StringArray, _>(|row| {
         let parts: Vec<_> = match separators.value(row) {
             "" => vec![texts.value(row)],
@@ -123,18 +119,20 @@ fn split_part(call: &Call) -> Result<ArrayRef> {
             position @ 1.. => position - 1,
             position => position + parts.len() as i64,
         };
-        let part = usize::try_from(index)
-            .ok()
-            .and_then(|index| parts.get(index));
+        let part = parts.get(usize::try_from(index).unwrap_or(usize::MAX));
         Ok(part.copied().unwrap_or_default())
     })
 }
 
 /// Separators that overlap each count.
 fn substring_index(call: &Call) -> Result<ArrayRef> {
-    let (texts, separators, counts) = (call.texts(0)?, call.texts(1)?, call.integers(2)?);
+    let texts = call.texts(0)?;
+    let separators = call.texts(1)?;
+    let counts = call.integers(2)?;
     call.each_row::<StringArray, _>(|row| {
-        let (text, separator, count) = (texts.value(row), separators.value(row), counts.value(row));
+        let text = texts.value(row);
+        let separator = separators.value(row);
+        let count = counts.value(row);
         if count == 0 || separator.is_empty() {
             return Ok("");
         }
@@ -168,24 +166,23 @@ fn initcap(call: &Call) -> Result<ArrayRef> {
 }
 
 fn overlay(call: &Call) -> Result<ArrayRef> {
-    let (texts, inserts, starts) = (call.texts(0)?, call.texts(1)?, call.integers(2)?);
+    let texts = call.texts(0)?;
+    let inserts = call.texts(1)?;
+    let starts = call.integers(2)?;
     let lengths = call.has(3).then(|| call.integers(3)).transpose()?;
     call.each_row::<StringArray, _>(|row| {
-        let (text, insert, start) = (texts.value(row), inserts.value(row), starts.value(row));
-        let length = lengths
-            .as_ref()
-            .map(|lengths| lengths.value(row))
-            .filter(|length| *length >= 0);
+        let text = texts.value(row);
+        let insert = inserts.value(row);
+        let start = starts.value(row);
+        let length = lengths.as_ref().map(|lengths| lengths.value(row));
+        let length = length.filter(|length| *length >= 0);
         let resumed = match start.saturating_add(length.unwrap_or(insert.chars().count() as i64)) {
             position @ 0.. => position - 1,
             position => position + text.chars().count() as i64,
         };
         let before = text.chars().take(start.saturating_sub(1).max(0) as usize);
         let after = text.chars().skip(resumed.max(0) as usize);
-        Ok(before
-            .chain(insert.chars())
-            .chain(after)
-            .collect::<String>())
+        Ok(String::from_iter(before.chain(insert.chars()).chain(after)))
     })
 }
 
@@ -196,7 +193,8 @@ fn to_hex(call: &Call) -> Result<ArrayRef> {
 
 /// A third argument is the text of the parts that become NULL.
 fn string_to_array(call: &Call) -> Result<ArrayRef> {
-    let (texts, separators) = (call.texts(0)?, call.texts(1)?);
+    let texts = call.texts(0)?;
+    let separators = call.texts(1)?;
     let null_texts = call.has(2).then(|| call.texts(2)).transpose()?;
     let mut lists = ListBuilder::new(StringBuilder::new());
     for (row, (text, separator)) in texts.iter().zip(&separators).enumerate() {
@@ -205,10 +203,8 @@ fn string_to_array(call: &Call) -> Result<ArrayRef> {
             Some("") | None => vec![text],
             Some(separator) => text.split(separator).collect(),
         });
-        let null_text = null_texts
-            .as_ref()
-            .filter(|texts| texts.is_valid(row))
-            .map(|texts| texts.value(row));
+        let null_texts = null_texts.as_ref().filter(|texts| texts.is_valid(row));
+        let null_text = null_texts.map(|texts| texts.value(row));
         let unless_null = |part| Some(part).filter(|part| Some(*part) != null_text);
         lists.append_option(parts.map(|parts| parts.into_iter().map(unless_null)));
     }

@@ -15,13 +15,16 @@ pub(super) fn functions() -> Vec<Scalar> {
 }
 
 fn parse_url(call: &Call) -> Result<ArrayRef> {
-    let (urls, names, nulls) = (call.texts(0)?, call.texts(1)?, call.nulls());
+    let urls = call.texts(0)?;
+    let names = call.texts(1)?;
+    let nulls = call.nulls();
     let keys = call.has(2).then(|| call.texts(2)).transpose()?;
     let parts = (0..urls.len()).map(|row| {
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             return Ok(None);
         }
-        let (url, name) = (urls.value(row), names.value(row));
+        let url = urls.value(row);
+        let name = names.value(row);
         if !is_valid(url) {
             return Err(call.error(format!("was given '{url}', which is not a URL")));
         }
@@ -67,10 +70,8 @@ fn part<'a>(url: &'a str, name: &str) -> Option<&'a str> {
     let host = address
         .find(']')
         .map_or(cut(address, ':').0, |end| &address[..=end]);
-    let is_host = !host.is_empty()
-        && host
-            .chars()
-            .all(|sign| sign.is_ascii_alphanumeric() || ".-[:]".contains(sign));
+    let is_in_host = |sign: char| sign.is_ascii_alphanumeric() || ".-[:]".contains(sign);
+    let is_host = !host.is_empty() && host.chars().all(is_in_host);
     match name {
         "PROTOCOL" => scheme,
         "REF" => fragment,

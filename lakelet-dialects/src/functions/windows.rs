@@ -83,12 +83,13 @@ impl WindowUDFImpl for Window {
         &self,
         arguments: PartitionEvaluatorArgs,
     ) -> Result<Box<dyn PartitionEvaluator>> {
-        let (exprs, skips_nulls) = (arguments.input_exprs(), arguments.ignore_nulls());
-        let constants: Option<Vec<_>> = exprs
+        let exprs = arguments.input_exprs();
+        let skips_nulls = arguments.ignore_nulls();
+        let literals = exprs
             .iter()
             .skip(1)
-            .map(|expr| expr.downcast_ref::<Literal>().map(Literal::value))
-            .collect();
+            .map(|expr| expr.downcast_ref::<Literal>());
+        let constants: Option<Vec<_>> = literals.map(|literal| Some(literal?.value())).collect();
         // DataFusion's own need not hold a whole partition, and are right in the usual case.
         let is_usual = !skips_nulls
             && matches!(
@@ -134,17 +135,13 @@ impl PartitionEvaluator for Shift {
         const VALUE: usize = 0;
         const DEFAULT: usize = 1;
         const NULL: usize = 2;
-        let (values, nulls) = (
-            &arguments[0],
-            new_null_array(arguments[0].data_type(), rows),
-        );
+        let values = &arguments[0];
+        let nulls = new_null_array(arguments[0].data_type(), rows);
         let offsets = arguments
             .get(1)
-            .map(|offsets| convert(offsets, &DataType::Int64))
-            .transpose()?;
-        let offsets = offsets
-            .as_ref()
-            .map(|offsets| offsets.as_primitive::<Int64Type>());
+            .map(|offsets| convert(offsets, &DataType::Int64));
+        let offsets = offsets.transpose()?;
+        let offsets = offsets.as_ref().map(AsArray::as_primitive::<Int64Type>);
         let candidates = candidates(values, self.skips_nulls);
         let source = |row: usize| {
             let offset = match offsets {
@@ -156,22 +153,18 @@ impl PartitionEvaluator for Shift {
             let position = if offset == 0 {
                 return (VALUE, row);
             } else if (offset > 0) == self.is_forward {
-                candidates
-                    .partition_point(|other| *other <= row)
-                    .checked_add(distance - 1)
+                let next = candidates.partition_point(|other| *other <= row);
+                next.checked_add(distance - 1)
             } else {
-                candidates
-                    .partition_point(|other| *other < row)
-                    .checked_sub(distance)
+                let earlier = candidates.partition_point(|other| *other < row);
+                earlier.checked_sub(distance)
             };
             let found = position.and_then(|position| candidates.get(position));
             found.map_or((DEFAULT, row), |found| (VALUE, *found))
         };
         let sources: Vec<_> = (0..rows).map(source).collect();
-        Ok(interleave(
-            &[values, arguments.get(2).unwrap_or(&nulls), &nulls],
-            &sources,
-        )?)
+        let defaults = arguments.get(2).unwrap_or(&nulls);
+        Ok(interleave(&[values, defaults, &nulls], &sources)?)
     }
 }
 
@@ -189,7 +182,8 @@ impl PartitionEvaluator for NthValue {
     }
 
     fn evaluate(&mut self, arguments: &[ArrayRef], frame: &Range<usize>) -> Result<ScalarValue> {
-        let (values, counts) = (&arguments[0], arguments[1].as_primitive::<Int64Type>());
+        let values = &arguments[0];
+        let counts = arguments[1].as_primitive::<Int64Type>();
         let candidates = self
             .candidates
             .get_or_insert_with(|| candidates(values, self.skips_nulls));
@@ -197,9 +191,8 @@ impl PartitionEvaluator for NthValue {
         self.row += 1;
         let found = count.filter(|count| *count > 0).and_then(|count| {
             let first = candidates.partition_point(|row| *row < frame.start);
-            candidates[first..]
-                .get(count as usize - 1)
-                .filter(|row| frame.contains(row))
+            let row = candidates[first..].get(count as usize - 1);
+            row.filter(|row| frame.contains(row))
         });
         match found {
             Some(row) => ScalarValue::try_from_array(values, *row),
@@ -222,7 +215,8 @@ impl PartitionEvaluator for Ntile {
                     return exec_err!("ntile takes a positive integer, not {count}");
                 }
                 // The first tiles each take one of the rows that are left over.
-                let (size, larger) = (rows as i64 / count, rows as i64 % count);
+                let size = rows as i64 / count;
+                let larger = rows as i64 % count;
                 Ok(Some(if row < larger * (size + 1) {
                     row / (size + 1) + 1
                 } else {

@@ -94,11 +94,11 @@ fn parse_list_in_brackets(parser: &mut Parser, left: &Expr) -> Option<Result<Exp
     let is_any = |token: &Token, keywords: &[Keyword]| matches!(token, Token::Word(word) if keywords.contains(&word.keyword));
     let mut ahead = (parser.index()..)
         .map(|index| &parser.token_at(index).token)
-        .take_while(|it| **it != Token::EOF)
-        .filter(|it| !matches!(it, Token::Whitespace(_)))
+        .take_while(|token| **token != Token::EOF)
+        .filter(|token| !matches!(token, Token::Whitespace(_)))
         .peekable();
-    let negated = ahead.next_if(|it| is_any(it, &[NOT])).is_some();
-    ahead.next_if(|it| is_any(it, &[IN]))?;
+    let negated = ahead.next_if(|token| is_any(token, &[NOT])).is_some();
+    ahead.next_if(|token| is_any(token, &[IN]))?;
     ahead.next_if_eq(&&Token::LParen)?;
     ahead.next_if_eq(&&Token::LParen)?;
     let mut depth = 1;
@@ -110,7 +110,7 @@ fn parse_list_in_brackets(parser: &mut Parser, left: &Expr) -> Option<Result<Exp
         };
     }
     let of_a_query = [EXCEPT, FETCH, INTERSECT, LIMIT, MINUS, OFFSET, ORDER, UNION];
-    ahead.next_if(|it| **it != Token::RParen && !is_any(it, &of_a_query))?;
+    ahead.next_if(|token| **token != Token::RParen && !is_any(token, &of_a_query))?;
 
     while parser.next_token().token != Token::LParen {}
     let list = parser.parse_comma_separated(Parser::parse_expr);

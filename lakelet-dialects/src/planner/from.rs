@@ -14,8 +14,7 @@ use lakelet_core::{Error, Result, scan};
 
 use super::scope::table_reference;
 use super::select::Block;
-use super::steps::one_row;
-use super::{Named, Planner, Relation, Scope, Table, Value, refusal, refuse_any};
+use super::{Named, Planner, Relation, Scope, Table, Value, refusal, refuse_if};
 
 impl Planner<'_> {
     #[recursive::recursive]
@@ -33,21 +32,15 @@ impl Planner<'_> {
                 sample,
                 index_hints,
             } => {
-                refuse_any([
-                    (sample.is_some(), "TABLESAMPLE"),
-                    (
-                        !with_hints.is_empty() || !index_hints.is_empty(),
-                        "a table hint",
-                    ),
-                    (version.is_some(), "this form of time travel"),
-                    (*with_ordinality, "WITH ORDINALITY"),
-                    (!partitions.is_empty(), "PARTITION after a table's name"),
-                    (json_path.is_some(), "a path after a table's name"),
-                    (
-                        args.as_ref().is_some_and(|it| it.settings.is_some()),
-                        "SETTINGS",
-                    ),
-                ])?;
+                let has_hints = !with_hints.is_empty() || !index_hints.is_empty();
+                let has_settings = args.as_ref().is_some_and(|call| call.settings.is_some());
+                refuse_if(sample.is_some(), "TABLESAMPLE")?;
+                refuse_if(has_hints, "a table hint")?;
+                refuse_if(version.is_some(), "this form of time travel")?;
+                refuse_if(*with_ordinality, "WITH ORDINALITY")?;
+                refuse_if(!partitions.is_empty(), "PARTITION after a table's name")?;
+                refuse_if(json_path.is_some(), "a path after a table's name")?;
+                refuse_if(has_settings, "SETTINGS")?;
                 match args {
                     Some(call) => (self.table_function(name, &call.args)?, alias),
                     None => (self.table(name)?, alias),
@@ -59,7 +52,7 @@ impl Planner<'_> {
                 alias,
                 sample,
             } => {
-                refuse_any([(sample.is_some(), "TABLESAMPLE")])?;
+                refuse_if(sample.is_some(), "TABLESAMPLE")?;
                 (self.query(subquery)?, alias)
             }
             TableFactor::NestedJoin {
@@ -73,7 +66,7 @@ impl Planner<'_> {
                 with_ordinality,
                 alias,
             } => {
-                refuse_any([(*with_ordinality, "WITH ORDINALITY")])?;
+                refuse_if(*with_ordinality, "WITH ORDINALITY")?;
                 (self.table_function(name, args)?, alias)
             }
             TableFactor::UNNEST {
@@ -83,10 +76,8 @@ impl Planner<'_> {
                 with_offset_alias: _,
                 with_ordinality,
             } => {
-                refuse_any([
-                    (*with_ordinality, "WITH ORDINALITY"),
-                    (*with_offset, "WITH OFFSET"),
-                ])?;
+                refuse_if(*with_ordinality, "WITH ORDINALITY")?;
+                refuse_if(*with_offset, "WITH OFFSET")?;
                 (self.unnested(array_exprs.iter())?, alias)
             }
             TableFactor::Pivot { .. } => return Err(refusal("PIVOT")),
@@ -111,16 +102,13 @@ impl Planner<'_> {
         else {
             return Ok(rows);
         };
-        refuse_any([
-            (at.is_some(), "AT after an alias"),
-            (
-                columns.iter().any(|it| it.data_type.is_some()),
-                "a type in an alias",
-            ),
-        ])?;
+        refuse_if(at.is_some(), "AT after an alias")?;
+        let has_type = columns.iter().any(|column| column.data_type.is_some());
+        refuse_if(has_type, "a type in an alias")?;
         rows.columns = rows.visible();
         if columns.len() > rows.columns.len() {
-            let (given, known) = (columns.len(), rows.columns.len());
+            let given = columns.len();
+            let known = rows.columns.len();
             return Err(Error::invalid(format!(
                 "`{name}` names {given} columns, and its table has {known}"
             )));
@@ -136,15 +124,13 @@ impl Planner<'_> {
 
     fn table(&mut self, name: &ObjectName) -> Result<Relation> {
         let missing = || Error::not_found(format!("table {name} does not exist"));
-        let reference =
-            table_reference(name.0.iter().filter_map(|it| it.as_ident())).ok_or_else(missing)?;
-        match self.with_query(&reference)? {
-            Some(rows) => Ok(rows),
-            None => self.scan(
-                self.around.tables.get(&reference).ok_or_else(missing)?,
-                reference,
-            ),
+        let reference = table_reference(name.0.iter().filter_map(|part| part.as_ident()))
+            .ok_or_else(missing)?;
+        if let Some(rows) = self.with_query(&reference)? {
+            return Ok(rows);
         }
+        let table = self.around.tables.get(&reference).ok_or_else(missing)?;
+        self.scan(table, reference)
     }
 
     fn scan(&self, table: &Table, name: TableReference) -> Result<Relation> {
@@ -165,16 +151,14 @@ impl Planner<'_> {
 
     /// An instant is read in the session's zone. A dialect has its own rules for that.
     pub(super) fn as_read(&self, value: Value) -> Result<Value> {
-        let read = types::rewrite(
-            &value.field(),
-            &mut |field| match field.data_type().clone() {
-                DataType::Timestamp(unit, Some(_)) if self.around.dialect.is_none() => {
-                    field.with_data_type(DataType::Timestamp(unit, Some(self.zone().into())))
-                }
-                DataType::Dictionary(_, plain) => field.with_data_type(*plain),
-                _ => field,
-            },
-        );
+        let mut change = |field: Field| match field.data_type().clone() {
+            DataType::Timestamp(unit, Some(_)) if self.around.dialect.is_none() => {
+                field.with_data_type(DataType::Timestamp(unit, Some(self.zone().into())))
+            }
+            DataType::Dictionary(_, plain) => field.with_data_type(*plain),
+            _ => field,
+        };
+        let read = types::rewrite(&value.field(), &mut change);
         self.convert(value, read.data_type())
     }
 
@@ -190,7 +174,8 @@ impl Planner<'_> {
         if name == "unnest" {
             return self.unnested(arguments.into_iter());
         }
-        let (state, mut constants) = (self.around.state, Vec::new());
+        let state = self.around.state;
+        let mut constants = Vec::new();
         let function = state.table_functions().get(&name).ok_or_else(|| {
             Error::invalid(format!("table function `{name}` does not exist"))
                 .suggesting(&name, state.table_functions().keys())
@@ -214,11 +199,10 @@ impl Planner<'_> {
             let array = self.expr(array, &Scope::default())?;
             self.around
                 .dialect
-                .map_or(Ok(()), |it| it.check_unnest(&array))?;
+                .map_or(Ok(()), |dialect| dialect.check_unnest(&array))?;
             items.extend(super::select_list::unnested(array, "unnest")?);
         }
-        let (plan, columns) = (one_row(), Vec::new());
-        self.select_over(Relation { plan, columns }, items, Block::default())
+        self.select_over(Relation::one_row(), items, Block::default())
     }
 }
 

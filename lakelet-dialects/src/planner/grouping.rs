@@ -39,13 +39,11 @@ impl Grouping {
     }
 
     fn position_of(&mut self, key: Value) -> usize {
-        self.keys
-            .iter()
-            .position(|it| it.expr == key.expr)
-            .unwrap_or_else(|| {
-                self.keys.push(key);
-                self.keys.len() - 1
-            })
+        if let Some(position) = self.keys.iter().position(|known| known.expr == key.expr) {
+            return position;
+        }
+        self.keys.push(key);
+        self.keys.len() - 1
     }
 }
 
@@ -57,7 +55,9 @@ pub(super) fn forbid_aggregates(expr: &Expr, place: &str) -> Result<()> {
     let kind = match (contains(expr, is_aggregate), contains(expr, is_window)) {
         (_, true) => "a window function",
         (true, _) => "an aggregate",
-        _ if contains(expr, |it| matches!(it, Expr::Unnest(_))) && place != GROUP_BY => "unnest",
+        _ if contains(expr, |part| matches!(part, Expr::Unnest(_))) && place != GROUP_BY => {
+            "unnest"
+        }
         _ => return Ok(()),
     };
     Err(Error::invalid(format!("{place} cannot use {kind}")))
@@ -76,19 +76,19 @@ impl Planner<'_> {
             None => return Ok(Grouping::default()),
             Some(GroupByExpr::Expressions(elements, modifiers)) => (elements, modifiers),
             Some(GroupByExpr::All(modifiers)) if modifiers.is_empty() => {
-                let is_key = |it: &Value| {
-                    it.expr.any_column_refs() && forbid_aggregates(&it.expr, GROUP_BY).is_ok()
+                let is_key = |value: &Value| {
+                    value.expr.any_column_refs() && forbid_aggregates(&value.expr, GROUP_BY).is_ok()
                 };
-                let keys = Vec::from_iter(items.iter().map(|it| it.value.clone()).filter(is_key));
-                return Ok(if keys.is_empty() {
-                    Grouping::default()
-                } else {
-                    Grouping::by(keys)
-                });
+                let keys =
+                    Vec::from_iter(items.iter().map(|item| item.value.clone()).filter(is_key));
+                if keys.is_empty() {
+                    return Ok(Grouping::default());
+                }
+                return Ok(Grouping::by(keys));
             }
             Some(all) => return Err(refusal(all)),
         };
-        let singly = || elements.iter().map(|it| vec![it.clone()]).collect();
+        let singly = || elements.iter().map(|key| vec![key.clone()]).collect();
         let elements = match modifiers.as_slice() {
             [] => elements.clone(),
             [GroupByWithModifier::Rollup] => vec![ast::Expr::Rollup(singly())],
@@ -127,10 +127,8 @@ impl Planner<'_> {
                 ast::Expr::Tuple(keys) => each(std::slice::from_ref(keys))?,
                 ast::Expr::Rollup(lists) => {
                     let levels = each(lists)?;
-                    (0..=levels.len())
-                        .rev()
-                        .map(|length| levels[..length].concat())
-                        .collect()
+                    let lengths = (0..=levels.len()).rev();
+                    lengths.map(|length| levels[..length].concat()).collect()
                 }
                 ast::Expr::Cube(lists) => (each(lists)?.into_iter())
                     .try_fold(vec![Vec::new()], |sets, keys| {
@@ -151,15 +149,17 @@ impl Planner<'_> {
         exprs: &mut [&mut Expr],
     ) -> Result<LogicalPlan> {
         let Grouping { keys, sets, .. } = grouping;
-        let written_calls = parts(exprs.iter().map(|it| &**it), is_aggregate)?;
+        let written_calls = parts(exprs.iter().map(|expr| &**expr), is_aggregate)?;
         let mut values = Vec::from_iter(keys.iter().map(|key| key.expr.clone()));
         let plan = self.unnest(plan, &mut Vec::from_iter(&mut values))?;
         let mut calls = written_calls.clone();
         let mut plan =
             subqueries::attach(plan, values.iter_mut().chain(&mut calls), &mut self.names)?;
 
-        let (mut groups, mut columns, mut results, mut firsts) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut groups = Vec::new();
+        let mut columns = Vec::new();
+        let mut results = Vec::new();
+        let mut firsts = Vec::new();
         for (key, value) in keys.iter().zip(values) {
             let compared = comparable(key.by(value.clone()))?;
             let name = match compared.try_as_col() {
@@ -168,10 +168,8 @@ impl Planner<'_> {
             };
             // Arrow groups most nested values as they are. For the others, bytes stand in.
             let is_plain = key.kind().is_nested() && groups_by_bits(&key.data_type);
-            groups.push(named(
-                if is_plain { value.clone() } else { compared },
-                &name,
-            ));
+            let group = if is_plain { value.clone() } else { compared };
+            groups.push(named(group, &name));
             let mut result = ident(&name);
             let has_stand_in = key.kind().is_nested() || key.kind() == Kind::Interval;
             if (has_stand_in && !is_plain) || key.is_padded {
@@ -183,17 +181,11 @@ impl Planner<'_> {
             results.push((key.expr.clone(), result));
         }
         if !sets.is_empty() && !groups.is_empty() {
-            plan = extend(
-                plan,
-                groups
-                    .iter()
-                    .filter(|it| it.try_as_col().is_none())
-                    .cloned(),
-            )?;
+            let computed = groups.iter().filter(|group| group.try_as_col().is_none());
+            plan = extend(plan, computed.cloned())?;
             let set = |keys: &Vec<usize>| keys.iter().map(|key| columns[*key].1.clone()).collect();
-            groups = vec![Expr::GroupingSet(GroupingSet::GroupingSets(
-                sets.iter().map(set).collect(),
-            ))];
+            let sets = GroupingSet::GroupingSets(sets.iter().map(set).collect());
+            groups = vec![Expr::GroupingSet(sets)];
         } else if !sets.is_empty() {
             return Err(refusal("more than one grouping set, all of them empty,"));
         }
@@ -203,12 +195,8 @@ impl Planner<'_> {
             if let Expr::AggregateFunction(function) = &written
                 && function.func.name() == "grouping"
             {
-                if !function
-                    .params
-                    .args
-                    .iter()
-                    .all(|it| keys.iter().any(|key| key.expr == *it))
-                {
+                let is_key = |argument: &Expr| keys.iter().any(|key| key.expr == *argument);
+                if !function.params.args.iter().all(is_key) {
                     return Err(Error::invalid(
                         "the arguments of `grouping` must be keys of GROUP BY",
                     ));
@@ -240,14 +228,14 @@ fn product(sets: &[Vec<usize>], choices: &[Vec<usize>]) -> Result<Sets> {
         let message = format!("GROUP BY has more than {MAX_GROUPING_SETS} grouping sets");
         return Err(Error::new(ErrorKind::LimitExceeded, message));
     }
-    let joined = |set: &Vec<usize>, more: &Vec<usize>| {
-        let keys = std::collections::BTreeSet::from_iter(set.iter().chain(more).copied());
-        Vec::from_iter(keys)
-    };
-    Ok(sets
-        .iter()
-        .flat_map(|set| choices.iter().map(move |more| joined(set, more)))
-        .collect())
+    let mut product = Vec::new();
+    for set in sets {
+        for more in choices {
+            let keys = std::collections::BTreeSet::from_iter(set.iter().chain(more).copied());
+            product.push(Vec::from_iter(keys));
+        }
+    }
+    Ok(product)
 }
 
 /// A constant key stands only for a whole item, and not for each use of that constant.

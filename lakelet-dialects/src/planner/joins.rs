@@ -1,6 +1,8 @@
 //! Joins the tables of a FROM clause.
 
-use datafusion::common::JoinType;
+use datafusion::common::JoinType::{
+    self, Full, Inner, Left, LeftAnti, LeftSemi, Right, RightAnti, RightSemi,
+};
 use datafusion::logical_expr::{Expr, Operator};
 use datafusion::sql::sqlparser::ast::{
     Join, JoinConstraint, JoinOperator, TableFactor, TableWithJoins,
@@ -9,27 +11,22 @@ use lakelet_core::{Error, Result};
 
 use super::grouping::forbid_aggregates;
 use super::scope::Level;
-use super::steps::one_row;
 use super::subqueries::{self, Subquery};
-use super::{Named, Planner, Relation, Scope, refusal, refuse_any};
+use super::{Named, Planner, Relation, Scope, refusal, refuse_if};
 use crate::conditions::all;
 
 impl Planner<'_> {
     /// A comma binds less tightly than JOIN.
     pub(super) fn from(&mut self, tables: &[TableWithJoins]) -> Result<Relation> {
         let mut whole: Option<Relation> = None;
-        for TableWithJoins { relation, joins } in tables {
+        for table @ TableWithJoins { relation, joins } in tables {
             // What is lateral needs the tables before the comma at its left.
-            let mut factors = joins.iter().map(|join| &join.relation).chain([relation]);
-            let mut rows = match whole.take_if(|_| factors.any(is_lateral)) {
+            let mut rows = match whole.take_if(|_| has_lateral(table)) {
                 Some(left) => {
-                    let keeps_right =
-                        |join| matches!(kind_of(join), Ok((JoinType::Right | JoinType::Full, _)));
-                    refuse_any([(
-                        joins.iter().any(keeps_right),
-                        "LATERAL beside a RIGHT or FULL JOIN",
-                    )])?;
-                    self.joined(left, JoinType::Inner, relation, &JoinConstraint::None)?
+                    let mut kinds = joins.iter().map(kind_of);
+                    let keeps_right = kinds.any(|kind| matches!(kind, Ok((Right | Full, _))));
+                    refuse_if(keeps_right, "LATERAL beside a RIGHT or FULL JOIN")?;
+                    self.joined(left, Inner, relation, &JoinConstraint::None)?
                 }
                 None => self.table_factor(relation)?,
             };
@@ -37,20 +34,11 @@ impl Planner<'_> {
                 rows = self.join(rows, join)?;
             }
             whole = Some(match whole {
-                Some(left) => self.pair(
-                    left,
-                    JoinType::Inner,
-                    rows,
-                    Vec::new(),
-                    &JoinConstraint::None,
-                )?,
+                Some(left) => self.pair(left, Inner, rows, Vec::new(), &JoinConstraint::None)?,
                 None => rows,
             });
         }
-        Ok(whole.unwrap_or_else(|| Relation {
-            plan: one_row(),
-            columns: Vec::new(),
-        }))
+        Ok(whole.unwrap_or_else(Relation::one_row))
     }
 
     pub(super) fn join(&mut self, left: Relation, join: &Join) -> Result<Relation> {
@@ -71,7 +59,11 @@ impl Planner<'_> {
         }
         self.levels.push(Level::new(Scope::of(&left.columns)));
         let right = self.table_factor(right)?;
-        let arguments = self.levels.pop().map(|it| it.arguments).unwrap_or_default();
+        let arguments = self
+            .levels
+            .pop()
+            .map(|level| level.arguments)
+            .unwrap_or_default();
         self.pair(left, kind, right, arguments, constraint)
     }
 
@@ -84,9 +76,8 @@ impl Planner<'_> {
         arguments: Vec<super::Value>,
         constraint: &JoinConstraint,
     ) -> Result<Relation> {
-        let (plan, changes) = self
-            .names
-            .rename(right.plan, |name| left.has_plan_column(name))?;
+        let is_taken = |name: &str| left.plan.schema().has_column_with_unqualified_name(name);
+        let (plan, changes) = self.names.rename(right.plan, is_taken)?;
         let mut right = Relation::rebased(plan, right.columns, &changes)?;
         let condition = match constraint {
             JoinConstraint::None => None,
@@ -104,18 +95,17 @@ impl Planner<'_> {
                 self.merge(&mut left.columns, kind, &mut right.columns, &keys)?
             }
             JoinConstraint::Natural => {
-                let (names, others) = (
-                    left.visible().into_iter().map(|it| it.name),
-                    right.visible(),
+                let names = left.visible().into_iter().map(|column| column.name);
+                let others = right.visible();
+                let keys = Vec::from_iter(
+                    names.filter(|name| others.iter().any(|other| other.name == *name)),
                 );
-                let keys =
-                    Vec::from_iter(names.filter(|name| others.iter().any(|it| it.name == *name)));
                 self.merge(&mut left.columns, kind, &mut right.columns, &keys)?
             }
         };
         let columns = match kind {
-            JoinType::LeftSemi | JoinType::LeftAnti => left.columns,
-            JoinType::RightSemi | JoinType::RightAnti => right.columns,
+            LeftSemi | LeftAnti => left.columns,
+            RightSemi | RightAnti => right.columns,
             _ => [left.columns, right.columns].concat(),
         };
         let right = Subquery::new(right.plan, arguments)?;
@@ -131,10 +121,10 @@ impl Planner<'_> {
         right: &mut [Named],
         keys: &[String],
     ) -> Result<Option<Expr>> {
-        use JoinType::*;
         let mut conditions = Vec::new();
         for key in keys {
-            let (ours, theirs) = (key_in(left, key, "left")?, key_in(right, key, "right")?);
+            let ours = key_in(left, key, "left")?;
+            let theirs = key_in(right, key, "right")?;
             let pair = [left[ours].value.clone(), right[theirs].value.clone()];
             conditions.push(match self.around.dialect {
                 Some(dialect) => dialect.operation("=", &pair)?.expr,
@@ -148,7 +138,8 @@ impl Planner<'_> {
                 _ => continue,
             };
             let merged = Named::new(&left[ours].label, value);
-            (left[ours].is_merged, right[theirs].is_merged) = (true, true);
+            left[ours].is_merged = true;
+            right[theirs].is_merged = true;
             left.insert(ours, merged);
         }
         Ok(all(conditions))
@@ -156,8 +147,8 @@ impl Planner<'_> {
 }
 
 fn key_in(columns: &[Named], key: &str, side: &str) -> Result<usize> {
-    let mut found =
-        (0..columns.len()).filter(|it| !columns[*it].is_merged && columns[*it].name == key);
+    let mut found = (0..columns.len())
+        .filter(|index| !columns[*index].is_merged && columns[*index].name == key);
     let count = match (found.next(), found.next()) {
         (Some(position), None) => return Ok(position),
         (None, _) => "no column",
@@ -166,18 +157,16 @@ fn key_in(columns: &[Named], key: &str, side: &str) -> Result<usize> {
     Err(Error::invalid(format!("the {side} side of the join has {count} `{key}`")).about(key))
 }
 
+fn has_lateral(table: &TableWithJoins) -> bool {
+    is_lateral(&table.relation) || table.joins.iter().any(|join| is_lateral(&join.relation))
+}
+
 fn is_lateral(factor: &TableFactor) -> bool {
     match factor {
         TableFactor::Derived { lateral, .. } | TableFactor::Function { lateral, .. } => *lateral,
         TableFactor::NestedJoin {
-            table_with_joins: inner,
-            ..
-        } => inner
-            .joins
-            .iter()
-            .map(|it| &it.relation)
-            .chain([&inner.relation])
-            .any(is_lateral),
+            table_with_joins, ..
+        } => has_lateral(table_with_joins),
         other => matches!(other, TableFactor::UNNEST { .. }),
     }
 }
@@ -186,14 +175,14 @@ fn kind_of(join: &Join) -> Result<(JoinType, &JoinConstraint)> {
     use JoinOperator as Op;
     Ok(match &join.join_operator {
         _ if join.global => return Err(refusal("GLOBAL JOIN")),
-        Op::Join(on) | Op::Inner(on) | Op::CrossJoin(on) => (JoinType::Inner, on),
-        Op::Left(on) | Op::LeftOuter(on) => (JoinType::Left, on),
-        Op::Right(on) | Op::RightOuter(on) => (JoinType::Right, on),
-        Op::FullOuter(on) => (JoinType::Full, on),
-        Op::Semi(on) | Op::LeftSemi(on) => (JoinType::LeftSemi, on),
-        Op::Anti(on) | Op::LeftAnti(on) => (JoinType::LeftAnti, on),
-        Op::RightSemi(on) => (JoinType::RightSemi, on),
-        Op::RightAnti(on) => (JoinType::RightAnti, on),
+        Op::Join(on) | Op::Inner(on) | Op::CrossJoin(on) => (Inner, on),
+        Op::Left(on) | Op::LeftOuter(on) => (Left, on),
+        Op::Right(on) | Op::RightOuter(on) => (Right, on),
+        Op::FullOuter(on) => (Full, on),
+        Op::Semi(on) | Op::LeftSemi(on) => (LeftSemi, on),
+        Op::Anti(on) | Op::LeftAnti(on) => (LeftAnti, on),
+        Op::RightSemi(on) => (RightSemi, on),
+        Op::RightAnti(on) => (RightAnti, on),
         _ => return Err(refusal(format!("`{}`", join.to_string().trim()))),
     })
 }

@@ -43,7 +43,7 @@ pub(crate) use self::relation::Named;
 pub use self::relation::Relation;
 use self::scope::{Level, Scope};
 use self::steps::Names;
-pub(crate) use self::value::Value;
+pub(crate) use self::value::{Value, exprs_of};
 
 /// A table or a view that a query names.
 #[derive(Clone)]
@@ -173,7 +173,9 @@ fn refusal(what: impl Display) -> Error {
     Error::unsupported(format!("{:.200} is not supported", what.to_string()))
 }
 
-fn refuse_any<const N: usize>(clauses: [(bool, &str); N]) -> Result<()> {
-    let found = clauses.into_iter().find(|(is_present, _)| *is_present);
-    found.map_or(Ok(()), |(_, name)| Err(refusal(name)))
+fn refuse_if(is_present: bool, clause: &str) -> Result<()> {
+    if is_present {
+        return Err(refusal(clause));
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ use lakelet_core::Result;
 
 use super::query::Tail;
 use super::select::Block;
-use super::{Planner, Relation, Scope, refusal, refuse_any};
+use super::{Planner, Relation, Scope, refusal, refuse_if};
 
 impl Planner<'_> {
     pub(super) fn piped(&mut self, rows: Relation, operator: &PipeOperator) -> Result<Relation> {
@@ -17,26 +17,24 @@ impl Planner<'_> {
         match operator {
             Op::Where { expr } => self.filtered(rows, expr),
             Op::Join(join) => self.join(rows, join),
-            Op::Limit { expr, offset } => self.with_tail(
-                rows,
-                Tail {
+            Op::Limit { expr, offset } => {
+                let tail = Tail {
                     order_by: None,
                     offset: offset.as_ref(),
                     limit: Some(expr),
-                },
-            ),
+                };
+                self.with_tail(rows, tail)
+            }
             Op::OrderBy { exprs } => {
                 let order = OrderBy {
                     kind: OrderByKind::Expressions(exprs.clone()),
                     interpolate: None,
                 };
-                self.with_tail(
-                    rows,
-                    Tail {
-                        order_by: Some(&order),
-                        ..Tail::default()
-                    },
-                )
+                let tail = Tail {
+                    order_by: Some(&order),
+                    ..Tail::default()
+                };
+                self.with_tail(rows, tail)
             }
             Op::Select { exprs } | Op::Extend { exprs } => {
                 let mut items = self.select_list(exprs, &rows, &scope)?;
@@ -60,25 +58,16 @@ impl Planner<'_> {
             } => {
                 let mut items = Vec::new();
                 for item in group_by_expr.iter().chain(full_table_exprs) {
-                    refuse_any([(
-                        item.order_by != OrderByOptions::default(),
-                        "an order in AGGREGATE",
-                    )])?;
+                    let has_order = item.order_by != OrderByOptions::default();
+                    refuse_if(has_order, "an order in AGGREGATE")?;
                     items.extend(self.item(&item.expr.expr, item.expr.alias.as_ref(), &scope)?);
                 }
-                let keys = group_by_expr
-                    .iter()
-                    .map(|it| it.expr.expr.clone())
-                    .collect();
-                let group_by = Some(&GroupByExpr::Expressions(keys, Vec::new()));
-                self.select_over(
-                    rows,
-                    items,
-                    Block {
-                        group_by,
-                        ..Block::default()
-                    },
-                )
+                let keys = group_by_expr.iter().map(|key| key.expr.expr.clone());
+                let block = Block {
+                    group_by: Some(&GroupByExpr::Expressions(keys.collect(), Vec::new())),
+                    ..Block::default()
+                };
+                self.select_over(rows, items, block)
             }
             Op::Union {
                 set_quantifier,

@@ -14,7 +14,7 @@ use lakelet_core::{Error, Result};
 
 use super::select::Block;
 use super::steps::rewritten;
-use super::{Planner, Relation, Scope, Value, refusal, refuse_any};
+use super::{Planner, Relation, Scope, Value, refusal, refuse_if};
 
 pub(super) struct WithQuery {
     name: String,
@@ -56,28 +56,26 @@ impl<'a> Tail<'a> {
                 offset,
                 limit_by,
             }) => (
-                offset.as_ref().map(|it| &it.value),
+                offset.as_ref().map(|offset| &offset.value),
                 limit.as_ref(),
                 !limit_by.is_empty(),
             ),
         };
-        refuse_any([
-            (!locks.is_empty(), "FOR UPDATE or FOR SHARE"),
-            (for_clause.is_some(), "FOR XML, JSON or BROWSE"),
-            (settings.is_some(), "SETTINGS"),
-            (format_clause.is_some(), "FORMAT"),
-            (is_by_group, "LIMIT BY"),
-            (
-                order_by.as_ref().is_some_and(|it| it.interpolate.is_some()),
-                "INTERPOLATE",
-            ),
-            (
-                fetch.as_ref().is_some_and(|it| it.with_ties || it.percent),
-                "FETCH with TIES or PERCENT",
-            ),
-            (fetch.is_some() && limit.is_some(), "FETCH beside LIMIT"),
-        ])?;
-        let fetch = fetch.as_ref().map(|it| it.quantity.as_ref().unwrap_or(one));
+        let interpolates = order_by
+            .as_ref()
+            .is_some_and(|order| order.interpolate.is_some());
+        let is_no_count = |fetch: &ast::Fetch| fetch.with_ties || fetch.percent;
+        refuse_if(!locks.is_empty(), "FOR UPDATE or FOR SHARE")?;
+        refuse_if(for_clause.is_some(), "FOR XML, JSON or BROWSE")?;
+        refuse_if(settings.is_some(), "SETTINGS")?;
+        refuse_if(format_clause.is_some(), "FORMAT")?;
+        refuse_if(is_by_group, "LIMIT BY")?;
+        refuse_if(interpolates, "INTERPOLATE")?;
+        refuse_if(fetch.iter().any(is_no_count), "FETCH with TIES or PERCENT")?;
+        refuse_if(fetch.is_some() && limit.is_some(), "FETCH beside LIMIT")?;
+        let fetch = fetch
+            .as_ref()
+            .map(|fetch| fetch.quantity.as_ref().unwrap_or(one));
         Ok(Self {
             order_by: order_by.as_ref(),
             offset,
@@ -98,10 +96,13 @@ impl Planner<'_> {
         let outer_names = std::mem::take(&mut self.names);
         for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
             let name = cte.alias.name.value.clone();
-            if self.with_queries[known..].iter().any(|it| it.name == name) {
+            if self.with_queries[known..]
+                .iter()
+                .any(|known| known.name == name)
+            {
                 return Err(Error::invalid(format!("WITH defines `{name}` twice")));
             }
-            refuse_any([(cte.from.is_some(), "FROM after a WITH query")])?;
+            refuse_if(cte.from.is_some(), "FROM after a WITH query")?;
             let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
             let rows = self.query_named(&cte.query, Some(cte).filter(|_| is_recursive))?;
             self.define(cte, rows)?;
@@ -148,29 +149,21 @@ impl Planner<'_> {
 
     pub(super) fn with_tail(&mut self, rows: Relation, tail: Tail<'_>) -> Result<Relation> {
         let items = rows.visible();
-        self.select_over(
-            rows,
-            items,
-            Block {
-                tail,
-                ..Block::default()
-            },
-        )
+        let block = Block {
+            tail,
+            ..Block::default()
+        };
+        self.select_over(rows, items, block)
     }
 
     pub(super) fn limited(&mut self, plan: LogicalPlan, tail: Tail<'_>) -> Result<LogicalPlan> {
-        let (skip, fetch) = (
-            self.row_count(tail.offset, "OFFSET")?,
-            self.row_count(tail.limit, "LIMIT")?,
-        );
-        Ok(match (&skip, &fetch) {
-            (None, None) => plan,
-            _ => LogicalPlan::Limit(Limit {
-                skip,
-                fetch,
-                input: Arc::new(plan),
-            }),
-        })
+        let skip = self.row_count(tail.offset, "OFFSET")?;
+        let fetch = self.row_count(tail.limit, "LIMIT")?;
+        if skip.is_none() && fetch.is_none() {
+            return Ok(plan);
+        }
+        let input = Arc::new(plan);
+        Ok(LogicalPlan::Limit(Limit { skip, fetch, input }))
     }
 
     fn row_count(&mut self, count: Option<&ast::Expr>, clause: &str) -> Result<Option<Box<Expr>>> {
@@ -187,10 +180,8 @@ impl Planner<'_> {
             return Err(wrong());
         }
         let count = self.convert(count, &DataType::Int64)?;
-        match self
-            .constant(&count)
-            .map(|it| Value::literal(it).as_integer())
-        {
+        let constant = self.constant(&count).map(Value::literal);
+        match constant.as_ref().map(Value::as_integer) {
             Some(None) => Ok(None),
             // DataFusion adds the two counts, and allocates for their sum.
             Some(Some(rows @ 0..)) => Ok(Some(Box::new(lit(rows.min(1 << 61))))),
@@ -210,11 +201,13 @@ impl Planner<'_> {
     }
 
     pub(super) fn with_query(&mut self, table: &TableReference) -> Result<Option<Relation>> {
-        let is_it = |it: &&WithQuery| table.schema().is_none() && it.name == table.table();
-        let Some(WithQuery { rows, depth, .. }) = self.with_queries.iter().rfind(is_it) else {
+        let is_wanted =
+            |known: &&WithQuery| table.schema().is_none() && known.name == table.table();
+        let Some(WithQuery { rows, depth, .. }) = self.with_queries.iter().rfind(is_wanted) else {
             return Ok(None);
         };
-        let (mut rows, depth) = (rows.clone(), *depth);
+        let mut rows = rows.clone();
+        let depth = *depth;
         if depth > 0 && depth < self.levels.len() {
             let mut passed = |part: &Expr| match part {
                 Expr::OuterReferenceColumn(field, _) => {

@@ -24,26 +24,22 @@ impl Planner<'_> {
         quantifier: SetQuantifier,
         step: &SetExpr,
     ) -> Result<Relation> {
-        let (name, mut start) = (&cte.alias.name.value, self.body(start)?);
+        let name = &cte.alias.name.value;
+        let mut start = self.body(start)?;
         let mut next = self.after(&start, cte, step)?;
         if !reads_work_table(&next.plan, Some(name)) {
             return self.combined(SetOperator::Union, quantifier, vec![start, next]);
         }
         if let Some(wider) = self.widened(&start, &next)? {
-            (next, start) = (self.after(&wider, cte, step)?, wider);
+            next = self.after(&wider, cte, step)?;
+            start = wider;
         }
 
         let mut exprs = Vec::new();
-        for ((next, first), name) in next
-            .columns
-            .into_iter()
-            .zip(&start.columns)
-            .zip(names_of(&start.plan))
-        {
-            exprs.push(named(
-                self.convert(next.value, &first.value.data_type)?.expr,
-                name,
-            ));
+        let pairs = next.columns.into_iter().zip(&start.columns);
+        for ((next, first), name) in pairs.zip(names_of(&start.plan)) {
+            let value = self.convert(next.value, &first.value.data_type)?;
+            exprs.push(named(value.expr, name));
         }
         let is_distinct = match quantifier {
             SetQuantifier::All => false,
@@ -63,53 +59,40 @@ impl Planner<'_> {
 
     /// The rows that follow from some like these.
     fn after(&mut self, rows: &Relation, cte: &Cte, step: &SetExpr) -> Result<Relation> {
-        let (name, fields) = (
-            cte.alias.name.value.as_str(),
-            rows.plan.schema().fields().iter(),
-        );
-        let fields =
-            Vec::from_iter(fields.map(|it| Field::new(it.name(), it.data_type().clone(), true)));
-        let work_table = provider_as_source(Arc::new(CteWorkTable::new(
-            name,
-            Arc::new(Schema::new(fields)),
-        )));
+        let name = cte.alias.name.value.as_str();
+        let fields = rows.plan.schema().fields().iter();
+        let fields = fields.map(|field| Field::new(field.name(), field.data_type().clone(), true));
+        let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+        let work_table = provider_as_source(Arc::new(CteWorkTable::new(name, schema)));
         let scan =
             LogicalPlanBuilder::scan(TableReference::bare(name), work_table, None)?.build()?;
-        let picks = scan
-            .schema()
-            .iter()
-            .map(|it| named(it.into(), it.1.name()))
-            .collect();
-        self.define(
-            cte,
-            Relation {
-                plan: project(scan, picks)?,
-                columns: rows.columns.clone(),
-            },
-        )?;
+        let scanned = scan.schema().iter();
+        let picks = Vec::from_iter(scanned.map(|column| named(column.into(), column.1.name())));
+        let plan = project(scan, picks)?;
+        let columns = rows.columns.clone();
+        self.define(cte, Relation { plan, columns })?;
         let next = self.body(step)?;
         self.with_queries.pop();
-        match next.columns.len() == rows.columns.len() {
-            true => Ok(next),
-            false => Err(uneven(SetOperator::Union)),
+        if next.columns.len() != rows.columns.len() {
+            return Err(uneven(SetOperator::Union));
         }
+        Ok(next)
     }
 
     /// The first rows in types that hold the next rows too, unless theirs do.
     fn widened(&self, start: &Relation, next: &Relation) -> Result<Option<Relation>> {
-        let (mut columns, mut is_wider) = (start.columns.clone(), false);
+        let mut columns = start.columns.clone();
+        let mut is_wider = false;
         for (first, next) in columns.iter_mut().zip(&next.columns) {
-            let wider = match self
-                .unify("UNION", vec![first.value.clone(), next.value.clone()])?
-                .swap_remove(0)
-                .data_type
-            {
+            let both = vec![first.value.clone(), next.value.clone()];
+            let wider = match self.unify("UNION", both)?.swap_remove(0).data_type {
                 same if same == first.value.data_type => continue,
                 // A sum gains a digit with each round.
                 DataType::Decimal128(_, scale) => DataType::Decimal128(38, scale),
                 other => other,
             };
-            (first.value, is_wider) = (self.convert(first.value.clone(), &wider)?, true);
+            first.value = self.convert(first.value.clone(), &wider)?;
+            is_wider = true;
         }
         is_wider
             .then(|| Relation::computing(start.plan.clone(), columns))

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, cast, ident};
 use lakelet_core::{Result, types};
 
 use super::Value;
-use super::steps::{named, names_of, project, replaced};
+use super::steps::{named, names_of, one_row, project, replaced};
 
 /// A planned query.
 #[derive(Clone)]
@@ -43,19 +43,26 @@ impl Named {
     }
 
     pub(super) fn relabel(&mut self, label: String) {
-        (self.name, self.label) = (label.to_lowercase(), label);
+        self.name = label.to_lowercase();
+        self.label = label;
     }
 }
 
 impl Relation {
+    /// Of a SELECT with no FROM.
+    pub(super) fn one_row() -> Self {
+        Self {
+            plan: one_row(),
+            columns: Vec::new(),
+        }
+    }
+
     /// Computes the columns, under names that may leave their SELECT.
     pub(super) fn computing(plan: LogicalPlan, mut columns: Vec<Named>) -> Result<Self> {
         let names = lasting_names(&columns);
         let exprs = (columns.iter_mut().zip(names)).map(|(column, name)| {
-            named(
-                std::mem::replace(&mut column.value.expr, ident(&name)),
-                name,
-            )
+            let expr = std::mem::replace(&mut column.value.expr, ident(&name));
+            named(expr, name)
         });
         let plan = project(plan, exprs.collect())?;
         for (column, field) in columns.iter_mut().zip(plan.schema().fields()) {
@@ -66,11 +73,8 @@ impl Relation {
 
     /// Those that `*` stands for.
     pub(super) fn visible(&self) -> Vec<Named> {
-        self.columns
-            .iter()
-            .filter(|it| !it.is_merged)
-            .cloned()
-            .collect()
+        let visible = self.columns.iter().filter(|column| !column.is_merged);
+        visible.cloned().collect()
     }
 
     pub(super) fn rebased(
@@ -83,24 +87,18 @@ impl Relation {
         }
         Ok(Self { plan, columns })
     }
-
-    pub(super) fn has_plan_column(&self, name: &str) -> bool {
-        self.plan.schema().has_column_with_unqualified_name(name)
-    }
 }
 
 /// Each column's own name, unless that is taken or is no plain word.
 fn lasting_names(columns: &[Named]) -> Vec<String> {
     let mut taken = HashSet::new();
     let name = |(position, column): (usize, &Named)| {
-        let is_word = column
-            .name
-            .chars()
-            .all(|it| it.is_alphanumeric() || it == '_');
-        match is_word && !column.name.starts_with("__") && taken.insert(column.name.clone()) {
-            true => column.name.clone(),
-            false => format!("Column{}", position + 1),
+        let name = &column.name;
+        let is_word = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        if is_word && !name.starts_with("__") && taken.insert(name.clone()) {
+            return name.clone();
         }
+        format!("Column{}", position + 1)
     };
     columns.iter().enumerate().map(name).collect()
 }
@@ -115,10 +113,10 @@ pub(super) fn presented(plan: LogicalPlan, columns: &[Named]) -> Result<LogicalP
     let exprs =
         (columns.iter().zip(fields).enumerate()).map(|(position, (column, (field, name)))| {
             let shown: DataType = types::without_views(field).data_type().clone();
-            let value = match shown == *field.data_type() {
-                true => ident(name),
-                false => cast(ident(name), shown),
-            };
+            let mut value = ident(name);
+            if shown != *field.data_type() {
+                value = cast(value, shown);
+            }
             let table = match uses[&column.label] {
                 1 => column.table.clone(),
                 _ => Some(TableReference::bare(format!("Column{}", position + 1))),

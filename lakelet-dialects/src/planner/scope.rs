@@ -4,13 +4,12 @@ use std::rc::Rc;
 
 use datafusion::common::{Column, SchemaError, TableReference};
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{Ident, NamedWindowDefinition};
 use lakelet_core::{Error, Result};
 
 use super::expressions::field;
 use super::subqueries::{parameter, with_arguments};
-use super::{Named, Planner, Value};
+use super::{Named, Planner, Value, exprs_of};
 
 #[derive(Clone, Default)]
 pub(super) struct Scope {
@@ -41,11 +40,9 @@ pub(super) fn passed(arguments: &mut Vec<Value>, value: Value) -> Value {
     if value.expr.as_literal().is_some() {
         return value;
     }
-    let known = arguments.iter().position(|it| it.expr == value.expr);
-    let inside = value.by(parameter(
-        known.unwrap_or(arguments.len()),
-        &value.data_type,
-    ));
+    let known = arguments.iter().position(|known| known.expr == value.expr);
+    let position = known.unwrap_or(arguments.len());
+    let inside = value.by(parameter(position, &value.data_type));
     if known.is_none() {
         arguments.push(value);
     }
@@ -63,7 +60,11 @@ impl Scope {
     /// With the items of the select list, some of which `come_first`.
     pub(super) fn with_items(&self, items: &[Named], come_first: impl Fn(&Named) -> bool) -> Self {
         Self {
-            first: items.iter().filter(|it| come_first(it)).cloned().collect(),
+            first: items
+                .iter()
+                .filter(|item| come_first(item))
+                .cloned()
+                .collect(),
             last: items.into(),
             ..self.clone()
         }
@@ -80,11 +81,14 @@ impl Scope {
     /// The column that a name starts with, and the fields that follow it.
     pub(super) fn find<'n>(&self, name: &'n [Ident]) -> Result<Option<(&Named, &'n [Ident])>> {
         for length in (0..name.len().min(4)).rev() {
-            let (table, wanted) = (table_reference(&name[..length]), &name[length].value);
-            let is_it = |column: &&Named| {
+            let table = table_reference(&name[..length]);
+            let wanted = &name[length].value;
+            let is_wanted = |column: &&Named| {
                 column.name == *wanted
                     && match (&table, &column.table) {
-                        (Some(named), own) => own.as_ref().is_some_and(|it| it.resolved_eq(named)),
+                        (Some(named), own) => {
+                            own.as_ref().is_some_and(|own| own.resolved_eq(named))
+                        }
                         (None, _) => !column.is_merged,
                     }
             };
@@ -93,7 +97,7 @@ impl Scope {
                 None => &[&self.first, &self.columns, &self.last],
             };
             for place in places {
-                let mut found = place.iter().filter(is_it);
+                let mut found = place.iter().filter(is_wanted);
                 let Some(column) = found.next() else { continue };
                 if found.any(|other| other.value.expr != column.value.expr) {
                     return Err(Error::invalid(format!("column `{wanted}` is ambiguous"))
@@ -108,13 +112,10 @@ impl Scope {
 
     pub(super) fn missing(&self, name: &[Ident]) -> Error {
         let (table, column) = name.split_at(name.len() - 1);
-        let known = self
-            .columns
-            .iter()
-            .map(|it| Column::new(it.table.clone(), &it.name));
+        let qualified = |column: &Named| Column::new(column.table.clone(), &column.name);
         let error = SchemaError::FieldNotFound {
             field: Box::new(Column::new(table_reference(table), &column[0].value)),
-            valid_fields: known.collect(),
+            valid_fields: self.columns.iter().map(qualified).collect(),
         };
         DataFusionError::SchemaError(Box::new(error), Box::new(None)).into()
     }
@@ -123,7 +124,7 @@ impl Scope {
 pub(super) fn table_reference<'a>(
     parts: impl IntoIterator<Item = &'a Ident>,
 ) -> Option<TableReference> {
-    match *Vec::from_iter(parts.into_iter().map(|it| it.value.as_str())) {
+    match *Vec::from_iter(parts.into_iter().map(|part| part.value.as_str())) {
         [table] => Some(TableReference::bare(table)),
         [schema, table] => Some(TableReference::partial(schema, table)),
         [catalog, schema, table] => Some(TableReference::full(catalog, schema, table)),
@@ -161,11 +162,8 @@ impl Planner<'_> {
         let mut depth = self.levels.len();
         while aggregate.expr.contains_outer() && !aggregate.expr.any_column_refs() {
             depth -= 1;
-            let arguments = self.levels[depth]
-                .arguments
-                .iter()
-                .map(|it| it.expr.clone());
-            aggregate.expr = with_arguments(aggregate.expr, &arguments.collect::<Vec<Expr>>())?;
+            let arguments = exprs_of(self.levels[depth].arguments.clone());
+            aggregate.expr = with_arguments(aggregate.expr, &arguments)?;
         }
         Ok(self.passed_down(aggregate, depth))
     }

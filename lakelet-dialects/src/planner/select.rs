@@ -14,7 +14,7 @@ use super::grouping::{Grouping, forbid_aggregates, is_aggregate};
 use super::query::Tail;
 use super::steps::{contains, named, parts, project, replaced};
 use super::windows::{first_rows, is_window};
-use super::{Named, Planner, Relation, Scope, Value, refuse_any, subqueries};
+use super::{Named, Planner, Relation, Scope, Value, refuse_if, subqueries};
 
 /// The clauses that work on the select list.
 #[derive(Clone, Copy, Default)]
@@ -56,20 +56,16 @@ impl Planner<'_> {
             value_table_mode,
             flavor,
         } = select;
-        refuse_any([
-            (
-                select_modifiers.is_some() || value_table_mode.is_some(),
-                "a modifier of SELECT",
-            ),
-            (top.is_some(), "TOP"),
-            (exclude.is_some(), "EXCLUDE after a list of columns"),
-            (into.is_some(), "SELECT INTO"),
-            (!lateral_views.is_empty(), "LATERAL VIEW"),
-            (prewhere.is_some(), "PREWHERE"),
-            (!connect_by.is_empty(), "CONNECT BY"),
-            (!cluster_by.is_empty(), "CLUSTER BY"),
-            (!sort_by.is_empty(), "SORT BY"),
-        ])?;
+        let has_modifier = select_modifiers.is_some() || value_table_mode.is_some();
+        refuse_if(has_modifier, "a modifier of SELECT")?;
+        refuse_if(top.is_some(), "TOP")?;
+        refuse_if(exclude.is_some(), "EXCLUDE after a list of columns")?;
+        refuse_if(into.is_some(), "SELECT INTO")?;
+        refuse_if(!lateral_views.is_empty(), "LATERAL VIEW")?;
+        refuse_if(prewhere.is_some(), "PREWHERE")?;
+        refuse_if(!connect_by.is_empty(), "CONNECT BY")?;
+        refuse_if(!cluster_by.is_empty(), "CLUSTER BY")?;
+        refuse_if(!sort_by.is_empty(), "SORT BY")?;
         let mut rows = self.from(from)?;
         if let Some(condition) = selection {
             rows = self.filtered(rows, condition)?;
@@ -105,7 +101,7 @@ impl Planner<'_> {
     pub(super) fn select_over(
         &mut self,
         rows: Relation,
-        items: Vec<Named>,
+        mut items: Vec<Named>,
         block: Block<'_>,
     ) -> Result<Relation> {
         let mut scope = Scope::of(&rows.columns);
@@ -114,39 +110,33 @@ impl Planner<'_> {
 
         // After grouping, a column that is no key is gone, and leaves its name to an item.
         let is_gone = |item: &Named| {
-            let mut columns = rows.columns.iter().filter(|it| it.name == item.name);
-            !columns.any(|it| grouping.keys.contains(&it.value))
+            let mut columns = rows
+                .columns
+                .iter()
+                .filter(|column| column.name == item.name);
+            !columns.any(|column| grouping.keys.contains(&column.value))
         };
         let is_grouped = grouping.is_written || block.having.is_some();
         let late = scope.with_items(&items, |item| is_grouped && is_gone(item));
-        let mut having = block
-            .having
-            .map(|it| self.condition(it, &late))
-            .transpose()?;
-        let mut qualify = block
-            .qualify
-            .map(|it| self.condition(it, &late))
-            .transpose()?;
+        let mut condition = |clause| self.condition(clause, &late);
+        let mut having = block.having.map(&mut condition).transpose()?;
+        let mut qualify = block.qualify.map(condition).transpose()?;
 
         let scope = scope.with_items(&items, |_| true);
         let mut order = self.order_by(block.tail.order_by, &items, &scope)?;
         let mut firsts = match block.distinct {
             Some(Distinct::On(keys)) => {
-                let keys = keys
-                    .iter()
-                    .map(|key| comparable(self.key(key, &items, &scope, "DISTINCT ON")?));
-                Some(keys.collect::<Result<Vec<_>>>()?)
+                let key = |key| comparable(self.key(key, &items, &scope, "DISTINCT ON")?);
+                Some(keys.iter().map(key).collect::<Result<Vec<_>>>()?)
             }
             _ => None,
         };
 
         // The items, and then what else must be computed for ordering the rows.
-        let mut exprs = Vec::from_iter(items.iter().map(|it| it.value.expr.clone()));
-        let mut names = Vec::from_iter(items.iter().map(|it| self.names.fresh(&it.name)));
-        let keys = order
-            .iter_mut()
-            .map(|it| &mut it.expr)
-            .chain(firsts.iter_mut().flatten());
+        let mut exprs = Vec::from_iter(items.iter().map(|item| item.value.expr.clone()));
+        let mut names = Vec::from_iter(items.iter().map(|item| self.names.fresh(&item.name)));
+        let keys = order.iter_mut().map(|key| &mut key.expr);
+        let keys = keys.chain(firsts.iter_mut().flatten());
         for key in keys {
             *key = self.over_items(std::mem::take(key), &mut exprs, &mut names)?;
         }
@@ -159,7 +149,7 @@ impl Planner<'_> {
 
         let mut plan = rows.plan;
         let mut pending = Vec::from_iter(exprs.iter_mut().chain(&mut having).chain(&mut qualify));
-        if is_grouped || pending.iter().any(|it| contains(it, is_aggregate)) {
+        if is_grouped || pending.iter().any(|expr| contains(expr, is_aggregate)) {
             plan = self.group(plan, grouping, &mut pending)?;
         }
         if let Some(condition) = having {
@@ -170,35 +160,23 @@ impl Planner<'_> {
             }
             plan = subqueries::filter(plan, condition, &mut self.names)?;
         }
-        plan = self.windowed(
-            plan,
-            &mut Vec::from_iter(exprs.iter_mut().chain(&mut qualify)),
-        )?;
+        let mut pending = Vec::from_iter(exprs.iter_mut().chain(&mut qualify));
+        plan = self.windowed(plan, &mut pending)?;
         if let Some(condition) = qualify {
             plan = subqueries::filter(plan, condition, &mut self.names)?;
         }
         plan = self.unnest(plan, &mut Vec::from_iter(&mut exprs))?;
         plan = subqueries::attach(plan, &mut exprs, &mut self.names)?;
-        plan = project(
-            plan,
-            exprs
-                .into_iter()
-                .zip(&names)
-                .map(|(expr, name)| named(expr, name))
-                .collect(),
-        )?;
-
-        let mut items = items;
+        let exprs = exprs.into_iter().zip(&names);
+        plan = project(plan, exprs.map(|(expr, name)| named(expr, name)).collect())?;
         for (item, name) in items.iter_mut().zip(names) {
             item.value.expr = ident(name);
         }
         if is_distinct {
-            plan = self.distinct(plan, &mut items, order.iter_mut().map(|it| &mut it.expr))?;
+            plan = self.distinct(plan, &mut items, order.iter_mut().map(|key| &mut key.expr))?;
         }
-        let keys = order
-            .iter_mut()
-            .map(|it| &mut it.expr)
-            .chain(firsts.iter_mut().flatten());
+        let keys = order.iter_mut().map(|key| &mut key.expr);
+        let keys = keys.chain(firsts.iter_mut().flatten());
         plan = subqueries::attach(plan, keys, &mut self.names)?;
         if let Some(keys) = firsts {
             plan = first_rows(plan, keys, order.clone(), 0, Some(1))?;
@@ -236,8 +214,13 @@ impl Planner<'_> {
         items: &'e mut [Named],
         others: impl Iterator<Item = &'e mut Expr>,
     ) -> Result<LogicalPlan> {
-        let grouping = Grouping::by(items.iter().map(|it| it.value.clone()).collect());
-        let mut exprs = Vec::from_iter(items.iter_mut().map(|it| &mut it.value.expr).chain(others));
+        let grouping = Grouping::by(items.iter().map(|item| item.value.clone()).collect());
+        let mut exprs = Vec::from_iter(
+            items
+                .iter_mut()
+                .map(|item| &mut item.value.expr)
+                .chain(others),
+        );
         self.group(plan, grouping, &mut exprs)
     }
 
@@ -247,25 +230,19 @@ impl Planner<'_> {
         items: &[Named],
         scope: &Scope,
     ) -> Result<Vec<SortExpr>> {
-        match order.map(|it| &it.kind) {
+        match order.map(|order| &order.kind) {
             None => Ok(Vec::new()),
             Some(OrderByKind::All(options)) => items
                 .iter()
                 .map(|item| self.sort_key(item.value.clone(), options))
                 .collect(),
             Some(OrderByKind::Expressions(keys)) => {
-                let keys = keys.iter().map(
-                    |OrderByExpr {
-                         expr,
-                         options,
-                         with_fill,
-                     }| {
-                        refuse_any([(with_fill.is_some(), "WITH FILL")])?;
-                        let key = self.key(expr, items, scope, "ORDER BY")?;
-                        self.sort_key(key, options)
-                    },
-                );
-                keys.collect()
+                let sort_key = |key: &OrderByExpr| {
+                    refuse_if(key.with_fill.is_some(), "WITH FILL")?;
+                    let value = self.key(&key.expr, items, scope, "ORDER BY")?;
+                    self.sort_key(value, &key.options)
+                };
+                keys.iter().map(sort_key).collect()
             }
         }
     }
@@ -303,10 +280,8 @@ impl Planner<'_> {
         let Some(position) = position else {
             return self.expr(key, scope);
         };
-        let item = usize::try_from(position - 1)
-            .ok()
-            .and_then(|it| items.get(it));
-        item.map(|it| it.value.clone()).ok_or_else(|| {
+        let item = items.get(usize::try_from(position - 1).unwrap_or(usize::MAX));
+        item.map(|item| item.value.clone()).ok_or_else(|| {
             let count = items.len();
             Error::invalid(format!("{clause} {position} is no position in the select list, which goes from 1 to {count}"))
         })
@@ -315,12 +290,12 @@ impl Planner<'_> {
 
 fn sorted(plan: LogicalPlan, mut keys: Vec<SortExpr>) -> LogicalPlan {
     keys.retain(|key| key.expr.as_literal().is_none());
-    match keys.is_empty() {
-        true => plan,
-        false => LogicalPlan::Sort(Sort {
-            expr: keys,
-            input: Arc::new(plan),
-            fetch: None,
-        }),
+    if keys.is_empty() {
+        return plan;
     }
+    LogicalPlan::Sort(Sort {
+        expr: keys,
+        input: Arc::new(plan),
+        fetch: None,
+    })
 }

@@ -16,7 +16,7 @@ use lakelet_core::{Error, Result};
 use super::expressions::{field, only_argument};
 use super::scope::table_reference;
 use super::steps::{contains, extend, parts, replaced};
-use super::{Named, Planner, Relation, Scope, Value, refusal, refuse_any, subqueries};
+use super::{Named, Planner, Relation, Scope, Value, refusal, refuse_if, subqueries};
 
 impl Planner<'_> {
     pub(super) fn select_list(
@@ -35,18 +35,17 @@ impl Planner<'_> {
                     SelectItemQualifiedWildcardKind::ObjectName(name),
                     options,
                 ) => {
-                    let name =
-                        Vec::from_iter(name.0.iter().filter_map(|it| it.as_ident()).cloned());
+                    let name = idents_of(name);
                     let columns = self.parts_of(&name, rows, scope)?;
                     self.wildcard(columns, options, scope)?
                 }
                 other => return Err(refusal(format!("`{other}` in a select list"))),
             });
         }
-        match items.is_empty() {
-            true => Err(Error::invalid("the select list has no columns")),
-            false => Ok(items),
+        if items.is_empty() {
+            return Err(Error::invalid("the select list has no columns"));
         }
+        Ok(items)
     }
 
     /// Without an alias, a column keeps its name, and anything else is named by its SQL.
@@ -56,13 +55,11 @@ impl Planner<'_> {
         alias: Option<&Ident>,
         scope: &Scope,
     ) -> Result<Vec<Named>> {
-        let label = alias.map(|it| self.spelling(it));
+        let spelled = alias.map(|alias| self.spelling(alias));
+        let label = || spelled.unwrap_or_else(|| expr.to_string());
         let item = match expr {
             ast::Expr::Nested(inner)
-                if matches!(
-                    **inner,
-                    ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)
-                ) =>
+                if let ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) = **inner =>
             {
                 return self.item(inner, alias, scope);
             }
@@ -73,15 +70,9 @@ impl Planner<'_> {
             _ if let Some(argument) =
                 only_argument(expr, "unnest").filter(|_| self.around.dialect.is_none()) =>
             {
-                return unnested(
-                    self.expr(argument, scope)?,
-                    &label.unwrap_or_else(|| expr.to_string()),
-                );
+                return unnested(self.expr(argument, scope)?, &label());
             }
-            _ => Named::new(
-                label.unwrap_or_else(|| expr.to_string()),
-                self.expr(expr, scope)?,
-            ),
+            _ => Named::new(label(), self.expr(expr, scope)?),
         };
         Ok(vec![Named {
             is_merged: false,
@@ -92,26 +83,21 @@ impl Planner<'_> {
     /// The columns of a table, or the fields of a struct.
     fn parts_of(&mut self, name: &[Ident], rows: &Relation, scope: &Scope) -> Result<Vec<Named>> {
         let table = table_reference(name);
-        let is_its = |it: &&Named| {
-            it.table
-                .as_ref()
-                .zip(table.as_ref())
-                .is_some_and(|(a, b)| a.resolved_eq(b))
+        let is_its = |column: &&Named| match (&column.table, &table) {
+            (Some(own), Some(wanted)) => own.resolved_eq(wanted),
+            _ => false,
         };
-        let columns = rows.columns.iter().filter(is_its).cloned();
-        let columns = Vec::from_iter(columns.map(|it| Named {
-            is_merged: false,
-            ..it
-        }));
+        let mut columns = Vec::from_iter(rows.columns.iter().filter(is_its).cloned());
+        for column in &mut columns {
+            column.is_merged = false;
+        }
         match self.column(name, scope) {
             _ if !columns.is_empty() => Ok(columns),
             Ok(record) if record.value.kind() == Kind::Struct => fields_of(&record.value),
             _ => {
                 let name = &name[name.len() - 1].value;
-                Err(
-                    Error::invalid(format!("`{name}` is no table in FROM, and no struct"))
-                        .about(name),
-                )
+                let message = format!("`{name}` is no table in FROM, and no struct");
+                Err(Error::invalid(message).about(name))
             }
         }
     }
@@ -131,7 +117,7 @@ impl Planner<'_> {
             opt_rename,
             opt_alias,
         } = options;
-        refuse_any([(opt_alias.is_some(), "an alias for `*`")])?;
+        refuse_if(opt_alias.is_some(), "an alias for `*`")?;
         let among = Scope::of(&columns);
         let expr_of = |name: &[Ident]| match among.find(name)? {
             Some((column, [])) => Ok((column.name.clone(), column.value.expr.clone())),
@@ -146,39 +132,36 @@ impl Planner<'_> {
             Some(ExcludeSelectItem::Multiple(names)) => names,
             None => &[],
         };
-        let excluded = excluded.iter().map(|it| {
-            it.0.iter()
-                .filter_map(|it| it.as_ident())
-                .cloned()
-                .collect()
+        let excluded = excluded.iter().map(idents_of);
+        let excepted = opt_except.iter().flat_map(|except| {
+            except
+                .additional_elements
+                .iter()
+                .chain([&except.first_element])
         });
-        let excepted = opt_except
-            .iter()
-            .flat_map(|it| it.additional_elements.iter().chain([&it.first_element]));
-        for name in excluded.chain(excepted.map(|it| vec![it.clone()])) {
+        for name in excluded.chain(excepted.map(|name| vec![name.clone()])) {
             match name.as_slice() {
-                [bare] if columns.iter().any(|it| it.name == bare.value) => {
-                    columns.retain(|it| it.name != bare.value)
+                [bare] if columns.iter().any(|column| column.name == bare.value) => {
+                    columns.retain(|column| column.name != bare.value)
                 }
                 _ => {
                     let found = expr_of(&name)?;
-                    columns.retain(|it| !is(it, &found));
+                    columns.retain(|column| !is(column, &found));
                 }
             }
         }
         if let Some(like) = opt_ilike {
-            let names = StringArray::from_iter_values(columns.iter().map(|it| &it.name));
+            let names = StringArray::from_iter_values(columns.iter().map(|column| &column.name));
             let matches = ilike(&names, &StringArray::new_scalar(&like.pattern))?;
             let mut matches = matches.values().iter();
             columns.retain(|_| matches.next() == Some(true));
         }
-        for item in opt_replace.iter().flat_map(|it| &it.items) {
+        for item in opt_replace.iter().flat_map(|replace| &replace.items) {
             let found = expr_of(std::slice::from_ref(&item.column_name))?;
             let value = self.expr(&item.expr, scope)?;
-            columns
-                .iter_mut()
-                .filter(|it| is(it, &found))
-                .for_each(|it| it.value = value.clone());
+            for column in columns.iter_mut().filter(|column| is(column, &found)) {
+                column.value = value.clone();
+            }
         }
         let renamed = match opt_rename {
             Some(RenameSelectItem::Single(item)) => std::slice::from_ref(item),
@@ -187,10 +170,9 @@ impl Planner<'_> {
         };
         for item in renamed {
             let found = expr_of(std::slice::from_ref(&item.ident))?;
-            columns
-                .iter_mut()
-                .filter(|it| is(it, &found))
-                .for_each(|it| it.relabel(self.spelling(&item.alias)));
+            for column in columns.iter_mut().filter(|column| is(column, &found)) {
+                column.relabel(self.spelling(&item.alias));
+            }
         }
         Ok(columns)
     }
@@ -203,19 +185,19 @@ impl Planner<'_> {
     ) -> Result<LogicalPlan> {
         let is_unnest = |part: &Expr| matches!(part, Expr::Unnest(_));
         let is_innermost =
-            |part: &Expr| matches!(part, Expr::Unnest(it) if !contains(&it.expr, is_unnest));
+            |part: &Expr| matches!(part, Expr::Unnest(call) if !contains(&call.expr, is_unnest));
         loop {
-            let calls = parts(exprs.iter().map(|it| &**it), is_innermost)?;
+            let calls = parts(exprs.iter().map(|expr| &**expr), is_innermost)?;
             if calls.is_empty() {
                 return Ok(plan);
             }
             let is_nested = |part: &Expr| is_unnest(part) && !is_innermost(part);
-            let has_levels = exprs.iter().any(|it| contains(it, is_nested));
-            refuse_any([(
-                has_levels && calls.len() > 1,
-                "an unnest of an unnest, beside another,",
-            )])?;
-            let (mut arrays, mut columns, mut changes) = (Vec::new(), Vec::new(), Vec::new());
+            let has_levels = exprs.iter().any(|expr| contains(expr, is_nested));
+            let is_ambiguous = has_levels && calls.len() > 1;
+            refuse_if(is_ambiguous, "an unnest of an unnest, beside another,")?;
+            let mut arrays = Vec::new();
+            let mut columns = Vec::new();
+            let mut changes = Vec::new();
             for call in calls {
                 let name = self.names.fresh("element");
                 if let Expr::Unnest(Unnest { expr: array }) = &call {
@@ -224,15 +206,9 @@ impl Planner<'_> {
                 changes.push((call, ident(&name)));
                 columns.push(Column::new_unqualified(name));
             }
-            plan = extend(
-                subqueries::attach(plan, &mut arrays, &mut self.names)?,
-                arrays,
-            )?;
-            plan = unnest_with_options(
-                plan,
-                columns,
-                UnnestOptions::new().with_preserve_nulls(false),
-            )?;
+            plan = subqueries::attach(plan, &mut arrays, &mut self.names)?;
+            let options = UnnestOptions::new().with_preserve_nulls(false);
+            plan = unnest_with_options(extend(plan, arrays)?, columns, options)?;
             for expr in exprs.iter_mut() {
                 **expr = replaced(std::mem::take(*expr), &changes)?;
             }
@@ -262,9 +238,13 @@ pub(super) fn element_of(array: Value) -> Result<Value> {
     }
 }
 
+fn idents_of(name: &ast::ObjectName) -> Vec<Ident> {
+    Vec::from_iter(name.0.iter().filter_map(|part| part.as_ident().cloned()))
+}
+
 fn fields_of(record: &Value) -> Result<Vec<Named>> {
     let fields = children(&record.data_type).iter();
     fields
-        .map(|it| Ok(Named::new(it.name(), field(record.clone(), it.name())?)))
+        .map(|part| Ok(Named::new(part.name(), field(record.clone(), part.name())?)))
         .collect()
 }

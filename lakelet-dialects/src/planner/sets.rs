@@ -1,5 +1,7 @@
 //! UNION, INTERSECT, EXCEPT and VALUES.
 
+use std::iter::zip;
+
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::functions::core::expr_fn::least;
@@ -13,7 +15,7 @@ use lakelet_core::{Error, Result};
 
 use super::grouping::forbid_aggregates;
 use super::steps::{contains, extend, filter, named, one_row, project, union};
-use super::{Named, Planner, Relation, Scope, Value, refuse_any, subqueries};
+use super::{Named, Planner, Relation, Scope, Value, refuse_if, subqueries};
 
 pub(super) fn uneven(operator: SetOperator) -> Error {
     Error::invalid(format!(
@@ -56,10 +58,8 @@ impl Planner<'_> {
     ) -> Result<Relation> {
         use SetQuantifier::*;
         if matches!(quantifier, ByName | AllByName | DistinctByName) {
-            refuse_any([(
-                operator != SetOperator::Union,
-                "BY NAME in INTERSECT or EXCEPT",
-            )])?;
+            let is_union = operator == SetOperator::Union;
+            refuse_if(!is_union, "BY NAME in INTERSECT or EXCEPT")?;
             line_up_by_name(&mut sides)?;
         }
         let keeps_all = matches!(quantifier, All | AllByName);
@@ -69,12 +69,7 @@ impl Planner<'_> {
             (SetOperator::Union, false) => {
                 self.distinct(union(inputs)?, &mut columns, std::iter::empty())?
             }
-            _ => self.counted(
-                inputs,
-                &mut columns,
-                operator == SetOperator::Intersect,
-                keeps_all,
-            )?,
+            _ => self.counted(inputs, &mut columns, operator, keeps_all)?,
         };
         Relation::computing(plan, columns)
     }
@@ -91,35 +86,31 @@ impl Planner<'_> {
         }
         let mut exprs = vec![Vec::new(); sides.len()];
         for (position, column) in columns.iter_mut().enumerate() {
-            let mut values =
-                Vec::from_iter(sides.iter().map(|it| it.columns[position].value.clone()));
-            let is_padded = values.iter().any(|it| it.is_padded);
+            let mut values = Vec::from_iter(
+                sides
+                    .iter()
+                    .map(|side| side.columns[position].value.clone()),
+            );
+            let is_padded = values.iter().any(|value| value.is_padded);
             // Numbers beside text become text here, where elsewhere the text is read as numbers.
-            let text = values
-                .iter()
-                .find(|it| it.kind() == Kind::Text && self.around.dialect.is_none());
-            if let Some(text) = text.map(|it| it.data_type.clone()) {
-                for number in values.iter_mut().filter(|it| it.kind().is_number()) {
+            let text = values.iter().find(|value| value.kind() == Kind::Text);
+            if self.around.dialect.is_none()
+                && let Some(text) = text.map(|text| text.data_type.clone())
+            {
+                for number in values.iter_mut().filter(|value| value.kind().is_number()) {
                     *number = self.convert(number.clone(), &text)?;
                 }
             }
             let name = format!("Column{}", position + 1);
-            for (side, value) in exprs
-                .iter_mut()
-                .zip(self.unify(&operator.to_string(), values)?)
-            {
-                column.value = Value {
-                    is_padded,
-                    ..value.by(ident(&name))
-                };
+            let values = self.unify(&operator.to_string(), values)?;
+            for (side, value) in exprs.iter_mut().zip(values) {
+                column.value = value.by(ident(&name));
+                column.value.is_padded = is_padded;
                 side.push(named(value.expr, &name));
             }
             column.table = None;
         }
-        let inputs = sides
-            .into_iter()
-            .zip(exprs)
-            .map(|(side, exprs)| project(side.plan, exprs));
+        let inputs = zip(sides, exprs).map(|(side, exprs)| project(side.plan, exprs));
         Ok((inputs.collect::<Result<_>>()?, columns))
     }
 
@@ -128,37 +119,29 @@ impl Planner<'_> {
         &mut self,
         sides: Vec<LogicalPlan>,
         columns: &mut [Named],
-        intersects: bool,
+        operator: SetOperator,
         keeps_all: bool,
     ) -> Result<LogicalPlan> {
         const MARKS: [&str; 2] = ["InLeft", "InRight"];
         let marked = sides.into_iter().zip(MARKS).map(|(side, own)| {
-            extend(
-                side,
-                MARKS.map(|mark| {
-                    lit(ScalarValue::Boolean((mark == own).then_some(true))).alias(mark)
-                }),
-            )
+            let flag = |mark| lit(ScalarValue::Boolean((mark == own).then_some(true))).alias(mark);
+            extend(side, MARKS.map(flag))
         });
         let both = union(marked.collect::<Result<_>>()?)?;
         let mut counts = MARKS.map(|mark| count(ident(mark)));
         let plan = self.distinct(both, columns, counts.iter_mut())?;
         let [left, right] = counts;
-        let copies = match (intersects, keeps_all) {
-            (true, _) => least(vec![left, right]),
-            (false, true) => left - right,
-            (false, false) => return filter(plan, Some(right.eq(lit(0_i64)))),
+        let copies = match (operator, keeps_all) {
+            (SetOperator::Intersect, _) => least(vec![left, right]),
+            (_, true) => left - right,
+            (_, false) => return filter(plan, Some(right.eq(lit(0_i64)))),
         };
         let plan = filter(plan, Some(copies.clone().gt(lit(0_i64))))?;
-        match keeps_all {
-            true => self.unnest(
-                plan,
-                &mut [&mut Expr::Unnest(Unnest::new(
-                    range_udf().call(vec![copies]),
-                ))],
-            ),
-            false => Ok(plan),
+        if !keeps_all {
+            return Ok(plan);
         }
+        let mut each_copy = Expr::Unnest(Unnest::new(range_udf().call(vec![copies])));
+        self.unnest(plan, &mut [&mut each_copy])
     }
 
     pub(super) fn values(&mut self, values: &Values) -> Result<Relation> {
@@ -168,16 +151,12 @@ impl Planner<'_> {
                 "the rows of VALUES must all have the same number of values",
             ));
         }
-        let (mut rows, mut columns, scope) = (
-            vec![Vec::new(); values.rows.len()],
-            Vec::new(),
-            Scope::default(),
-        );
+        let mut rows = vec![Vec::new(); values.rows.len()];
+        let mut columns = Vec::new();
+        let scope = Scope::default();
         for position in 0..width {
-            let cells = values
-                .rows
-                .iter()
-                .map(|row| self.expr(&row.content[position], &scope));
+            let cells = values.rows.iter().map(|row| &row.content[position]);
+            let cells = cells.map(|cell| self.expr(cell, &scope));
             let cells = cells.collect::<Result<_>>()?;
             let name = format!("column{}", position + 1);
             let mut data_type = DataType::Null;
@@ -186,10 +165,9 @@ impl Planner<'_> {
                 data_type = cell.data_type;
                 row.push(cell.expr);
             }
-            let label = if self.around.dialect.is_some() {
-                format!("col{}", position + 1)
-            } else {
-                name.clone()
+            let label = match self.around.dialect {
+                Some(_) => format!("col{}", position + 1),
+                None => name.clone(),
             };
             columns.push(Named::new(label, Value::new(ident(name), data_type)));
         }
@@ -199,13 +177,8 @@ impl Planner<'_> {
         }
         let rows = rows.into_iter().map(|mut row| {
             let plan = subqueries::attach(one_row(), &mut row, &mut self.names)?;
-            project(
-                plan,
-                row.into_iter()
-                    .zip(1..)
-                    .map(|(cell, n)| cell.alias(format!("column{n}")))
-                    .collect(),
-            )
+            let cells = zip(row, 1..).map(|(cell, number)| cell.alias(format!("column{number}")));
+            project(plan, cells.collect())
         });
         Relation::computing(union(rows.collect::<Result<_>>()?)?, columns)
     }
@@ -216,27 +189,22 @@ fn line_up_by_name(sides: &mut [Relation]) -> Result<()> {
     let mut all = Vec::<Named>::new();
     for side in sides.iter() {
         for (position, column) in side.columns.iter().enumerate() {
-            if side.columns[..position]
-                .iter()
-                .any(|it| it.name == column.name)
-            {
+            let is_namesake = |other: &Named| other.name == column.name;
+            if side.columns[..position].iter().any(is_namesake) {
                 return Err(Error::invalid(format!(
                     "a side of UNION BY NAME has two columns `{}`",
                     column.label
                 )));
             }
-            if all.iter().all(|it| it.name != column.name) {
+            if !all.iter().any(is_namesake) {
                 all.push(Named::new(&column.label, Value::null()));
             }
         }
     }
     for side in sides {
         let own = |wanted: &Named| {
-            side.columns
-                .iter()
-                .find(|it| it.name == wanted.name)
-                .unwrap_or(wanted)
-                .clone()
+            let found = side.columns.iter().find(|own| own.name == wanted.name);
+            found.unwrap_or(wanted).clone()
         };
         side.columns = all.iter().map(own).collect();
     }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinConstraint, JoinType, NullEquality};
 use datafusion::logical_expr::{
-    Aggregate, Case, EmptyRelation, Expr, Filter, Join, LogicalPlan, Projection, Union, ident,
+    Aggregate, EmptyRelation, Expr, Filter, Join, LogicalPlan, Projection, Union, ident,
 };
 use lakelet_core::Result;
+
+use crate::conditions::case_of;
 
 /// Makes names for the columns inside one SELECT.
 ///
@@ -28,13 +30,13 @@ impl Names {
         plan: LogicalPlan,
         must_change: impl Fn(&str) -> bool,
     ) -> Result<(LogicalPlan, Vec<(Expr, Expr)>)> {
-        let (mut picks, mut changes) = (Vec::new(), Vec::new());
+        let mut picks = Vec::new();
+        let mut changes = Vec::new();
         for old in names_of(&plan) {
-            let new = if must_change(&old) {
-                self.fresh(&old)
-            } else {
-                old.clone()
-            };
+            let mut new = old.clone();
+            if must_change(&old) {
+                new = self.fresh(&old);
+            }
             if new != old {
                 changes.push((ident(&old), ident(&new)));
             }
@@ -50,14 +52,9 @@ pub(super) fn as_given(name: &str) -> &str {
 }
 
 pub(super) fn names_of(plan: &LogicalPlan) -> Vec<String> {
-    let names = plan
-        .schema()
-        .fields()
-        .iter()
-        .map(|field| field.name().clone());
-    names
-        .filter(|name| name != Aggregate::INTERNAL_GROUPING_ID)
-        .collect()
+    let names = plan.schema().fields().iter().map(|field| field.name());
+    let visible = names.filter(|name| *name != Aggregate::INTERNAL_GROUPING_ID);
+    visible.cloned().collect()
 }
 
 pub(super) fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
@@ -65,9 +62,8 @@ pub(super) fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
 }
 
 pub(super) fn has_columns(plan: &LogicalPlan, expr: &Expr) -> bool {
-    expr.column_refs()
-        .into_iter()
-        .all(|column| plan.schema().has_column(column))
+    let mut columns = expr.column_refs().into_iter();
+    columns.all(|column| plan.schema().has_column(column))
 }
 
 pub(super) fn named(expr: Expr, name: impl Into<String>) -> Expr {
@@ -90,10 +86,8 @@ pub(super) fn project(plan: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan
     if exprs == plan.schema().iter().map(Expr::from).collect::<Vec<_>>() {
         return Ok(plan);
     }
-    Ok(LogicalPlan::Projection(Projection::try_new(
-        exprs,
-        Arc::new(plan),
-    )?))
+    let projection = Projection::try_new(exprs, Arc::new(plan))?;
+    Ok(LogicalPlan::Projection(projection))
 }
 
 /// With more columns.
@@ -165,20 +159,17 @@ pub(super) fn rewritten(
 
 pub(super) fn replaced(expr: Expr, changes: &[(Expr, Expr)]) -> Result<Expr> {
     rewritten(expr, |part| {
-        Ok(changes
-            .iter()
-            .find(|(old, _)| old == part)
-            .map(|(_, new)| new.clone()))
+        let change = changes.iter().find(|(old, _)| old == part);
+        Ok(change.map(|(_, new)| new.clone()))
     })
 }
 
 /// An expression over a projection's columns, in terms of its input.
 pub(super) fn inlined(expr: Expr, projection: &Projection) -> Result<Expr> {
     rewritten(expr, |part| {
-        let position = part
-            .try_as_col()
-            .and_then(|it| projection.schema.maybe_index_of_column(it));
-        Ok(position.map(|it| projection.expr[it].clone().unalias()))
+        let column = part.try_as_col();
+        let position = column.and_then(|column| projection.schema.maybe_index_of_column(column));
+        Ok(position.map(|index| projection.expr[index].clone().unalias()))
     })
 }
 
@@ -210,11 +201,7 @@ pub(super) fn parts<'a>(
 pub(super) fn only_where(condition: Option<&Expr>, value: Expr) -> Expr {
     let is_constant = !value.any_column_refs() && !value.contains_outer();
     match condition.filter(|_| !is_constant && value.try_as_col().is_none()) {
-        Some(condition) => Expr::Case(Case::new(
-            None,
-            vec![(Box::new(condition.clone()), Box::new(value))],
-            None,
-        )),
+        Some(condition) => case_of(None, vec![condition.clone()], vec![value]),
         None => value,
     }
 }

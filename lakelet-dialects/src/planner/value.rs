@@ -20,6 +20,10 @@ pub(crate) struct Value {
     pub(crate) is_padded: bool,
 }
 
+pub(crate) fn exprs_of(values: impl IntoIterator<Item = Value>) -> Vec<Expr> {
+    values.into_iter().map(|value| value.expr).collect()
+}
+
 impl Value {
     pub(crate) fn new(expr: Expr, data_type: DataType) -> Self {
         Self {
@@ -53,14 +57,12 @@ impl Value {
     }
 
     /// A copy, for an operation that uses the value twice. Nested, those double a tree at each level.
-    pub(crate) fn again(&self) -> Result<Self> {
-        match size_of_tree(&self.expr) > MAX_PARTS {
-            true => Err(Error::new(
-                ErrorKind::LimitExceeded,
-                format!("an expression has more than {MAX_PARTS} parts"),
-            )),
-            false => Ok(self.clone()),
+    pub(crate) fn duplicate(&self) -> Result<Self> {
+        if size_of_tree(&self.expr) > MAX_PARTS {
+            let message = format!("an expression has more than {MAX_PARTS} parts");
+            return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
+        Ok(self.clone())
     }
 
     pub(crate) fn kind(&self) -> Kind {

@@ -16,7 +16,7 @@ use lakelet_core::{Error, Result};
 
 use super::expressions::{Clauses, comparable};
 use super::steps::{columns_of, filter, parts, project, replaced};
-use super::{Planner, Scope, Value, refuse_any, subqueries};
+use super::{Planner, Scope, Value, refuse_if, subqueries};
 use crate::conditions::all;
 
 #[derive(Clone, Debug)]
@@ -36,18 +36,17 @@ impl Planner<'_> {
             WindowType::WindowSpec(spec) => completed(spec.clone(), scope, 0)?,
             WindowType::NamedWindow(name) => definition(name, scope, 0)?,
         };
-        let partition_by = spec
-            .partition_by
-            .iter()
-            .map(|key| comparable(self.expr(key, scope)?));
+        let comparable_key = |key| comparable(self.expr(key, scope)?);
+        let partition_by = spec.partition_by.iter().map(comparable_key);
         let mut partition_by = partition_by.collect::<Result<Vec<_>>>()?;
         partition_by.retain(|key| key.as_literal().is_none());
 
         let frame = spec.window_frame.unwrap_or_default();
         let has_distance = frame.units == ast::WindowFrameUnits::Range && has_offset(&frame);
-        let (mut keys, mut order_by) = (Vec::new(), Vec::new());
+        let mut keys = Vec::new();
+        let mut order_by = Vec::new();
         for key in &spec.order_by {
-            refuse_any([(key.with_fill.is_some(), "WITH FILL")])?;
+            refuse_if(key.with_fill.is_some(), "WITH FILL")?;
             let value = self.expr(&key.expr, scope)?;
             // An offset must fit the key's type.
             keys.push(match value.data_type {
@@ -82,28 +81,27 @@ impl Planner<'_> {
             let (Written::Preceding(offset) | Written::Following(offset)) = bound else {
                 return Ok::<_, Error>(CurrentRow);
             };
-            let offset = offset
-                .as_ref()
-                .map(|it| self.offset(it, units, keys, scope))
-                .transpose()?;
-            let offset = offset.unwrap_or(ScalarValue::UInt64(None));
-            Ok(if matches!(bound, Written::Preceding(_)) {
-                Preceding(offset)
-            } else {
-                Following(offset)
+            let offset = match offset {
+                Some(offset) => self.offset(offset, units, keys, scope)?,
+                None => ScalarValue::UInt64(None),
+            };
+            Ok(match bound {
+                Written::Preceding(_) => Preceding(offset),
+                _ => Following(offset),
             })
         };
         let start = bound(&frame.start_bound)?;
         let end = bound(frame.end_bound.as_ref().unwrap_or(&Written::CurrentRow))?;
         let starts_late =
-            matches!(&start, Following(it) if it.is_null() || !matches!(end, Following(_)));
+            matches!(&start, Following(offset) if offset.is_null() || !matches!(end, Following(_)));
         let ends_early =
-            matches!(&end, Preceding(it) if it.is_null() || !matches!(start, Preceding(_)));
+            matches!(&end, Preceding(offset) if offset.is_null() || !matches!(start, Preceding(_)));
         if starts_late || ends_early {
             return Err(Error::invalid("a window's frame ends before it starts"));
         }
-        let is_counted = |it: &Value| {
-            it.kind().is_number() || matches!(it.kind(), Kind::Date | Kind::Timestamp | Kind::Text)
+        let is_counted = |key: &Value| {
+            key.kind().is_number()
+                || matches!(key.kind(), Kind::Date | Kind::Timestamp | Kind::Text)
         };
         let units = match (units, keys.first()) {
             (WindowFrameUnits::Groups, None) => {
@@ -140,10 +138,8 @@ impl Planner<'_> {
                     self.convert(offset, &key.data_type)?
                 }
                 _ => {
-                    return Err(wrong(format!(
-                        "its rows are ordered by {}",
-                        type_name(&key.data_type)
-                    )));
+                    let shown = type_name(&key.data_type);
+                    return Err(wrong(format!("its rows are ordered by {shown}")));
                 }
             },
             (WindowFrameUnits::Range, ..) => {
@@ -153,7 +149,7 @@ impl Planner<'_> {
             _ => return Err(wrong("it is no number of rows".into())),
         };
         let zero = ScalarValue::new_zero(&offset.data_type)?;
-        (self.constant(&offset).filter(|it| *it >= zero)).ok_or_else(|| {
+        (self.constant(&offset).filter(|value| *value >= zero)).ok_or_else(|| {
             wrong("it must be a constant, not negative, that fits the key's type".into())
         })
     }
@@ -164,18 +160,17 @@ impl Planner<'_> {
         plan: LogicalPlan,
         exprs: &mut [&mut Expr],
     ) -> Result<LogicalPlan> {
-        let written = parts(exprs.iter().map(|it| &**it), is_window)?;
+        let written = parts(exprs.iter().map(|expr| &**expr), is_window)?;
         let mut calls = written.clone();
         let mut plan = subqueries::attach(plan, &mut calls, &mut self.names)?;
-        let (mut steps, mut changes) = (Vec::<(_, Vec<Expr>)>::new(), Vec::new());
+        let mut steps = Vec::<(_, Vec<Expr>)>::new();
+        let mut changes = Vec::new();
         for (written, call) in written.into_iter().zip(calls) {
             let Expr::WindowFunction(function) = &call else {
                 continue;
             };
-            let keys = (
-                function.params.partition_by.clone(),
-                function.params.order_by.clone(),
-            );
+            let params = &function.params;
+            let keys = (params.partition_by.clone(), params.order_by.clone());
             let name = self.names.fresh(function.fun.name());
             changes.push((written, ident(&name)));
             match steps.iter_mut().find(|(known, _)| *known == keys) {
@@ -200,14 +195,17 @@ impl Planner<'_> {
 fn has_offset(frame: &ast::WindowFrame) -> bool {
     use ast::WindowFrameBound::{Following, Preceding};
     let mut bounds = frame.end_bound.iter().chain([&frame.start_bound]);
-    bounds.any(|it| matches!(it, Preceding(Some(_)) | Following(Some(_))))
+    bounds.any(|bound| matches!(bound, Preceding(Some(_)) | Following(Some(_))))
 }
 
 fn definition(name: &Ident, scope: &Scope, depth: usize) -> Result<WindowSpec> {
     let fault =
         |what: &str| Error::invalid(format!("window `{}` {what}", name.value)).about(&name.value);
-    let mut found = scope.windows.iter().filter(|it| it.0.value == name.value);
-    match (found.next().map(|it| &it.1), found.next()) {
+    let mut found = scope
+        .windows
+        .iter()
+        .filter(|window| window.0.value == name.value);
+    match (found.next().map(|window| &window.1), found.next()) {
         (None, _) => Err(fault("is not defined")),
         (_, Some(_)) => Err(fault("is defined twice")),
         _ if depth > scope.windows.len() => Err(fault("is defined by itself")),
@@ -248,11 +246,11 @@ pub(super) fn first_rows(
     fetch: Option<usize>,
 ) -> Result<LogicalPlan> {
     const POSITION: &str = "Position";
-    let (columns, frame) = (columns_of(&plan), WindowFrame::new(None));
+    let columns = columns_of(&plan);
     let clauses = Clauses::over(Window {
         partition_by,
         order_by,
-        frame,
+        frame: WindowFrame::new(None),
     });
     let position = clauses
         .window(row_number_udwf().into(), Vec::new())
@@ -260,8 +258,6 @@ pub(super) fn first_rows(
     let plan = LogicalPlan::Window(logical::Window::try_new(vec![position], Arc::new(plan))?);
     let is_late_enough = (skip > 0).then(|| ident(POSITION).gt(lit(skip as u64)));
     let is_early_enough = fetch.map(|fetch| ident(POSITION).lt_eq(lit((skip + fetch) as u64)));
-    project(
-        filter(plan, all(is_late_enough.into_iter().chain(is_early_enough)))?,
-        columns,
-    )
+    let is_kept = all(is_late_enough.into_iter().chain(is_early_enough));
+    project(filter(plan, is_kept)?, columns)
 }

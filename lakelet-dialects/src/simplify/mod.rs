@@ -22,7 +22,7 @@ use datafusion::optimizer::OptimizerConfig;
 use datafusion::physical_expr::create_physical_expr;
 use lakelet_core::operators::failures::can_fail;
 
-use crate::conditions::{all, any, conjuncts, negated};
+use crate::conditions::{all, any, conjuncts, negated, negated_if};
 
 /// So few values are compared with more quickly than they are looked up.
 const SHORT_LIST: usize = 3;
@@ -56,9 +56,8 @@ impl Simplifier {
 
     /// An expression with the same value in every row.
     pub fn simplify(&self, expr: Expr) -> Result<Expr> {
-        Ok(expr
-            .transform_up(|part| self.step(part).map(Transformed::yes))?
-            .data)
+        let simplified = expr.transform_up(|part| self.step(part).map(Transformed::yes))?;
+        Ok(simplified.data)
     }
 
     /// Its operands are simple already.
@@ -87,7 +86,7 @@ impl Simplifier {
                 high,
             }) => {
                 let within = self.simplify(expr.clone().gt_eq(*low).and(expr.lt_eq(*high)))?;
-                if is_negated { negated(within) } else { within }
+                negated_if(is_negated, within)
             }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.is_logic_operator() => {
                 self.logic(*left, op, *right)
@@ -121,12 +120,9 @@ impl Simplifier {
             }
             _ => false,
         };
-        let stops = |it: &Expr| {
-            Ok(if it.as_literal().is_some() {
-                TreeNodeRecursion::Continue
-            } else {
-                TreeNodeRecursion::Stop
-            })
+        let stops = |operand: &Expr| match operand {
+            Literal(..) => Ok(TreeNodeRecursion::Continue),
+            _ => Ok(TreeNodeRecursion::Stop),
         };
         if !is_computed || expr.apply_children(stops).ok()? == TreeNodeRecursion::Stop {
             return None;
@@ -134,10 +130,8 @@ impl Simplifier {
         let one = RecordBatchOptions::new().with_row_count(Some(1));
         let row =
             RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one).ok()?;
-        let value = create_physical_expr(expr, &DFSchema::empty(), &self.props)
-            .ok()?
-            .evaluate(&row)
-            .ok()?;
+        let compiled = create_physical_expr(expr, &DFSchema::empty(), &self.props).ok()?;
+        let value = compiled.evaluate(&row).ok()?;
         let value = ScalarValue::try_from_array(&value.into_array(1).ok()?, 0).ok()?;
         (value.data_type() == expr.get_type(&DFSchema::empty()).ok()?).then_some(value)
     }
@@ -155,19 +149,19 @@ impl Simplifier {
 
     /// `(a AND b) OR (a AND c)` is `a AND (b OR c)`, where `a` may be a join's key.
     fn factored(&self, left: Expr, right: Expr) -> Expr {
-        let is_chain = |it: &Expr| matches!(it, Expr::BinaryExpr(both) if both.op == Operator::And);
+        let is_chain =
+            |expr: &Expr| matches!(expr, Expr::BinaryExpr(both) if both.op == Operator::And);
         if !is_chain(&left) || !is_chain(&right) {
             return left.or(right);
         }
-        let (mut left, mut right) = (conjuncts(left), conjuncts(right));
-        let is_common = |it: &mut Expr| {
-            right.contains(it) && !it.is_volatile() && !can_fail(it, self.context.schema())
+        let mut left = conjuncts(left);
+        let mut right = conjuncts(right);
+        let is_common = |part: &mut Expr| {
+            right.contains(part) && !part.is_volatile() && !can_fail(part, self.context.schema())
         };
         let common = Vec::from_iter(left.extract_if(.., is_common));
-        right.retain(|it| !common.contains(it));
-        let rest = all(left)
-            .zip(all(right))
-            .map(|(left, right)| left.or(right));
+        right.retain(|part| !common.contains(part));
+        let rest = all(left).zip(all(right)).map(|(one, other)| one.or(other));
         all(common.into_iter().chain(rest)).unwrap_or_default()
     }
 
@@ -180,7 +174,7 @@ impl Simplifier {
         let is_for_a_set =
             list.len() > SHORT_LIST || (list.len() > 1 && expr.try_as_col().is_none());
         // DataFusion takes an item for a constant if it has a value over no rows, as a CASE has.
-        let is_constant = list.iter().all(|it| it.as_literal().is_some());
+        let is_constant = list.iter().all(|item| item.as_literal().is_some());
         if list.is_empty() || (is_for_a_set && is_constant) {
             return expr.in_list(list, is_negated);
         }
@@ -191,23 +185,17 @@ impl Simplifier {
             other => (*expr).clone().eq(other),
         };
         let is_among = any(list.into_iter().map(equals)).unwrap_or_default();
-        if is_negated {
-            negated(is_among)
-        } else {
-            is_among
-        }
+        negated_if(is_negated, is_among)
     }
 
     fn case(&self, case: Case) -> Result<Expr> {
-        if case
-            .when_then_expr
-            .iter()
-            .all(|(test, _)| test.as_literal().is_none())
-        {
+        let mut tests = case.when_then_expr.iter().map(|(test, _)| test);
+        if tests.all(|test| test.as_literal().is_none()) {
             return Ok(Expr::Case(case));
         }
         let result = Expr::Case(case.clone()).get_type(self.context.schema())?;
-        let (mut branches, mut otherwise) = (Vec::new(), case.else_expr);
+        let mut branches = Vec::new();
+        let mut otherwise = case.else_expr;
         for (test, then) in case.when_then_expr {
             match (test.as_literal(), truth_of(&test)) {
                 (None, _) => branches.push((test, then)),

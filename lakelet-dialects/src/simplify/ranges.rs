@@ -39,22 +39,14 @@ pub(super) fn comparison(
 }
 
 pub(super) fn list(list: InList, context: &SimplifyContext) -> InList {
-    let items = list
-        .list
-        .iter()
-        .map(|item| uncast(&list.expr, item.as_literal()?, context));
-    let Some(items) = items
-        .collect::<Option<Vec<_>>>()
-        .filter(|it| !it.is_empty())
-    else {
+    let uncast_item = |item: &Expr| uncast(&list.expr, item.as_literal()?, context);
+    let items: Option<Vec<_>> = list.list.iter().map(uncast_item).collect();
+    let Some(items) = items.filter(|items| !items.is_empty()) else {
         return list;
     };
     let inner = Box::new(items[0].0.clone());
-    InList::new(
-        inner,
-        items.into_iter().map(|(_, value)| lit(value)).collect(),
-        list.negated,
-    )
+    let values = items.into_iter().map(|(_, value)| lit(value));
+    InList::new(inner, values.collect(), list.negated)
 }
 
 /// The operand of a cast that loses nothing, and the one value of its type that is this constant.
@@ -68,10 +60,12 @@ fn uncast<'e>(
         (_, Some((operator, [inner, _]))) if *operator == CONVERT => inner,
         _ => return None,
     };
-    let (from, to) = (context.get_data_type(inner).ok()?, value.data_type());
-    let narrow = is_lossless(&from, &to)
-        .then(|| value.cast_to(&from))?
-        .ok()?;
+    let from = context.get_data_type(inner).ok()?;
+    let to = value.data_type();
+    if !is_lossless(&from, &to) {
+        return None;
+    }
+    let narrow = value.cast_to(&from).ok()?;
     (narrow.cast_to(&to).ok()? == *value).then_some((inner, narrow))
 }
 
@@ -88,7 +82,7 @@ fn bare_float<'e>(
     };
     let is_plain =
         matches!(operator, Operator::Eq | Operator::NotEq) && number != 0.0 && !number.is_nan();
-    let (_, operands) = Own::of(expr).filter(|(it, _)| is_plain && **it == COMPARABLE)?;
+    let (_, operands) = Own::of(expr).filter(|(own, _)| is_plain && **own == COMPARABLE)?;
     Some((&operands[0], value.clone()))
 }
 
@@ -102,38 +96,31 @@ fn preimage(
     let Expr::ScalarFunction(call) = expr else {
         return None;
     };
-    let is_cast = Own::of(expr).is_some_and(|(it, _)| *it == CONVERT);
+    let is_cast = Own::of(expr).is_some_and(|(own, _)| *own == CONVERT);
     let time = if is_cast {
         call.args.first()
     } else {
         call.args.get(1).filter(|_| call.name() == "date_part")
     }?;
-    let data_type = context
-        .get_data_type(time)
-        .ok()
-        .filter(|_| !time.is_volatile())?;
+    if time.is_volatile() {
+        return None;
+    }
+    let data_type = context.get_data_type(time).ok()?;
     // Elsewhere the clocks may go back over midnight.
-    let is_steady = matches!(&data_type, DataType::Timestamp(_, zone) if zone.as_deref().is_none_or(|it| it == "UTC"));
+    let is_steady = matches!(&data_type, DataType::Timestamp(_, zone) if zone.as_deref().is_none_or(|zone| zone == "UTC"));
     match value {
         ScalarValue::Date32(Some(day)) if is_cast && is_steady => {
             let clock = Clock::of(&data_type).ok()?;
             let start = |day: i128| {
-                ScalarValue::from(clock.ticks(day * NANOS_PER_DAY)?)
-                    .cast_to(&data_type)
-                    .ok()
+                let ticks = clock.ticks(day * NANOS_PER_DAY)?;
+                ScalarValue::from(ticks).cast_to(&data_type).ok()
             };
-            Some((
-                time.clone(),
-                start((*day).into())?,
-                start(i128::from(*day) + 1)?,
-            ))
+            let day = i128::from(*day);
+            Some((time.clone(), start(day)?, start(day + 1)?))
         }
         _ if !is_cast && (is_steady || data_type == DataType::Date32) => {
-            match call
-                .func
-                .preimage(&call.args, &lit(value.clone()), context)
-                .ok()?
-            {
+            let preimage = call.func.preimage(&call.args, &lit(value.clone()), context);
+            match preimage.ok()? {
                 PreimageResult::Range { expr, interval } => {
                     let (from, to) = interval.into_bounds();
                     (!from.is_null() && !to.is_null()).then_some((expr, from, to))

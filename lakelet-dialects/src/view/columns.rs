@@ -28,7 +28,8 @@ pub(super) fn declare(
             computed.len()
         )));
     }
-    let (mut exprs, mut fields) = (Vec::new(), Vec::new());
+    let mut exprs = Vec::new();
+    let mut fields = Vec::new();
     for (position, declared) in view.columns.iter().enumerate() {
         let source = if by_name {
             find(&computed, &declared.name_in_query)?
@@ -54,12 +55,9 @@ pub(super) fn declare(
 }
 
 fn find(columns: &[Named], name: &str) -> Result<usize> {
-    let mut found = columns
-        .iter()
-        .enumerate()
-        .filter(|(_, it)| it.name == name.to_lowercase());
+    let mut found = (0..columns.len()).filter(|index| columns[*index].name == name.to_lowercase());
     match (found.next(), found.next()) {
-        (Some((position, _)), None) => Ok(position),
+        (Some(position), None) => Ok(position),
         _ => Err(stale(format!(
             "its query does not give exactly one column `{name}`"
         ))),
@@ -68,7 +66,8 @@ fn find(columns: &[Named], name: &str) -> Result<usize> {
 
 /// A type may have changed with a table's. The cast then keeps each value, or fails.
 fn with_type(value: Value, declared: &DeclaredColumn) -> Result<Value> {
-    let (from, to) = (&value.data_type, &declared.data_type);
+    let from = &value.data_type;
+    let to = &declared.data_type;
     let keeps_values = match (from, to) {
         (DataType::Decimal128(_, scale), DataType::Decimal128(_, wanted)) => scale <= wanted,
         (DataType::Float64, DataType::Float32) => false,

@@ -96,21 +96,23 @@ impl Rules {
         self.dialect == Dialect::Trino
     }
 
+    pub(super) fn with_strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
     /// What an operation gives for a value that it cannot handle: an error, or NULL.
     pub(super) fn failure<T>(self, message: impl FnOnce() -> String) -> Result<Option<T>> {
-        match self.strict {
-            true => Err(Error::invalid(message())),
-            false => Ok(None),
+        if self.strict {
+            return Err(Error::invalid(message()));
         }
+        Ok(None)
     }
 
     /// For the name of a function whose meaning depends on these rules.
     pub(super) fn name(self, function: &str) -> String {
         let mode = if self.strict { "_strict" } else { "" };
-        format!(
-            "{}{mode}_{function}",
-            self.dialect.to_string().to_lowercase()
-        )
+        let dialect = self.dialect.to_string().to_lowercase();
+        format!("{dialect}{mode}_{function}")
     }
 }
 

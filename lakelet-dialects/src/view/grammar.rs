@@ -76,7 +76,8 @@ fn normalize(tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Result<Vec<TokenWi
 }
 
 fn unescape(text: &str, quote: char) -> Result<String> {
-    let (mut plain, mut characters) = (String::new(), text.chars());
+    let mut plain = String::new();
+    let mut characters = text.chars();
     while let Some(character) = characters.next() {
         if character == quote {
             // One quote, or none, by the engine's version.

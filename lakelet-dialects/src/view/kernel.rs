@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, StringArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Float64Type};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
@@ -56,9 +56,8 @@ pub(super) fn map_double(
     body: impl Fn(f64) -> Option<f64> + Send + Sync + 'static,
 ) -> Value {
     kernel(name, DataType::Float64, [number], move |arrays| {
-        Ok(Arc::new(
-            doubles(&arrays[0])?.unary_opt::<_, Float64Type>(&body),
-        ))
+        let results: Float64Array = doubles(&arrays[0])?.unary_opt(&body);
+        Ok(Arc::new(results))
     })
 }
 
@@ -98,10 +97,8 @@ impl ScalarUDFImpl for Kernel {
         &self,
         call: ScalarFunctionArgs,
     ) -> datafusion::error::Result<ColumnarValue> {
-        let arrays = call
-            .args
-            .into_iter()
-            .map(|argument| argument.into_array(call.number_rows));
+        let arguments = call.args.into_iter();
+        let arrays = arguments.map(|argument| argument.into_array(call.number_rows));
         let result = (self.body)(&arrays.collect::<Result<Vec<_>, _>>()?)?;
         ColumnarValue::Array(result).cast_to(&self.result, None)
     }

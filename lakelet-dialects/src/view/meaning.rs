@@ -17,13 +17,11 @@ const BLIND_TO_PADDING: [&str; 10] = [
 
 impl Dialect for Rules {
     fn operation(&self, name: &str, operands: &[Value]) -> Result<Value> {
-        let operands = match operands.iter().find(|it| it.is_padded) {
+        let operands = match operands.iter().find(|value| value.is_padded) {
             Some(_) if COMPARISONS.contains(&name) => &unpadded(operands.to_vec()),
             Some(padded) if !BLIND_TO_PADDING.contains(&name) => {
-                let column = padded
-                    .expr
-                    .try_as_col()
-                    .map_or(String::new(), |it| format!(" `{}`", it.name));
+                let column = padded.expr.try_as_col();
+                let column = column.map_or(String::new(), |column| format!(" `{}`", column.name));
                 return Err(untranslatable(format!(
                     "the CHAR column{column} in a function or a pattern"
                 )));
@@ -35,7 +33,9 @@ impl Dialect for Rules {
             found => found,
         };
         // Many translations use an argument twice.
-        translated.ok_or_else(|| no_rule(name, operands))?.again()
+        translated
+            .ok_or_else(|| no_rule(name, operands))?
+            .duplicate()
     }
 
     fn is_aggregate(&self, name: &str) -> bool {
@@ -58,10 +58,10 @@ impl Dialect for Rules {
         // Trino spreads the fields of a struct over columns.
         let spreads = (children(&array.data_type).iter())
             .any(|element| self.is_trino() && Kind::of(element.data_type()) == Kind::Struct);
-        match array.kind() != Kind::Array || spreads {
-            true => Err(no_rule("UNNEST", std::slice::from_ref(array))),
-            false => Ok(()),
+        if array.kind() != Kind::Array || spreads {
+            return Err(no_rule("UNNEST", std::slice::from_ref(array)));
         }
+        Ok(())
     }
 
     fn nulls_first(&self, ascending: bool) -> bool {

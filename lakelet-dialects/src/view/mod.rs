@@ -71,10 +71,8 @@ impl View {
 
     /// The catalog and the schema that were current when it was created, if its writer recorded them.
     pub fn created_in(&self) -> (Option<&str>, Option<&str>) {
-        (
-            self.definition.catalog.as_deref(),
-            self.definition.schema.as_deref(),
-        )
+        let definition = &self.definition;
+        (definition.catalog.as_deref(), definition.schema.as_deref())
     }
 
     /// The view's rows under its declared columns, given each of its [`Self::sources`].
@@ -95,19 +93,16 @@ fn check_size(plan: &LogicalPlan) -> Result<()> {
     let mut steps = 0;
     plan.apply_with_subqueries(|_| {
         steps += 1;
-        Ok(if steps > MAX_STEPS {
-            TreeNodeRecursion::Stop
-        } else {
-            TreeNodeRecursion::Continue
-        })
+        if steps > MAX_STEPS {
+            return Ok(TreeNodeRecursion::Stop);
+        }
+        Ok(TreeNodeRecursion::Continue)
     })?;
-    match steps > MAX_STEPS {
-        true => Err(Error::new(
-            ErrorKind::LimitExceeded,
-            format!("its plan has more than {MAX_STEPS} steps"),
-        )),
-        false => Ok(()),
+    if steps > MAX_STEPS {
+        let message = format!("its plan has more than {MAX_STEPS} steps");
+        return Err(Error::new(ErrorKind::LimitExceeded, message));
     }
+    Ok(())
 }
 
 /// The refusal of a construct that is not known to mean the same here.

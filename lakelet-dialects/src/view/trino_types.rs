@@ -42,7 +42,8 @@ fn parse(name: &str, depth: usize) -> Option<DataType> {
 
 /// At the commas that are outside brackets and quotes.
 fn split_at_commas(text: &str) -> Vec<&str> {
-    let (mut depth, mut quoted) = (0, false);
+    let mut depth = 0;
+    let mut quoted = false;
     let parts = text.split(|character| {
         match character {
             '"' => quoted = !quoted,

@@ -1,6 +1,6 @@
 //! Structs, maps and arrays: making them, and taking their parts.
 
-use datafusion::logical_expr::lit;
+use datafusion::logical_expr::{Operator, lit};
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, Ident, Subscript};
 use lakelet_core::operators::picks::FIELD;
 use lakelet_core::types::{Kind, children, type_name};
@@ -12,28 +12,19 @@ use crate::planner::{Planner, Scope, Value, refusal};
 /// In any case, unless the struct has several that differ in nothing else.
 pub(crate) fn field(record: Value, name: &str) -> Result<Value> {
     if record.kind() != Kind::Struct {
-        return Err(Error::invalid(format!(
-            "{} has no fields, so no `{name}`",
-            type_name(&record.data_type)
-        ))
-        .about(name));
+        let shown = type_name(&record.data_type);
+        return Err(Error::invalid(format!("{shown} has no fields, so no `{name}`")).about(name));
     }
     let fields = children(&record.data_type);
-    let position = (fields.iter().position(|it| it.name() == name))
-        .or_else(|| {
-            fields
-                .iter()
-                .position(|it| it.name().to_lowercase() == name.to_lowercase())
-        })
+    let names = || fields.iter().map(|field| field.name());
+    let position = (names().position(|own| own == name))
+        .or_else(|| names().position(|own| own.to_lowercase() == name.to_lowercase()))
         .ok_or_else(|| {
-            Error::invalid(format!("the struct has no field `{name}`"))
-                .suggesting(name, fields.iter().map(|it| it.name()))
+            Error::invalid(format!("the struct has no field `{name}`")).suggesting(name, names())
         })?;
     let data_type = fields[position].data_type().clone();
-    Ok(Value::new(
-        FIELD.call_as(&data_type, [record.expr, lit(position as u64)])?,
-        data_type,
-    ))
+    let expr = FIELD.call_as(&data_type, [record.expr, lit(position as u64)])?;
+    Ok(Value::new(expr, data_type))
 }
 
 impl Planner<'_> {
@@ -94,19 +85,13 @@ impl Planner<'_> {
                 if self.common_of(keys.data_type(), &key.data_type).is_some() =>
             {
                 // A number that the keys' type cannot hold exactly is no key.
-                let fitted = self.cast(key.clone(), keys.data_type(), true)?;
-                let key = match key.kind().is_number() && key.kind() != fitted.kind() {
-                    true => {
-                        let is_same = Value::boolean(self.compare(
-                            fitted.clone(),
-                            datafusion::logical_expr::Operator::Eq,
-                            key,
-                        )?);
-                        self.call("if", vec![is_same, fitted, Value::null()])?
-                    }
-                    false => fitted,
-                };
-                let found = self.call("map_extract", vec![whole, key])?;
+                let mut sought = self.cast(key.clone(), keys.data_type(), true)?;
+                if key.kind().is_number() && key.kind() != sought.kind() {
+                    let is_same =
+                        Value::boolean(self.compare(sought.clone(), Operator::Eq, key)?);
+                    sought = self.call("if", vec![is_same, sought, Value::null()])?;
+                }
+                let found = self.call("map_extract", vec![whole, sought])?;
                 self.call("array_element", vec![found, Value::literal(1_i64)])
             }
             _ => Err(mismatch("a subscript", &[whole, key])),
@@ -121,7 +106,7 @@ impl Planner<'_> {
     ) -> Result<Value> {
         let mut arguments = Vec::new();
         for (position, (name, value)) in fields.enumerate() {
-            let name = name.map_or(format!("c{position}"), |it| it.value.clone());
+            let name = name.map_or(format!("c{position}"), |name| name.value.clone());
             arguments.extend([Value::literal(name.as_str()), self.expr(value, scope)?]);
         }
         self.call("named_struct", arguments)
@@ -133,10 +118,8 @@ impl Planner<'_> {
             return Err(Error::invalid("a map needs a value for each key"));
         }
         let every_other = |first| {
-            self.call(
-                "make_array",
-                parts.iter().skip(first).step_by(2).cloned().collect(),
-            )
+            let elements = parts.iter().skip(first).step_by(2).cloned();
+            self.call("make_array", elements.collect())
         };
         self.call("map", vec![every_other(0)?, every_other(1)?])
     }

@@ -17,7 +17,7 @@ use datafusion::sql::sqlparser::ast::{
 use lakelet_core::operators::arithmetic::DIVIDE;
 use lakelet_core::operators::calendar::INTERVAL;
 use lakelet_core::operators::decimals::{decimal_type, digits};
-use lakelet_core::operators::keys::{FROM_ORDERED_BITS, ORDERED_BITS};
+use lakelet_core::operators::keys::{FROM_ORDERED_BITS, ORDERED_BITS, comparable_type};
 use lakelet_core::operators::sum::checked_sum;
 use lakelet_core::types::Kind;
 use lakelet_core::{Error, Result};
@@ -28,7 +28,7 @@ use super::mismatch;
 use crate::planner::grouping::forbid_aggregates;
 use crate::planner::steps::{contains, only_where};
 use crate::planner::windows::{Window, is_window};
-use crate::planner::{Planner, Scope, Value, refusal, refuse_any};
+use crate::planner::{Planner, Scope, Value, exprs_of, refusal, refuse_if};
 
 /// As which DataFusion can add intervals up, and order them.
 const DURATION: DataType = DataType::Duration(TimeUnit::Microsecond);
@@ -56,38 +56,31 @@ impl Clauses {
     }
 
     pub(crate) fn aggregate(&self, function: Arc<AggregateUDF>, arguments: Vec<Expr>) -> Expr {
-        let arguments = arguments
-            .into_iter()
-            .map(|it| only_where(self.filter.as_ref(), it))
-            .collect();
+        let filtered = |argument| only_where(self.filter.as_ref(), argument);
+        let arguments = arguments.into_iter().map(filtered).collect();
         if self.has_window() {
             return self.window(function.into(), arguments);
         }
-        let (filter, order_by) = (self.filter.clone().map(Box::new), self.order_by.clone());
+
         Expr::AggregateFunction(AggregateFunction::new_udf(
             function,
             arguments,
             self.is_distinct,
-            filter,
-            order_by,
+            self.filter.clone().map(Box::new),
+            self.order_by.clone(),
             self.null_treatment,
         ))
     }
 
     pub(crate) fn window(&self, fun: WindowFunctionDefinition, args: Vec<Expr>) -> Expr {
-        let Some(Window {
-            partition_by,
-            order_by,
-            frame,
-        }) = self.window.clone()
-        else {
+        let Some(window) = self.window.clone() else {
             return Expr::default();
         };
         let params = WindowFunctionParams {
             args,
-            partition_by,
-            order_by,
-            window_frame: frame,
+            partition_by: window.partition_by,
+            order_by: window.order_by,
+            window_frame: window.frame,
             filter: self.filter.clone().map(Box::new),
             null_treatment: self.null_treatment,
             distinct: self.is_distinct,
@@ -116,63 +109,49 @@ impl Planner<'_> {
         scope: &Scope,
     ) -> Result<Value> {
         let state = self.around.state;
-        let window_function = state
-            .window_functions()
-            .get(name)
-            .filter(|_| call.over.is_some());
-        let aggregate = state
-            .aggregate_functions()
-            .get(name)
-            .filter(|_| window_function.is_none());
-        let signature = aggregate
-            .map(|it| it.signature())
-            .or(window_function.map(|it| it.signature()));
-        let scope = &if call.over.is_some() {
-            scope.clone()
+        let has_over = call.over.is_some();
+        let window_function = state.window_functions().get(name).filter(|_| has_over);
+        let aggregate = state.aggregate_functions().get(name);
+        let aggregate = aggregate.filter(|_| window_function.is_none());
+        let signature = aggregate.map(|function| function.signature());
+        let signature = signature.or(window_function.map(|function| function.signature()));
+        let scope = if has_over {
+            scope
         } else {
-            scope.columns_first()
+            &scope.columns_first()
         };
         let mut arguments = self.arguments(name, call, signature, scope)?;
         let (mut clauses, order) = self.clauses(name, call, scope)?;
 
-        let is_of_ordered_set = aggregate.is_some_and(|it| it.supports_within_group_clause());
+        let is_of_ordered_set =
+            aggregate.is_some_and(|function| function.supports_within_group_clause());
         if !call.within_group.is_empty() && (!is_of_ordered_set || order.len() > 1) {
             return Err(Error::invalid(format!(
                 "`{name}` takes no such WITHIN GROUP"
             )));
         }
-        for OrderByExpr {
-            expr,
-            options,
-            with_fill,
-        } in order
-        {
-            refuse_any([
-                (with_fill.is_some(), "WITH FILL"),
-                (
-                    name.starts_with("collect_"),
-                    "ORDER BY in `collect_list` or `collect_set`",
-                ),
-                (clauses.has_window(), "ORDER BY or WITHIN GROUP beside OVER"),
-            ])?;
-            let key = self.expr(expr, scope)?;
+        for written in order {
+            refuse_if(written.with_fill.is_some(), "WITH FILL")?;
+            let collects = name.starts_with("collect_");
+            refuse_if(collects, "ORDER BY in `collect_list` or `collect_set`")?;
+            refuse_if(has_over, "ORDER BY or WITHIN GROUP beside OVER")?;
+            let key = self.expr(&written.expr, scope)?;
             if is_of_ordered_set {
-                arguments.splice(
-                    ..usize::from(call.within_group.is_empty() && arguments.len() > 1),
-                    [key.clone()],
-                );
+                let replaces_first = call.within_group.is_empty() && arguments.len() > 1;
+                arguments.splice(..usize::from(replaces_first), [key.clone()]);
             }
-            clauses.order_by.push(self.sort_key(key, options)?);
+            clauses.order_by.push(self.sort_key(key, &written.options)?);
         }
-        for part in (arguments.iter().map(|it| &it.expr).chain(&clauses.filter))
-            .chain(clauses.order_by.iter().map(|it| &it.expr))
+        for part in (arguments
+            .iter()
+            .map(|value| &value.expr)
+            .chain(&clauses.filter))
+        .chain(clauses.order_by.iter().map(|key| &key.expr))
         {
-            match clauses.has_window() {
-                true if contains(part, is_window) => {
-                    return Err(Error::invalid("a window function cannot use another"));
-                }
-                true => {}
-                false => forbid_aggregates(part, "an aggregate")?,
+            if !has_over {
+                forbid_aggregates(part, "an aggregate")?;
+            } else if contains(part, is_window) {
+                return Err(Error::invalid("a window function cannot use another"));
             }
         }
 
@@ -188,11 +167,10 @@ impl Planner<'_> {
             }
             _ => return Err(self.missing_function(name)),
         };
-        if clauses.has_window() {
-            Ok(value)
-        } else {
-            self.in_own_query(value)
+        if has_over {
+            return Ok(value);
         }
+        self.in_own_query(value)
     }
 
     /// The order is left to plan.
@@ -203,28 +181,23 @@ impl Planner<'_> {
         scope: &Scope,
     ) -> Result<(Clauses, &'c [OrderByExpr])> {
         let mut order = call.within_group.as_slice();
+        let filter = call.filter.as_ref().map(|test| self.condition(test, scope));
+        let filter = filter.transpose()?;
+        let window = call.over.as_ref().map(|over| self.window(over, scope));
         let mut clauses = Clauses {
-            filter: call
-                .filter
-                .as_ref()
-                .map(|it| self.condition(it, scope))
-                .transpose()?,
+            filter,
             null_treatment: call.null_treatment.map(Into::into),
-            window: call
-                .over
-                .as_ref()
-                .map(|it| self.window(it, scope))
-                .transpose()?,
+            window: window.transpose()?,
             ..Clauses::default()
         };
         if let FunctionArguments::List(list) = &call.args {
             clauses.is_distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
             for clause in &list.clauses {
                 match clause {
-                    FunctionArgumentClause::IgnoreOrRespectNulls(it)
+                    FunctionArgumentClause::IgnoreOrRespectNulls(treatment)
                         if clauses.null_treatment.is_none() =>
                     {
-                        clauses.null_treatment = Some((*it).into());
+                        clauses.null_treatment = Some((*treatment).into());
                     }
                     FunctionArgumentClause::OrderBy(keys) if order.is_empty() => order = keys,
                     other => return Err(refusal(format!("`{other}` in this call of `{name}`"))),
@@ -248,24 +221,18 @@ impl Planner<'_> {
         }
         let counts = matches!(name, "count" | "approx_distinct");
         if clauses.is_distinct || name == "approx_distinct" {
-            for value in arguments
-                .iter_mut()
-                .filter(|it| counts || matches!(it.kind(), Kind::Float | Kind::Text))
-            {
-                *value = Value::new(
-                    comparable(value.clone())?,
-                    lakelet_core::operators::keys::comparable_type(&value.data_type),
-                );
+            for value in &mut arguments {
+                if counts || matches!(value.kind(), Kind::Float | Kind::Text) {
+                    let key_type = comparable_type(&value.data_type);
+                    *value = Value::new(comparable(value.clone())?, key_type);
+                }
             }
         }
         match (name, arguments.as_slice()) {
             ("count", []) => arguments.push(Value::literal(1_i64)),
             ("sum" | "avg" | "min" | "max", [value]) if value.data_type == INTERVAL => {
-                let duration = self.aggregate(
-                    function,
-                    vec![self.convert(value.clone(), &DURATION)?],
-                    clauses,
-                )?;
+                let durations = self.convert(value.clone(), &DURATION)?;
+                let duration = self.aggregate(function, vec![durations], clauses)?;
                 return self.convert(duration, &INTERVAL);
             }
             ("min" | "max", [value]) => {
@@ -282,33 +249,25 @@ impl Planner<'_> {
                 return self.average(value.clone(), clauses);
             }
             ("grouping", [_, ..]) => {
-                let keys = arguments.into_iter().map(|it| it.expr).collect();
-                return Ok(Value::new(
-                    Clauses::default().aggregate(Arc::clone(function), keys),
-                    DataType::Int32,
-                ));
+                let call = Clauses::default().aggregate(Arc::clone(function), exprs_of(arguments));
+                return Ok(Value::new(call, DataType::Int32));
             }
             _ => {}
         }
-        let written = Vec::from_iter(arguments.iter().map(|it| comparable(it.clone()).ok()));
+        let written = Vec::from_iter(arguments.iter().map(|value| comparable(value.clone()).ok()));
         let arguments = self.coerced(name, function.as_ref(), arguments)?;
         let result = function.return_field(&Vec::from_iter(arguments.iter().map(Value::field)))?;
         let mut clauses = clauses.clone();
         // With DISTINCT, DataFusion orders only by the very argument.
         for key in clauses.order_by.iter_mut().filter(|_| clauses.is_distinct) {
-            let is_it = |it: &Option<Expr>| {
-                it.as_ref()
-                    .is_some_and(|it| *it == key.expr || contains(it, |part| *part == key.expr))
-            };
-            if let Some(position) = written.iter().position(is_it) {
+            let has_key = |argument: &Expr| contains(argument, |part| *part == key.expr);
+            let is_source = |argument: &Option<Expr>| argument.as_ref().is_some_and(has_key);
+            if let Some(position) = written.iter().position(is_source) {
                 key.expr = only_where(clauses.filter.as_ref(), arguments[position].expr.clone());
             }
         }
         let is_count = !has_unsigned(&arguments);
-        let call = clauses.aggregate(
-            Arc::clone(function),
-            arguments.into_iter().map(|it| it.expr).collect(),
-        );
+        let call = clauses.aggregate(Arc::clone(function), exprs_of(arguments));
         self.signed(Value::new(call, result.data_type().clone()), is_count)
     }
 
@@ -332,11 +291,8 @@ impl Planner<'_> {
         };
         let sum = checked_sum();
         let total = sum.return_type(std::slice::from_ref(&roomy))?;
-        let total = Value::new(
-            clauses.aggregate(sum, vec![self.convert(value, &roomy)?.expr]),
-            total,
-        );
-        self.convert(total, &result)
+        let call = clauses.aggregate(sum, vec![self.convert(value, &roomy)?.expr]);
+        self.convert(Value::new(call, total), &result)
     }
 
     /// That of decimals has four more places, and is rounded to them.
@@ -347,25 +303,19 @@ impl Planner<'_> {
             }
             _ => value,
         };
-        let count = Value::new(
-            clauses.aggregate(count_udaf(), vec![value.expr.clone()]),
-            DataType::Int64,
-        );
+        let count = clauses.aggregate(count_udaf(), vec![value.expr.clone()]);
         let sum = self.sum(value.clone(), clauses)?;
         match digits(&value.data_type).filter(|_| value.kind() == Kind::Decimal) {
             Some((precision, scale)) => {
                 let result = decimal_type((precision + 4, (scale + 4).min(38)));
-                let count = cast(count.expr, DataType::Decimal128(20, 0));
-                Ok(Value::new(
-                    DIVIDE.call_as(&result, [sum.expr, count])?,
-                    result,
-                ))
+                let count = cast(count, DataType::Decimal128(20, 0));
+                let quotient = DIVIDE.call_as(&result, [sum.expr, count])?;
+                Ok(Value::new(quotient, result))
             }
-            None => self.arithmetic(
-                self.convert(sum, &DataType::Float64)?,
-                Operator::Divide,
-                count,
-            ),
+            None => {
+                let sum = self.convert(sum, &DataType::Float64)?;
+                self.arithmetic(sum, Operator::Divide, Value::new(count, DataType::Int64))
+            }
         }
     }
 
@@ -376,10 +326,7 @@ impl Planner<'_> {
         clauses: &Clauses,
     ) -> Result<Value> {
         let name = function.name();
-        let picks_a_row = matches!(
-            name,
-            "lag" | "lead" | "first_value" | "last_value" | "nth_value"
-        );
+        let picks_a_row = ["lag", "lead", "first_value", "last_value", "nth_value"].contains(&name);
         if clauses.is_distinct
             || clauses.filter.is_some()
             || (clauses.null_treatment.is_some() && !picks_a_row)
@@ -391,26 +338,17 @@ impl Planner<'_> {
         if let ("lag" | "lead", [value, _, default]) = (name, arguments.as_mut_slice())
             && let [one, other] = &self.unify(name, vec![value.clone(), default.clone()])?[..]
         {
-            (*value, *default) = (one.clone(), other.clone());
+            *value = one.clone();
+            *default = other.clone();
         }
-        let is_padded = picks_a_row && arguments.first().is_some_and(|it| it.is_padded);
+        let is_padded = picks_a_row && arguments.first().is_some_and(|value| value.is_padded);
         let arguments = self.coerced(name, function.as_ref(), arguments)?;
-        let result = function.field(WindowUDFFieldArgs::new(
-            &Vec::from_iter(arguments.iter().map(Value::field)),
-            name,
-        ))?;
+        let fields = Vec::from_iter(arguments.iter().map(Value::field));
+        let result = function.field(WindowUDFFieldArgs::new(&fields, name))?;
         let is_count = !has_unsigned(&arguments);
-        let expr = clauses.window(
-            Arc::clone(function).into(),
-            arguments.into_iter().map(|it| it.expr).collect(),
-        );
-        self.signed(
-            Value {
-                expr,
-                data_type: result.data_type().clone(),
-                is_padded,
-            },
-            is_count,
-        )
+        let expr = clauses.window(Arc::clone(function).into(), exprs_of(arguments));
+        let mut value = Value::new(expr, result.data_type().clone());
+        value.is_padded = is_padded;
+        self.signed(value, is_count)
     }
 }

@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano};
 use datafusion::common::ScalarValue;
 use datafusion::common::utils::list_ndims;
-use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
+use datafusion::logical_expr::{Operator, binary_expr, lit};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 use lakelet_core::Result;
 use lakelet_core::operators::arithmetic::{NEGATE, of_sign};
@@ -11,11 +11,11 @@ use lakelet_core::operators::calendar::{ELAPSED, INTERVAL, SCALE, SHIFT, TIME, T
 use lakelet_core::operators::decimals::{decimal_type, digits};
 use lakelet_core::types::Kind;
 
-use super::coercion::with_literals_fitted;
+use super::coercion::with_literals_coerced;
 use super::comparison::comparison_of;
 use super::mismatch;
 use crate::conditions::negated;
-use crate::planner::{Planner, Scope, Value, refusal};
+use crate::planner::{Planner, Scope, Value, exprs_of, refusal};
 
 /// A product with more places than this gives some up, where it would have over 38 digits.
 const MOST_EXACT_PLACES: i32 = 20;
@@ -92,10 +92,7 @@ impl Planner<'_> {
                 self.of_numbers(Value::literal(0_i8), Operator::Minus, value)
             }
             Kind::Decimal => Ok(Value::new(NEGATE.call([value.expr]), value.data_type)),
-            Kind::Float => Ok(Value::new(
-                Expr::Negative(Box::new(value.expr)),
-                value.data_type,
-            )),
+            Kind::Float => Ok(Value::new(-value.expr, value.data_type)),
             Kind::Interval => self.scaled(value, Value::literal(-1.0)),
             _ => Err(mismatch("`-`", &[value])),
         }
@@ -109,15 +106,12 @@ impl Planner<'_> {
             | (Text, _, Integer | Decimal | Float)
             | (Integer | Decimal | Float, _, Text) => self.of_numbers(left, sign, right),
             (Date, Plus | Minus, Integer) => {
-                let days = if sign == Minus {
-                    self.negative(right)?
-                } else {
-                    right
+                let count = match sign {
+                    Minus => self.negative(right)?,
+                    _ => right,
                 };
-                Ok(Value::new(
-                    SHIFT.call([left.expr, self.days(days)?.expr]),
-                    left.data_type,
-                ))
+                let shifted = SHIFT.call([left.expr, self.days(count)?.expr]);
+                Ok(Value::new(shifted, left.data_type))
             }
             (Date, Minus, Date) => {
                 let days = |date| self.convert(date, &DataType::Int64);
@@ -125,17 +119,12 @@ impl Planner<'_> {
             }
             (Date, Plus, Time) => {
                 let midnight = Value::literal(ScalarValue::new_zero(&TIME)?);
-                self.shifted(
-                    self.convert(left, &TIMESTAMP)?,
-                    self.arithmetic(right, Minus, midnight)?,
-                )
+                let start = self.convert(left, &TIMESTAMP)?;
+                self.shifted(start, self.arithmetic(right, Minus, midnight)?)
             }
             (Date | Timestamp, Minus, Date | Timestamp) | (Time, Minus, Time) => {
                 let both = self.unify("`-`", vec![left, right])?;
-                Ok(Value::new(
-                    ELAPSED.call(both.into_iter().map(|it| it.expr)),
-                    INTERVAL,
-                ))
+                Ok(Value::new(ELAPSED.call(exprs_of(both)), INTERVAL))
             }
             (Date | Time | Timestamp | Interval | Text | Null, Plus, Interval)
             | (Date | Time | Timestamp | Interval, Plus | Minus, Null) => self.shifted(left, right),
@@ -159,92 +148,75 @@ impl Planner<'_> {
     }
 
     fn of_numbers(&self, left: Value, sign: Operator, right: Value) -> Result<Value> {
-        let mut sides = with_literals_fitted(vec![left, right]);
+        let mut sides = with_literals_coerced(vec![left, right]);
         let common = match self.common_type(&format!("`{sign}`"), &sides)? {
             DataType::Null => DataType::Int64,
             common => common,
         };
         let mut result = common.clone();
         for side in &mut sides {
-            let own = digits(&side.data_type)
-                .filter(|_| common.is_decimal())
-                .map(decimal_type);
-            *side = self.convert(
-                std::mem::replace(side, Value::null()),
-                own.as_ref().unwrap_or(&common),
-            )?;
+            let own = digits(&side.data_type).filter(|_| common.is_decimal());
+            let to = own.map_or_else(|| common.clone(), decimal_type);
+            *side = self.convert(std::mem::replace(side, Value::null()), &to)?;
         }
-        if let (true, Some(left), Some(right)) = (
-            common.is_decimal(),
-            digits(&sides[0].data_type),
-            digits(&sides[1].data_type),
-        ) {
+        if common.is_decimal()
+            && let Some(left) = digits(&sides[0].data_type)
+            && let Some(right) = digits(&sides[1].data_type)
+        {
             result = decimal_type(digits_of_result(left, sign, right));
         }
-        let mut sides = sides.into_iter().map(|it| it.expr);
-        let expr = match result.is_floating() {
-            true => binary_expr(
-                sides.next().unwrap_or_default(),
-                sign,
-                sides.next().unwrap_or_default(),
-            ),
-            false => of_sign(sign).call_as(&result, sides)?,
+        let expr = if result.is_floating() {
+            binary_expr(sides.remove(0).expr, sign, sides.remove(0).expr)
+        } else {
+            of_sign(sign).call_as(&result, exprs_of(sides))?
         };
         Ok(Value::new(expr, result))
     }
 
     fn of_integers(&self, left: Value, sign: Operator, right: Value) -> Result<Value> {
         let sides = [left, right];
-        if !sides
-            .iter()
-            .all(|it| matches!(it.kind(), Kind::Integer | Kind::Null))
-        {
+        let is_integer = |side: &Value| matches!(side.kind(), Kind::Integer | Kind::Null);
+        if !sides.iter().all(is_integer) {
             return Err(mismatch(format!("`{sign}` of integers"), &sides));
         }
         let common = Some(self.common_type("", &sides)?)
             .filter(DataType::is_integer)
             .unwrap_or(DataType::Int64);
         let [left, right] = sides.map(|side| self.convert(side, &common));
-        match sign {
-            Operator::Divide => self.of_numbers(left?, sign, right?),
-            _ => Ok(Value::new(
-                binary_expr(left?.expr, sign, right?.expr),
-                common,
-            )),
+        if sign == Operator::Divide {
+            return self.of_numbers(left?, sign, right?);
         }
+        let expr = binary_expr(left?.expr, sign, right?.expr);
+        Ok(Value::new(expr, common))
     }
 
     /// A date stays one only if the interval is known to have no time in it.
     fn shifted(&self, time: Value, interval: Value) -> Result<Value> {
         let interval = self.convert(interval, &INTERVAL)?;
-        let is_in_days = || matches!(self.constant(&interval), Some(ScalarValue::IntervalMonthDayNano(it)) if it.is_none_or(|it| it.nanoseconds == 0));
+        let is_in_days = || match self.constant(&interval) {
+            Some(ScalarValue::IntervalMonthDayNano(length)) => {
+                length.unwrap_or_default().nanoseconds == 0
+            }
+            _ => false,
+        };
         let time = match time.kind() {
             Kind::Date if is_in_days() => time,
             Kind::Date | Kind::Text | Kind::Null => self.convert(time, &TIMESTAMP)?,
             Kind::Interval => self.convert(time, &INTERVAL)?,
-            Kind::Timestamp => {
-                let fine = self
-                    .common_of(&time.data_type, &TIMESTAMP)
-                    .filter(|_| is_coarse(&time.data_type));
+            Kind::Timestamp if is_coarse(&time.data_type) => {
+                let fine = self.common_of(&time.data_type, &TIMESTAMP);
                 self.convert(time.clone(), &fine.unwrap_or(time.data_type))?
             }
             _ => time,
         };
-        Ok(Value::new(
-            SHIFT.call([time.expr, interval.expr]),
-            time.data_type,
-        ))
+        let shifted = SHIFT.call([time.expr, interval.expr]);
+        Ok(Value::new(shifted, time.data_type))
     }
 
     pub(super) fn scaled(&self, interval: Value, factor: Value) -> Result<Value> {
-        let (interval, factor) = (
-            self.convert(interval, &INTERVAL)?,
-            self.convert(factor, &DataType::Float64)?,
-        );
-        Ok(Value::new(
-            SCALE.call([interval.expr, factor.expr]),
-            INTERVAL,
-        ))
+        let interval = self.convert(interval, &INTERVAL)?.expr;
+        let factor = self.convert(factor, &DataType::Float64)?.expr;
+        Ok(Value::new(SCALE.call([interval, factor]), INTERVAL))
     }
 
     pub(in crate::planner) fn days(&self, count: Value) -> Result<Value> {
@@ -253,7 +225,7 @@ impl Planner<'_> {
     }
 
     fn concatenated(&self, left: Value, right: Value) -> Result<Value> {
-        let depths = [&left, &right].map(|it| list_ndims(&it.data_type));
+        let depths = [&left, &right].map(|side| list_ndims(&side.data_type));
         let kinds = [left.kind(), right.kind()];
         let to = match depths {
             [0, 0] if kinds.contains(&Kind::Binary) && !kinds.contains(&Kind::Text) => {
@@ -264,9 +236,10 @@ impl Planner<'_> {
             [one, other] if one > other => return self.call("array_append", vec![left, right]),
             _ => return self.call("array_prepend", vec![left, right]),
         };
-        let (left, right) = (self.convert(left, &to)?, self.convert(right, &to)?);
+        let left = self.convert(left, &to)?.expr;
+        let right = self.convert(right, &to)?.expr;
         Ok(Value::new(
-            binary_expr(left.expr, Operator::StringConcat, right.expr),
+            binary_expr(left, Operator::StringConcat, right),
             to,
         ))
     }
@@ -281,7 +254,9 @@ fn is_coarse(timestamp: &DataType) -> bool {
 /// places, is rounded: to make room for its whole digits, but never to under six places.
 fn digits_of_result((p1, s1): (i32, i32), sign: Operator, (p2, s2): (i32, i32)) -> (i32, i32) {
     let rounded = |whole: i32, scale: i32| (whole + scale, scale.min((38 - whole).max(6)));
-    let (w1, w2, scale) = (p1 - s1, p2 - s2, s1.max(s2));
+    let w1 = p1 - s1;
+    let w2 = p2 - s2;
+    let scale = s1.max(s2);
     match sign {
         Operator::Multiply if s1 + s2 <= MOST_EXACT_PLACES => (p1 + p2 + 1, s1 + s2),
         Operator::Multiply => rounded(w1 + w2 + 1, s1 + s2),

@@ -1,8 +1,9 @@
 //! Calls of functions by name.
 
 use datafusion::arrow::datatypes::DataType;
+use datafusion::common::utils::list_ndims;
 use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
-use datafusion::logical_expr::{ReturnFieldArgs, Signature};
+use datafusion::logical_expr::{ReturnFieldArgs, Signature, ident};
 use datafusion::sql::sqlparser::ast::{
     self, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
 };
@@ -13,7 +14,7 @@ use super::comparison::comparable;
 use super::mismatch;
 use crate::functions;
 use crate::planner::select_list::element_of;
-use crate::planner::{Planner, Scope, Value, refusal, refuse_any};
+use crate::planner::{Planner, Scope, Value, exprs_of, refusal, refuse_if};
 
 /// Functions whose arguments take one type.
 const OF_ONE_TYPE: [&str; 11] = [
@@ -52,18 +53,15 @@ pub(in crate::planner) fn only_argument<'e>(
     expr: &'e ast::Expr,
     name: &str,
 ) -> Option<&'e ast::Expr> {
-    match expr {
-        ast::Expr::Function(
-            call @ Function {
-                args: FunctionArguments::List(list),
-                ..
-            },
-        ) if name_of(call) == name && !has_clauses(call) => match list.args.as_slice() {
-            [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] => Some(argument),
-            _ => None,
-        },
-        _ => None,
+    if let ast::Expr::Function(call) = expr
+        && name_of(call) == name
+        && !has_clauses(call)
+        && let FunctionArguments::List(list) = &call.args
+        && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = list.args.as_slice()
+    {
+        return Some(argument);
     }
+    None
 }
 
 fn name_of(call: &Function) -> String {
@@ -79,31 +77,28 @@ fn has_clauses(call: &Function) -> bool {
         || call.filter.is_some()
         || call.null_treatment.is_some()
         || !call.within_group.is_empty()
-        || matches!(&call.args, FunctionArguments::List(it) if it.duplicate_treatment.is_some() || !it.clauses.is_empty())
+        || matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some() || !list.clauses.is_empty())
 }
 
 /// If so, an unsigned result is one of the arguments' values rather than a count.
 pub(super) fn has_unsigned(arguments: &[Value]) -> bool {
     fn within(data_type: &DataType) -> bool {
         data_type.is_unsigned_integer()
-            || children(data_type).iter().any(|it| within(it.data_type()))
+            || children(data_type)
+                .iter()
+                .any(|child| within(child.data_type()))
     }
-    arguments.iter().any(|it| within(&it.data_type))
+    arguments.iter().any(|value| within(&value.data_type))
 }
 
 impl Planner<'_> {
     pub(super) fn function(&mut self, call: &Function, scope: &Scope) -> Result<Value> {
-        let (name, state) = (name_of(call), self.around.state);
-        refuse_any([
-            (
-                call.parameters != FunctionArguments::None,
-                "a second list of arguments",
-            ),
-            (
-                matches!(call.args, FunctionArguments::Subquery(_)),
-                "a query as the arguments of a function",
-            ),
-        ])?;
+        let name = name_of(call);
+        let state = self.around.state;
+        let has_parameters = call.parameters != FunctionArguments::None;
+        refuse_if(has_parameters, "a second list of arguments")?;
+        let takes_query = matches!(call.args, FunctionArguments::Subquery(_));
+        refuse_if(takes_query, "a query as the arguments of a function")?;
         let is_aggregate = match self.around.dialect {
             Some(dialect) => dialect.is_aggregate(&name),
             None => {
@@ -118,13 +113,22 @@ impl Planner<'_> {
         if call.args == FunctionArguments::None && scalar.is_none() && self.around.dialect.is_none()
         {
             // The parser takes `user` and `t.user` for calls.
-            let parts = call.name.0.iter().filter_map(|it| it.as_ident().cloned());
+            let parts = call
+                .name
+                .0
+                .iter()
+                .filter_map(|part| part.as_ident().cloned());
             return Ok(self.column(&Vec::from_iter(parts), scope)?.value);
         }
-        let mut arguments = self.arguments(&name, call, scalar.map(|it| it.signature()), scope)?;
+        let mut arguments = self.arguments(
+            &name,
+            call,
+            scalar.map(|function| function.signature()),
+            scope,
+        )?;
         let are_arrays =
-            arguments.len() == 2 && arguments.iter().all(|it| it.kind() == Kind::Array);
-        let has = |kind| arguments.iter().any(|it| it.kind() == kind);
+            arguments.len() == 2 && arguments.iter().all(|value| value.kind() == Kind::Array);
+        let has = |kind| arguments.iter().any(|value| value.kind() == kind);
         match (self.around.dialect, name.as_str()) {
             (Some(dialect), _) => dialect.operation(&name, &arguments),
             (None, "unnest") if arguments.len() == 1 => element_of(arguments.swap_remove(0)),
@@ -149,9 +153,8 @@ impl Planner<'_> {
             FunctionArguments::List(list) => list.args.as_slice(),
             _ => &[],
         };
-        let parameters = signature
-            .and_then(|it| it.parameter_names.as_deref())
-            .unwrap_or_default();
+        let parameters = signature.and_then(|signature| signature.parameter_names.as_deref());
+        let parameters = parameters.unwrap_or_default();
         let mut arguments = Vec::new();
         for (position, argument) in written.iter().enumerate() {
             arguments.push(match argument {
@@ -168,7 +171,7 @@ impl Planner<'_> {
                 } => {
                     let position = parameters
                         .iter()
-                        .position(|it| it.eq_ignore_ascii_case(&given.value))
+                        .position(|parameter| parameter.eq_ignore_ascii_case(&given.value))
                         .ok_or_else(|| {
                             Error::invalid(format!("function `{name}` has no parameter `{given}`"))
                                 .suggesting(&given.value, parameters)
@@ -179,16 +182,12 @@ impl Planner<'_> {
             });
         }
         arguments.sort_by_key(|(position, _)| *position);
-        match arguments
-            .iter()
-            .zip(0..)
-            .all(|((position, _), wanted)| *position == wanted)
-        {
-            true => Ok(arguments.into_iter().map(|(_, value)| value).collect()),
-            false => Err(Error::invalid(format!(
-                "a call of `{name}` leaves a parameter out, or gives it twice"
-            ))),
+        let (positions, values): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
+        if !positions.into_iter().eq(0..values.len()) {
+            let message = format!("a call of `{name}` leaves a parameter out, or gives it twice");
+            return Err(Error::invalid(message));
         }
+        Ok(values)
     }
 
     pub(super) fn call_on<'e>(
@@ -206,37 +205,33 @@ impl Planner<'_> {
         if let Some(choice) = self.choice(name, &arguments) {
             return choice;
         }
-        let function = self
-            .around
-            .state
-            .scalar_functions()
-            .get(name)
-            .ok_or_else(|| self.missing_function(name))?;
-        let arguments = self.in_step(function.name(), arguments)?;
+        let known = self.around.state.scalar_functions();
+        let function = known.get(name).ok_or_else(|| self.missing_function(name))?;
+        let arguments = self.unify_arguments(function.name(), arguments)?;
         let arguments = self.coerced(name, function.as_ref(), arguments)?;
-        let function = functions::keeping_scale(name)
-            .filter(|_| {
-                arguments
-                    .get(1)
-                    .is_some_and(|places| places.expr.as_literal().is_none())
-            })
-            .and_then(|name| self.around.state.scalar_functions().get(name))
-            .unwrap_or(function);
+        let function = match (functions::keeping_scale(name), arguments.get(1)) {
+            (Some(name), Some(places)) if places.expr.as_literal().is_none() => {
+                known.get(name).unwrap_or(function)
+            }
+            _ => function,
+        };
         let result = function.return_field_from_args(ReturnFieldArgs {
             arg_fields: &Vec::from_iter(arguments.iter().map(Value::field)),
-            scalar_arguments: &Vec::from_iter(arguments.iter().map(|it| it.expr.as_literal())),
+            scalar_arguments: &Vec::from_iter(
+                arguments.iter().map(|value| value.expr.as_literal()),
+            ),
         })?;
         let is_count = !name.starts_with("arrow_") && !has_unsigned(&arguments);
-        let call = function.call(arguments.into_iter().map(|it| it.expr).collect());
+        let call = function.call(exprs_of(arguments));
         self.signed(Value::new(call, result.data_type().clone()), is_count)
     }
 
     /// DataFusion's counts are unsigned, and could not be subtracted from.
     pub(super) fn signed(&self, value: Value, is_count: bool) -> Result<Value> {
-        match is_count && value.data_type.is_unsigned_integer() {
-            true => self.cast(value, &DataType::Int64, true),
-            false => Ok(value),
+        if is_count && value.data_type.is_unsigned_integer() {
+            return self.cast(value, &DataType::Int64, true);
         }
+        Ok(value)
     }
 
     /// In the types that the function takes.
@@ -246,11 +241,8 @@ impl Planner<'_> {
         function: &impl UDFCoercionExt,
         arguments: Vec<Value>,
     ) -> Result<Vec<Value>> {
-        let wanted = fields_with_udf(
-            &Vec::from_iter(arguments.iter().map(Value::field)),
-            function,
-        );
-        let wanted = wanted.map_err(|error| {
+        let given = Vec::from_iter(arguments.iter().map(Value::field));
+        let wanted = fields_with_udf(&given, function).map_err(|error| {
             Error::find_in(&error)
                 .unwrap_or_else(|| mismatch(format!("function `{name}`"), &arguments).about(name))
         })?;
@@ -260,33 +252,28 @@ impl Planner<'_> {
     }
 
     /// Gives the arguments that meet their common type, which DataFusion would choose otherwise.
-    fn in_step(&self, name: &str, mut arguments: Vec<Value>) -> Result<Vec<Value>> {
-        let depth = |it: &Value| datafusion::common::utils::list_ndims(&it.data_type);
+    fn unify_arguments(&self, name: &str, mut arguments: Vec<Value>) -> Result<Vec<Value>> {
+        let depth = |value: &Value| list_ndims(&value.data_type);
         let deepest = arguments.iter().map(depth).max();
         let is_level = arguments
             .iter()
-            .all(|it| it.kind() == Kind::Null || Some(depth(it)) == deepest);
+            .all(|value| value.kind() == Kind::Null || Some(depth(value)) == deepest);
         if OF_ONE_TYPE.contains(&name) && (is_level || !name.starts_with("array")) {
             arguments = self.unify(name, arguments)?;
-            for float in arguments
-                .iter_mut()
-                .filter(|it| it.kind() == Kind::Float && matches!(name, "greatest" | "least"))
-            {
-                float.expr = comparable(float.clone())?;
+            for value in &mut arguments {
+                if value.kind() == Kind::Float && matches!(name, "greatest" | "least") {
+                    value.expr = comparable(value.clone())?;
+                }
             }
-        } else if let Some((_, array, others)) = OF_ELEMENTS.into_iter().find(|it| it.0 == name)
-            && others
-                .iter()
-                .chain([&array])
-                .all(|it| *it < arguments.len())
+        } else if let Some((_, array, others)) =
+            OF_ELEMENTS.into_iter().find(|entry| entry.0 == name)
+            && array < arguments.len()
+            && others.iter().all(|other| *other < arguments.len())
             && arguments[array].kind() == Kind::Array
         {
             let element = children(&arguments[array].data_type)[0].data_type().clone();
-            let mut values = vec![Value::new(
-                datafusion::logical_expr::ident(""),
-                element.clone(),
-            )];
-            values.extend(others.iter().map(|it| arguments[*it].clone()));
+            let mut values = vec![Value::new(ident(""), element.clone())];
+            values.extend(others.iter().map(|other| arguments[*other].clone()));
             let common = self.unify(name, values)?.swap_remove(0).data_type;
             for position in others {
                 arguments[*position] = self.convert(arguments[*position].clone(), &common)?;
@@ -304,12 +291,10 @@ impl Planner<'_> {
         if state.window_functions().contains_key(name) {
             return Error::invalid(format!("window function `{name}` needs OVER")).about(name);
         }
-        let known = (state
-            .scalar_functions()
-            .keys()
-            .chain(state.aggregate_functions().keys()))
-        .chain(state.window_functions().keys());
-        let callable = known.filter(|it| !it.starts_with(char::is_uppercase));
+        let known = (state.scalar_functions().keys())
+            .chain(state.aggregate_functions().keys())
+            .chain(state.window_functions().keys());
+        let callable = known.filter(|known| !known.starts_with(char::is_uppercase));
         Error::invalid(format!("function `{name}` does not exist")).suggesting(name, callable)
     }
 }

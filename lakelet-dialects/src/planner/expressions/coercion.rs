@@ -40,9 +40,11 @@ impl Planner<'_> {
                     tries,
                     zone: self.zone(),
                 };
-                let converted = constant.and_then(|it| cast.apply(&it.to_array().ok()?, to).ok());
-                let converted = converted.and_then(|it| ScalarValue::try_from_array(&it, 0).ok());
-                converted.map_or(call, |it| Expr::Literal(it, None))
+                let converted =
+                    constant.and_then(|value| cast.apply(&value.to_array().ok()?, to).ok());
+                let converted =
+                    converted.and_then(|array| ScalarValue::try_from_array(&array, 0).ok());
+                converted.map_or(call, |value| Expr::Literal(value, None))
             }
         };
         Ok(Value {
@@ -50,13 +52,6 @@ impl Planner<'_> {
             data_type: to.clone(),
             is_padded,
         })
-    }
-
-    pub(super) fn convert_all(&self, values: Vec<Value>, to: &DataType) -> Result<Vec<Value>> {
-        values
-            .into_iter()
-            .map(|value| self.convert(value, to))
-            .collect()
     }
 
     /// As in CASE, `coalesce` and UNION. `construct` is for the refusal.
@@ -68,27 +63,26 @@ impl Planner<'_> {
         if let Some(dialect) = self.around.dialect {
             return dialect.unify(construct, &values);
         }
-        let values = with_literals_fitted(values);
+        let values = with_literals_coerced(values);
         let common = self.common_type(construct, &values)?;
-        self.convert_all(values, &common)
+        let converted = values.into_iter().map(|value| self.convert(value, &common));
+        converted.collect()
     }
 
     pub(super) fn common_type(&self, construct: &str, values: &[Value]) -> Result<DataType> {
         // Text comes last, since it is read as whatever the others are.
         let (texts, others): (Vec<_>, Vec<_>) =
-            values.iter().partition(|it| it.kind() == Kind::Text);
-        others
-            .into_iter()
-            .chain(texts)
-            .try_fold(DataType::Null, |common, value| {
-                self.common_of(&common, &value.data_type).ok_or_else(|| {
-                    let (one, other) = (type_name(&common), type_name(&value.data_type));
-                    Error::invalid(format!(
-                        "{construct} has both {one} and {other}, which have no common type"
-                    ))
-                    .with_help("use CAST")
-                })
-            })
+            values.iter().partition(|value| value.kind() == Kind::Text);
+        let mut common = DataType::Null;
+        for value in others.into_iter().chain(texts) {
+            common = self.common_of(&common, &value.data_type).ok_or_else(|| {
+                let [one, other] = [&common, &value.data_type].map(type_name);
+                let message =
+                    format!("{construct} has both {one} and {other}, which have no common type");
+                Error::invalid(message).with_help("use CAST")
+            })?;
+        }
+        Ok(common)
     }
 
     pub(super) fn common_of(&self, one: &DataType, other: &DataType) -> Option<DataType> {
@@ -121,7 +115,8 @@ impl Planner<'_> {
     }
 
     fn common_timestamp(&self, types: [&DataType; 2]) -> DataType {
-        let (mut finest, mut zones) = (TimeUnit::Microsecond, Vec::new());
+        let mut finest = TimeUnit::Microsecond;
+        let mut zones = Vec::new();
         for data_type in types {
             if let DataType::Timestamp(unit, zone) = data_type {
                 finest = finest.max(*unit);
@@ -130,16 +125,15 @@ impl Planner<'_> {
         }
         let zone = match zones.as_slice() {
             [one, other] if one == other => one.clone(),
-            _ => zones
-                .iter()
-                .any(Option::is_some)
-                .then(|| self.zone().into()),
+            _ if zones.iter().any(Option::is_some) => Some(self.zone().into()),
+            _ => None,
         };
         DataType::Timestamp(finest, zone)
     }
 
     fn common_nested(&self, one: &DataType, other: &DataType) -> Option<DataType> {
-        let (ours, theirs) = (children(one), children(other));
+        let ours = children(one);
+        let theirs = children(other);
         if ours.len() != theirs.len() {
             return None;
         }
@@ -147,11 +141,8 @@ impl Planner<'_> {
             let common = self.common_of(part.data_type(), theirs[position].data_type())?;
             Some(Field::new(part.name(), common, true))
         };
-        let parts = ours
-            .iter()
-            .zip(pairing(theirs, ours))
-            .map(common)
-            .collect::<Option<Vec<_>>>()?;
+        let pairs = ours.iter().zip(pairing(theirs, ours));
+        let parts = pairs.map(common).collect::<Option<Vec<_>>>()?;
         let part = |position: usize| parts[position].data_type().clone();
         Some(match Kind::of(one) {
             Kind::Array => DataType::new_list(part(0), true),
@@ -162,10 +153,8 @@ impl Planner<'_> {
 
     /// An instant is then read in that zone. A wall clock time is taken to be that zone's.
     pub(super) fn at_time_zone(&self, time: Value, zone: &Value) -> Result<Value> {
-        let name = self
-            .constant(zone)
-            .and_then(|it| Some(it.try_as_str()??.to_owned()));
-        let name = name
+        let zone = self.constant(zone);
+        let name = (zone.as_ref().and_then(|zone| zone.try_as_str()?))
             .ok_or_else(|| Error::unsupported("AT TIME ZONE needs the constant name of a zone"))?;
         name.parse::<Tz>()
             .map_err(|_| Error::invalid(format!("'{name:.100}' is no time zone")))?;
@@ -175,37 +164,34 @@ impl Planner<'_> {
             _ => return Err(super::mismatch("AT TIME ZONE", &[time])),
         };
         let there = self.convert(time, &DataType::Timestamp(unit, Some(name.into())))?;
-        match is_instant {
-            true => Ok(there),
-            false => self.convert(there, &DataType::Timestamp(unit, Some(self.zone().into()))),
+        if is_instant {
+            return Ok(there);
         }
+        self.convert(there, &DataType::Timestamp(unit, Some(self.zone().into())))
     }
 }
 
 /// Beside a number, a text literal is the number that it spells. Beside a decimal, an integer
 /// literal has only the digits that it shows.
-pub(super) fn with_literals_fitted(mut values: Vec<Value>) -> Vec<Value> {
-    if values.iter().any(|it| it.kind().is_number()) {
+pub(super) fn with_literals_coerced(mut values: Vec<Value>) -> Vec<Value> {
+    if values.iter().any(|value| value.kind().is_number()) {
         for value in &mut values {
             if let Some(number) = value.as_text().and_then(|text| number(text.trim())) {
                 *value = number;
             }
         }
     }
-    match values.iter().any(|it| it.kind() == Kind::Decimal) {
-        true => values.into_iter().map(as_decimal).collect(),
-        false => values,
+    if values.iter().any(|value| value.kind() == Kind::Decimal) {
+        return values.into_iter().map(as_decimal).collect();
     }
+    values
 }
 
 /// Changes only an integer literal.
 pub(super) fn as_decimal(value: Value) -> Value {
     value.as_integer().map_or(value, |integer| {
         let precision = integer.unsigned_abs().checked_ilog10().unwrap_or(0) + 1;
-        Value::literal(ScalarValue::Decimal128(
-            Some(integer.into()),
-            precision as u8,
-            0,
-        ))
+        let decimal = ScalarValue::Decimal128(Some(integer.into()), precision as u8, 0);
+        Value::literal(decimal)
     })
 }

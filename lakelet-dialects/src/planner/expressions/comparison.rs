@@ -9,8 +9,8 @@ use lakelet_core::operators::decimals::comparison_type;
 use lakelet_core::operators::keys::{COMPARABLE, comparable_type};
 use lakelet_core::types::Kind;
 
-use super::coercion::with_literals_fitted;
-use crate::planner::{Planner, Scope, Value};
+use super::coercion::with_literals_coerced;
+use crate::planner::{Planner, Scope, Value, exprs_of};
 
 /// An expression whose bits compare as the value does.
 pub(in crate::planner) fn comparable(value: Value) -> Result<Expr> {
@@ -27,12 +27,10 @@ pub(in crate::planner) fn comparable(value: Value) -> Result<Expr> {
 
 /// If one of them is a CHAR(n), no text among them keeps its trailing spaces.
 pub(crate) fn unpadded(mut values: Vec<Value>) -> Vec<Value> {
-    if values.iter().any(|it| it.is_padded) {
-        for text in values.iter_mut().filter(|it| it.kind() == Kind::Text) {
-            *text = Value::new(
-                rtrim(vec![std::mem::take(&mut text.expr)]),
-                text.data_type.clone(),
-            );
+    if values.iter().any(|value| value.is_padded) {
+        for text in values.iter_mut().filter(|value| value.kind() == Kind::Text) {
+            text.expr = rtrim(vec![std::mem::take(&mut text.expr)]);
+            text.is_padded = false;
         }
     }
     values
@@ -59,7 +57,8 @@ impl Planner<'_> {
         right: &ast::Expr,
         scope: &Scope,
     ) -> Result<Expr> {
-        let (left, right) = (self.expr(left, scope)?, self.expr(right, scope)?);
+        let left = self.expr(left, scope)?;
+        let right = self.expr(right, scope)?;
         self.compare(left, operator, right)
     }
 
@@ -69,24 +68,14 @@ impl Planner<'_> {
         operator: Operator,
         right: Value,
     ) -> Result<Expr> {
-        let mut keys = self
-            .members(&format!("`{operator}`"), vec![left, right])?
-            .into_iter()
-            .map(|it| it.expr);
-        Ok(binary_expr(
-            keys.next().unwrap_or_default(),
-            operator,
-            keys.next().unwrap_or_default(),
-        ))
+        let mut keys = exprs_of(self.members(&format!("`{operator}`"), vec![left, right])?);
+        Ok(binary_expr(keys.remove(0), operator, keys.remove(0)))
     }
 
     /// The tested value comes first.
     pub(super) fn in_list(&self, values: Vec<Value>) -> Result<Expr> {
-        let mut keys = self.members("IN", values)?.into_iter().map(|it| it.expr);
-        Ok(keys
-            .next()
-            .unwrap_or_default()
-            .in_list(keys.collect(), false))
+        let mut keys = exprs_of(self.members("IN", values)?);
+        Ok(keys.remove(0).in_list(keys, false))
     }
 
     /// The values in one type, in which their bits compare as they do.
@@ -95,25 +84,17 @@ impl Planner<'_> {
         if let Some(dialect) = self.around.dialect {
             return dialect.members(&values);
         }
-        let values = with_literals_fitted(values);
-        let present = values
-            .iter()
-            .map(|it| &it.data_type)
-            .filter(|it| !it.is_null());
-        let common = match (
-            self.common_type(construct, &values)?,
-            comparison_type(present),
-        ) {
+        let values = with_literals_coerced(values);
+        let types = values.iter().map(|value| &value.data_type);
+        let exact = comparison_type(types.filter(|data_type| !data_type.is_null()));
+        let common = match (self.common_type(construct, &values)?, exact) {
             (DataType::Decimal128(..), Some(exact)) => exact,
             (DataType::Null, _) => DataType::Boolean,
             (common, _) => common,
         };
-        let key_type = comparable_type(&common);
         let key = |value| {
-            Ok(Value::new(
-                comparable(self.convert(value, &common)?)?,
-                key_type.clone(),
-            ))
+            let key = comparable(self.convert(value, &common)?)?;
+            Ok(Value::new(key, comparable_type(&common)))
         };
         values.into_iter().map(key).collect()
     }

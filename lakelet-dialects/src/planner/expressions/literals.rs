@@ -8,7 +8,6 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::Placeholder;
 use datafusion::sql::sqlparser::ast::{self, Interval, TypedString};
-use lakelet_core::operators::calendar::INTERVAL;
 use lakelet_core::operators::casts::{Cast, decimal_of};
 use lakelet_core::types::Kind;
 use lakelet_core::{Error, Result};
@@ -52,19 +51,13 @@ impl Planner<'_> {
     fn parameter(&self, name: &str) -> Result<Value> {
         let position = name
             .strip_prefix('$')
-            .and_then(|it| it.parse::<usize>().ok()?.checked_sub(1));
-        match self
-            .around
-            .parameters
-            .zip(position)
-            .and_then(|(row, it)| row.columns().get(it))
-        {
-            Some(values) => self.as_read(Value::literal(ScalarValue::try_from_array(values, 0)?)),
-            None => Ok(Value::new(
-                Expr::Placeholder(Placeholder::new_with_field(name.into(), None)),
-                DataType::Null,
-            )),
+            .and_then(|digits| digits.parse::<usize>().ok()?.checked_sub(1));
+        let given = position.and_then(|position| self.around.parameters?.columns().get(position));
+        if let Some(values) = given {
+            return self.as_read(Value::literal(ScalarValue::try_from_array(values, 0)?));
         }
+        let placeholder = Placeholder::new_with_field(name.into(), None);
+        Ok(Value::new(Expr::Placeholder(placeholder), DataType::Null))
     }
 
     pub(super) fn typed_literal(&self, literal: &TypedString) -> Result<Value> {
@@ -104,13 +97,10 @@ impl Planner<'_> {
         else {
             return Err(refusal(format!("`{interval}`")));
         };
-        let (count, unit) = (
-            self.expr(value, scope)?,
-            leading_field
-                .as_ref()
-                .map(ToString::to_string)
-                .unwrap_or_default(),
-        );
+        let count = self.expr(value, scope)?;
+        let unit = leading_field
+            .as_ref()
+            .map_or(String::new(), ToString::to_string);
         let parse = |count: &str| {
             let config = IntervalParseConfig::new(IntervalUnit::Second);
             let length =
@@ -118,10 +108,8 @@ impl Planner<'_> {
             let length = length.map_err(|_| {
                 Error::invalid(format!("{interval} is no interval that can be read"))
             })?;
-            Ok(Value::new(
-                Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(length)), None),
-                INTERVAL,
-            ))
+            let length = ScalarValue::IntervalMonthDayNano(Some(length));
+            Ok(Value::literal(length))
         };
         match (count.as_text(), count.kind()) {
             (Some(text), _) => parse(text),
@@ -139,22 +127,15 @@ pub(super) fn number(text: &str) -> Option<Value> {
         return Some(Value::literal(integer));
     }
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let digits = whole
-        .trim_start_matches(['+', '-'])
-        .trim_start_matches('0')
-        .len()
-        + fraction.len();
+    let significant = whole.trim_start_matches(['+', '-']).trim_start_matches('0');
+    let digits = significant.len() + fraction.len();
     if digits <= 38 && !text.contains(['e', 'E']) {
-        let (precision, scale) = (digits.max(1) as u8, fraction.len() as i8);
+        let precision = digits.max(1) as u8;
+        let scale = fraction.len() as i8;
         let unscaled = decimal_of(text, precision, scale)?;
-        return Some(Value::literal(ScalarValue::Decimal128(
-            Some(unscaled),
-            precision,
-            scale,
-        )));
+        let decimal = ScalarValue::Decimal128(Some(unscaled), precision, scale);
+        return Some(Value::literal(decimal));
     }
-    text.parse::<f64>()
-        .ok()
-        .filter(|it| it.is_finite())
-        .map(Value::literal)
+    let double: f64 = text.parse().ok()?;
+    double.is_finite().then(|| Value::literal(double))
 }

@@ -13,12 +13,12 @@ mod quantified;
 mod type_names;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, Operator};
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, TrimWhereField, UnaryOperator,
 };
-use lakelet_core::types::Kind;
+use lakelet_core::types::{Kind, type_name};
 use lakelet_core::{Error, Result};
 
 pub(crate) use self::access::field;
@@ -27,14 +27,14 @@ pub(super) use self::calls::only_argument;
 pub(super) use self::comparison::comparable;
 pub(crate) use self::comparison::unpadded;
 use super::{Planner, Scope, Value, refusal};
-use crate::conditions::{chain, negated};
+use crate::conditions::{chain, negated, negated_if};
 use crate::simplify::Simplifier;
 
 impl Planner<'_> {
     #[recursive::recursive]
     pub(super) fn expr(&mut self, expr: &ast::Expr, scope: &Scope) -> Result<Value> {
         use ast::Expr as Sql;
-        let unless = |is_negated: bool, test: Expr| if is_negated { negated(test) } else { test };
+
         let test = match expr {
             Sql::IsNull(value) => self.expr(value, scope)?.expr.is_null(),
             Sql::IsNotNull(value) => self.expr(value, scope)?.expr.is_not_null(),
@@ -64,16 +64,12 @@ impl Planner<'_> {
                 low,
                 high,
             } => {
-                let (value, low, high) = (
-                    self.expr(expr, scope)?,
-                    self.expr(low, scope)?,
-                    self.expr(high, scope)?,
-                );
-                let above = self.compare(value.again()?, Operator::GtEq, low)?;
-                unless(
-                    *negated,
-                    above.and(self.compare(value, Operator::LtEq, high)?),
-                )
+                let value = self.expr(expr, scope)?;
+                let low = self.expr(low, scope)?;
+                let high = self.expr(high, scope)?;
+                let above = self.compare(value.duplicate()?, Operator::GtEq, low)?;
+                let below = self.compare(value, Operator::LtEq, high)?;
+                negated_if(*negated, above.and(below))
             }
             Sql::InList {
                 expr,
@@ -81,13 +77,13 @@ impl Planner<'_> {
                 negated,
             } => {
                 let values = self.exprs([&**expr].into_iter().chain(list), scope)?;
-                unless(*negated, self.in_list(values)?)
+                negated_if(*negated, self.in_list(values)?)
             }
             Sql::InSubquery {
                 expr,
                 subquery,
                 negated,
-            } => unless(*negated, self.any_row(expr, Operator::Eq, subquery, scope)?),
+            } => negated_if(*negated, self.any_row(expr, Operator::Eq, subquery, scope)?),
             Sql::AnyOp {
                 left,
                 compare_op,
@@ -100,7 +96,7 @@ impl Planner<'_> {
                 right,
             } => self.quantified(left, compare_op, right, true, scope)?,
             Sql::Exists { subquery, negated } => {
-                unless(*negated, self.subquery(subquery, scope)?.0.exists()?)
+                negated_if(*negated, self.subquery(subquery, scope)?.0.exists()?)
             }
             Sql::Like {
                 negated,
@@ -116,12 +112,11 @@ impl Planner<'_> {
                 pattern,
                 escape_char,
             } => {
-                let (text, pattern) = (self.expr(text, scope)?, self.expr(pattern, scope)?);
+                let text = self.expr(text, scope)?;
+                let pattern = self.expr(pattern, scope)?;
                 let ignores_case = matches!(expr, Sql::ILike { .. });
-                unless(
-                    *negated,
-                    self.like(text, pattern, escape_char.as_ref(), ignores_case)?,
-                )
+                let test = self.like(text, pattern, escape_char.as_ref(), ignores_case)?;
+                negated_if(*negated, test)
             }
             Sql::SimilarTo {
                 negated,
@@ -129,11 +124,10 @@ impl Planner<'_> {
                 pattern,
                 escape_char: None,
             } => {
-                let (text, pattern) = (self.expr(expr, scope)?, self.expr(pattern, scope)?);
-                unless(
-                    *negated,
-                    self.matches_whole(text, Operator::RegexMatch, pattern)?,
-                )
+                let text = self.expr(expr, scope)?;
+                let pattern = self.expr(pattern, scope)?;
+                let test = self.matches_whole(text, Operator::RegexMatch, pattern)?;
+                negated_if(*negated, test)
             }
             Sql::RLike {
                 negated,
@@ -142,7 +136,7 @@ impl Planner<'_> {
                 regexp: _,
             } => {
                 let operands = self.exprs([&**expr, pattern], scope)?;
-                unless(*negated, self.call("regexp_like", operands)?.expr)
+                negated_if(*negated, self.call("regexp_like", operands)?.expr)
             }
             other => return self.value(other, scope),
         };
@@ -165,7 +159,8 @@ impl Planner<'_> {
             Sql::Interval(interval) => self.interval(interval, scope),
             Sql::UnaryOp { op, expr } => self.prefixed(*op, expr, scope),
             Sql::BinaryOp { left, op, right } => {
-                let (left, right) = (self.expr(left, scope)?, self.expr(right, scope)?);
+                let left = self.expr(left, scope)?;
+                let right = self.expr(right, scope)?;
                 match self.around.dialect {
                     Some(dialect) => dialect.operation(&op.to_string(), &[left, right]),
                     None => self.binary(left, op, right),
@@ -178,7 +173,8 @@ impl Planner<'_> {
                 array: false,
                 format: None,
             } => {
-                let (value, to) = (self.expr(expr, scope)?, self.data_type(data_type)?);
+                let value = self.expr(expr, scope)?;
+                let to = self.data_type(data_type)?;
                 let tries = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
                 Ok(Value {
                     is_padded: false,
@@ -189,7 +185,8 @@ impl Planner<'_> {
                 timestamp,
                 time_zone,
             } => {
-                let (time, zone) = (self.expr(timestamp, scope)?, self.expr(time_zone, scope)?);
+                let time = self.expr(timestamp, scope)?;
+                let zone = self.expr(time_zone, scope)?;
                 self.at_time_zone(time, &zone)
             }
             Sql::Case {
@@ -197,19 +194,13 @@ impl Planner<'_> {
                 conditions,
                 else_result,
                 ..
-            } => self.case(
-                operand.as_deref(),
-                conditions,
-                else_result.as_deref(),
-                scope,
-            ),
+            } => {
+                let otherwise = else_result.as_deref();
+                self.case(operand.as_deref(), conditions, otherwise, scope)
+            }
             Sql::Subquery(query) => self.scalar_subquery(query, scope),
             Sql::Function(function) => self.function(function, scope),
-            Sql::Extract {
-                field,
-                expr,
-                syntax: _,
-            } => {
+            Sql::Extract { field, expr, .. } => {
                 let part = Value::literal(field.to_string().trim_matches('\''));
                 let time = self.expr(expr, scope)?;
                 self.call("date_part", vec![part, time])
@@ -226,12 +217,8 @@ impl Planner<'_> {
                 ..
             } if substring_from.is_some() || substring_for.is_some() => {
                 let first = ast::Expr::value(ast::Value::Number("1".into(), false));
-                let operands = [&**expr, substring_from.as_deref().unwrap_or(&first)];
-                self.call_on(
-                    "substr",
-                    operands.into_iter().chain(substring_for.as_deref()),
-                    scope,
-                )
+                let operands = [&**expr, substring_from.as_deref().unwrap_or(&first)].into_iter();
+                self.call_on("substr", operands.chain(substring_for.as_deref()), scope)
             }
             Sql::Overlay {
                 expr,
@@ -253,22 +240,18 @@ impl Planner<'_> {
                     Some(TrimWhereField::Trailing) => "rtrim",
                     Some(TrimWhereField::Both) | None => "btrim",
                 };
-                let characters = trim_what
-                    .as_deref()
-                    .into_iter()
-                    .chain(trim_characters.iter().flatten());
+                let characters = trim_what.as_deref().into_iter();
+                let characters = characters.chain(trim_characters.iter().flatten());
                 self.call_on(name, [&**expr].into_iter().chain(characters), scope)
             }
             Sql::Array(array) => self.call_on("make_array", &array.elem, scope),
             Sql::Map(map) => {
-                let parts = map
-                    .entries
-                    .iter()
-                    .flat_map(|entry| [&*entry.key, &entry.value]);
+                let entries = map.entries.iter();
+                let parts = entries.flat_map(|entry| [&*entry.key, &entry.value]);
                 let parts = self.exprs(parts, scope)?;
                 self.map_of_pairs(parts)
             }
-            Sql::Tuple(values) => self.record(values.iter().map(|it| (None, it)), scope),
+            Sql::Tuple(values) => self.record(values.iter().map(|value| (None, value)), scope),
             Sql::Struct { values, fields } if fields.is_empty() => {
                 let fields = values.iter().map(|value| match value {
                     Sql::Named { expr, name } => (Some(name), &**expr),
@@ -276,9 +259,10 @@ impl Planner<'_> {
                 });
                 self.record(fields, scope)
             }
-            Sql::Dictionary(fields) => {
-                self.record(fields.iter().map(|it| (Some(&it.key), &*it.value)), scope)
-            }
+            Sql::Dictionary(fields) => self.record(
+                fields.iter().map(|field| (Some(&field.key), &*field.value)),
+                scope,
+            ),
             other => Err(refusal(format!("`{other}`"))),
         }
     }
@@ -288,10 +272,8 @@ impl Planner<'_> {
         exprs: impl IntoIterator<Item = &'e ast::Expr>,
         scope: &Scope,
     ) -> Result<Vec<Value>> {
-        exprs
-            .into_iter()
-            .map(|expr| self.expr(expr, scope))
-            .collect()
+        let values = exprs.into_iter().map(|expr| self.expr(expr, scope));
+        values.collect()
     }
 
     pub(super) fn condition(&mut self, expr: &ast::Expr, scope: &Scope) -> Result<Expr> {
@@ -306,7 +288,7 @@ impl Planner<'_> {
             }
             _ => Err(Error::invalid(format!(
                 "a condition must be boolean, not {}",
-                lakelet_core::types::type_name(&value.data_type)
+                type_name(&value.data_type)
             ))),
         }
     }
@@ -327,12 +309,11 @@ impl Planner<'_> {
         }
         let operands = [expr].into_iter().chain(operands.into_iter().rev());
         let operands = operands
-            .map(|it| self.condition(it, scope))
+            .map(|operand| self.condition(operand, scope))
             .collect::<Result<Vec<_>>>()?;
-        let operator = if *operator == BinaryOperator::And {
-            Operator::And
-        } else {
-            Operator::Or
+        let operator = match operator {
+            BinaryOperator::And => Operator::And,
+            _ => Operator::Or,
         };
         Ok(chain(operator, operands).unwrap_or_default())
     }
@@ -342,21 +323,14 @@ impl Planner<'_> {
         if value.expr.any_column_refs() {
             return None;
         }
-        let simplified = Simplifier::new(
-            self.around.state,
-            datafusion::common::DFSchema::empty().into(),
-        )
-        .simplify(value.expr.clone());
+        let simplifier = Simplifier::new(self.around.state, DFSchema::empty().into());
+        let simplified = simplifier.simplify(value.expr.clone());
         simplified.ok()?.as_literal().cloned()
     }
 }
 
 /// The refusal of an operator or a function for these types.
 fn mismatch(what: impl std::fmt::Display, operands: &[Value]) -> Error {
-    let types = Vec::from_iter(
-        operands
-            .iter()
-            .map(|it| lakelet_core::types::type_name(&it.data_type)),
-    );
+    let types = Vec::from_iter(operands.iter().map(|value| type_name(&value.data_type)));
     Error::invalid(format!("{what} does not take ({:.200})", types.join(", ")))
 }

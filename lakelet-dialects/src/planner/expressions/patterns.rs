@@ -1,7 +1,7 @@
 //! LIKE, and matches of regular expressions.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, Like, Operator, binary_expr, lit};
+use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use datafusion::sql::sqlparser::ast::ValueWithSpan;
 use lakelet_core::operators::picks::LIKE_PATTERN;
 use lakelet_core::types::Kind;
@@ -19,26 +19,21 @@ impl Planner<'_> {
         ignores_case: bool,
     ) -> Result<Expr> {
         if let Some(written) = escape {
-            let escape = written
-                .clone()
-                .into_string()
-                .filter(|it| it.chars().count() <= 1);
-            let escape = escape.ok_or_else(|| {
-                Error::invalid(format!("ESCAPE needs one character, not {written}"))
-            })?;
-            pattern = Value::new(
-                LIKE_PATTERN.call([pattern.expr, lit(escape)]),
-                DataType::Utf8,
-            );
+            let escape = written.clone().into_string();
+            let Some(escape) = escape.filter(|text| text.chars().count() <= 1) else {
+                return Err(Error::invalid(format!(
+                    "ESCAPE needs one character, not {written}"
+                )));
+            };
+            let escaped = LIKE_PATTERN.call([pattern.expr, lit(escape)]);
+            pattern = Value::new(escaped, DataType::Utf8);
         }
         let [text, pattern] = self.texts("LIKE", [text, pattern])?;
-        Ok(Expr::Like(Like::new(
-            false,
-            Box::new(text),
-            Box::new(pattern),
-            None,
-            ignores_case,
-        )))
+        Ok(if ignores_case {
+            text.ilike(pattern)
+        } else {
+            text.like(pattern)
+        })
     }
 
     /// SIMILAR TO and `~`.
@@ -57,13 +52,12 @@ impl Planner<'_> {
     }
 
     fn texts(&self, construct: &str, values: [Value; 2]) -> Result<[Expr; 2]> {
-        if !values
-            .iter()
-            .all(|it| matches!(it.kind(), Kind::Text | Kind::Binary | Kind::Null))
-        {
+        let is_text =
+            |value: &Value| matches!(value.kind(), Kind::Text | Kind::Binary | Kind::Null);
+        if !values.iter().all(is_text) {
             return Err(mismatch(construct, &values));
         }
-        let [text, pattern] = values.map(|it| self.convert(it, &DataType::Utf8View));
+        let [text, pattern] = values.map(|value| self.convert(value, &DataType::Utf8View));
         Ok([text?.expr, pattern?.expr])
     }
 }

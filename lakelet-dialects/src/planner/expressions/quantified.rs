@@ -7,17 +7,16 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
-use datafusion::logical_expr::{Expr, Operator, binary_expr, lit, when};
+use datafusion::logical_expr::{Expr, Operator, binary_expr, cast, lit, when};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Query};
 use lakelet_core::{Error, Result};
 
 use super::comparison::comparison_of;
 use super::{Clauses, extreme};
-use crate::conditions::{all, any, negated};
+use crate::conditions::{all, any, negated_if};
 use crate::planner::scope::Level;
 use crate::planner::select::Block;
 use crate::planner::select_list::element_of;
-use crate::planner::steps::one_row;
 use crate::planner::subqueries::Subquery;
 use crate::planner::{Named, Planner, Relation, Scope, Value, refusal};
 
@@ -38,11 +37,13 @@ impl Planner<'_> {
     ) -> Result<(Subquery, Vec<Value>)> {
         self.levels.push(Level::new(scope.clone()));
         let rows = plan(self)?;
-        let arguments = self.levels.pop().map(|it| it.arguments).unwrap_or_default();
-        Ok((
-            Subquery::new(rows.plan, arguments)?,
-            rows.columns.into_iter().map(|it| it.value).collect(),
-        ))
+        let arguments = self
+            .levels
+            .pop()
+            .map(|level| level.arguments)
+            .unwrap_or_default();
+        let values = rows.columns.into_iter().map(|column| column.value);
+        Ok((Subquery::new(rows.plan, arguments)?, values.collect()))
     }
 
     pub(super) fn scalar_subquery(&mut self, query: &Query, scope: &Scope) -> Result<Value> {
@@ -65,18 +66,16 @@ impl Planner<'_> {
         is_all: bool,
         scope: &Scope,
     ) -> Result<Expr> {
-        let operator = comparison_of(sign).filter(|it| *it != Operator::IsNotDistinctFrom);
-        let operator = if is_all {
-            operator.and_then(|it| it.negate())
-        } else {
-            operator
-        };
+        let mut operator = comparison_of(sign).filter(|sign| *sign != Operator::IsNotDistinctFrom);
+        if is_all {
+            operator = operator.and_then(|operator| operator.negate());
+        }
         let operator = operator.ok_or_else(|| refusal(format!("{sign} with ANY or ALL")))?;
         let holds = match right {
             ast::Expr::Subquery(query) => self.any_row(left, operator, query, scope)?,
             array => self.any_element(left, operator, array, scope)?,
         };
-        Ok(if is_all { negated(holds) } else { holds })
+        Ok(negated_if(is_all, holds))
     }
 
     pub(super) fn any_row(
@@ -92,7 +91,8 @@ impl Planner<'_> {
             value => vec![self.expr(value, scope)?],
         };
         if tested.len() != columns.len() {
-            let (values, columns) = (tested.len(), columns.len());
+            let values = tested.len();
+            let columns = columns.len();
             return Err(Error::invalid(format!(
                 "a subquery of {columns} columns is compared with a row of {values}"
             )));
@@ -107,21 +107,16 @@ impl Planner<'_> {
         array: &ast::Expr,
         scope: &Scope,
     ) -> Result<Expr> {
-        let (tested, array) = (self.expr(left, scope)?, self.expr(array, scope)?);
+        let tested = self.expr(left, scope)?;
+        let array = self.expr(array, scope)?;
         let is_present = array.expr.clone().is_not_null();
         let (subquery, columns) = self.inside(scope, |planner| {
             let element = element_of(planner.passed_down(array, planner.levels.len() - 1))?;
-            let rows = Relation {
-                plan: one_row(),
-                columns: Vec::new(),
-            };
-            planner.select_over(rows, vec![Named::new("element", element)], Block::default())
+            let items = vec![Named::new("element", element)];
+            planner.select_over(Relation::one_row(), items, Block::default())
         })?;
-        Ok(when(
-            is_present,
-            self.holds_for_any(vec![tested], operator, subquery, columns)?,
-        )
-        .end()?)
+        let holds = self.holds_for_any(vec![tested], operator, subquery, columns)?;
+        Ok(when(is_present, holds).end()?)
     }
 
     /// True if some row passes. Otherwise NULL if one might, were its NULLs known.
@@ -146,10 +141,9 @@ impl Planner<'_> {
             let tests = Vec::from_iter(pairs.into_iter().map(|(value, column)| {
                 binary_expr(subquery.pass(value).expr, operator, column.expr)
             }));
-            let test = if operator == Operator::Eq {
-                all(tests)
-            } else {
-                any(tests)
+            let test = match operator {
+                Operator::Eq => all(tests),
+                _ => any(tests),
             };
             return subquery.any_passes(test.unwrap_or_default());
         }
@@ -160,11 +154,9 @@ impl Planner<'_> {
                 meets_null(value, &subquery, column)?,
             ),
             _ => {
-                let inside = Vec::from_iter(
-                    pairs
-                        .into_iter()
-                        .map(|(value, column)| (subquery.pass(value).expr, column.expr)),
-                );
+                let pass =
+                    |(value, column): (Value, Value)| (subquery.pass(value).expr, column.expr);
+                let inside = Vec::from_iter(pairs.into_iter().map(pass));
                 of_rows(&inside, operator, &subquery)?
             }
         };
@@ -175,11 +167,7 @@ impl Planner<'_> {
 fn passes(value: &Value, operator: Operator, subquery: &Subquery, column: &Value) -> Result<Expr> {
     if operator == Operator::Eq {
         let mut subquery = subquery.clone();
-        let test = binary_expr(
-            subquery.pass(value.clone()).expr,
-            operator,
-            column.expr.clone(),
-        );
+        let test = subquery.pass(value.clone()).expr.eq(column.expr.clone());
         return subquery.filtered(test)?.exists();
     }
     // The least or the greatest value passes if any does.
@@ -189,9 +177,8 @@ fn passes(value: &Value, operator: Operator, subquery: &Subquery, column: &Value
         _ => vec![min_udaf(), max_udaf()],
     };
     let tests = ends.into_iter().map(|end| {
-        let end = subquery
-            .clone()
-            .total(extreme(end, column.clone(), &Clauses::default()))?;
+        let end = extreme(end, column.clone(), &Clauses::default());
+        let end = subquery.clone().total(end)?;
         Ok(binary_expr(value.expr.clone(), operator, end.expr).is_true())
     });
     Ok(any(tests.collect::<Result<Vec<_>>>()?).unwrap_or_default())
@@ -199,18 +186,14 @@ fn passes(value: &Value, operator: Operator, subquery: &Subquery, column: &Value
 
 /// Whether the subquery has a NULL, or has any row where the value is NULL.
 fn meets_null(value: &Value, subquery: &Subquery, column: &Value) -> Result<Expr> {
-    let (rows, present) = (count(lit(1_i64)), count(column.expr.clone()));
+    let rows = count(lit(1_i64));
+    let present = count(column.expr.clone());
     let doubt = when(rows.clone().eq(lit(0_i64)), lit(0_i64))
         .when(rows.eq(present), lit(1_i64))
         .otherwise(lit(2_i64))?;
-    let doubt = subquery
-        .clone()
-        .total(Value::new(doubt, DataType::Int64))?
-        .expr;
-    Ok(doubt.gt(datafusion::logical_expr::cast(
-        value.expr.clone().is_not_null(),
-        DataType::Int64,
-    )))
+    let doubt = subquery.clone().total(Value::new(doubt, DataType::Int64))?;
+    let has_value = cast(value.expr.clone().is_not_null(), DataType::Int64);
+    Ok(doubt.expr.gt(has_value))
 }
 
 /// The same two tests, for several columns. Each pair is over the subquery's rows.
@@ -219,22 +202,17 @@ fn of_rows(
     operator: Operator,
     subquery: &Subquery,
 ) -> Result<(Expr, Expr)> {
-    let equalities = || {
-        pairs
-            .iter()
-            .map(|(value, column)| value.clone().eq(column.clone()))
-    };
-    let is_equal = all(equalities()).unwrap_or_default();
+    let equalities = pairs
+        .iter()
+        .cloned()
+        .map(|(value, column)| value.eq(column));
+    let is_equal = all(equalities).unwrap_or_default();
     let exists = |test| subquery.clone().filtered(test)?.exists();
     // Apart, each can drop most rows of one side before they are paired.
     let is_unknown =
         |nulls: Option<Expr>| exists(nulls.unwrap_or_default().and(is_equal.clone().is_null()));
-    let of_values = is_unknown(any(pairs.iter().map(|it| it.0.clone().is_null())))?;
-    let of_columns = is_unknown(any(pairs.iter().map(|it| it.1.clone().is_null())))?;
-    let passes = exists(if operator == Operator::Eq {
-        is_equal.clone()
-    } else {
-        negated(is_equal.clone())
-    })?;
+    let of_values = is_unknown(any(pairs.iter().map(|pair| pair.0.clone().is_null())))?;
+    let of_columns = is_unknown(any(pairs.iter().map(|pair| pair.1.clone().is_null())))?;
+    let passes = exists(negated_if(operator != Operator::Eq, is_equal.clone()))?;
     Ok((passes, of_values.or(of_columns)))
 }

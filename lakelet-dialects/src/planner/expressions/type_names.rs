@@ -1,7 +1,5 @@
 //! The types that CAST can name.
 
-use std::sync::Arc;
-
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
 use datafusion::sql::sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
 use lakelet_core::operators::calendar::{INTERVAL, TIME, TIMESTAMP};
@@ -81,17 +79,11 @@ impl Planner<'_> {
             Map(key, value) => map_type(self.data_type(key)?, self.data_type(value)?),
             Struct(fields, _) if !fields.is_empty() => {
                 let fields = fields.iter().enumerate().map(|(position, field)| {
-                    let name = field
-                        .field_name
-                        .as_ref()
-                        .map_or(format!("c{position}"), |it| it.value.clone());
-                    Ok(Arc::new(Field::new(
-                        name,
-                        self.data_type(&field.field_type)?,
-                        true,
-                    )))
+                    let name = field.field_name.as_ref();
+                    let name = name.map_or(format!("c{position}"), |name| name.value.clone());
+                    Ok(Field::new(name, self.data_type(&field.field_type)?, true))
                 });
-                DataType::Struct(fields.collect::<Result<_>>()?)
+                DataType::Struct(fields.collect::<Result<Vec<_>>>()?.into())
             }
             other => return Err(refusal(format!("the type {other}"))),
         })

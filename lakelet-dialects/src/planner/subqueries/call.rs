@@ -1,5 +1,6 @@
 //! A subquery as a function of the outer row.
 
+use std::iter::zip;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field};
@@ -14,21 +15,19 @@ use lakelet_core::Result;
 use lakelet_core::operators::picks::ONLY_ROW;
 use lakelet_core::types::Kind;
 
-use crate::planner::Value;
 use crate::planner::grouping::is_aggregate;
 use crate::planner::scope::passed;
 use crate::planner::steps::{
     aggregate, filter, inlined, named, parts, project, replaced, rewritten,
 };
+use crate::planner::{Value, exprs_of};
 
 const PARAMETER: &str = "Parameter";
 
 pub(in crate::planner) fn parameter(position: usize, data_type: &DataType) -> Expr {
     let name = format!("{PARAMETER}{position}");
-    Expr::OuterReferenceColumn(
-        Arc::new(Field::new(&name, data_type.clone(), true)),
-        Column::new_unqualified(name),
-    )
+    let field = Arc::new(Field::new(&name, data_type.clone(), true));
+    Expr::OuterReferenceColumn(field, Column::new_unqualified(name))
 }
 
 fn position_of(expr: &Expr) -> Option<usize> {
@@ -41,7 +40,7 @@ fn position_of(expr: &Expr) -> Option<usize> {
 /// With each parameter's argument in its place.
 pub(in crate::planner) fn with_arguments(expr: Expr, arguments: &[Expr]) -> Result<Expr> {
     rewritten(expr, |part| {
-        Ok(position_of(part).map(|it| arguments[it].clone()))
+        Ok(position_of(part).map(|index| arguments[index].clone()))
     })
 }
 
@@ -56,7 +55,7 @@ impl Subquery {
     pub(in crate::planner) fn new(plan: LogicalPlan, mut arguments: Vec<Value>) -> Result<Self> {
         let mut is_used = vec![false; arguments.len()];
         let mut note = |part: &Expr| {
-            if let Some(used) = position_of(part).and_then(|it| is_used.get_mut(it)) {
+            if let Some(used) = position_of(part).and_then(|index| is_used.get_mut(index)) {
                 *used = true;
             }
             Ok(TreeNodeRecursion::Continue)
@@ -64,18 +63,12 @@ impl Subquery {
         if !arguments.is_empty() {
             plan.apply(|step| step.apply_expressions(|expr| expr.apply(&mut note)))?;
         }
-        arguments.truncate(
-            is_used
-                .iter()
-                .rposition(|it| *it)
-                .map_or(0, |last| last + 1),
-        );
-        for (argument, _) in arguments
-            .iter_mut()
-            .zip(is_used)
-            .filter(|(_, is_used)| !is_used)
-        {
-            *argument = Value::literal(false);
+        let last_used = is_used.iter().rposition(|is_used| *is_used);
+        arguments.truncate(last_used.map_or(0, |last| last + 1));
+        for (argument, is_used) in arguments.iter_mut().zip(is_used) {
+            if !is_used {
+                *argument = Value::literal(false);
+            }
         }
         Ok(Self { plan, arguments })
     }
@@ -84,20 +77,22 @@ impl Subquery {
         !self.arguments.is_empty()
     }
 
+    pub(super) fn argument_exprs(&self) -> Vec<Expr> {
+        exprs_of(self.arguments.clone())
+    }
+
     /// Gives the parameter for a value of the outer row.
     pub(in crate::planner) fn pass(&mut self, value: Value) -> Value {
         passed(&mut self.arguments, value)
     }
 
     pub(in crate::planner) fn repeatable(self) -> Self {
-        Self {
-            plan: super::repeatable(self.plan),
-            ..self
-        }
+        let plan = super::repeatable(self.plan);
+        Self { plan, ..self }
     }
 
     /// Without the steps on top that only compute or order columns, and the expression over what is left.
-    pub(super) fn bared(mut self, mut expr: Expr) -> Result<(Self, Expr)> {
+    pub(super) fn unprojected(mut self, mut expr: Expr) -> Result<(Self, Expr)> {
         loop {
             self.plan = match self.plan {
                 LogicalPlan::Projection(step)
@@ -114,22 +109,22 @@ impl Subquery {
 
     /// Its columns are of no more use.
     pub(in crate::planner) fn filtered(self, condition: Expr) -> Result<Self> {
-        let (bare, condition) = self.bared(condition)?;
+        let (bare, condition) = self.unprojected(condition)?;
         Self::new(filter(bare.plan, Some(condition))?, bare.arguments)
     }
 
     pub(in crate::planner) fn exists(self) -> Result<Expr> {
-        let (bare, _) = self.bared(Expr::default())?;
-        let is_idle = |it: &datafusion::logical_expr::Limit| {
-            it.skip.is_none() && matches!(it.get_fetch_type(), Ok(FetchType::Literal(Some(1..))))
+        let (bare, _) = self.unprojected(Expr::default())?;
+        let is_idle = |limit: &datafusion::logical_expr::Limit| {
+            limit.skip.is_none()
+                && matches!(limit.get_fetch_type(), Ok(FetchType::Literal(Some(1..))))
         };
         match bare.plan {
-            LogicalPlan::Limit(limit) if is_idle(&limit) => Self {
-                plan: Arc::unwrap_or_clone(limit.input),
-                ..bare
+            LogicalPlan::Limit(limit) if is_idle(&limit) => {
+                let plan = Arc::unwrap_or_clone(limit.input);
+                Self { plan, ..bare }.exists()
             }
-            .exists(),
-            _ => bare.call(Wanted::AnyRow, DataType::Boolean),
+            _ => bare.call(Wanted::Exists, DataType::Boolean),
         }
     }
 
@@ -145,33 +140,23 @@ impl Subquery {
     }
 
     /// Of at most so many rows, if that changes no answer and saves work.
-    pub(super) fn cut_to(self, rows: usize) -> Result<Self> {
-        match self.is_correlated() {
-            true => Ok(self),
-            false => Ok(Self {
-                plan: LogicalPlanBuilder::new(self.plan)
-                    .limit(0, Some(rows))?
-                    .build()?,
-                ..self
-            }),
+    pub(super) fn limited_to(self, rows: usize) -> Result<Self> {
+        if self.is_correlated() {
+            return Ok(self);
         }
+        let limited = LogicalPlanBuilder::new(self.plan).limit(0, Some(rows))?;
+        let plan = limited.build()?;
+        Ok(Self { plan, ..self })
     }
 
     /// A value made of aggregates of all its rows.
     pub(in crate::planner) fn total(self, value: Value) -> Result<Value> {
-        let (bare, expr) = self.bared(value.expr.clone())?;
+        let (bare, expr) = self.unprojected(value.expr.clone())?;
         let calls = parts([&expr], is_aggregate)?;
         let names = (0..calls.len()).map(|position| format!("Total{position}"));
         let changes = Vec::from_iter(calls.iter().cloned().zip(names.clone().map(ident)));
-        let plan = aggregate(
-            bare.plan,
-            Vec::new(),
-            calls
-                .into_iter()
-                .zip(names)
-                .map(|(call, name)| call.alias(name))
-                .collect(),
-        )?;
+        let calls = zip(calls, names).map(|(call, name)| call.alias(name));
+        let plan = aggregate(bare.plan, Vec::new(), calls.collect())?;
         let plan = project(plan, vec![named(replaced(expr, &changes)?, "Value")])?;
         Ok(value.by(Self { plan, ..bare }.call(Wanted::Value, value.data_type.clone())?))
     }
@@ -189,16 +174,14 @@ impl Subquery {
             }
             _ => first_value(column.expr.clone(), Vec::new()),
         };
-        self.cut_to(2)?
+        self.limited_to(2)?
             .total(column.by(ONLY_ROW.call([any, count(lit(1_i64))])))
     }
 
     fn call(self, wanted: Wanted, result: DataType) -> Result<Expr> {
         let Self { plan, arguments } = Self::new(self.plan, self.arguments)?;
-        let (types, arguments) = arguments
-            .into_iter()
-            .map(|it| (it.data_type, it.expr))
-            .unzip();
+        let typed = |value: Value| (value.data_type, value.expr);
+        let (types, arguments) = arguments.into_iter().map(typed).unzip();
         let signature = Signature::variadic_any(Volatility::Immutable);
         Ok(ScalarUDF::new_from_impl(Call {
             plan,
@@ -222,15 +205,17 @@ fn is_scan(plan: &LogicalPlan) -> bool {
 /// Steps whose rows DataFusion's `max_rows` may undercount.
 fn multiplies_rows(step: &LogicalPlan) -> bool {
     match step {
-        LogicalPlan::Aggregate(it) => matches!(it.group_expr.as_slice(), [Expr::GroupingSet(_)]),
-        LogicalPlan::Join(it) => it.join_type == datafusion::common::JoinType::Full,
+        LogicalPlan::Aggregate(step) => {
+            matches!(step.group_expr.as_slice(), [Expr::GroupingSet(_)])
+        }
+        LogicalPlan::Join(join) => join.join_type == datafusion::common::JoinType::Full,
         _ => false,
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Wanted {
-    AnyRow,
+    Exists,
     /// The OR of all the values of its one column.
     AnyTrue,
     /// Of the one column, of at most one row.
@@ -256,18 +241,12 @@ pub(super) fn as_call(expr: &Expr) -> Option<(Wanted, Subquery)> {
         return None;
     };
     let call = function.func.inner().downcast_ref::<Call>()?;
-    let arguments = function
-        .args
-        .iter()
-        .zip(&call.types)
-        .map(|(expr, it)| Value::new(expr.clone(), it.clone()));
-    Some((
-        call.wanted,
-        Subquery {
-            plan: call.plan.clone(),
-            arguments: arguments.collect(),
-        },
-    ))
+    let typed = zip(function.args.clone(), call.types.clone());
+    let arguments = typed
+        .map(|(expr, data_type)| Value::new(expr, data_type))
+        .collect();
+    let plan = call.plan.clone();
+    Some((call.wanted, Subquery { plan, arguments }))
 }
 
 impl ScalarUDFImpl for Call {

@@ -10,8 +10,7 @@ use datafusion::common::{JoinType, ScalarValue};
 use datafusion::functions_aggregate::expr_fn::{count, first_value, grouping};
 use datafusion::logical_expr::builder::unnest_with_options;
 use datafusion::logical_expr::{
-    Aggregate, Expr, FetchType, GroupingSet, Join, Limit, LogicalPlan, SkipType, SortExpr, Window,
-    ident, lit,
+    Aggregate, Expr, FetchType, GroupingSet, Join, Limit, LogicalPlan, SkipType, Window, ident, lit,
 };
 use lakelet_core::Result;
 use lakelet_core::operators::keys::{IDENTITY, groups_by_bits};
@@ -24,7 +23,7 @@ use crate::planner::steps::{
     aggregate, columns_of, extend, filter, join, named, names_of, only_where, project, union,
 };
 use crate::planner::windows::first_rows;
-use crate::planner::{Value, refusal};
+use crate::planner::{Value, exprs_of, refusal};
 
 /// True on the subquery's own rows, and NULL on those that only stand for a list of arguments.
 const IS_REAL: &str = "IsReal";
@@ -40,19 +39,16 @@ impl Domain {
     /// With a row for each of the plan's.
     pub(super) fn of(plan: LogicalPlan, values: &[Value]) -> Result<Self> {
         let number = unique_number();
-        let names = (0..values.len()).map(|position| format!("Outer{number}_{position}"));
-        let exprs = values
-            .iter()
-            .zip(names.clone())
-            .map(|(value, name)| named(value.expr.clone(), name));
-        let columns = values
-            .iter()
-            .zip(names)
-            .map(|(value, name)| value.by(ident(name)))
-            .collect();
+        let mut exprs = Vec::new();
+        let mut columns = Vec::new();
+        for (position, value) in values.iter().enumerate() {
+            let name = format!("Outer{number}_{position}");
+            exprs.push(named(value.expr.clone(), &name));
+            columns.push(value.by(ident(name)));
+        }
         Ok(Self {
             number,
-            plan: project(plan, exprs.collect())?,
+            plan: project(plan, exprs)?,
             columns,
         })
     }
@@ -60,15 +56,13 @@ impl Domain {
     pub(super) fn distinct(plan: LogicalPlan, arguments: &[Value]) -> Result<Self> {
         let mut domain = Self::of(plan, arguments)?;
         let (keys, carried) = domain.as_groups();
-        domain.plan = project(
-            aggregate(std::mem::take(&mut domain.plan), keys, carried)?,
-            domain.exprs(),
-        )?;
+        let groups = aggregate(std::mem::take(&mut domain.plan), keys, carried)?;
+        domain.plan = project(groups, domain.exprs())?;
         Ok(domain)
     }
 
     fn exprs(&self) -> Vec<Expr> {
-        self.columns.iter().map(|it| it.expr.clone()).collect()
+        exprs_of(self.columns.clone())
     }
 
     /// Whether a row is for these arguments.
@@ -78,7 +72,8 @@ impl Domain {
 
     /// The keys that keep lists of arguments apart, and the aggregates that carry the other columns.
     fn as_groups(&self) -> (Vec<Expr>, Vec<Expr>) {
-        let (mut keys, mut carried) = (Vec::new(), Vec::new());
+        let mut keys = Vec::new();
+        let mut carried = Vec::new();
         for Value {
             expr, data_type, ..
         } in &self.columns
@@ -87,9 +82,8 @@ impl Domain {
                 keys.push(expr.clone());
             } else {
                 keys.push(IDENTITY.call([expr.clone()]));
-                carried.push(
-                    first_value(expr.clone(), Vec::new()).alias(expr.schema_name().to_string()),
-                );
+                let name = expr.schema_name().to_string();
+                carried.push(first_value(expr.clone(), Vec::new()).alias(name));
             }
         }
         (keys, carried)
@@ -102,10 +96,11 @@ impl Domain {
     /// The plan's columns and then the domain's, with the plan's rows for each row of the domain.
     #[recursive::recursive]
     pub(super) fn push(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let (names, own) = (names_of(&plan), columns_of(&plan));
+        let names = names_of(&plan);
+        let own = columns_of(&plan);
         let into = |input: Arc<LogicalPlan>| self.push(Arc::unwrap_or_clone(input));
         let pushed = match plan {
-            LogicalPlan::EmptyRelation(it) if it.produce_one_row => self.plan.clone(),
+            LogicalPlan::EmptyRelation(empty) if empty.produce_one_row => self.plan.clone(),
             _ if !is_correlated(&plan) && !is_of_one_row(&plan) => {
                 join(self.plan.clone(), JoinType::Inner, plan, None)?
             }
@@ -113,13 +108,11 @@ impl Domain {
                 filter(into(step.input)?, Some(self.bind(step.predicate)?))?
             }
             LogicalPlan::Projection(step) => {
-                let exprs = step
-                    .expr
-                    .into_iter()
-                    .zip(names)
-                    .map(|(expr, name)| Ok(named(self.bind(expr)?, name)));
+                let input = into(step.input)?;
+                let exprs = step.expr.into_iter().zip(names);
+                let exprs = exprs.map(|(expr, name)| Ok(named(self.bind(expr)?, name)));
                 project(
-                    into(step.input)?,
+                    input,
                     [exprs.collect::<Result<_>>()?, self.exprs()].concat(),
                 )?
             }
@@ -163,7 +156,7 @@ impl Domain {
                 "this LIMIT in a subquery that uses a column of an outer query",
             ));
         };
-        let (input, order) = match Arc::unwrap_or_clone(limit.input) {
+        let (input, mut order) = match Arc::unwrap_or_clone(limit.input) {
             LogicalPlan::Sort(sort) => (Arc::unwrap_or_clone(sort.input), sort.expr),
             // The order may be by a column that the projection drops.
             LogicalPlan::Projection(mut step) if is_correlated(&step.input) => {
@@ -175,19 +168,11 @@ impl Domain {
             }
             input => (input, Vec::new()),
         };
-        let order = order.into_iter().map(|key| {
-            Ok(SortExpr {
-                expr: self.bind(key.expr)?,
-                ..key
-            })
-        });
-        first_rows(
-            self.push(input)?,
-            self.as_groups().0,
-            order.collect::<Result<_>>()?,
-            skip,
-            fetch,
-        )
+        let input = self.push(input)?;
+        for key in &mut order {
+            key.expr = self.bind(std::mem::take(&mut key.expr))?;
+        }
+        first_rows(input, self.as_groups().0, order, skip, fetch)
     }
 
     fn window(&self, window: Window) -> Result<LogicalPlan> {
@@ -201,10 +186,8 @@ impl Domain {
             calls.push(call.alias(name));
         }
         let input = self.push(Arc::unwrap_or_clone(window.input))?;
-        Ok(LogicalPlan::Window(Window::try_new(
-            calls,
-            Arc::new(input),
-        )?))
+        let window = Window::try_new(calls, Arc::new(input))?;
+        Ok(LogicalPlan::Window(window))
     }
 
     /// A grand total has a row even where there is nothing to add up. So each list of arguments gets
@@ -214,26 +197,19 @@ impl Domain {
         let mut input = self.push(Arc::unwrap_or_clone(step.input))?;
         let (groups, has_total, set_keys) = match step.group_expr.as_slice() {
             [Expr::GroupingSet(sets @ GroupingSet::GroupingSets(lists))] => {
-                let widened = lists
-                    .iter()
-                    .map(|it| [it.clone(), keys.clone()].concat())
-                    .collect();
+                let widened = lists.iter().map(|list| [&list[..], &keys].concat());
+                let widened = Expr::GroupingSet(GroupingSet::GroupingSets(widened.collect()));
                 let set_keys = Vec::from_iter(sets.distinct_expr().into_iter().cloned());
-                (
-                    vec![Expr::GroupingSet(GroupingSet::GroupingSets(widened))],
-                    lists.iter().any(Vec::is_empty),
-                    set_keys,
-                )
+                (vec![widened], lists.iter().any(Vec::is_empty), set_keys)
             }
             groups => {
-                let bound = groups
-                    .iter()
-                    .map(|it| self.bind(it.clone()))
-                    .collect::<Result<Vec<_>>>()?;
+                let bound = groups.iter().map(|group| self.bind(group.clone()));
+                let bound = bound.collect::<Result<Vec<_>>>()?;
                 ([bound, keys].concat(), groups.is_empty(), Vec::new())
             }
         };
-        let (has_total, mut calls) = (has_total && keeps_empty, Vec::new());
+        let has_total = has_total && keeps_empty;
+        let mut calls = Vec::new();
         for call in step.aggr_expr {
             let name = call.schema_name().to_string();
             let call = self.bind(call.unalias())?;
@@ -247,34 +223,25 @@ impl Domain {
         if set_keys.is_empty() {
             return aggregate(input, groups, calls);
         }
-        let is_left_out = |position| ident(format!("LeftOut{position}"));
-        calls.extend(
-            set_keys
-                .iter()
-                .zip(0..)
-                .map(|(key, it)| grouping(key.clone()).alias(format!("LeftOut{it}"))),
-        );
+        let mut are_left_out = Vec::new();
+        for (position, key) in set_keys.into_iter().enumerate() {
+            let name = format!("LeftOut{position}");
+            calls.push(grouping(key).alias(&name));
+            are_left_out.push(ident(name).eq(lit(1)));
+        }
         calls.push(count(ident(IS_REAL)).alias("RealRows"));
-        let is_total =
-            all((0..set_keys.len()).map(|it| is_left_out(it).eq(lit(1)))).unwrap_or_default();
-        filter(
-            aggregate(input, groups, calls)?,
-            Some(ident("RealRows").gt(lit(0_i64)).or(is_total)),
-        )
+        let is_total = all(are_left_out).unwrap_or_default();
+        let is_kept = ident("RealRows").gt(lit(0_i64)).or(is_total);
+        filter(aggregate(input, groups, calls)?, Some(is_kept))
     }
 
     fn with_stand_ins(&self, rows: LogicalPlan) -> Result<LogicalPlan> {
+        let own = self.plan.schema();
         let stand_in = rows.schema().fields().iter().map(|field| {
-            Ok(
-                match self
-                    .plan
-                    .schema()
-                    .has_column_with_unqualified_name(field.name())
-                {
-                    true => ident(field.name()),
-                    false => lit(ScalarValue::try_new_null(field.data_type())?).alias(field.name()),
-                },
-            )
+            if own.has_column_with_unqualified_name(field.name()) {
+                return Ok(ident(field.name()));
+            }
+            Ok(lit(ScalarValue::try_new_null(field.data_type())?).alias(field.name()))
         });
         let stand_ins = project(self.plan.clone(), stand_in.collect::<Result<_>>()?)?;
         let marked = |plan, mark| extend(plan, [lit(ScalarValue::Boolean(mark)).alias(IS_REAL)]);
@@ -283,14 +250,10 @@ impl Domain {
 
     fn join(&self, step: Join) -> Result<LogicalPlan> {
         use JoinType::*;
-        let (left, right) = (
-            Arc::unwrap_or_clone(step.left),
-            Arc::unwrap_or_clone(step.right),
-        );
-        let (kind, condition) = (
-            step.join_type,
-            step.filter.map(|it| self.bind(it)).transpose()?,
-        );
+        let left = Arc::unwrap_or_clone(step.left);
+        let right = Arc::unwrap_or_clone(step.right);
+        let kind = step.join_type;
+        let condition = step.filter.map(|filter| self.bind(filter)).transpose()?;
         if matches!(kind, Inner | Left | LeftSemi | LeftAnti) && !is_correlated(&right) {
             return join(self.push(left)?, kind, right, condition);
         }
@@ -298,30 +261,25 @@ impl Domain {
             return join(left, kind, self.push(right)?, condition);
         }
         // Both sides get the domain, and rows meet only if they are for the same arguments.
-        let names = Vec::from_iter(self.exprs().iter().map(|it| it.schema_name().to_string()));
-        let twins = Vec::from_iter(names.iter().map(|name| format!("{name}Right")));
-        let renamed = [
-            columns_of(&right),
+        let names = Vec::from_iter(
             self.exprs()
-                .into_iter()
-                .zip(&twins)
-                .map(|(it, twin)| it.alias(twin))
-                .collect(),
-        ];
-        let right = project(self.push(right)?, renamed.concat())?;
+                .iter()
+                .map(|expr| expr.schema_name().to_string()),
+        );
+        let twins = Vec::from_iter(names.iter().map(|name| format!("{name}Right")));
+        let renamed = self.exprs().into_iter().zip(&twins);
+        let mut exprs = columns_of(&right);
+        exprs.extend(renamed.map(|(column, twin)| column.alias(twin)));
+        let right = project(self.push(right)?, exprs)?;
         let is_same = self.equals(twins.iter().map(ident));
-        let joined = join(
-            self.push(left)?,
-            kind,
-            right,
-            all([is_same].into_iter().chain(condition)),
-        )?;
+        let condition = all([is_same].into_iter().chain(condition));
+        let joined = join(self.push(left)?, kind, right, condition)?;
         let merged = names.iter().zip(&twins).map(|(name, twin)| match kind {
             Right | RightSemi | RightAnti => ident(twin).alias(name),
             Full => COALESCE.call([ident(name), ident(twin)]).alias(name),
             _ => ident(name),
         });
-        let own = step.schema.fields().iter().map(|it| ident(it.name()));
+        let own = step.schema.fields().iter().map(|field| ident(field.name()));
         project(joined, own.chain(merged).collect())
     }
 }
@@ -329,7 +287,7 @@ impl Domain {
 /// Whether it starts from the one row of a SELECT with no FROM, and looks at each row by itself.
 pub(super) fn is_of_one_row(plan: &LogicalPlan) -> bool {
     match plan {
-        LogicalPlan::EmptyRelation(it) => it.produce_one_row,
+        LogicalPlan::EmptyRelation(empty) => empty.produce_one_row,
         LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) => {
             is_of_one_row(plan.inputs()[0])
         }
@@ -341,20 +299,14 @@ fn of_real_rows(mut call: Expr) -> Expr {
     if let Expr::AggregateFunction(function) = &mut call
         && function.func.name() != "grouping"
     {
-        let (params, is_real) = (&mut function.params, ident(IS_REAL));
-        for expr in params
-            .args
-            .iter_mut()
-            .chain(params.order_by.iter_mut().map(|it| &mut it.expr))
-        {
+        let params = &mut function.params;
+        let is_real = ident(IS_REAL);
+        let keys = params.order_by.iter_mut().map(|key| &mut key.expr);
+        for expr in params.args.iter_mut().chain(keys) {
             *expr = only_where(Some(&is_real), std::mem::take(expr));
         }
-        params.filter = Some(Box::new(
-            params
-                .filter
-                .take()
-                .map_or(is_real.clone(), |it| is_real.and(*it)),
-        ));
+        let filter = params.filter.take().map(|filter| *filter);
+        params.filter = all([is_real].into_iter().chain(filter)).map(Box::new);
     }
     call
 }

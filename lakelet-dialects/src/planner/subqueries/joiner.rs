@@ -7,7 +7,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, ScalarValue, Spans};
 use datafusion::functions_aggregate::expr_fn::{count, max};
 use datafusion::logical_expr::{
-    self, BinaryExpr, Case, Expr, LogicalPlan, Operator, binary_expr, case, ident, lit,
+    self, BinaryExpr, Expr, LogicalPlan, Operator, binary_expr, case, ident, lit,
 };
 use lakelet_core::Result;
 use lakelet_core::operators::failures::can_fail;
@@ -15,11 +15,11 @@ use lakelet_core::operators::picks::COALESCE;
 
 use super::call::{Wanted, as_call};
 use super::domain::Domain;
-use super::simple::{self, Lifted};
+use super::simple::{self, PulledUp};
 use super::{
     Subquery, is_call, is_repeatable, plan_can_fail, reads_work_table, repeatable, with_arguments,
 };
-use crate::conditions::{all, any, conjuncts, operands};
+use crate::conditions::{all, any, case_of, conjuncts, operands};
 use crate::planner::Value;
 use crate::planner::steps::{
     self, Names, contains, extend, has_columns, one_row, only_where, replaced,
@@ -48,17 +48,17 @@ pub(in crate::planner) fn filter(
         return steps::filter(plan, Some(condition));
     }
     // The keys of joins must come first. Of the rest, what can fail keeps its place.
-    let is_key = |it: &Expr| matches!(it, Expr::BinaryExpr(both) if both.op == Operator::Eq && both.left.any_column_refs() && both.right.any_column_refs());
-    let (mut first, mut later) = (Vec::new(), Vec::new());
+    let is_key = |expr: &Expr| matches!(expr, Expr::BinaryExpr(both) if both.op == Operator::Eq && both.left.any_column_refs() && both.right.any_column_refs());
+    let mut first = Vec::new();
+    let mut later = Vec::new();
     for condition in conjuncts(with_null_as_false(condition)?) {
         let may_lead =
             later.is_empty() || is_key(&condition) || !can_fail(&condition, plan.schema());
         if may_lead && !contains(&condition, is_call) {
-            &mut first
+            first.push(condition);
         } else {
-            &mut later
+            later.push(condition);
         }
-        .push(condition);
     }
     let mut joiner = Joiner::new(steps::filter(plan, all(first))?, names);
     for condition in later {
@@ -70,12 +70,10 @@ pub(in crate::planner) fn filter(
 /// In a condition, NULL is as good as false. That frees IN of its test for NULLs.
 #[recursive::recursive]
 fn with_null_as_false(condition: Expr) -> Result<Expr> {
-    let is_false = |it: &Expr| it.as_literal() == Some(&ScalarValue::from(false));
+    let is_false = |expr: &Expr| expr.as_literal() == Some(&ScalarValue::from(false));
     let each = |operator, chain| {
-        operands(operator, chain)
-            .into_iter()
-            .map(with_null_as_false)
-            .collect::<Result<Vec<_>>>()
+        let parts = operands(operator, chain).into_iter();
+        parts.map(with_null_as_false).collect::<Result<Vec<_>>>()
     };
     let (is_negated, test) = match &condition {
         Expr::Not(inner) => (true, inner.as_ref()),
@@ -85,28 +83,22 @@ fn with_null_as_false(condition: Expr) -> Result<Expr> {
         _ if test.as_literal().is_some_and(ScalarValue::is_null) => lit(false),
         _ if let Some((Wanted::AnyTrue, subquery)) = as_call(test) => {
             let passes = subquery.column();
-            match is_negated {
-                true => !subquery.filtered(passes.is_not_false())?.exists()?,
-                false => subquery.filtered(passes)?.exists()?,
+            if is_negated {
+                return Ok(!subquery.filtered(passes.is_not_false())?.exists()?);
             }
+            subquery.filtered(passes)?.exists()?
         }
-        Expr::BinaryExpr(BinaryExpr {
-            op: Operator::And, ..
-        }) => {
+        Expr::BinaryExpr(both) if both.op == Operator::And => {
             let parts = each(Operator::And, condition)?;
             if parts.iter().any(is_false) {
-                None
-            } else {
-                all(parts)
+                return Ok(lit(false));
             }
-            .unwrap_or(lit(false))
+            all(parts).unwrap_or(lit(false))
         }
-        Expr::BinaryExpr(BinaryExpr {
-            op: Operator::Or, ..
-        }) => any(each(Operator::Or, condition)?
-            .into_iter()
-            .filter(|it| !is_false(it)))
-        .unwrap_or(lit(false)),
+        Expr::BinaryExpr(both) if both.op == Operator::Or => {
+            let parts = each(Operator::Or, condition)?.into_iter();
+            any(parts.filter(|part| !is_false(part))).unwrap_or(lit(false))
+        }
         _ => condition,
     })
 }
@@ -144,9 +136,9 @@ impl<'a> Joiner<'a> {
             other => (JoinType::LeftSemi, other),
         };
         match as_call(test) {
-            Some((Wanted::AnyRow, subquery)) if subquery.is_correlated() => {
+            Some((Wanted::Exists, subquery)) if subquery.is_correlated() => {
                 let subquery = self.with_plain_arguments(subquery, &[])?;
-                let rows = match simple::lifted(&subquery.plan)? {
+                let rows = match simple::pull_up(&subquery.plan)? {
                     Some(rows) => with_outer_row(rows, &subquery, None)?,
                     None => self.for_domain(subquery, &[], Domain::push)?,
                 };
@@ -181,41 +173,36 @@ impl<'a> Joiner<'a> {
         Ok(match expr {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.is_logic_operator() => {
                 let left = self.resolve(*left, &guards)?;
-                guards.push(if op == Operator::And {
-                    left.clone().is_not_false()
-                } else {
-                    left.clone().is_not_true()
+                guards.push(match op {
+                    Operator::And => left.clone().is_not_false(),
+                    _ => left.clone().is_not_true(),
                 });
                 binary_expr(left, op, self.resolve(*right, &guards)?)
             }
-            Expr::Case(Case {
-                expr: operand,
-                when_then_expr,
-                else_expr,
-            }) => {
-                let operand = operand.map(|it| self.resolve(*it, &guards)).transpose()?;
-                let mut branches = Vec::new();
-                for (when, then) in when_then_expr {
+            Expr::Case(case) => {
+                let operand = case.expr.map(|operand| self.resolve(*operand, &guards));
+                let operand = operand.transpose()?;
+                let mut tests = Vec::new();
+                let mut results = Vec::new();
+                for (when, then) in case.when_then_expr {
                     let when = self.resolve(*when, &guards)?;
-                    let test = operand
-                        .clone()
-                        .map_or(when.clone(), |it| it.eq(when.clone()));
-                    let then =
-                        self.resolve(*then, &[&guards[..], std::slice::from_ref(&test)].concat())?;
+                    let test = match &operand {
+                        Some(operand) => operand.clone().eq(when.clone()),
+                        None => when.clone(),
+                    };
+                    let is_chosen = [&guards[..], std::slice::from_ref(&test)].concat();
+                    results.push(self.resolve(*then, &is_chosen)?);
                     guards.push(test.is_not_true());
-                    branches.push((Box::new(when), Box::new(then)));
+                    tests.push(when);
                 }
-                let otherwise = else_expr.map(|it| self.resolve(*it, &guards)).transpose()?;
-                Expr::Case(Case::new(
-                    operand.map(Box::new),
-                    branches,
-                    otherwise.map(Box::new),
-                ))
+                if let Some(otherwise) = case.else_expr {
+                    results.push(self.resolve(*otherwise, &guards)?);
+                }
+                case_of(operand, tests, results)
             }
             other => {
-                other
-                    .map_children(|part| Ok(Transformed::yes(self.resolve(part, &guards)?)))?
-                    .data
+                let resolve = |part| Ok(Transformed::yes(self.resolve(part, &guards)?));
+                other.map_children(resolve)?.data
             }
         })
     }
@@ -242,9 +229,9 @@ impl<'a> Joiner<'a> {
     }
 
     fn result_of(&mut self, wanted: Wanted, subquery: Subquery, guards: &[Expr]) -> Result<Expr> {
-        if wanted == Wanted::AnyRow {
+        if wanted == Wanted::Exists {
             let has_rows = Value::new(count(lit(1_i64)).gt(lit(0_i64)), DataType::Boolean);
-            return self.resolve(subquery.cut_to(1)?.total(has_rows)?.expr, guards);
+            return self.resolve(subquery.limited_to(1)?.total(has_rows)?.expr, guards);
         }
         if wanted == Wanted::AnyTrue {
             let rank = case(subquery.column())
@@ -258,21 +245,20 @@ impl<'a> Joiner<'a> {
             return self.resolve(subquery.total(Value::boolean(truth))?.expr, guards);
         }
         if !subquery.is_correlated() && !reads_work_table(&subquery.plan, None) {
-            let (subquery, outer_ref_columns) = (Arc::new(subquery.plan), Vec::new());
             let value = Expr::ScalarSubquery(logical_expr::Subquery {
-                subquery,
-                outer_ref_columns,
+                subquery: Arc::new(subquery.plan),
+                outer_ref_columns: Vec::new(),
                 spans: Spans::new(),
             });
             // DataFusion forgets that it is NULL where there is no row, but knows that a call may be.
             return Ok(COALESCE.call([value]));
         }
         let column = subquery.column();
-        let arguments = Vec::from_iter(subquery.arguments.iter().map(|it| it.expr.clone()));
+        let arguments = subquery.argument_exprs();
         // Where there is always one row, what is computed from it stays in the outer expression.
-        let (bare, value) = subquery.clone().bared(column.clone())?;
+        let (bare, value) = subquery.clone().unprojected(column.clone())?;
         let (rows, value) = match &bare.plan {
-            LogicalPlan::EmptyRelation(it) if it.produce_one_row => {
+            LogicalPlan::EmptyRelation(empty) if empty.produce_one_row => {
                 return with_arguments(value, &arguments);
             }
             LogicalPlan::Aggregate(totals) if totals.group_expr.is_empty() => {
@@ -308,32 +294,29 @@ impl<'a> Joiner<'a> {
                 arguments: Vec::new(),
             });
         }
+        let arguments = subquery.argument_exprs();
         let is_risky = plan_can_fail(&subquery.plan)
-            || subquery
-                .arguments
+            || arguments
                 .iter()
-                .any(|it| can_fail(&it.expr, self.plan.schema()));
-        let guard = all(guards.to_vec()).filter(|it| is_risky && !it.is_volatile());
-        let mut needed = subquery.arguments.iter().map(|it| &it.expr).chain(&guard);
+                .any(|expr| can_fail(expr, self.plan.schema()));
+        let guard = all(guards.to_vec()).filter(|guard| is_risky && !guard.is_volatile());
+        let mut needed = arguments.iter().chain(&guard);
         let base_serves = !matches!(self.base, LogicalPlan::EmptyRelation(_))
-            && needed.all(|it| has_columns(&self.base, it))
+            && needed.all(|expr| has_columns(&self.base, expr))
             && !(is_risky && self.has_dropped_rows);
         if !base_serves {
             if !is_repeatable(&self.plan) {
                 self.change(|plan| Ok(repeatable(plan)))?;
             }
-            (self.base, self.has_dropped_rows) = (self.plan.clone(), false);
+            self.base = self.plan.clone();
+            self.has_dropped_rows = false;
         }
-        let domain = Domain::distinct(
-            steps::filter(self.base.clone(), guard)?,
-            &subquery.arguments,
-        )?;
-        let arguments = Vec::from_iter(subquery.arguments.iter().map(|it| it.expr.clone()));
-        let parameters = subquery
-            .arguments
-            .iter()
-            .enumerate()
-            .map(|(position, it)| super::parameter(position, &it.data_type));
+        let guarded = steps::filter(self.base.clone(), guard)?;
+        let domain = Domain::distinct(guarded, &subquery.arguments)?;
+        let types = subquery.arguments.iter().map(|value| &value.data_type);
+        let parameters = (0..)
+            .zip(types)
+            .map(|(index, data_type)| super::parameter(index, data_type));
         Ok(Matching {
             plan: push(&domain, subquery.plan)?,
             conditions: vec![domain.equals(parameters)],
@@ -345,7 +328,7 @@ impl<'a> Joiner<'a> {
     pub(super) fn join(&mut self, kind: JoinType, rows: Matching) -> Result<Vec<(Expr, Expr)>> {
         let (right, changes) = self.names.rename(rows.plan, |_| true)?;
         let conditions = (rows.conditions.into_iter())
-            .map(|it| with_arguments(replaced(it, &changes)?, &rows.arguments));
+            .map(|test| with_arguments(replaced(test, &changes)?, &rows.arguments));
         let condition = all(conditions.collect::<Result<Vec<_>>>()?);
         self.change(|plan| steps::join(plan, kind, right, condition))?;
         Ok(changes)
@@ -359,14 +342,14 @@ pub(super) struct Matching {
     arguments: Vec<Expr>,
 }
 
-fn with_outer_row(rows: Lifted, subquery: &Subquery, guard: Option<Expr>) -> Result<Matching> {
-    let Lifted {
-        plan,
-        mut conditions,
-    } = rows;
-    let mut arguments = Vec::from_iter(subquery.arguments.iter().map(|it| it.expr.clone()));
+fn with_outer_row(rows: PulledUp, subquery: &Subquery, guard: Option<Expr>) -> Result<Matching> {
+    let plan = rows.plan;
+    let mut conditions = rows.conditions;
+    let mut arguments = subquery.argument_exprs();
     // The outer side of a key is computed for every row, guarded or not.
-    if let Some(guard) = guard.filter(|_| conditions.iter().any(|it| can_fail(it, plan.schema()))) {
+    if let Some(guard) =
+        guard.filter(|_| conditions.iter().any(|test| can_fail(test, plan.schema())))
+    {
         let is_wanted = super::parameter(arguments.len(), &DataType::Boolean);
         arguments.push(guard);
         for condition in &mut conditions {

@@ -25,7 +25,7 @@ pub(in crate::planner) fn join(
     use JoinType::*;
     if kind == Inner
         && let Some(condition) =
-            condition.take_if(|it| contains(it, is_call) || right.is_correlated())
+            condition.take_if(|test| contains(test, is_call) || right.is_correlated())
     {
         return filter(join(left, kind, right, None, names)?, condition, names);
     }
@@ -34,16 +34,20 @@ pub(in crate::planner) fn join(
     {
         // A subquery that uses only one side belongs to that side.
         for side in [&mut left, &mut right.plan] {
-            let written = parts([&*condition], |it| is_call(it) && has_columns(side, it))?;
+            let written = parts([&*condition], |part| {
+                is_call(part) && has_columns(side, part)
+            })?;
             let mut results = written.clone();
             *side = attach(std::mem::take(side), &mut results, names)?;
-            *condition = replaced(
-                std::mem::take(condition),
-                &Vec::from_iter(written.into_iter().zip(results)),
-            )?;
+            let changes = Vec::from_iter(written.into_iter().zip(results));
+            *condition = replaced(std::mem::take(condition), &changes)?;
         }
     }
-    if !right.is_correlated() && !condition.as_ref().is_some_and(|it| contains(it, is_call)) {
+    if !right.is_correlated()
+        && !condition
+            .as_ref()
+            .is_some_and(|test| contains(test, is_call))
+    {
         return steps::join(left, kind, right.plan, condition);
     }
     match kind {
@@ -53,28 +57,25 @@ pub(in crate::planner) fn join(
         Full => Err(refusal(
             "a subquery that uses both sides of a FULL JOIN, in its condition,",
         )),
-        _ => dependent(
-            right.plan,
-            kind.swap(),
-            Subquery::new(left, Vec::new())?,
-            condition,
-            names,
-        ),
+        _ => {
+            let left = Subquery::new(left, Vec::new())?;
+            dependent(right.plan, kind.swap(), left, condition, names)
+        }
     }
 }
 
 /// As for UNNEST: the right side's steps can run on the left side's rows themselves.
 fn row_by_row(left: LogicalPlan, right: Subquery) -> Result<LogicalPlan> {
-    let (names, mut values) = (names_of(&left), right.arguments);
+    let names = names_of(&left);
+    let mut values = right.arguments;
     let first = values.len();
     for column in columns_of(&left) {
         values.push(Value::new(column.clone(), column.get_type(left.schema())?));
     }
-    let (domain, own) = (Domain::of(left, &values)?, columns_of(&right.plan));
-    let kept = domain.columns[first..]
-        .iter()
-        .zip(names)
-        .map(|(it, name)| named(it.expr.clone(), name));
+    let domain = Domain::of(left, &values)?;
+    let own = columns_of(&right.plan);
+    let kept = domain.columns[first..].iter().zip(names);
+    let kept = kept.map(|(column, name)| named(column.expr.clone(), name));
     project(domain.push(right.plan)?, kept.chain(own).collect())
 }
 
@@ -86,7 +87,8 @@ fn dependent(
     condition: Option<Expr>,
     names: &mut Names,
 ) -> Result<LogicalPlan> {
-    let (ours, theirs) = (columns_of(&left), columns_of(&right.plan));
+    let mut columns = columns_of(&left);
+    let theirs = columns_of(&right.plan);
     if !right.is_correlated() && super::is_correlated(&right.plan) {
         // Its parameters are those of the query around both sides.
         right.plan = with_parameters_passed(std::mem::take(&mut right.plan), &mut right)?;
@@ -99,16 +101,13 @@ fn dependent(
     let right = joiner.with_plain_arguments(right, &[])?;
     let rows = joiner.for_domain(right, &[], Domain::push)?;
     let changes = joiner.join(kind, rows)?;
-    let theirs = theirs
-        .into_iter()
-        .filter(|_| matches!(kind, JoinType::Inner | JoinType::Left));
-    let theirs = theirs.map(|it| {
-        Ok(named(
-            replaced(it.clone(), &changes)?,
-            it.schema_name().to_string(),
-        ))
-    });
-    project(joiner.plan, [ours, theirs.collect::<Result<_>>()?].concat())
+    if matches!(kind, JoinType::Inner | JoinType::Left) {
+        for column in theirs {
+            let name = column.schema_name().to_string();
+            columns.push(named(replaced(column, &changes)?, name));
+        }
+    }
+    project(joiner.plan, columns)
 }
 
 fn passed(expr: Expr, left: &LogicalPlan, right: &mut Subquery) -> Result<Expr> {
@@ -118,7 +117,7 @@ fn passed(expr: Expr, left: &LogicalPlan, right: &mut Subquery) -> Result<Expr> 
             other => matches!(other, Expr::OuterReferenceColumn(..)),
         };
         let data_type = is_outer.then(|| part.get_type(left.schema())).transpose()?;
-        Ok(data_type.map(|it| right.pass(Value::new(part.clone(), it)).expr))
+        Ok(data_type.map(|data_type| right.pass(Value::new(part.clone(), data_type)).expr))
     })
 }
 

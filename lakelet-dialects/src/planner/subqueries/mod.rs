@@ -11,6 +11,7 @@ mod joiner;
 mod lateral;
 mod simple;
 
+use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::source_as_provider;
@@ -29,11 +30,10 @@ fn has_step(plan: &LogicalPlan, is_wanted: impl Fn(&LogicalPlan) -> bool) -> boo
 
 fn has_expr(step: &LogicalPlan, is_wanted: impl Fn(&Expr) -> bool) -> bool {
     let found = step.apply_expressions(|expr| {
-        Ok(if is_wanted(expr) {
-            TreeNodeRecursion::Stop
-        } else {
-            TreeNodeRecursion::Continue
-        })
+        if is_wanted(expr) {
+            return Ok(TreeNodeRecursion::Stop);
+        }
+        Ok(TreeNodeRecursion::Continue)
     });
     matches!(found, Ok(TreeNodeRecursion::Stop))
 }
@@ -51,53 +51,45 @@ fn plan_can_fail(plan: &LogicalPlan) -> bool {
 
 /// Whether it reads the last rows of the recursive query of this name, or of any.
 pub(super) fn reads_work_table(plan: &LogicalPlan, name: Option<&str>) -> bool {
-    let is_it = |table: &CteWorkTable| name.is_none_or(|name| table.name() == name);
+    let is_wanted = |table: &CteWorkTable| name.is_none_or(|name| table.name() == name);
     has_step(plan, |step| {
         matches!(step, LogicalPlan::TableScan(scan)
-            if source_as_provider(&scan.source).is_ok_and(|it| it.downcast_ref().is_some_and(is_it)))
+            if source_as_provider(&scan.source).is_ok_and(|table| table.downcast_ref().is_some_and(is_wanted)))
     })
 }
 
 /// A plan that gives the same rows wherever it is used.
 fn repeatable(plan: LogicalPlan) -> LogicalPlan {
-    match is_repeatable(&plan) || reads_work_table(&plan, None) {
-        true => plan,
-        false => Once::over(plan),
+    if is_repeatable(&plan) || reads_work_table(&plan, None) {
+        return plan;
     }
+    Once::over(plan)
 }
 
 /// Not if chance, or the order in which rows arrive, may show in its result.
 #[recursive::recursive]
 fn is_repeatable(plan: &LogicalPlan) -> bool {
-    let is_exact = |call: &Expr, result: &datafusion::arrow::datatypes::FieldRef| {
-        let name = |it: &Expr| match it {
-            Expr::AggregateFunction(call) => Some(call.func.name().to_owned()),
-            _ => None,
-        };
-        match name(&call.clone().unalias()).as_deref() {
-            Some("count" | "min" | "max" | "bool_and" | "bool_or" | "grouping") => true,
-            Some("sum") => !result.data_type().is_floating(),
+    let is_exact = |(call, result): (&Expr, &FieldRef)| match call.clone().unalias() {
+        Expr::AggregateFunction(call) => match call.func.name() {
+            "count" | "min" | "max" | "bool_and" | "bool_or" | "grouping" => true,
+            "sum" => !result.data_type().is_floating(),
             _ => false,
-        }
+        },
+        _ => false,
     };
     let is_own_work_repeatable = match plan {
         _ if Once::of(plan).is_some() => return true,
         LogicalPlan::Limit(_) | LogicalPlan::Window(_) => false,
-        LogicalPlan::Aggregate(it) => (it
-            .aggr_expr
-            .iter()
-            .rev()
-            .zip(it.schema.fields().iter().rev()))
-        .all(|(call, result)| is_exact(call, result)),
+        LogicalPlan::Aggregate(step) => {
+            let results = step.schema.fields().iter().rev();
+            step.aggr_expr.iter().rev().zip(results).all(is_exact)
+        }
         _ => true,
     };
+    let may_differ = |part: &Expr| matches!(part, Expr::ScalarSubquery(inner) if !is_repeatable(&inner.subquery));
     is_own_work_repeatable
-        && !has_expr(plan, |it| {
-            it.is_volatile()
-                || contains(
-                    it,
-                    |part| matches!(part, Expr::ScalarSubquery(inner) if !is_repeatable(&inner.subquery)),
-                )
+        && !has_expr(plan, |expr| {
+            expr.is_volatile() || contains(expr, may_differ)
         })
         && plan.inputs().into_iter().all(is_repeatable)
 }

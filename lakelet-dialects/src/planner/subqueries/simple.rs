@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::JoinType;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Operator, ident, lit};
+use datafusion::logical_expr::{Aggregate, BinaryExpr, Expr, LogicalPlan, Operator, ident, lit};
 use lakelet_core::Result;
 use lakelet_core::operators::failures::can_fail;
 use lakelet_core::operators::picks::COALESCE;
@@ -14,53 +14,47 @@ use crate::conditions::{all, conjuncts};
 use crate::planner::steps::{aggregate, filter};
 
 /// A plan with no parameters, and the conditions that were taken out of it, in their order.
-pub(super) struct Lifted {
+pub(super) struct PulledUp {
     pub(super) plan: LogicalPlan,
     pub(super) conditions: Vec<Expr>,
 }
 
 /// `None` unless only the filters on top use parameters.
-pub(super) fn lifted(plan: &LogicalPlan) -> Result<Option<Lifted>> {
+pub(super) fn pull_up(plan: &LogicalPlan) -> Result<Option<PulledUp>> {
     match plan {
-        _ if !is_correlated(plan) => Ok(Some(Lifted {
+        _ if !is_correlated(plan) => Ok(Some(PulledUp {
             plan: plan.clone(),
             conditions: Vec::new(),
         })),
         LogicalPlan::Filter(step) => {
-            let Some(Lifted {
-                plan,
-                mut conditions,
-            }) = lifted(&step.input)?
-            else {
+            let Some(mut rows) = pull_up(&step.input)? else {
                 return Ok(None);
             };
             // What can fail must wait for the conditions that may guard it.
-            let must_wait =
-                |it: &Expr| it.contains_outer() || it.is_volatile() || can_fail(it, plan.schema());
+            let must_wait = |test: &Expr| {
+                test.contains_outer() || test.is_volatile() || can_fail(test, rows.plan.schema())
+            };
             let (late, early): (Vec<_>, Vec<_>) = conjuncts(step.predicate.clone())
                 .into_iter()
                 .partition(must_wait);
-            conditions.extend(late);
-            Ok(Some(Lifted {
-                plan: filter(plan, all(early))?,
-                conditions,
-            }))
+            rows.conditions.extend(late);
+            rows.plan = filter(rows.plan, all(early))?;
+            Ok(Some(rows))
         }
         LogicalPlan::Join(join)
             if matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti)
                 && !is_correlated(&join.right)
-                && !has_expr(plan, |it| it.contains_outer() || can_fail(it, &join.schema)) =>
+                && !has_expr(plan, |expr| {
+                    expr.contains_outer() || can_fail(expr, &join.schema)
+                }) =>
         {
-            Ok(lifted(&join.left)?.map(|left| {
-                let join = datafusion::logical_expr::Join {
-                    left: Arc::new(left.plan),
-                    ..join.clone()
-                };
-                Lifted {
-                    plan: LogicalPlan::Join(join),
-                    conditions: left.conditions,
-                }
-            }))
+            let Some(mut rows) = pull_up(&join.left)? else {
+                return Ok(None);
+            };
+            let mut join = join.clone();
+            join.left = Arc::new(rows.plan);
+            rows.plan = LogicalPlan::Join(join);
+            Ok(Some(rows))
         }
         _ => Ok(None),
     }
@@ -70,37 +64,35 @@ pub(super) fn lifted(plan: &LogicalPlan) -> Result<Option<Lifted>> {
 /// are of functions whose result for no rows is known.
 pub(super) fn after_outer_join(totals: &Aggregate) -> Option<Vec<(Expr, Expr)>> {
     let result = |(call, field): (&Expr, &FieldRef)| {
-        let (Expr::AggregateFunction(call), total) = (call.clone().unalias(), ident(field.name()))
-        else {
+        let Expr::AggregateFunction(call) = call.clone().unalias() else {
             return None;
         };
+        let total = ident(field.name());
         match call.func.name() {
             "count" => Some((total.clone(), COALESCE.call([total, lit(0_i64)]))),
             "sum" | "avg" | "min" | "max" | "first_value" => Some((total.clone(), total)),
             _ => None,
         }
     };
-    totals
-        .aggr_expr
-        .iter()
-        .zip(totals.schema.fields())
-        .map(result)
-        .collect()
+    let calls = totals.aggr_expr.iter().zip(totals.schema.fields());
+    calls.map(result).collect()
 }
 
 /// Totals for each value of the keys that the outer row's values must equal.
 ///
 /// `None` unless the rows of these totals are chosen by equalities alone. All groups are then
 /// computed, wanted or not, so nothing in them may fail.
-pub(super) fn grouped(totals: &Aggregate) -> Result<Option<Lifted>> {
-    let Some(Lifted { plan, conditions }) = lifted(&totals.input)? else {
+pub(super) fn grouped(totals: &Aggregate) -> Result<Option<PulledUp>> {
+    let Some(PulledUp { plan, conditions }) = pull_up(&totals.input)? else {
         return Ok(None);
     };
-    let is_safe =
-        |it: &Expr| !it.contains_outer() && !it.is_volatile() && !can_fail(it, plan.schema());
-    let (mut keys, mut on) = (Vec::new(), Vec::new());
+    let is_safe = |expr: &Expr| {
+        !expr.contains_outer() && !expr.is_volatile() && !can_fail(expr, plan.schema())
+    };
+    let mut keys = Vec::new();
+    let mut on = Vec::new();
     for condition in conditions {
-        let is_of_outer_row = |it: &Expr| !it.any_column_refs();
+        let is_of_outer_row = |expr: &Expr| !expr.any_column_refs();
         let (key, value) = match condition {
             _ if is_of_outer_row(&condition)
                 && !condition.is_volatile()
@@ -109,16 +101,11 @@ pub(super) fn grouped(totals: &Aggregate) -> Result<Option<Lifted>> {
                 on.push(condition);
                 continue;
             }
-            Expr::BinaryExpr(it)
-                if it.op == Operator::Eq && is_safe(&it.left) && is_of_outer_row(&it.right) =>
-            {
-                (it.left, it.right)
-            }
-            Expr::BinaryExpr(it)
-                if it.op == Operator::Eq && is_safe(&it.right) && is_of_outer_row(&it.left) =>
-            {
-                (it.right, it.left)
-            }
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
+                Operator::Eq if is_safe(&left) && is_of_outer_row(&right) => (left, right),
+                Operator::Eq if is_safe(&right) && is_of_outer_row(&left) => (right, left),
+                _ => return Ok(None),
+            },
             _ => return Ok(None),
         };
         let name = format!("Key{}", keys.len());
@@ -130,7 +117,7 @@ pub(super) fn grouped(totals: &Aggregate) -> Result<Option<Lifted>> {
         return Ok(None);
     }
     let plan = aggregate(plan, keys, totals.aggr_expr.clone())?;
-    Ok(Some(Lifted {
+    Ok(Some(PulledUp {
         plan,
         conditions: on,
     }))

@@ -24,18 +24,11 @@ use crate::view::value::{Value, no_rule};
 
 /// The names that are aggregates even with no DISTINCT, FILTER or OVER.
 pub(in crate::view) fn is_aggregate(name: &str) -> bool {
-    let spreads = [
-        "stddev",
-        "stddev_pop",
-        "stddev_samp",
-        "variance",
-        "var_pop",
-        "var_samp",
-    ];
-    let others = [
-        "avg", "bool_and", "bool_or", "count", "count_if", "max", "min", "sum",
-    ];
-    spreads.contains(&name) || others.contains(&name)
+    matches!(
+        name,
+        "avg" | "bool_and" | "bool_or" | "count" | "count_if" | "max" | "min" | "sum"
+    ) || matches!(name, "stddev" | "stddev_pop" | "stddev_samp")
+        || matches!(name, "variance" | "var_pop" | "var_samp")
 }
 
 pub(in crate::view) fn aggregate(
@@ -64,17 +57,17 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn aggregate(&self, name: &str, value: &Value) -> Result<Option<Value>> {
-        let (rules, dialect) = (self.rules, self.rules.dialect);
+        let rules = self.rules;
+        let dialect = self.rules.dialect;
         let of_doubles = |function| -> Result<Value> {
             let doubles = convert(rules, value, &DataType::Float64)?;
             let result = self.call(function, doubles, DataType::Float64);
             let stays_single =
                 dialect == Trino && matches!(name, "sum" | "avg") && value.kind() == Float;
-            Ok(if stays_single {
-                result.widened(&value.data_type)
-            } else {
-                result
-            })
+            if stays_single {
+                return Ok(result.widened(&value.data_type));
+            }
+            Ok(result)
         };
         let own = |function| self.call(function, value.clone(), value.data_type.clone());
         let number_of = |value| self.call(count_udaf(), value, DataType::Int64);
@@ -96,11 +89,10 @@ impl Call<'_> {
             ("sum", Integer, _) if rules.strict && value.data_type == DataType::Int64 => {
                 self.decimal_sum(value).widened(&DataType::Int64)
             }
-            ("sum", Integer, _) => self.call(
-                sum_udaf(),
-                value.clone().widened(&DataType::Int64),
-                DataType::Int64,
-            ),
+            ("sum", Integer, _) => {
+                let longs = value.clone().widened(&DataType::Int64);
+                self.call(sum_udaf(), longs, DataType::Int64)
+            }
             ("sum", Decimal, Trino) if let DataType::Decimal128(_, scale) = value.data_type => self
                 .decimal_sum(value)
                 .widened(&DataType::Decimal128(38, scale)),
@@ -113,17 +105,10 @@ impl Call<'_> {
                     Spark => (38 - scale).min(4),
                     Trino => 0,
                 };
-                let (sum, rows) = (
-                    self.decimal_sum(value),
-                    as_decimal(rules, &number_of(value.clone())),
-                );
-                decimal_kernel(
-                    rules,
-                    &sum,
-                    Operator::Divide,
-                    &rows,
-                    (precision + more, scale + more),
-                )
+                let sum = self.decimal_sum(value);
+                let rows = as_decimal(rules, &number_of(value.clone()));
+                let digits = (precision + more, scale + more);
+                decimal_kernel(rules, &sum, Operator::Divide, &rows, digits)
             }
             (_, Integer | Decimal | Float, _) | (_, Text, Hive | Spark) => {
                 of_doubles(match (name, dialect) {
@@ -151,56 +136,44 @@ impl Call<'_> {
         let rules = self.rules;
         let fraction = |function| Value::new(self.over(function, Vec::new()), DataType::Float64);
         let number = |function| count(rules, self.over(function, Vec::new()));
-        let like = |value: &Value, expr| Value::new(expr, value.data_type.clone());
+        let pick = |function, value: &Value, more: &[Expr]| {
+            let operands = [std::slice::from_ref(&value.expr), more].concat();
+            Value::new(self.over(function, operands), value.data_type.clone())
+        };
         Some(match (name, args) {
             ("row_number", []) => number(row_number::row_number_udwf()),
             ("rank", []) => number(rank::rank_udwf()),
             ("dense_rank", []) => number(rank::dense_rank_udwf()),
             ("percent_rank", []) => fraction(rank::percent_rank_udwf()),
             ("cume_dist", []) => fraction(cume_dist::cume_dist_udwf()),
-            ("ntile", [tiles]) => count(
-                rules,
-                self.over(ntile::ntile_udwf(), vec![lit(tiles.as_integer()?)]),
-            ),
-            ("first_value", [value]) => like(
-                value,
-                self.over(nth_value::first_value_udwf(), vec![value.expr.clone()]),
-            ),
-            ("last_value", [value]) => like(
-                value,
-                self.over(nth_value::last_value_udwf(), vec![value.expr.clone()]),
-            ),
+            ("ntile", [tiles]) => {
+                let tiles = lit(tiles.as_integer()?);
+                count(rules, self.over(ntile::ntile_udwf(), vec![tiles]))
+            }
+            ("first_value", [value]) => pick(nth_value::first_value_udwf(), value, &[]),
+            ("last_value", [value]) => pick(nth_value::last_value_udwf(), value, &[]),
             ("lag" | "lead", [value, rest @ ..]) if rest.len() <= 2 => {
-                let offset = rest
-                    .first()
-                    .map_or(Some(1), Value::as_integer)
-                    .filter(|rows| *rows >= 0)?;
-                let mut operands = vec![value.expr.clone(), lit(offset)];
+                let offset = rest.first().map_or(Some(1), Value::as_integer);
+                let mut operands = vec![lit(offset.filter(|rows| *rows >= 0)?)];
                 if let Some(default) = rest.get(1).filter(|default| default.kind() != Null) {
                     let both = unify(rules, name, &[value.clone(), default.clone()]).ok()?;
-                    let default = default
-                        .expr
-                        .as_literal()
-                        .filter(|_| both[0].expr == value.expr)?;
+                    let keeps_type = both[0].expr == value.expr;
+                    let default = default.expr.as_literal().filter(|_| keeps_type)?;
                     operands.push(lit(default.cast_to(&value.data_type).ok()?));
                 }
-                let function = if name == "lag" {
-                    lead_lag::lag_udwf()
-                } else {
-                    lead_lag::lead_udwf()
-                };
-                like(value, self.over(function, operands))
+                match name {
+                    "lag" => pick(lead_lag::lag_udwf(), value, &operands),
+                    _ => pick(lead_lag::lead_udwf(), value, &operands),
+                }
             }
             _ => return None,
         })
     }
 
-    fn call(&self, function: Arc<AggregateUDF>, value: Value, result: DataType) -> Value {
-        let value = if self.clauses.is_distinct {
-            unpadded(vec![value]).swap_remove(0)
-        } else {
-            value
-        };
+    fn call(&self, function: Arc<AggregateUDF>, mut value: Value, result: DataType) -> Value {
+        if self.clauses.is_distinct {
+            value = unpadded(vec![value]).swap_remove(0);
+        }
         Value::new(self.clauses.aggregate(function, vec![value.expr]), result)
     }
 

@@ -11,7 +11,7 @@ use lakelet_core::date_pattern::{Token, tokens};
 use lakelet_core::{Error, Result};
 
 use super::count_type;
-use crate::functions::calendar::{SECOND, Unit, add_months};
+use crate::functions::calendar::{DAY, Unit, add_months};
 use crate::view::dialect::Dialect::{self, Hive, Spark, Trino};
 use crate::view::dialect::Rules;
 use crate::view::kernel::{integers, kernel};
@@ -33,12 +33,9 @@ pub(super) fn part(rules: Rules, field: &str, value: &Value) -> Result<Option<Va
         "hour" | "minute" | "second" => wall_clock(rules, value)?,
         _ => convert(rules, value, &DataType::Date32)?,
     };
-    Ok(Some(on_times(
-        &rules.name(field),
-        &time,
-        count_type(rules),
-        move |time| Some(part(time)),
-    )))
+    let name = rules.name(field);
+    let part = move |time| Some(part(time));
+    Ok(Some(on_times(&name, &time, count_type(rules), part)))
 }
 
 fn part_of_time(field: &str, dialect: Dialect) -> Option<fn(NaiveDateTime) -> i64> {
@@ -60,68 +57,54 @@ fn part_of_time(field: &str, dialect: Dialect) -> Option<fn(NaiveDateTime) -> i6
     })
 }
 
-pub(super) fn truncate(unit: &str, time: &Value) -> Result<Value> {
+/// None is shorter than a second.
+fn unit_named(function: &str, unit: &str) -> Result<Unit> {
     let known = Unit::named(unit).filter(|_| !matches!(unit, "millisecond" | "microsecond"));
-    let known = known.ok_or_else(|| unknown_unit("trunc", unit))?;
-    Ok(map_time(&format!("start_of_{unit}"), time, move |time| {
-        known.start(time)
-    }))
+    known.ok_or_else(|| unknown_unit(function, unit))
+}
+
+pub(super) fn truncate(unit: &str, time: &Value) -> Result<Value> {
+    let known = unit_named("trunc", unit)?;
+    let start = move |time| known.start(time);
+    Ok(map_time(&format!("start_of_{unit}"), time, start))
 }
 
 /// A date stays a date.
 pub(super) fn add(rules: Rules, unit: &str, count: &Value, to: &Value) -> Result<Value> {
-    let (months, micros) = match unit {
-        "year" => (12, 0),
-        "quarter" => (3, 0),
-        "month" => (1, 0),
-        _ => (
-            0,
-            unit_length(unit).ok_or_else(|| unknown_unit("date_add", unit))?,
-        ),
+    let (months, micros) = match unit_named("date_add", unit)? {
+        Unit::Months(months) => (months, 0),
+        _ => (0, unit_length("date_add", unit)?),
     };
     let shifted = move |time: i64, count: i64| {
         let time = DateTime::from_timestamp_micros(time)?.naive_utc();
-        add_months(time, count.checked_mul(months)?)?
-            .and_utc()
-            .timestamp_micros()
+        let time = add_months(time, count.checked_mul(months)?)?.and_utc();
+        time.timestamp_micros()
             .checked_add(count.checked_mul(micros)?)
     };
-    let time = if to.kind() == Date {
-        to.clone().widened(&TIMESTAMP)
-    } else {
-        wall_clock(rules, to)?
+    let (time, result) = match to.kind() {
+        Date => (to.clone().widened(&TIMESTAMP), DataType::Date32),
+        _ => (wall_clock(rules, to)?, TIMESTAMP),
     };
-    let sum = kernel(
-        format!("add_{unit}s"),
-        TIMESTAMP,
-        [&time, count],
-        move |arrays| {
-            let (times, counts) = (integers(&arrays[0])?, integers(&arrays[1])?);
-            let sums = times.iter().zip(&counts).map(|(time, count)| {
-                let sum = time.zip(count).map(|(time, count)| shifted(time, count));
-                sum.map(|sum| sum.ok_or_else(out_of_range)).transpose()
-            });
-            Ok(Arc::new(sums.collect::<Result<Int64Array>>()?))
-        },
-    );
-    Ok(sum.widened(if to.kind() == Date {
-        &DataType::Date32
-    } else {
-        &TIMESTAMP
-    }))
+    let name = format!("add_{unit}s");
+    let sum = kernel(name, TIMESTAMP, [&time, count], move |arrays| {
+        let times = integers(&arrays[0])?;
+        let counts = integers(&arrays[1])?;
+        let sums = times.iter().zip(&counts).map(|(time, count)| {
+            let sum = time.zip(count).map(|(time, count)| shifted(time, count));
+            sum.map(|sum| sum.ok_or_else(out_of_range)).transpose()
+        });
+        Ok(Arc::new(sums.collect::<Result<Int64Array>>()?))
+    });
+    Ok(sum.widened(&result))
 }
 
 /// In microseconds, for a unit whose length is fixed.
-pub(super) fn unit_length(unit: &str) -> Option<i64> {
-    let seconds = match unit {
-        "second" => 1,
-        "minute" => 60,
-        "hour" => 3_600,
-        "day" => 86_400,
-        "week" => 7 * 86_400,
-        _ => return None,
-    };
-    Some(seconds * SECOND)
+pub(super) fn unit_length(function: &str, unit: &str) -> Result<i64> {
+    match unit_named(function, unit)? {
+        Unit::Months(_) => Err(unknown_unit(function, unit)),
+        Unit::Days(days) => Ok(days * DAY),
+        Unit::Micros(micros) => Ok(micros),
+    }
 }
 
 pub(super) fn format_time(time: Value, pattern: &str, is_mysql: bool) -> Result<Value> {
@@ -175,20 +158,16 @@ pub(super) fn on_times(
     result: DataType,
     body: impl Fn(NaiveDateTime) -> Option<i64> + Send + Sync + 'static,
 ) -> Value {
-    kernel(
-        name,
-        result,
-        [&value.clone().widened(&TIMESTAMP)],
-        move |arrays| {
-            let one = |micros| body(DateTime::from_timestamp_micros(micros)?.naive_utc());
-            let times = arrays[0].as_primitive::<TimestampMicrosecondType>().iter();
-            let results = times.map(|time| {
-                time.map(|time| one(time).ok_or_else(out_of_range))
-                    .transpose()
-            });
-            Ok(Arc::new(results.collect::<Result<Int64Array>>()?))
-        },
-    )
+    let time = value.clone().widened(&TIMESTAMP);
+    kernel(name, result, [&time], move |arrays| {
+        let one = |micros| body(DateTime::from_timestamp_micros(micros)?.naive_utc());
+        let times = arrays[0].as_primitive::<TimestampMicrosecondType>().iter();
+        let results = times.map(|time| {
+            time.map(|time| one(time).ok_or_else(out_of_range))
+                .transpose()
+        });
+        Ok(Arc::new(results.collect::<Result<Int64Array>>()?))
+    })
 }
 
 fn out_of_range() -> Error {

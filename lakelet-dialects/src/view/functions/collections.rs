@@ -7,7 +7,7 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::{SortOptions, cast, take};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::functions_nested::expr_fn::make_array;
 use datafusion::logical_expr;
 use lakelet_core::types::children;
@@ -22,21 +22,17 @@ use crate::view::value::Kind::{self, Boolean, Date, Integer, Map, Struct, Text};
 use crate::view::value::Value;
 
 pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
-    let (rules, dialect) = (call.rules, call.rules.dialect);
+    let rules = call.rules;
+    let dialect = call.rules.dialect;
     let inner = call
         .args
         .first()
         .map_or(&[][..], |first| children(&first.data_type));
+    let inner_type =
+        |field: Option<&FieldRef>| field.map_or(DataType::Null, |field| field.data_type().clone());
     let searchable = |kind: &Kind| {
         matches!(kind, Boolean | Integer | Text | Date)
-            && inner
-                .first()
-                .is_some_and(|sought| Kind::of(sought.data_type()) == *kind)
-    };
-    let last_inner_type = || {
-        inner
-            .last()
-            .map_or(DataType::Null, |field| field.data_type().clone())
+            && Kind::of(&inner_type(inner.first())) == *kind
     };
     let value = match (call.name, call.kinds, dialect) {
         ("array", [_, ..], _) => {
@@ -59,23 +55,14 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
         ("size", [Kind::Array | Map], Hive | Spark)
         | ("cardinality", [Kind::Array | Map], Spark | Trino) => {
             let of_null = (!rules.strict).then_some(-1);
-            kernel(
-                rules.name("size"),
-                count_type(rules),
-                call.args,
-                move |arrays| {
-                    let (offsets, _) = parts(&arrays[0]);
-                    let sizes = offsets.lengths().enumerate();
-                    let sizes = sizes.map(|(row, size)| {
-                        if arrays[0].is_null(row) {
-                            of_null
-                        } else {
-                            Some(size as i64)
-                        }
-                    });
-                    Ok(Arc::new(sizes.collect::<Int64Array>()))
-                },
-            )
+            let name = rules.name("size");
+            kernel(name, count_type(rules), call.args, move |arrays| {
+                let (offsets, _) = parts(&arrays[0]);
+                let sizes = offsets.lengths().enumerate();
+                let sizes = sizes
+                    .map(|(row, size)| arrays[0].is_valid(row).then_some(size as i64).or(of_null));
+                Ok(Arc::new(sizes.collect::<Int64Array>()))
+            })
         }
         ("SUBSCRIPT", [Kind::Array, Integer], _)
         | ("element_at", [Kind::Array, Integer], Spark | Trino) => {
@@ -85,7 +72,7 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
                 must_exist: rules.strict && (dialect, call.name) != (Trino, "element_at"),
             };
             let name = rules.name(&call.name.to_lowercase());
-            kernel(name, last_inner_type(), call.args, move |arrays| {
+            kernel(name, inner_type(inner.last()), call.args, move |arrays| {
                 indexing.pick(arrays)
             })
         }
@@ -93,45 +80,36 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
             if searchable(key) =>
         {
             let must_exist = (dialect, call.name) == (Trino, "SUBSCRIPT");
-            kernel(
-                rules.name(&call.name.to_lowercase()),
-                last_inner_type(),
-                call.args,
-                move |arrays| {
-                    let found = search(arrays)?;
-                    let is_missing =
-                        |row| found.is_null(row) && arrays.iter().all(|array| array.is_valid(row));
-                    if must_exist && (0..found.len()).any(is_missing) {
-                        return Err(Error::invalid("a key is not in its map"));
-                    }
-                    Ok(take(arrays[0].as_map().values(), &found, None)?)
-                },
-            )
+            let name = rules.name(&call.name.to_lowercase());
+            kernel(name, inner_type(inner.last()), call.args, move |arrays| {
+                let found = search(arrays)?;
+                let is_missing =
+                    |row| found.is_null(row) && arrays.iter().all(|array| array.is_valid(row));
+                if must_exist && (0..found.len()).any(is_missing) {
+                    return Err(Error::invalid("a key is not in its map"));
+                }
+                Ok(take(arrays[0].as_map().values(), &found, None)?)
+            })
         }
         ("array_contains", [Kind::Array, sought], Hive | Spark)
         | ("contains", [Kind::Array, sought], Trino)
             if searchable(sought) =>
         {
-            kernel(
-                rules.name("contains"),
-                DataType::Boolean,
-                call.args,
-                move |arrays| {
-                    let (found, (offsets, elements)) = (search(arrays)?, parts(&arrays[0]));
-                    let is_unknown = |row: usize| {
-                        arrays.iter().any(|array| array.is_null(row))
-                            || (offsets[row]..offsets[row + 1])
-                                .any(|at| elements.is_null(at as usize))
-                    };
-                    let answer = |row| match found.is_valid(row) {
-                        false if dialect != Hive && is_unknown(row) => None,
-                        found => Some(found),
-                    };
-                    Ok(Arc::new(
-                        (0..found.len()).map(answer).collect::<BooleanArray>(),
-                    ))
-                },
-            )
+            let name = rules.name("contains");
+            kernel(name, DataType::Boolean, call.args, move |arrays| {
+                let found = search(arrays)?;
+                let (offsets, elements) = parts(&arrays[0]);
+                let is_unknown = |row: usize| {
+                    arrays.iter().any(|array| array.is_null(row))
+                        || (offsets[row]..offsets[row + 1]).any(|at| elements.is_null(at as usize))
+                };
+                let answer = |row| {
+                    let is_found = found.is_valid(row);
+                    (is_found || dialect == Hive || !is_unknown(row)).then_some(is_found)
+                };
+                let answers = (0..found.len()).map(answer);
+                Ok(Arc::new(answers.collect::<BooleanArray>()))
+            })
         }
         _ => return Ok(None),
     };
@@ -148,15 +126,17 @@ struct Indexing {
 
 impl Indexing {
     fn pick(self, arrays: &[ArrayRef]) -> Result<ArrayRef> {
-        let ((offsets, elements), indexes) = (parts(&arrays[0]), integers(&arrays[1])?);
+        let (offsets, elements) = parts(&arrays[0]);
+        let indexes = integers(&arrays[1])?;
         let positions = indexes.iter().enumerate().map(|(row, index)| {
             let Some(index) = index.filter(|_| arrays[0].is_valid(row)) else {
                 return Ok(None);
             };
             let length = i64::from(offsets[row + 1] - offsets[row]);
-            let position = match index < 0 && self.counts_back {
-                true => length + index,
-                false => index.saturating_sub(self.first),
+            let position = if index < 0 && self.counts_back {
+                length + index
+            } else {
+                index.saturating_sub(self.first)
             };
             if (0..length).contains(&position) {
                 Ok(Some(offsets[row] as u32 + position as u32))
@@ -168,23 +148,18 @@ impl Indexing {
                 Ok(None)
             }
         });
-        Ok(take(
-            elements,
-            &positions.collect::<Result<UInt32Array>>()?,
-            None,
-        )?)
+        let positions = positions.collect::<Result<UInt32Array>>()?;
+        Ok(take(elements, &positions, None)?)
     }
 }
 
 /// Where each row starts among an array's elements, or a map's keys.
 fn parts(array: &ArrayRef) -> (&OffsetBuffer<i32>, &ArrayRef) {
-    match array.as_map_opt() {
-        Some(map) => (map.offsets(), map.keys()),
-        None => (
-            array.as_list::<i32>().offsets(),
-            array.as_list::<i32>().values(),
-        ),
+    if let Some(map) = array.as_map_opt() {
+        return (map.offsets(), map.keys());
     }
+    let list = array.as_list::<i32>();
+    (list.offsets(), list.values())
 }
 
 /// For each row, where the second array's value is among the [`parts`] of the first.
@@ -195,11 +170,8 @@ fn search(arrays: &[ArrayRef]) -> Result<UInt32Array> {
     } else {
         members.data_type()
     };
-    let order = make_comparator(
-        &cast(members, common)?,
-        &cast(&arrays[1], common)?,
-        SortOptions::default(),
-    )?;
+    let members = cast(members, common)?;
+    let order = make_comparator(&members, &cast(&arrays[1], common)?, SortOptions::default())?;
     let position = |row: usize| {
         let known = arrays.iter().all(|array| array.is_valid(row));
         (offsets[row] as u32..offsets[row + 1] as u32)

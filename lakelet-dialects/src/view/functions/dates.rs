@@ -11,26 +11,30 @@ use super::calendar::{
 };
 use crate::functions::calendar::SECOND;
 use crate::view::dialect::Dialect::{Hive, Spark, Trino};
-use crate::view::dialect::Rules;
 use crate::view::operators::{arithmetic, convert, round_time, wall_clock};
 use crate::view::untranslatable;
 use crate::view::value::Kind::{Date, Integer, Text, Timestamp};
 use crate::view::value::{TIMESTAMP, Value};
 
 pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
-    let (rules, dialect) = (call.rules, call.rules.dialect);
+    let rules = call.rules;
+    let dialect = call.rules.dialect;
     let date = |position: usize| convert(rules, &call.args[position], &DataType::Date32);
     let time = |position: usize| wall_clock(rules, &call.args[position]);
     let days = |position| Ok::<_, Error>(date(position)?.widened(&DataType::Int32));
     let word = |position| call.text(position).unwrap_or_default().to_lowercase();
+    let as_result_date = |time: Value| match dialect {
+        Hive => time.widened(&DataType::Date32).widened(&DataType::Utf8),
+        _ => time.widened(&DataType::Date32),
+    };
     let value = match (call.name, call.kinds, dialect) {
         ("current_date", [], _) => Value::literal(ScalarValue::Date32(Some(
             Date32Type::from_naive_date(rules.today),
         ))),
         ("current_timestamp", [], _) | ("now", [], Spark | Trino) => {
-            let micros = rules.now.timestamp_micros();
+            let micros = Some(rules.now.timestamp_micros());
             Value::literal(ScalarValue::TimestampMicrosecond(
-                Some(micros),
+                micros,
                 Some("UTC".into()),
             ))
         }
@@ -58,38 +62,27 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
             add(rules, &word(0), &call.args[1], &call.args[2])?
         }
         ("date_diff", [Text, Date | Timestamp, Date | Timestamp], Trino) => {
-            let length = unit_length(&word(0)).ok_or_else(|| unknown_unit(call.name, &word(0)))?;
+            let length = unit_length(call.name, &word(0))?;
             // Trino drops what is finer than a millisecond first.
             let [from, to] = [time(1)?, time(2)?].map(|time| {
                 on_times("milliseconds", &time, DataType::Int64, |t| {
                     Some(t.and_utc().timestamp_millis())
                 })
             });
-            arithmetic(
-                rules,
-                &arithmetic(rules, &to, "-", &from)?,
-                "/",
-                &Value::literal(length / 1_000),
-            )?
+            let elapsed = arithmetic(rules, &to, "-", &from)?;
+            arithmetic(rules, &elapsed, "/", &Value::literal(length / 1_000))?
         }
         ("last_day", [Date | Timestamp | Text], Hive | Spark)
         | ("last_day_of_month", [Date | Timestamp], Trino) => {
             let last = |t: NaiveDateTime| t.with_day(t.num_days_in_month().into());
-            let last = map_time("last_day", &date(0)?, last).widened(&DataType::Date32);
-            last.widened(if dialect == Hive {
-                &DataType::Utf8
-            } else {
-                &DataType::Date32
-            })
+            as_result_date(map_time("last_day", &date(0)?, last))
         }
         ("trunc", [Date | Timestamp | Text, Text], Hive | Spark) => {
             // Hive knows the units only in upper case.
-            let unit = call.text(1).unwrap_or_default();
-            let unit = if dialect == Hive {
-                unit.to_owned()
-            } else {
-                unit.to_uppercase()
-            };
+            let mut unit = call.text(1).unwrap_or_default().to_owned();
+            if dialect != Hive {
+                unit = unit.to_uppercase();
+            }
             let unit = match unit.as_str() {
                 "YY" | "YYYY" | "YEAR" => "year",
                 "MM" | "MON" | "MONTH" => "month",
@@ -97,12 +90,7 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
                 "WEEK" if dialect == Spark => "week",
                 other => return Err(unknown_unit(call.name, other)),
             };
-            let start = truncate(unit, &date(0)?)?.widened(&DataType::Date32);
-            start.widened(if dialect == Hive {
-                &DataType::Utf8
-            } else {
-                &DataType::Date32
-            })
+            as_result_date(truncate(unit, &date(0)?)?)
         }
         ("date_trunc", [Text, Date], Trino) => {
             truncate(&word(0), &call.args[1])?.widened(&DataType::Date32)
@@ -115,39 +103,28 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
             if let Some(pattern) = call.text(1) =>
         {
             let is_mysql = dialect == Trino && call.name == "date_format";
-            let time = if dialect == Trino {
-                round_time(&time(0)?, 3)
-            } else {
-                time(0)?
-            };
+            let mut time = time(0)?;
+            if dialect == Trino {
+                time = round_time(&time, 3);
+            }
             format_time(time, pattern, is_mysql)?
         }
         ("unix_timestamp", [Date | Timestamp], Hive | Spark) if rules.in_utc => {
-            on_times(
-                &rules.name(call.name),
-                &time(0)?,
-                DataType::Int64,
-                move |t| {
-                    // Before 1970, Spark rounds up.
-                    let micros = t.and_utc().timestamp_micros();
-                    Some(if dialect == Spark {
-                        micros / SECOND
-                    } else {
-                        micros.div_euclid(SECOND)
-                    })
-                },
-            )
+            let name = rules.name(call.name);
+            on_times(&name, &time(0)?, DataType::Int64, move |t| {
+                // Before 1970, Spark rounds up.
+                let micros = t.and_utc().timestamp_micros();
+                match dialect {
+                    Spark => Some(micros / SECOND),
+                    _ => Some(micros.div_euclid(SECOND)),
+                }
+            })
         }
         ("from_unixtime", [Integer] | [Integer, Text], Hive | Spark)
             if rules.in_utc
-                && let Some(pattern) = call
-                    .text(1)
-                    .or((call.args.len() == 1).then_some("yyyy-MM-dd HH:mm:ss")) =>
+                && let Some(pattern) = call.text_or(1, "yyyy-MM-dd HH:mm:ss") =>
         {
-            let strict = Rules {
-                strict: true,
-                ..rules
-            };
+            let strict = rules.with_strict(true);
             let micros = arithmetic(strict, &call.args[0], "*", &Value::literal(SECOND))?;
             format_time(micros.widened(&TIMESTAMP), pattern, false)?
         }

@@ -9,7 +9,6 @@ mod patterns;
 mod text;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
 use datafusion::functions::core::expr_fn::{coalesce, greatest, least};
 use datafusion::logical_expr::{Expr, Operator, cast};
 use lakelet_core::Result;
@@ -18,6 +17,7 @@ pub(super) use self::aggregates::{aggregate, is_aggregate};
 use super::dialect::{Dialect, Rules};
 use super::operators::{case, compare, unify};
 use super::value::{Kind, Value};
+use crate::planner::exprs_of;
 
 /// One call of a function.
 struct Call<'a> {
@@ -44,10 +44,8 @@ pub(super) fn translate(rules: Rules, name: &str, args: &[Value]) -> Result<Opti
         dates::translate,
         collections::translate,
     ];
-    families
-        .iter()
-        .find_map(|family| family(&call).transpose())
-        .transpose()
+    let translate = |family: &fn(&Call) -> Result<Option<Value>>| family(&call).transpose();
+    families.iter().find_map(translate).transpose()
 }
 
 impl Call<'_> {
@@ -58,6 +56,13 @@ impl Call<'_> {
     /// The argument, if it is a string literal.
     fn text(&self, position: usize) -> Option<&str> {
         self.args.get(position)?.as_text()
+    }
+
+    /// The same, with a default for an argument that is left out.
+    fn text_or(&self, position: usize, default: &'static str) -> Option<&str> {
+        self.args
+            .get(position)
+            .map_or(Some(default), Value::as_text)
     }
 
     /// The argument, if it is an integer literal.
@@ -81,17 +86,15 @@ fn count(rules: Rules, expr: Expr) -> Value {
 }
 
 fn conditional(call: &Call<'_>) -> Result<Option<Value>> {
-    let (rules, null) = (call.rules, Value::literal(ScalarValue::Null));
+    let rules = call.rules;
+    let null = Value::null();
     let is_null = |value: &Value| Value::boolean(value.expr.clone().is_null());
     let choose =
         |test: Value, then: &Value, otherwise| case(rules, vec![(test, then.clone())], otherwise);
     let unified = |function: fn(Vec<Expr>) -> Expr| -> Result<Value> {
         let values = unify(rules, call.name, call.args)?;
         let data_type = values[0].data_type.clone();
-        Ok(Value::new(
-            function(values.into_iter().map(|value| value.expr).collect()),
-            data_type,
-        ))
+        Ok(Value::new(function(exprs_of(values)), data_type))
     };
     let value = match (call.name, call.args, rules.is_trino()) {
         ("coalesce", [_, ..], _) | ("nvl" | "ifnull", [_, _], false) => unified(coalesce)?,
@@ -103,25 +106,16 @@ fn conditional(call: &Call<'_>) -> Result<Option<Value>> {
         }
         ("isnull", [value], false) => is_null(value),
         ("isnotnull", [value], false) => Value::boolean(value.expr.clone().is_not_null()),
-        ("greatest" | "least", [first, _, ..], _)
-            if call
-                .kinds
-                .iter()
-                .all(|kind| is_ordered_with(*kind, first.kind())) =>
-        {
-            let extreme = unified(if call.name == "least" {
-                least
-            } else {
-                greatest
-            })?;
+        ("greatest" | "least", [first, _, ..], _) if are_ordered_with(call.kinds, first.kind()) => {
+            let is_least = call.name == "least";
+            let extreme = unified(if is_least { least } else { greatest })?;
             let nulls = call.args.iter().map(|value| is_null(value).expr);
             // Spark, like DataFusion, passes over NULLs.
-            match nulls
-                .reduce(Expr::or)
-                .filter(|_| rules.dialect != Dialect::Spark)
-            {
-                Some(any_null) => choose(Value::boolean(any_null), &null, &extreme)?,
-                None => extreme,
+            match nulls.reduce(Expr::or) {
+                Some(any_null) if rules.dialect != Dialect::Spark => {
+                    choose(Value::boolean(any_null), &null, &extreme)?
+                }
+                _ => extreme,
             }
         }
         _ => return Ok(None),
@@ -129,8 +123,10 @@ fn conditional(call: &Call<'_>) -> Result<Option<Value>> {
     Ok(Some(value))
 }
 
-fn is_ordered_with(one: Kind, other: Kind) -> bool {
-    (one == other && !one.is_nested())
-        || (one.is_number() && other.is_number())
-        || one == Kind::Null
+fn are_ordered_with(kinds: &[Kind], other: Kind) -> bool {
+    kinds.iter().all(|&one| {
+        (one == other && !one.is_nested())
+            || (one.is_number() && other.is_number())
+            || one == Kind::Null
+    })
 }

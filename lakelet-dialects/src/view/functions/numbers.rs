@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::Float64Array;
+use datafusion::arrow::compute::binary;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::functions::expr_fn as ours;
@@ -19,12 +20,10 @@ use crate::view::value::Kind::{Decimal, Float, Integer};
 use crate::view::value::Value;
 
 pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
-    let (rules, dialect) = (call.rules, call.rules.dialect);
-    let Some(number) = call
-        .args
-        .first()
-        .filter(|_| call.kinds.iter().all(|kind| kind.is_number()))
-    else {
+    let rules = call.rules;
+    let dialect = call.rules.dialect;
+    let are_numbers = call.kinds.iter().all(|kind| kind.is_number());
+    let Some(number) = call.args.first().filter(|_| are_numbers) else {
         return Ok(None);
     };
     let own_type = number.data_type.clone();
@@ -49,27 +48,20 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
         ("log10", [_], _) => double(f64::log10),
         ("pow" | "power", [_, _], _) => {
             kernel("java_pow", DataType::Float64, call.args, |arrays| {
-                let (bases, powers) = (doubles(&arrays[0])?, doubles(&arrays[1])?);
-                let results = bases
-                    .iter()
-                    .zip(&powers)
-                    .map(|(base, power)| Some(java_pow(base?, power?)));
-                Ok(Arc::new(results.collect::<Float64Array>()))
+                let bases = doubles(&arrays[0])?;
+                let powers = doubles(&arrays[1])?;
+                let results: Float64Array = binary(&bases, &powers, java_pow)?;
+                Ok(Arc::new(results))
             })
         }
         ("floor" | "ceil" | "ceiling", [kind], _) => {
             let down = call.name == "floor";
+            let whole = if down { f64::floor } else { f64::ceil };
             match (kind, dialect) {
                 (Integer, Trino) => number.clone(),
                 (Integer, _) => number.clone().widened(&DataType::Int64),
-                (Float, _) => {
-                    let whole = double(if down { f64::floor } else { f64::ceil });
-                    whole.widened(if dialect == Trino {
-                        &own_type
-                    } else {
-                        &DataType::Int64
-                    })
-                }
+                (Float, Trino) => double(whole).widened(&own_type),
+                (Float, _) => double(whole).widened(&DataType::Int64),
                 _ => whole_decimal(rules, number, down)?,
             }
         }
@@ -82,9 +74,10 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
                     let places = (places as i32).min(scale);
                     let rounded =
                         round_decimal(rules, number, (precision - scale + places + 1, places));
-                    match dialect == Trino && call.args.len() == 2 {
-                        true => round_decimal(rules, &rounded, (precision + 1, scale)),
-                        false => rounded,
+                    if dialect == Trino && call.args.len() == 2 {
+                        round_decimal(rules, &rounded, (precision + 1, scale))
+                    } else {
+                        rounded
                     }
                 }
                 (Float, _) => round_float(rules, number, places as i8).widened(&own_type),
@@ -120,11 +113,8 @@ fn whole_decimal(rules: Rules, number: &Value, down: bool) -> Result<Value> {
     };
     let neighbour =
         arithmetic(rules, &nearest, sign, &Value::literal(1))?.widened(&nearest.data_type);
-    case(
-        rules,
-        vec![(compare(rules, &nearest, wrong_side, number)?, neighbour)],
-        &nearest,
-    )
+    let is_wrong = compare(rules, &nearest, wrong_side, number)?;
+    case(rules, vec![(is_wrong, neighbour)], &nearest)
 }
 
 /// Trino scales the number. Hive and Spark round its shortest digits, so that 1.005 becomes 1.01.

@@ -16,10 +16,10 @@ use crate::view::value::Kind::{Date, Integer, Text};
 use crate::view::value::Value;
 
 pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
-    let (dialect, pattern) = (call.rules.dialect, call.text(1));
-    let name = call
-        .rules
-        .name(&format!("{}_{:?}", call.name, pattern.unwrap_or_default()));
+    let dialect = call.rules.dialect;
+    let pattern = call.text(1);
+    let name = format!("{}_{:?}", call.name, pattern.unwrap_or_default());
+    let name = call.rules.name(&name);
     let value = match (call.name, call.kinds, dialect, pattern) {
         ("LIKE", [Text | Integer | Date, Text] | [Text, Text, Text], _, _) => like(call)?,
         ("rlike" | "regexp_like", [Text, Text], _, Some(pattern)) => {
@@ -36,10 +36,10 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
                 .or((call.args.len() == 2).then_some((dialect != Trino).into())) =>
         {
             let regex = compile(pattern, dialect, Use::First)?;
-            let group = usize::try_from(group)
-                .ok()
-                .filter(|group| *group < regex.captures_len());
-            let Some(group) = group else { return Ok(None) };
+            let group = usize::try_from(group).unwrap_or(usize::MAX);
+            if group >= regex.captures_len() {
+                return Ok(None);
+            }
             map_text(format!("{name}_{group}"), &call.args[0], move |text| {
                 let part = match (regex.captures(text), dialect) {
                     (None, Hive | Spark) => Some(""),
@@ -51,35 +51,29 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
             })
         }
         ("regexp_replace", [Text, Text, Text] | [Text, Text], _, Some(pattern))
-            if let Some(with) = call.text(2).or((call.args.len() == 2).then_some("")) =>
+            if let Some(with) = call.text_or(2, "") =>
         {
             if with.contains(['$', '\\']) {
                 return Err(untranslatable(format!("the replacement '{with}'")));
             }
-            let (regex, with) = (compile(pattern, dialect, Use::Every)?, with.to_owned());
+            let regex = compile(pattern, dialect, Use::Every)?;
+            let with = with.to_owned();
             map_text(format!("{name}_{with:?}"), &call.args[0], move |text| {
                 Ok(Some(regex.replace_all(text, NoExpand(&with)).into_owned()))
             })
         }
         ("split", [Text, Text], _, Some(pattern)) if !pattern.is_empty() => {
             let quoted = regex::escape(pattern);
-            let regex = compile(
-                if dialect == Trino { &quoted } else { pattern },
-                dialect,
-                Use::Every,
-            )?;
-            kernel(
-                name,
-                DataType::new_list(DataType::Utf8, true),
-                &call.args[..1],
-                move |arrays| {
-                    let mut lists = ListBuilder::new(StringBuilder::new());
-                    for text in &texts(&arrays[0])? {
-                        lists.append_option(text.map(|text| regex.split(text).map(Some)));
-                    }
-                    Ok(Arc::new(lists.finish()))
-                },
-            )
+            let pattern = if dialect == Trino { &quoted } else { pattern };
+            let regex = compile(pattern, dialect, Use::Every)?;
+            let list = DataType::new_list(DataType::Utf8, true);
+            kernel(name, list, &call.args[..1], move |arrays| {
+                let mut lists = ListBuilder::new(StringBuilder::new());
+                for text in &texts(&arrays[0])? {
+                    lists.append_option(text.map(|text| regex.split(text).map(Some)));
+                }
+                Ok(Arc::new(lists.finish()))
+            })
         }
         _ => return Ok(None),
     };
@@ -89,18 +83,17 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
 /// In DataFusion a backslash always escapes, and nothing else does.
 fn like(call: &Call<'_>) -> Result<Value> {
     let dialect = call.rules.dialect;
-    let escape = match call
-        .args
-        .get(2)
-        .map(|escape| escape.as_text()?.parse().ok())
-    {
-        Some(None) => return Err(untranslatable("an ESCAPE that is not one character")),
-        Some(chosen) => chosen,
+    let escape = match call.args.get(2) {
+        Some(escape) => match escape.as_text().and_then(|text| text.parse().ok()) {
+            None => return Err(untranslatable("an ESCAPE that is not one character")),
+            chosen => chosen,
+        },
         None => (dialect != Trino).then_some('\\'),
     };
     let name = call.rules.name(&format!("pattern_{escape:?}"));
     let pattern = map_text(name, &call.args[1], move |pattern| {
-        let (mut ours, mut rest) = (String::new(), pattern.chars().peekable());
+        let mut ours = String::new();
+        let mut rest = pattern.chars().peekable();
         while let Some(character) = rest.next() {
             let is_escape = Some(character) == escape;
             let is_special =
@@ -148,7 +141,9 @@ fn rewrite(pattern: &str, dialect: Dialect, used: Use) -> Option<String> {
             r"\r\n|[\n\r\x{85}\x{2028}\x{2029}]",
         ),
     };
-    let (mut ours, mut in_class, mut after_repeat) = (String::new(), false, false);
+    let mut ours = String::new();
+    let mut in_class = false;
+    let mut after_repeat = false;
     let mut rest = pattern.chars();
     while let Some(character) = rest.next() {
         match (character, in_class) {
@@ -160,12 +155,8 @@ fn rewrite(pattern: &str, dialect: Dialect, used: Use) -> Option<String> {
                         's' => r" \t-\r",
                         _ => "0-9A-Za-z_",
                     };
-                    ours.extend([
-                        "[",
-                        if class.is_uppercase() { "^" } else { "" },
-                        members,
-                        "]",
-                    ]);
+                    let negation = if class.is_uppercase() { "^" } else { "" };
+                    ours.extend(["[", negation, members, "]"]);
                 }
                 control @ ('n' | 'r' | 't') => ours.extend(['\\', control]),
                 sign if sign.is_ascii_punctuation() => {

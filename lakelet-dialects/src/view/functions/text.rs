@@ -20,7 +20,8 @@ const WHITESPACE: &str = " \t\n\u{b}\u{c}\r\u{1c}\u{1d}\u{1e}\u{1f}\u{1680}\u{20
     \u{2003}\u{2004}\u{2005}\u{2006}\u{2008}\u{2009}\u{200a}\u{2028}\u{2029}\u{205f}\u{3000}";
 
 pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
-    let (rules, dialect) = (call.rules, call.rules.dialect);
+    let rules = call.rules;
+    let dialect = call.rules.dialect;
     let text = |expr| Value::new(expr, DataType::Utf8);
     let as_text = |position: usize| convert(rules, &call.args[position], &DataType::Utf8);
     let all_as_text = || (0..call.args.len()).map(|position| Ok(as_text(position)?.expr));
@@ -38,19 +39,15 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
             ours::concat_ws(call.expr(0), all_as_text().skip(1).collect::<Result<_>>()?),
         ),
         ("upper", [Text], Trino) => map_text("trino_upper", &call.args[0], |text| {
-            let single = |c: char| {
-                Some(c.to_uppercase())
-                    .filter(|upper| upper.len() == 1)?
-                    .next()
+            let single = |c: char| match c.to_uppercase() {
+                mut upper if upper.len() == 1 => upper.next(),
+                _ => None,
             };
             Ok(Some(text.chars().map(|c| single(c).unwrap_or(c)).collect()))
         }),
         ("lower", [Text], Trino) => map_text("trino_lower", &call.args[0], |text| {
-            Ok(Some(
-                text.chars()
-                    .filter_map(|c| c.to_lowercase().next())
-                    .collect(),
-            ))
+            let lower = text.chars().filter_map(|c| c.to_lowercase().next());
+            Ok(Some(lower.collect()))
         }),
         ("upper" | "ucase", [Text], Hive | Spark) => text(ours::upper(call.expr(0))),
         ("lower" | "lcase", [Text], Hive | Spark) => text(ours::lower(call.expr(0))),
@@ -74,25 +71,19 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
             if call.kinds[0] != Binary =>
         {
             let whole = Value::literal(i64::from(i32::MAX));
-            let operands = [
-                &as_text(0)?,
-                &call.args[1],
-                call.args.get(2).unwrap_or(&whole),
-            ];
-            kernel(
-                rules.name("substr"),
-                DataType::Utf8,
-                operands,
-                move |arrays| {
-                    let (texts, starts) = (texts(&arrays[0])?, integers(&arrays[1])?);
-                    let lengths = integers(&arrays[2])?;
-                    let parts =
-                        (texts.iter().zip(&starts).zip(&lengths)).map(|((text, start), length)| {
-                            Some(substring(text?, start?, length?, dialect))
-                        });
-                    Ok(Arc::new(parts.collect::<StringArray>()))
-                },
-            )
+            let length = call.args.get(2).unwrap_or(&whole);
+            let operands = [&as_text(0)?, &call.args[1], length];
+            let name = rules.name("substr");
+            kernel(name, DataType::Utf8, operands, move |arrays| {
+                let texts = texts(&arrays[0])?;
+                let starts = integers(&arrays[1])?;
+                let lengths = integers(&arrays[2])?;
+                let rows = texts.iter().zip(&starts).zip(&lengths);
+                let parts = rows.map(|((text, start), length)| {
+                    Some(substring(text?, start?, length?, dialect))
+                });
+                Ok(Arc::new(parts.collect::<StringArray>()))
+            })
         }
         ("left", [Text, Integer], Spark) if is_count(1) => {
             text(ours::left(call.expr(0), call.expr(1)))
@@ -101,11 +92,8 @@ pub(super) fn translate(call: &Call<'_>) -> Result<Option<Value>> {
             text(ours::right(call.expr(0), call.expr(1)))
         }
         ("lpad" | "rpad", [Text | Integer, Integer, Text], _) if is_count(1) && is_filled(2) => {
-            let pad = if call.name == "lpad" {
-                ours::lpad
-            } else {
-                ours::rpad
-            };
+            let is_left = call.name == "lpad";
+            let pad = if is_left { ours::lpad } else { ours::rpad };
             let length = call.args[1].clone().widened(&DataType::Int64).expr;
             text(pad(vec![as_text(0)?.expr, length, call.expr(2)]))
         }

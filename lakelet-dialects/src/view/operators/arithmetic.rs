@@ -7,7 +7,7 @@ use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::functions::core::expr_fn::nullif;
-use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
+use datafusion::logical_expr::{Operator, binary_expr, lit};
 use lakelet_core::Result;
 
 use super::casts::{convert, wall_clock};
@@ -49,10 +49,7 @@ pub(super) fn negation(rules: Rules, number: &Value) -> Result<Value> {
         Kind::Integer if rules.strict => Ok(kernel("checked_negation", data_type, [number], |x| {
             Ok(numeric::neg(&x[0])?)
         })),
-        kind if kind.is_number() => Ok(Value::new(
-            Expr::Negative(Box::new(number.expr.clone())),
-            data_type,
-        )),
+        kind if kind.is_number() => Ok(Value::new(-number.expr.clone(), data_type)),
         _ => Err(no_rule("-", std::slice::from_ref(number))),
     }
 }
@@ -105,10 +102,8 @@ fn of_numbers(rules: Rules, left: &Value, sign: &str, right: &Value) -> Result<O
             if matches!(operator, Operator::Divide | Operator::Modulo) && is_integer && !strict {
                 right.expr = nullif(right.expr, lit(ScalarValue::new_zero(&common)?));
             }
-            return Ok(Some(Value::new(
-                binary_expr(left.expr, operator, right.expr),
-                common,
-            )));
+            let result = binary_expr(left.expr, operator, right.expr);
+            return Ok(Some(Value::new(result, common)));
         }
     };
     let name = format!("checked_{operator:?}").to_lowercase();
@@ -120,14 +115,12 @@ fn of_numbers(rules: Rules, left: &Value, sign: &str, right: &Value) -> Result<O
 fn float_division(rules: Rules, left: &Value, operator: Operator, right: &Value) -> Value {
     let name = rules.name(&format!("{operator:?}").to_lowercase());
     kernel(name, left.data_type.clone(), [left, right], move |arrays| {
-        let (dividends, divisors) = (doubles(&arrays[0])?, doubles(&arrays[1])?);
+        let dividends = doubles(&arrays[0])?;
+        let divisors = doubles(&arrays[1])?;
         let results = dividends.iter().zip(&divisors).map(|pair| match pair {
             (Some(_), Some(0.0)) => rules.failure(|| "division by zero".into()),
-            (Some(a), Some(b)) => Ok(Some(if operator == Operator::Divide {
-                a / b
-            } else {
-                a % b
-            })),
+            (Some(a), Some(b)) if operator == Operator::Divide => Ok(Some(a / b)),
+            (Some(a), Some(b)) => Ok(Some(a % b)),
             _ => Ok(None),
         });
         Ok(Arc::new(results.collect::<Result<Float64Array>>()?))
@@ -146,11 +139,9 @@ fn shift(rules: Rules, time: &Value, sign: &str, interval: &Value) -> Result<Opt
     } else {
         wall_clock(rules, time)?
     };
-    let operator = if sign == "+" {
-        Operator::Plus
-    } else {
-        Operator::Minus
+    let shifted = match sign {
+        "+" => time.expr + interval.expr.clone(),
+        _ => time.expr - interval.expr.clone(),
     };
-    let shifted = binary_expr(time.expr, operator, interval.expr.clone());
     Ok(Some(Value::new(shifted, time.data_type)))
 }

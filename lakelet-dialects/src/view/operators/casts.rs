@@ -37,10 +37,8 @@ pub(super) fn cast(rules: Rules, value: &Value, to: &str, tries: bool) -> Result
             if rules.is_trino() && !matches!(value.kind(), Kind::Text | Kind::Null) {
                 return Ok(no_longer_than(&converted, length as usize, tries, rules));
             }
-            Value::new(
-                left(converted.expr, lit(i64::from(length))),
-                converted.data_type,
-            )
+            let cut = left(converted.expr, lit(i64::from(length)));
+            Value::new(cut, converted.data_type)
         }
         ("timestamp", Dialect::Trino, places) => round_time(&converted, places.unwrap_or(3)),
         _ => converted,
@@ -48,11 +46,8 @@ pub(super) fn cast(rules: Rules, value: &Value, to: &str, tries: bool) -> Result
 }
 
 pub(in crate::view) fn convert(rules: Rules, value: &Value, to: &DataType) -> Result<Value> {
-    Conversion {
-        rules,
-        tries: false,
-    }
-    .apply(value, to)
+    let tries = false;
+    Conversion { rules, tries }.apply(value, to)
 }
 
 /// A date, a timestamp or a string as a time with no zone, ready for the calendar.
@@ -84,19 +79,19 @@ struct Conversion {
 impl Conversion {
     fn apply(self, value: &Value, to: &DataType) -> Result<Value> {
         use Kind::{Boolean, Date, Decimal, Float, Integer, Null, Text, Timestamp};
-        let (from, dialect) = (&value.data_type, self.rules.dialect);
+        let from = &value.data_type;
+        let dialect = self.rules.dialect;
         if from == to || value.kind() == Null {
             return Ok(value.clone().widened(to));
         }
         check_zone(self.rules, from).and(check_zone(self.rules, to))?;
         // How a value that does not fit ends.
-        let outcome = Rules {
-            strict: self.rules.strict && !self.tries,
-            ..self.rules
-        };
-        let arrow = |value: Value| match self.tries {
-            true => Value::new(try_cast(value.expr, to.clone()), to.clone()),
-            false => value.widened(to),
+        let outcome = self.rules.with_strict(self.rules.strict && !self.tries);
+        let arrow = |value: Value| {
+            if self.tries {
+                return Value::new(try_cast(value.expr, to.clone()), to.clone());
+            }
+            value.widened(to)
         };
         let value = value.clone();
         Ok(match (value.kind(), Kind::of(to)) {
@@ -144,87 +139,67 @@ impl Conversion {
 }
 
 fn refusal(from: &DataType, to: &DataType) -> Error {
-    untranslatable(format!(
-        "a cast from {} to {}",
-        type_name(from),
-        type_name(to)
-    ))
+    let [from, to] = [from, to].map(type_name);
+    untranslatable(format!("a cast from {from} to {to}"))
 }
 
 /// Java rounds a float's shortest digits, and not its exact value: 1.005 becomes 1.01.
 fn float_to_decimal(rules: Rules, float: &Value, to: &DataType) -> Value {
     let single = float.data_type == DataType::Float32 && rules.dialect != Dialect::Spark;
-    let (name, result) = (type_name(to), to.clone());
-    kernel(
-        rules.name(&format!("as_{name}")),
-        to.clone(),
-        [float],
-        move |arrays| {
-            let floats = doubles(&arrays[0])?;
-            let decimals = floats.iter().map(|float| {
-                let Some(float) = float else { return Ok(None) };
-                let text = if single {
-                    (float as f32).to_string()
-                } else {
-                    float.to_string()
-                };
-                match decimal_of(&text, &result) {
-                    None if float.is_finite() || rules.is_trino() => {
-                        rules.failure(|| format!("cannot cast {float:e} to {name}"))
-                    }
-                    decimal => Ok(decimal),
+    let name = type_name(to);
+    let result = to.clone();
+    let function = rules.name(&format!("as_{name}"));
+    kernel(function, to.clone(), [float], move |arrays| {
+        let floats = doubles(&arrays[0])?;
+        let decimals = floats.iter().map(|float| {
+            let Some(float) = float else { return Ok(None) };
+            let text = if single {
+                (float as f32).to_string()
+            } else {
+                float.to_string()
+            };
+            match decimal_of(&text, &result) {
+                None if float.is_finite() || rules.is_trino() => {
+                    rules.failure(|| format!("cannot cast {float:e} to {name}"))
                 }
-            });
-            let decimals = decimals.collect::<Result<Decimal128Array>>()?;
-            Ok(Arc::new(decimals.with_data_type(result.clone())))
-        },
-    )
+                decimal => Ok(decimal),
+            }
+        });
+        let decimals = decimals.collect::<Result<Decimal128Array>>()?;
+        Ok(Arc::new(decimals.with_data_type(result.clone())))
+    })
 }
 
 fn timestamp_to_text(time: Value) -> Value {
     let text = to_char(time.widened(&TIMESTAMP).expr, lit("%Y-%m-%d %H:%M:%S%.6f"));
-    map_text(
-        "without_zero_places",
-        &Value::new(text, DataType::Utf8),
-        |text| {
-            Ok(Some(
-                text.trim_end_matches('0').trim_end_matches('.').to_owned(),
-            ))
-        },
-    )
+    let text = Value::new(text, DataType::Utf8);
+    map_text("without_zero_places", &text, |text| {
+        let trimmed = text.trim_end_matches('0').trim_end_matches('.');
+        Ok(Some(trimmed.to_owned()))
+    })
 }
 
 fn no_longer_than(text: &Value, length: usize, tries: bool, rules: Rules) -> Value {
-    let rules = Rules {
-        strict: !tries,
-        ..rules
-    };
-    map_text(
-        rules.name(&format!("as_varchar_{length}")),
-        text,
-        move |text| match text.len() <= length {
-            true => Ok(Some(text.to_owned())),
-            false => rules.failure(|| format!("cannot cast {text} to varchar({length})")),
-        },
-    )
+    let rules = rules.with_strict(!tries);
+    let name = rules.name(&format!("as_varchar_{length}"));
+    map_text(name, text, move |text| {
+        if text.len() > length {
+            return rules.failure(|| format!("cannot cast {text} to varchar({length})"));
+        }
+        Ok(Some(text.to_owned()))
+    })
 }
 
 pub(in crate::view) fn round_time(time: &Value, places: u32) -> Value {
     let step = 10_i64.pow(6_u32.saturating_sub(places));
-    kernel(
-        format!("as_timestamp_{places}"),
-        time.data_type.clone(),
-        [time],
-        move |arrays| {
-            let times = arrays[0].as_primitive::<TimestampMicrosecondType>();
-            let rounded = |micros: i64| {
-                micros
-                    .saturating_add(step / 2)
-                    .div_euclid(step)
-                    .saturating_mul(step)
-            };
-            let rounded = times.unary::<_, TimestampMicrosecondType>(rounded);
-            Ok(Arc::new(rounded.with_data_type(times.data_type().clone())))
-        },
-    )
+    let name = format!("as_timestamp_{places}");
+    kernel(name, time.data_type.clone(), [time], move |arrays| {
+        let times = arrays[0].as_primitive::<TimestampMicrosecondType>();
+        let rounded = |micros: i64| {
+            let steps = micros.saturating_add(step / 2).div_euclid(step);
+            steps.saturating_mul(step)
+        };
+        let rounded = times.unary::<_, TimestampMicrosecondType>(rounded);
+        Ok(Arc::new(rounded.with_data_type(times.data_type().clone())))
+    })
 }

@@ -23,10 +23,8 @@ pub(in crate::view) fn unify(
             no_rule(construct, &[before, value.clone()])
         })?;
     }
-    values
-        .iter()
-        .map(|value| convert(rules, value, &common))
-        .collect()
+    let converted = values.iter().map(|value| convert(rules, value, &common));
+    converted.collect()
 }
 
 pub(super) fn common_type(rules: Rules, one: &DataType, other: &DataType) -> Option<DataType> {
@@ -39,8 +37,10 @@ pub(super) fn common_type(rules: Rules, one: &DataType, other: &DataType) -> Opt
         (Integer, Integer) if one.primitive_width() > other.primitive_width() => one.clone(),
         (Integer, Integer) => other.clone(),
         (Integer | Decimal, Integer | Decimal) => {
-            let ((p1, s1), (p2, s2)) = (digits(rules, one)?, digits(rules, other)?);
-            let (whole, scale) = ((p1 - s1).max(p2 - s2), s1.max(s2));
+            let (p1, s1) = digits(rules, one)?;
+            let (p2, s2) = digits(rules, other)?;
+            let whole = (p1 - s1).max(p2 - s2);
+            let scale = s1.max(s2);
             // Past 38 digits Spark and Hive give up places, or not, by version.
             if whole + scale > 38 && !rules.is_trino() {
                 return None;

@@ -30,7 +30,8 @@ pub(in crate::view) fn compare(
             Operator::Gt | Operator::GtEq => (-f64::NAN, f64::NAN),
             _ => (f64::NAN, -f64::NAN),
         };
-        (left, right) = (canonical(&left, on_left), canonical(&right, on_right));
+        left = canonical(&left, on_left);
+        right = canonical(&right, on_right);
     }
     Ok(Value::boolean(binary_expr(left.expr, operator, right.expr)))
 }

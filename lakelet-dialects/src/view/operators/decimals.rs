@@ -7,7 +7,7 @@ use datafusion::arrow::array::{AsArray, Decimal128Array};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type};
 use datafusion::logical_expr::{Operator, binary_expr};
 use lakelet_core::Result;
-use lakelet_core::operators::decimals::{decimal_type, rounded};
+use lakelet_core::operators::decimals::{self, decimal_type, rounded};
 
 use super::literals;
 use crate::view::dialect::{Dialect, Rules};
@@ -16,15 +16,12 @@ use crate::view::value::{Value, type_name};
 
 /// The precision and scale of a decimal, or of the one that an integer becomes.
 pub(in crate::view) fn digits(rules: Rules, data_type: &DataType) -> Option<(i32, i32)> {
-    Some(match data_type {
-        DataType::Int8 => (3, 0),
-        DataType::Int16 => (5, 0),
-        DataType::Int32 => (10, 0),
-        DataType::Int64 if rules.dialect == Dialect::Spark => (20, 0),
-        DataType::Int64 => (19, 0),
-        DataType::Decimal128(precision, scale) => (i32::from(*precision), i32::from(*scale)),
-        _ => return None,
-    })
+    use DataType::{Decimal128, Int8, Int16, Int32, Int64};
+    match data_type {
+        Int64 if rules.dialect != Dialect::Spark => Some((19, 0)),
+        Int8 | Int16 | Int32 | Int64 | Decimal128(..) => decimals::digits(data_type),
+        _ => None,
+    }
 }
 
 /// Except in Trino, an integer literal has only the digits that it shows.
@@ -39,13 +36,14 @@ pub(in crate::view) fn as_decimal(rules: Rules, value: &Value) -> Value {
 }
 
 pub(super) fn arithmetic(rules: Rules, left: &Value, sign: &str, right: &Value) -> Option<Value> {
-    let (left, right) = (as_decimal(rules, left), as_decimal(rules, right));
-    let ((p1, s1), (p2, s2)) = (
-        digits(rules, &left.data_type)?,
-        digits(rules, &right.data_type)?,
-    );
-    let (most_whole, most_places) = ((p1 - s1).max(p2 - s2), s1.max(s2));
-    let (operator, precision, scale) = match (sign, rules.is_trino()) {
+    let left = as_decimal(rules, left);
+    let right = as_decimal(rules, right);
+    let (p1, s1) = digits(rules, &left.data_type)?;
+    let (p2, s2) = digits(rules, &right.data_type)?;
+    let most_whole = (p1 - s1).max(p2 - s2);
+    let least_whole = (p1 - s1).min(p2 - s2);
+    let most_places = s1.max(s2);
+    let (operator, precision, mut scale) = match (sign, rules.is_trino()) {
         ("+", _) => (Operator::Plus, most_whole + most_places + 1, most_places),
         ("-", _) => (Operator::Minus, most_whole + most_places + 1, most_places),
         ("*", true) => (Operator::Multiply, p1 + p2, s1 + s2),
@@ -55,11 +53,7 @@ pub(super) fn arithmetic(rules: Rules, left: &Value, sign: &str, right: &Value) 
             let scale = (s1 + p2 + 1).max(6);
             (Operator::Divide, p1 - s1 + s2 + scale, scale)
         }
-        ("%", _) => (
-            Operator::Modulo,
-            (p1 - s1).min(p2 - s2) + most_places,
-            most_places,
-        ),
+        ("%", _) => (Operator::Modulo, least_whole + most_places, most_places),
         _ => return None,
     };
     if precision <= 38 && matches!(sign, "+" | "-" | "*") {
@@ -73,10 +67,9 @@ pub(super) fn arithmetic(rules: Rules, left: &Value, sign: &str, right: &Value) 
         let exact = Value::new(exact, decimal_type((ours, scale)));
         return Some(exact.widened(&decimal_type((precision, scale))));
     }
-    let scale = match precision > 38 && !rules.is_trino() {
-        true => (38 - (precision - scale)).max(scale.min(6)),
-        false => scale,
-    };
+    if precision > 38 && !rules.is_trino() {
+        scale = (38 - (precision - scale)).max(scale.min(6));
+    }
     (scale <= 38).then(|| decimal_kernel(rules, &left, operator, &right, (precision, scale)))
 }
 
@@ -89,7 +82,8 @@ pub(in crate::view) fn decimal_kernel(
     (precision, scale): (i32, i32),
 ) -> Value {
     let result = decimal_type((precision, scale));
-    let (shown, limit) = (type_name(&result), 10_u128.pow(precision.min(38) as u32));
+    let shown = type_name(&result);
+    let limit = 10_u128.pow(precision.min(38) as u32);
     let name = rules.name(&format!("{operator:?}_as_{shown}").to_lowercase());
     kernel(name, result.clone(), [left, right], move |arrays| {
         let [lefts, rights] = [0, 1].map(|side| arrays[side].as_primitive::<Decimal128Type>());

@@ -38,21 +38,15 @@ pub(super) fn decimal(rules: Rules, text: &str) -> Option<ScalarValue> {
         fraction = fraction.trim_end_matches('0');
     }
     let unscaled: i128 = format!("{whole}{fraction}").parse().ok()?;
-    let precision = unscaled
-        .unsigned_abs()
-        .to_string()
-        .len()
-        .max(fraction.len());
+    let digits = unscaled.unsigned_abs().to_string();
+    let precision = digits.len().max(fraction.len());
     (precision <= 38)
         .then(|| ScalarValue::Decimal128(Some(unscaled), precision as u8, fraction.len() as i8))
 }
 
 /// `DATE '2026-01-01'` and the like.
 pub(super) fn typed(rules: Rules, text: &Value, type_name: &str) -> Result<Value> {
-    let rules = Rules {
-        strict: true,
-        ..rules
-    };
+    let rules = rules.with_strict(true);
     match type_name {
         "decimal" => (text.as_text().and_then(|text| decimal(rules, text)))
             .map(Value::literal)

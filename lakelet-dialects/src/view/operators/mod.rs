@@ -9,7 +9,7 @@ mod literals;
 mod parsing;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::logical_expr::{Case, Expr, Operator};
+use datafusion::logical_expr::Operator;
 use lakelet_core::Result;
 
 pub(super) use self::arithmetic::arithmetic;
@@ -19,7 +19,8 @@ pub(super) use self::comparison::{compare, members};
 pub(super) use self::decimals::{as_decimal, decimal_kernel, digits};
 use super::dialect::Rules;
 use super::value::{Kind, Value, no_rule};
-use crate::planner::unpadded;
+use crate::conditions::case_of;
+use crate::planner::{exprs_of, unpadded};
 
 /// `None` if there is no such operator for these operands.
 pub(super) fn translate(rules: Rules, name: &str, operands: &[Value]) -> Result<Option<Value>> {
@@ -49,24 +50,17 @@ pub(super) fn translate(rules: Rules, name: &str, operands: &[Value]) -> Result<
         }
         ("IN", [_, _, ..]) => comparison::in_list(rules, operands),
         ("CASE", [branches @ .., otherwise]) => {
-            let branches = branches
-                .chunks(2)
-                .map(|pair| (pair[0].clone(), pair[1].clone()));
-            case(rules, branches.collect(), otherwise)
+            let branch = |pair: &[Value]| (pair[0].clone(), pair[1].clone());
+            case(rules, branches.chunks(2).map(branch).collect(), otherwise)
         }
         ("CASE OF", [tested, branches @ .., otherwise]) => {
             let branch = |pair: &[Value]| {
                 let both = unpadded(vec![tested.clone(), pair[0].clone()]);
-                Ok((
-                    compare(rules, &both[0], Operator::Eq, &both[1])?,
-                    pair[1].clone(),
-                ))
+                let test = compare(rules, &both[0], Operator::Eq, &both[1])?;
+                Ok((test, pair[1].clone()))
             };
-            case(
-                rules,
-                branches.chunks(2).map(branch).collect::<Result<_>>()?,
-                otherwise,
-            )
+            let branches = branches.chunks(2).map(branch);
+            case(rules, branches.collect::<Result<_>>()?, otherwise)
         }
         ("CAST", [value, _]) => casts::cast(rules, value, word, false),
         ("TRY_CAST", [value, _]) => casts::cast(rules, value, word, true),
@@ -91,12 +85,8 @@ pub(super) fn case(
     results.push(otherwise.clone());
     let results = unify(rules, "CASE", &results)?;
     let data_type = results[0].data_type.clone();
-    let mut results = results.into_iter().map(|result| Box::new(result.expr));
-    let conditions = conditions.into_iter();
-    let conditions = conditions.map(|test| Box::new(test.widened(&DataType::Boolean).expr));
-    let branches = conditions.zip(&mut results).collect();
-    Ok(Value::new(
-        Expr::Case(Case::new(None, branches, results.next())),
-        data_type,
-    ))
+    let tests = conditions.into_iter();
+    let tests = tests.map(|test| test.widened(&DataType::Boolean).expr);
+    let case = case_of(None, tests.collect(), exprs_of(results));
+    Ok(Value::new(case, data_type))
 }

@@ -35,7 +35,9 @@ pub(super) fn parse(outcome: Rules, exact: bool, text: &Value, to: &DataType) ->
         to: to.clone(),
     };
     kernel(name, to.clone(), [text], move |arrays| {
-        let (texts, to, dialect) = (&arrays[0], &target.to, outcome.dialect);
+        let texts = &arrays[0];
+        let to = &target.to;
+        let dialect = outcome.dialect;
         let array: ArrayRef = match to {
             DataType::Boolean => Arc::new(BooleanArray::from(
                 target.each(texts, |text| boolean(text, dialect))?,
@@ -135,11 +137,9 @@ fn float<T: std::str::FromStr>(text: &str) -> Parsed<T> {
     let is_usual =
         !unsigned.starts_with(char::is_alphabetic) || ["NaN", "Infinity"].contains(&unsigned);
     // Java also reads `1d`, `1f` and hexadecimal.
-    let is_javas = text
-        .trim_end_matches(['d', 'D', 'f', 'F'])
-        .parse::<T>()
-        .is_ok()
-        || unsigned.to_ascii_lowercase().starts_with("0x");
+    let without_suffix = text.trim_end_matches(['d', 'D', 'f', 'F']);
+    let is_javas =
+        without_suffix.parse::<T>().is_ok() || unsigned.to_ascii_lowercase().starts_with("0x");
     match text.parse() {
         Ok(number) if is_usual => Ok(number),
         Err(_) if !is_javas => Err(Failure::Invalid),
@@ -149,11 +149,11 @@ fn float<T: std::str::FromStr>(text: &str) -> Parsed<T> {
 
 fn decimal(text: &str, to: &DataType) -> Parsed<i128> {
     let has_exponent = text.contains(['e', 'E']) && text.parse::<f64>().is_ok();
-    decimal_of(text, to).ok_or(if has_exponent {
-        Failure::Disputed
-    } else {
-        Failure::Invalid
-    })
+    match decimal_of(text, to) {
+        Some(unscaled) => Ok(unscaled),
+        None if has_exponent => Err(Failure::Disputed),
+        None => Err(Failure::Invalid),
+    }
 }
 
 /// `None` if the text is not digits with a point, or does not fit.
@@ -193,11 +193,10 @@ fn split_time(text: &str, dialect: Dialect) -> Parsed<(NaiveDate, Option<&str>)>
     let is_word = ["epoch", "now", "today", "tomorrow", "yesterday"]
         .iter()
         .any(|word| day.eq_ignore_ascii_case(word));
-    Err(if starts_like_one || is_word {
-        Failure::Disputed
-    } else {
-        Failure::Invalid
-    })
+    if starts_like_one || is_word {
+        return Err(Failure::Disputed);
+    }
+    Err(Failure::Invalid)
 }
 
 fn date(text: &str, dialect: Dialect) -> Parsed<i32> {

@@ -10,11 +10,12 @@ use datafusion::sql::sqlparser::ast::{
 };
 use lakelet_core::Result;
 
-use super::refuse_any;
+use super::refuse_if;
 use crate::view::untranslatable;
 
 /// The parts of the expression have been translated already.
 pub(super) fn translate(expr: &mut Expr) -> Result<()> {
+    const PLAIN: CeilFloorKind = CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
     *expr = match expr {
         Expr::Identifier(_)
         | Expr::CompoundIdentifier(_)
@@ -63,10 +64,10 @@ pub(super) fn translate(expr: &mut Expr) -> Result<()> {
             expr,
             list,
             negated,
-        } => negated_if(
-            *negated,
-            operation("IN", [&mut **expr].into_iter().chain(list)),
-        ),
+        } => {
+            let operands = [&mut **expr].into_iter().chain(list);
+            negated_if(*negated, operation("IN", operands))
+        }
         Expr::Like {
             negated,
             any: false,
@@ -122,14 +123,8 @@ pub(super) fn translate(expr: &mut Expr) -> Result<()> {
         Expr::Array(array) => operation("array", &mut array.elem),
         Expr::CompoundFieldAccess { root, access_chain } => access(take(root), access_chain)?,
         Expr::Extract { field, expr, .. } => operation("EXTRACT", [&mut **expr, &mut text(field)]),
-        Expr::Ceil {
-            expr,
-            field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
-        } => operation("ceil", [&mut **expr]),
-        Expr::Floor {
-            expr,
-            field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
-        } => operation("floor", [&mut **expr]),
+        Expr::Ceil { expr, field } if *field == PLAIN => operation("ceil", [&mut **expr]),
+        Expr::Floor { expr, field } if *field == PLAIN => operation("floor", [&mut **expr]),
         Expr::Position { expr, r#in } => operation("locate", [&mut **expr, r#in]),
         Expr::Substring {
             expr,
@@ -151,10 +146,8 @@ pub(super) fn translate(expr: &mut Expr) -> Result<()> {
                 Some(TrimWhereField::Trailing) => "RTRIM",
                 Some(TrimWhereField::Both) | None => "TRIM",
             };
-            operation(
-                name,
-                [&mut **expr].into_iter().chain(trim_what.as_deref_mut()),
-            )
+            let operands = [&mut **expr].into_iter();
+            operation(name, operands.chain(trim_what.as_deref_mut()))
         }
         Expr::Function(function) => return check_call(function),
         Expr::Lambda(_) => return Err(untranslatable("a lambda")),
@@ -173,14 +166,10 @@ fn check_call(function: &Function) -> Result<()> {
     }
     let extends_window =
         matches!(&function.over, Some(WindowType::WindowSpec(spec)) if spec.window_name.is_some());
-    refuse_any([
-        (!function.within_group.is_empty(), "WITHIN GROUP"),
-        (
-            function.parameters != FunctionArguments::None,
-            "two lists of arguments",
-        ),
-        (extends_window, "a window that extends another"),
-    ])?;
+    let has_parameters = function.parameters != FunctionArguments::None;
+    refuse_if(!function.within_group.is_empty(), "WITHIN GROUP")?;
+    refuse_if(has_parameters, "two lists of arguments")?;
+    refuse_if(extends_window, "a window that extends another")?;
     plain_arguments(function).map(drop)
 }
 
@@ -269,11 +258,11 @@ fn text(syntax: impl ToString) -> Expr {
 }
 
 fn negated_if(negated: bool, expr: Expr) -> Expr {
-    match negated {
-        true => Expr::UnaryOp {
-            op: UnaryOperator::Not,
-            expr: Box::new(expr),
-        },
-        false => expr,
+    if !negated {
+        return expr;
+    }
+    Expr::UnaryOp {
+        op: UnaryOperator::Not,
+        expr: Box::new(expr),
     }
 }

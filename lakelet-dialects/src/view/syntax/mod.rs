@@ -52,9 +52,11 @@ fn flow(result: Result<()>) -> ControlFlow<Error> {
     result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 
-fn refuse_any<const N: usize>(constructs: [(bool, &str); N]) -> Result<()> {
-    let found = constructs.into_iter().find(|(present, _)| *present);
-    found.map_or(Ok(()), |(_, name)| Err(untranslatable(name)))
+fn refuse_if(is_present: bool, construct: &str) -> Result<()> {
+    if is_present {
+        return Err(untranslatable(construct));
+    }
+    Ok(())
 }
 
 impl VisitorMut for Walk {
@@ -105,27 +107,21 @@ impl Walk {
         let by_position = order_by.as_ref().is_some_and(|order| {
             matches!(&order.kind, OrderByKind::Expressions(keys) if keys.iter().any(|key| is_number(&key.expr)))
         });
-        refuse_any([
-            (
-                with.as_ref().is_some_and(|with| with.recursive),
-                "WITH RECURSIVE",
-            ),
-            // A position or a constant, by a setting that the record does not keep.
-            (
-                by_position && self.dialect == Dialect::Hive,
-                "a number in ORDER BY",
-            ),
-            (!locks.is_empty() || for_clause.is_some(), "a FOR clause"),
-            (
-                settings.is_some() || format_clause.is_some(),
-                "SETTINGS or FORMAT",
-            ),
-            (!pipe_operators.is_empty(), "a pipe operator"),
-            (
-                fetch.as_ref().is_some_and(|it| it.with_ties || it.percent),
+        let is_recursive = with.as_ref().is_some_and(|with| with.recursive);
+        refuse_if(is_recursive, "WITH RECURSIVE")?;
+        // A position or a constant, by a setting that the record does not keep.
+        let is_ambiguous = by_position && self.dialect == Dialect::Hive;
+        refuse_if(is_ambiguous, "a number in ORDER BY")?;
+        refuse_if(!locks.is_empty() || for_clause.is_some(), "a FOR clause")?;
+        let has_settings = settings.is_some() || format_clause.is_some();
+        refuse_if(has_settings, "SETTINGS or FORMAT")?;
+        refuse_if(!pipe_operators.is_empty(), "a pipe operator")?;
+        if let Some(fetch) = fetch {
+            refuse_if(
+                fetch.with_ties || fetch.percent,
                 "FETCH with TIES or PERCENT",
-            ),
-        ])?;
+            )?;
+        }
         self.body(body)
     }
 
@@ -138,16 +134,10 @@ impl Walk {
                 set_quantifier,
                 right,
             } => {
-                let is_intersection = |side: &SetExpr| {
-                    matches!(
-                        side,
-                        SetExpr::SetOperation {
-                            op: SetOperator::Intersect,
-                            ..
-                        }
-                    )
-                };
-                if self.dialect == Dialect::Hive && is_intersection(right) {
+                if self.dialect == Dialect::Hive
+                    && let SetExpr::SetOperation { op: next, .. } = **right
+                    && next == SetOperator::Intersect
+                {
                     return Err(untranslatable(format!("INTERSECT after {op}")));
                 }
                 match (*op, *set_quantifier) {
@@ -190,26 +180,21 @@ impl Walk {
             flavor,
         } = select;
         let is_plain_window = |window: &NamedWindowExpr| matches!(window, NamedWindowExpr::WindowSpec(spec) if spec.window_name.is_none());
-        refuse_any([
-            (matches!(distinct, Some(Distinct::On(_))), "DISTINCT ON"),
-            (
-                select_modifiers.is_some() || top.is_some() || value_table_mode.is_some(),
-                "a modifier of SELECT",
-            ),
-            (exclude.is_some(), "EXCLUDE"),
-            (into.is_some(), "SELECT INTO"),
-            (prewhere.is_some(), "PREWHERE"),
-            (!connect_by.is_empty(), "CONNECT BY"),
-            (!cluster_by.is_empty(), "CLUSTER BY"),
-            (!distribute_by.is_empty(), "DISTRIBUTE BY"),
-            (!sort_by.is_empty(), "SORT BY"),
-            (qualify.is_some(), "QUALIFY"),
-            (*flavor != SelectFlavor::Standard, "FROM before SELECT"),
-            (
-                !named_window.iter().all(|window| is_plain_window(&window.1)),
-                "a window that extends another",
-            ),
-        ])?;
+        let extends_window = !named_window.iter().all(|window| is_plain_window(&window.1));
+        let has_modifier =
+            select_modifiers.is_some() || top.is_some() || value_table_mode.is_some();
+        refuse_if(matches!(distinct, Some(Distinct::On(_))), "DISTINCT ON")?;
+        refuse_if(has_modifier, "a modifier of SELECT")?;
+        refuse_if(exclude.is_some(), "EXCLUDE")?;
+        refuse_if(into.is_some(), "SELECT INTO")?;
+        refuse_if(prewhere.is_some(), "PREWHERE")?;
+        refuse_if(!connect_by.is_empty(), "CONNECT BY")?;
+        refuse_if(!cluster_by.is_empty(), "CLUSTER BY")?;
+        refuse_if(!distribute_by.is_empty(), "DISTRIBUTE BY")?;
+        refuse_if(!sort_by.is_empty(), "SORT BY")?;
+        refuse_if(qualify.is_some(), "QUALIFY")?;
+        refuse_if(*flavor != SelectFlavor::Standard, "FROM before SELECT")?;
+        refuse_if(extends_window, "a window that extends another")?;
         self.group_by(group_by)?;
         let has_wildcard = projection
             .iter()
@@ -228,10 +213,11 @@ impl Walk {
         if self.dialect == Dialect::Hive && keys.iter().any(is_number) {
             return Err(untranslatable("a number in GROUP BY"));
         }
-        let is_known = |it: &&GroupByWithModifier| {
-            matches!(it, GroupByWithModifier::Rollup | GroupByWithModifier::Cube)
-        };
-        match modifiers.iter().find(|it| !is_known(it)) {
+        use GroupByWithModifier::{Cube, Rollup};
+        match modifiers
+            .iter()
+            .find(|modifier| !matches!(modifier, Rollup | Cube))
+        {
             Some(other) => Err(untranslatable(format!("{other} after GROUP BY's keys"))),
             None => Ok(()),
         }

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 use lakelet_core::Result;
 
 use super::expressions::plain_arguments;
-use super::refuse_any;
+use super::refuse_if;
 use crate::view::untranslatable;
 
 pub(super) fn translate(
@@ -29,13 +29,15 @@ pub(super) fn translate(
 }
 
 pub(super) fn check(factor: &mut TableFactor) -> Result<()> {
-    if is_unnest(factor)
-        && let TableFactor::Table {
-            args: Some(call),
-            alias,
-            with_ordinality: false,
-            ..
-        } = factor
+    // sqlparser knows UNNEST only in its own dialects, and here takes it for a table function.
+    if let TableFactor::Table {
+        name,
+        args: Some(call),
+        alias,
+        with_ordinality: false,
+        ..
+    } = factor
+        && name.to_string() == "unnest"
         && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(array))] = &call.args[..]
     {
         *factor = unnest(vec![array.clone()], alias.take());
@@ -66,12 +68,10 @@ pub(super) fn check(factor: &mut TableFactor) -> Result<()> {
             with_ordinality: false,
             ..
         } => {
-            let is_plain =
-                array_exprs.len() == 1 && alias.as_ref().is_some_and(|it| it.columns.len() == 1);
-            refuse_any([(
-                !is_plain,
-                "UNNEST or explode other than of one array into one named column",
-            )])
+            let is_plain = array_exprs.len() == 1
+                && alias.as_ref().is_some_and(|alias| alias.columns.len() == 1);
+            let construct = "UNNEST or explode other than of one array into one named column";
+            refuse_if(!is_plain, construct)
         }
         other => Err(untranslatable(format!("`{other}` as a table"))),
     }
@@ -94,14 +94,12 @@ fn check_joins(table: &mut TableWithJoins, has_wildcard: bool, has_commas: bool)
         };
         // These engines put the keys of USING first under `*`, and Lakelet does not.
         let using = matches!(constraint, JoinConstraint::Using(_));
-        refuse_any([
-            (*constraint == JoinConstraint::Natural, "NATURAL JOIN"),
-            (using && has_wildcard, "* over a join with USING"),
-            (
-                has_commas && keeps_right,
-                "a comma beside a RIGHT or FULL JOIN",
-            ),
-        ])?;
+        refuse_if(*constraint == JoinConstraint::Natural, "NATURAL JOIN")?;
+        refuse_if(using && has_wildcard, "* over a join with USING")?;
+        refuse_if(
+            has_commas && keeps_right,
+            "a comma beside a RIGHT or FULL JOIN",
+        )?;
     }
     let joined = table.joins.iter_mut().map(|join| &mut join.relation);
     for factor in joined.chain([&mut table.relation]) {
@@ -118,12 +116,8 @@ fn check_joins(table: &mut TableWithJoins, has_wildcard: bool, has_commas: bool)
 /// `LATERAL VIEW explode(a) t AS x` is `CROSS JOIN UNNEST(a) t (x)`.
 fn lateral_join(view: LateralView) -> Result<Join> {
     let refusal = untranslatable(view.to_string().trim());
-    let name = view
-        .lateral_view_name
-        .0
-        .first()
-        .and_then(|part| part.as_ident());
-    match (&view.lateral_view, name) {
+    let name = view.lateral_view_name.0.first();
+    match (&view.lateral_view, name.and_then(|part| part.as_ident())) {
         (Expr::Function(call), Some(name))
             if !view.outer && call.name.to_string().trim_matches('`') == "explode" =>
         {
@@ -138,7 +132,11 @@ fn lateral_join(view: LateralView) -> Result<Join> {
                 columns: columns.collect(),
                 at: None,
             };
-            Ok(cross_join(unnest(plain_arguments(call)?, Some(alias))))
+            Ok(Join {
+                relation: unnest(plain_arguments(call)?, Some(alias)),
+                global: false,
+                join_operator: JoinOperator::CrossJoin(JoinConstraint::None),
+            })
         }
         _ => Err(refusal),
     }
@@ -151,21 +149,5 @@ fn unnest(array_exprs: Vec<Expr>, alias: Option<TableAlias>) -> TableFactor {
         with_offset: false,
         with_offset_alias: None,
         with_ordinality: false,
-    }
-}
-
-/// sqlparser knows UNNEST only in its own dialects, and here takes it for a table function.
-fn is_unnest(factor: &TableFactor) -> bool {
-    match factor {
-        TableFactor::Table { name, args, .. } => args.is_some() && name.to_string() == "unnest",
-        other => matches!(other, TableFactor::UNNEST { .. }),
-    }
-}
-
-fn cross_join(relation: TableFactor) -> Join {
-    Join {
-        relation,
-        global: false,
-        join_operator: JoinOperator::CrossJoin(JoinConstraint::None),
     }
 }
