@@ -113,9 +113,9 @@ impl Marker {
             Any => true,
             Has(key) => record.parameter(key).is_some(),
             Is(key, value) => record.parameter_is(key, value),
-            IsNot(key, words) => record
-                .parameter(key)
-                .is_some_and(|value| !is_among(words, value)),
+            IsNot(key, words) => {
+                (record.parameter(key)).is_some_and(|value| !is_among(words, value))
+            }
             Class(prefix) => record.uses_class(prefix),
         }
     }
@@ -145,11 +145,13 @@ impl StandIn {
     }
 
     pub(crate) fn refusal(&self) -> Error {
-        let (description, feature) = (self.description, self.feature);
-        Error::unsupported(format!(
-            "it is {description}, and this build has no `{feature}` feature"
-        ))
-        .with_help(format!("use a build with the `{feature}` feature"))
+        let Self {
+            description,
+            feature,
+            ..
+        } = self;
+        let problem = format!("it is {description}, and this build has no `{feature}` feature");
+        Error::unsupported(problem).with_help(format!("use a build with the `{feature}` feature"))
     }
 }
 
@@ -158,11 +160,8 @@ impl TableFormat for StandIn {
     fn claim(&self, record: &TableRecord) -> Option<Claim> {
         let is_met =
             |(_, markers): &&(Claim, &[Marker])| markers.iter().any(|marker| marker.is_on(record));
-        self.markers
-            .iter()
-            .filter(is_met)
-            .map(|(claim, _)| *claim)
-            .max()
+        let met = self.markers.iter().filter(is_met);
+        met.map(|(claim, _)| *claim).max()
     }
 
     async fn open(&self, _: TableRecord, _: TableContext) -> Result<Arc<dyn Table>> {
@@ -170,12 +169,14 @@ impl TableFormat for StandIn {
     }
 
     fn defines(&self, definition: &TableDefinition) -> bool {
-        match &definition.storage_handler {
-            Some(handler) => self
-                .handlers
-                .iter()
-                .any(|start| handler.to_lowercase().starts_with(start)),
-            None => is_among(self.formats, definition.format.as_deref().unwrap_or("hive")),
+        let is_named = is_among(self.formats, definition.format.as_deref().unwrap_or("hive"));
+        match definition.storage_handler.as_deref().map(str::to_lowercase) {
+            // A format that has no handlers takes no table with one.
+            Some(_) if self.handlers.is_empty() => false,
+            Some(handler) => {
+                is_named || self.handlers.iter().any(|start| handler.starts_with(start))
+            }
+            None => is_named,
         }
     }
 

@@ -70,14 +70,16 @@ async fn listed(table: TableName, scope: &Scope, with_columns: bool) -> Result<O
         Ok(None) | Err(_) => return Ok(None),
     };
     let is_view = record.kind.is_view();
-    let columns = match with_columns {
-        true => columns_of(&table, record, scope).await.ok(),
-        false => None,
-    };
+    let mut columns = None;
+    if with_columns {
+        columns = columns_of(&table, record, scope).await.ok();
+    }
     let fields = columns.iter().flat_map(|columns| columns.fields());
     Ok(Some(Listed {
         name: table.name,
         is_view,
-        columns: Schema::new(Fields::from_iter(fields.map(|it| types::without_views(it)))),
+        columns: Schema::new(Fields::from_iter(
+            fields.map(|field| types::without_views(field)),
+        )),
     }))
 }

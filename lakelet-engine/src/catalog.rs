@@ -31,12 +31,10 @@ impl Catalog {
     pub(crate) const DEFAULT_SCHEMA: &str = "default";
 
     pub(crate) fn new(options: &CatalogOptions, config: &Config) -> Result<Self> {
+        let schema = options.text("default_schema");
         Ok(Self {
             name: options.name().to_owned(),
-            default_schema: options
-                .text("default_schema")
-                .unwrap_or(Self::DEFAULT_SCHEMA)
-                .to_lowercase(),
+            default_schema: schema.unwrap_or(Self::DEFAULT_SCHEMA).to_lowercase(),
             metastore: config.plugins.build_metastore(options)?,
             warehouse_location: options.text("warehouse_location").map(str::to_owned),
             read_only: config.read_only || options.flag("read_only")? == Some(true),
@@ -46,10 +44,8 @@ impl Catalog {
     /// The metastore, for a statement that changes it.
     pub(crate) fn writable(&self) -> Result<&dyn Metastore> {
         if self.read_only {
-            return Err(Error::new(
-                ErrorKind::Denied,
-                format!("catalog {} is read-only", self.name),
-            ));
+            let problem = format!("catalog {} is read-only", self.name);
+            return Err(Error::new(ErrorKind::Denied, problem));
         }
         Ok(self.metastore.as_ref())
     }
@@ -58,7 +54,9 @@ impl Catalog {
     pub(crate) async fn warehouse(&self, schema: &str) -> Result<Option<String>> {
         match self.own_warehouse() {
             Some(folder) => Ok(Some(folder)),
-            None => Ok((self.metastore.get_database(schema).await?).and_then(|it| it.location)),
+            None => {
+                Ok((self.metastore.get_database(schema).await?).and_then(|schema| schema.location))
+            }
         }
     }
 
@@ -72,11 +70,8 @@ impl Catalog {
 
     /// In order.
     pub(crate) async fn schema_names(&self) -> Result<Vec<String>> {
-        let mut names = self
-            .metastore
-            .list_databases()
-            .await
-            .context(|| format!("cannot list the schemas of {}", self.name))?;
+        let names = self.metastore.list_databases().await;
+        let mut names = names.context(|| format!("cannot list the schemas of {}", self.name))?;
         names.sort_unstable();
         Ok(names)
     }
@@ -106,9 +101,8 @@ impl SchemaName {
             return Ok(true);
         }
         let record = self.catalog.metastore.get_database(&self.name).await;
-        Ok(record
-            .context(|| format!("cannot read schema {self}"))?
-            .is_some())
+        let record = record.context(|| format!("cannot read schema {self}"))?;
+        Ok(record.is_some())
     }
 
     pub(crate) async fn require(&self) -> Result<()> {
@@ -167,10 +161,8 @@ impl TableName {
 
     pub(crate) async fn find(&self) -> Result<Option<TableRecord>> {
         tracing::debug!(table = %self, "asking the metastore");
-        self.metastore()
-            .get_table(&self.schema.name, &self.name)
-            .await
-            .context(|| self.cannot_read())
+        let record = self.metastore().get_table(&self.schema.name, &self.name);
+        record.await.context(|| self.cannot_read())
     }
 
     pub(crate) async fn record(&self) -> Result<TableRecord> {

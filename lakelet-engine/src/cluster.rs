@@ -17,8 +17,11 @@ pub use crate::upstream::ForgetExec;
 pub fn settings(options: &ConfigOptions) -> BTreeMap<String, String> {
     let defaults = ConfigOptions::default().entries();
     let entries = options.entries().into_iter();
-    let changed = entries.filter(|it| it.key.starts_with("datafusion.") && !defaults.contains(it));
-    changed.filter_map(|it| Some((it.key, it.value?))).collect()
+    let changed =
+        entries.filter(|entry| entry.key.starts_with("datafusion.") && !defaults.contains(entry));
+    changed
+        .filter_map(|entry| Some((entry.key, entry.value?)))
+        .collect()
 }
 
 /// The notices of the statement that runs in this state.

@@ -34,7 +34,8 @@ pub struct Token {
 
 /// As the engine will see them.
 pub fn tokens(sql: &str) -> Vec<Token> {
-    let (mut lexer, mut tokens) = (Lexer::new(sql), Vec::new());
+    let mut lexer = Lexer::new(sql);
+    let mut tokens = Vec::new();
     while let Some(token) = lexer.next() {
         let Ok(token) = token else {
             tokens.push(Token {
@@ -82,5 +83,6 @@ pub async fn columns(session: &Session, table: &[String]) -> Result<Vec<String>>
         return Ok(Vec::new());
     };
     let schema = columns_of(&table, record, &scope).await?;
-    Ok(schema.fields().iter().map(|it| it.name().clone()).collect())
+    let names = schema.fields().iter().map(|field| field.name().clone());
+    Ok(names.collect())
 }

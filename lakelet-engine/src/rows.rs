@@ -39,18 +39,14 @@ impl Rows {
         columns: impl IntoIterator<Item = (&'a str, ArrayRef)>,
     ) -> Result<Self> {
         let table = provider_as_source(metadata_tables::from_columns(columns)?);
-        Ok(Self::of_plan(
-            scope,
-            LogicalPlanBuilder::scan(UNNAMED_TABLE, table, None)?.build()?,
-        ))
+        let plan = LogicalPlanBuilder::scan(UNNAMED_TABLE, table, None)?.build()?;
+        Ok(Self::of_plan(scope, plan))
     }
 
     /// One column of text.
     pub(crate) fn of_list(scope: Scope, heading: &str, values: Vec<String>) -> Result<Self> {
-        Self::of_columns(
-            scope,
-            [(heading, Arc::new(StringArray::from(values)) as ArrayRef)],
-        )
+        let values: ArrayRef = Arc::new(StringArray::from(values));
+        Self::of_columns(scope, [(heading, values)])
     }
 
     /// The names and types of the columns.
@@ -62,17 +58,13 @@ impl Rows {
     /// stops the query.
     pub async fn stream(self) -> Result<BatchStream> {
         let unwound = |panic: Box<dyn std::any::Any + Send>| Error::from_panic(&*panic);
-        let batches = AssertUnwindSafe(optimizer::execute(*self.query, self.memory_limit))
-            .catch_unwind()
-            .await
-            .map_err(unwound)??;
-        Ok(AssertUnwindSafe(batches)
-            .catch_unwind()
-            .map(move |batch| {
-                let batch = batch.map_err(unwound)?;
-                batch.map_err(|error| Error::of_query(error, &self.spill_dir))
-            })
-            .boxed())
+        let starting = AssertUnwindSafe(optimizer::execute(*self.query, self.memory_limit));
+        let batches = starting.catch_unwind().await.map_err(unwound)??;
+        let batches = AssertUnwindSafe(batches).catch_unwind().map(move |batch| {
+            let batch = batch.map_err(unwound)?;
+            batch.map_err(|error| Error::of_query(error, &self.spill_dir))
+        });
+        Ok(batches.boxed())
     }
 
     /// Runs the query and holds all of its rows in memory.

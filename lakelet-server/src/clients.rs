@@ -20,7 +20,7 @@ use uuid::Uuid;
 
 use crate::connection::Connection;
 use crate::credentials::{Credentials, given};
-use crate::flight::Handles;
+use crate::handles::Handles;
 use crate::metrics::Metrics;
 use crate::status::Reply;
 
@@ -115,10 +115,8 @@ impl Clients {
             metrics: Arc::clone(metrics),
             by_token: Mutex::default(),
         });
-        let (swept, pause) = (
-            Arc::downgrade(&clients),
-            clients.timeout.min(LONGEST_SWEEP_PAUSE),
-        );
+        let swept = Arc::downgrade(&clients);
+        let pause = clients.timeout.min(LONGEST_SWEEP_PAUSE);
         tokio::spawn(async move {
             while swept.upgrade().inspect(|clients| clients.sweep()).is_some() {
                 tokio::time::sleep(pause).await;
@@ -180,25 +178,22 @@ impl Clients {
     }
 
     fn open(&self, user: String) -> Reply<Visit> {
+        let random = || Uuid::new_v4().simple();
         let client = Arc::new(Client {
             user,
             session: self.engine.client_session(self.cluster.clone()),
             handles: Mutex::default(),
             ended: CancellationToken::new(),
-            token: format!(
-                "{TOKEN_PREFIX}{}{}",
-                Uuid::new_v4().simple(),
-                Uuid::new_v4().simple()
-            ),
+            token: format!("{TOKEN_PREFIX}{}{}", random(), random()),
             last_used: Mutex::new(Instant::now()),
             last_connection: Mutex::default(),
         });
         let mut by_token = self.by_token.lock();
         if by_token.len() >= self.max_sessions {
-            let least_missed = least_missed(&by_token).ok_or_else(|| {
+            let evicted = session_to_evict(&by_token).ok_or_else(|| {
                 Status::resource_exhausted(format!("all {} sessions are busy", self.max_sessions))
             })?;
-            by_token.remove(&least_missed);
+            by_token.remove(&evicted);
         }
         by_token.insert(client.token.clone(), Arc::clone(&client));
         self.metrics.sessions.set(by_token.len() as i64);
@@ -223,7 +218,7 @@ fn is_visited(client: &Arc<Client>) -> bool {
 
 /// The token of the session to end for a new one. Most drivers hang up without closing theirs, so
 /// those without a connection go first, and then the longest idle.
-fn least_missed(by_token: &HashMap<String, Arc<Client>>) -> Option<String> {
+fn session_to_evict(by_token: &HashMap<String, Arc<Client>>) -> Option<String> {
     let idle = by_token.values().filter(|client| !is_visited(client));
     let client = idle.min_by_key(|client| {
         let is_connected = client.last_connection.lock().strong_count() > 0;

@@ -28,10 +28,7 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub(crate) fn of(call: &http::Extensions) -> Reply<&Arc<Self>> {
-        let under_tls = || {
-            call.get::<TlsConnectInfo<Arc<Self>>>()
-                .map(TlsConnectInfo::get_ref)
-        };
+        let under_tls = || call.get().map(TlsConnectInfo::<Arc<Self>>::get_ref);
         (call.get().or_else(under_tls))
             .ok_or_else(|| Status::internal("the call has no connection"))
     }

@@ -44,10 +44,8 @@ impl Credentials {
     }
 
     pub(crate) fn of_workers(settings: &ServerConfig) -> Self {
-        Self::new(
-            BTreeMap::new(),
-            Vec::from_iter(settings.worker_token.clone()),
-        )
+        let tokens = Vec::from_iter(settings.worker_token.clone());
+        Self::new(BTreeMap::new(), tokens)
     }
 
     fn new(users: BTreeMap<String, String>, tokens: Vec<String>) -> Self {
@@ -62,10 +60,8 @@ impl Credentials {
     /// The name under which the caller is logged.
     pub(crate) async fn user(&self, call: &http::request::Parts) -> Reply<String> {
         if self.users.is_empty() && self.tokens.is_empty() {
-            if Connection::of(&call.extensions)?
-                .is_from_another_user()
-                .await
-            {
+            let connection = Connection::of(&call.extensions)?;
+            if connection.is_from_another_user().await {
                 return Err(Status::unauthenticated(
                     "without `server.users` or `server.tokens`, only the user who started it is served",
                 ));
@@ -74,8 +70,8 @@ impl Credentials {
         }
         let headers = &call.headers;
         if let Some(given) = given(headers, "bearer").next() {
-            let is_it = |token: &String| bool::from(token.as_bytes().ct_eq(given.as_bytes()));
-            let found = self.tokens.iter().position(is_it);
+            let is_given = |token: &String| bool::from(token.as_bytes().ct_eq(given.as_bytes()));
+            let found = self.tokens.iter().position(is_given);
             return (found.map(|index| format!("token {}", index + 1)))
                 .ok_or_else(|| Status::unauthenticated("the token is wrong"));
         }
@@ -90,24 +86,20 @@ impl Credentials {
 
     async fn with_password(&self, encoded: &str) -> Option<String> {
         // Some clients pad it, and some do not.
-        let both = BASE64_STANDARD_NO_PAD
-            .decode(encoded.trim_end_matches('='))
-            .ok()?;
+        let unpadded = encoded.trim_end_matches('=');
+        let both = BASE64_STANDARD_NO_PAD.decode(unpadded).ok()?;
         let (user, password) = str::from_utf8(&both).ok()?.split_once(':')?;
-        let (user, password) = (user.to_lowercase(), password.to_owned());
+        let user = user.to_lowercase();
+        let password = password.to_owned();
         // An unknown name takes as long to refuse as a wrong password does.
-        let hash = self
-            .users
-            .get(&user)
-            .or(self.users.values().next())?
-            .clone();
+        let any_hash = self.users.values().next();
+        let hash = self.users.get(&user).or(any_hash)?.clone();
         let turn = Arc::clone(&self.checks).acquire_owned().await.ok()?;
         let verify = move || {
             let _turn = turn;
             let hash = PasswordHash::new(&hash).ok()?;
-            Argon2::default()
-                .verify_password(password.as_bytes(), &hash)
-                .ok()
+            let verdict = Argon2::default().verify_password(password.as_bytes(), &hash);
+            verdict.ok()
         };
         tokio::task::spawn_blocking(verify).await.ok()??;
         self.users.contains_key(&user).then_some(user)

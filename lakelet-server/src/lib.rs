@@ -10,10 +10,12 @@ mod cluster;
 mod connection;
 mod credentials;
 mod flight;
+mod handles;
 mod listener;
 mod metrics;
 mod owner;
 mod queries;
+mod query;
 mod status;
 mod turns;
 
@@ -59,13 +61,10 @@ pub async fn serve(
     let listener = Listener::bind(address, Role::Server, &settings).await?;
     let engine = Engine::new(config)?;
     let metrics = Arc::new(Metrics::new(&engine));
-    let cluster = match workers {
-        [] => None,
-        _ => Some(
-            Cluster::start(workers, &engine, &settings, &metrics).await?
-                as Arc<dyn DistributedPlanner>,
-        ),
-    };
+    let mut cluster: Option<Arc<dyn DistributedPlanner>> = None;
+    if !workers.is_empty() {
+        cluster = Some(Cluster::start(workers, &engine, &settings, &metrics).await?);
+    }
 
     let clients = Clients::start(engine, cluster, credentials, &settings, &metrics);
     let queries = Arc::new(Queries::new(&settings, &metrics));

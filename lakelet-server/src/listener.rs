@@ -30,7 +30,7 @@ pub(crate) const PING_TIMEOUT: Duration = Duration::from_secs(50);
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How long the errors of the queries that a stop cancelled have to reach their clients.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const ERROR_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Role {
@@ -65,10 +65,8 @@ pub(crate) struct Listener {
 impl Listener {
     pub(crate) async fn bind(address: &str, role: Role, settings: &ServerConfig) -> Result<Self> {
         let cannot_listen = || format!("cannot listen on {address}");
-        let found = tokio::net::lookup_host(address)
-            .await
-            .map_err(Error::config);
-        let found = Vec::from_iter(found.context(cannot_listen)?);
+        let found = tokio::net::lookup_host(address).await;
+        let found = Vec::from_iter(found.map_err(Error::config).context(cannot_listen)?);
         if !found.iter().all(is_loopback) {
             require_protection(role, settings).context(cannot_listen)?;
         }
@@ -80,12 +78,10 @@ impl Listener {
             ));
         }
         let uses_tls = identity.is_some();
-        let socket = TcpListener::bind(found.as_slice())
-            .await
-            .map_err(Error::config);
+        let socket = TcpListener::bind(found.as_slice()).await;
         Ok(Self {
             server: server(identity)?,
-            socket: socket.context(cannot_listen)?,
+            socket: socket.map_err(Error::config).context(cannot_listen)?,
             stop_timeout: settings.stop_timeout,
             uses_tls,
             has_logins: role.has_logins(settings),
@@ -127,7 +123,7 @@ impl Listener {
         let has_drained = timeout(self.stop_timeout, &mut serving).await.is_ok();
         cancel.await;
         if !has_drained {
-            let _ = timeout(LAST_WORDS, serving).await;
+            let _ = timeout(ERROR_GRACE, serving).await;
         }
         tracing::info!("stopped");
         Ok(())
@@ -162,13 +158,11 @@ fn server(identity: Option<Identity>) -> Result<Server> {
     let Some(identity) = identity else {
         return Ok(server);
     };
-    let tls = ServerTlsConfig::new()
-        .identity(identity)
-        .timeout(TLS_HANDSHAKE_TIMEOUT);
-    (server
-        .tls_config(tls)
-        .map_err(|error| Error::config(innermost(&error))))
-    .context(|| "`server.tls_cert` and `server.tls_key` are not a certificate and its key, in PEM")
+    let tls = ServerTlsConfig::new().identity(identity);
+    let server = server.tls_config(tls.timeout(TLS_HANDSHAKE_TIMEOUT));
+    (server.map_err(|error| Error::config(innermost(&error)))).context(
+        || "`server.tls_cert` and `server.tls_key` are not a certificate and its key, in PEM",
+    )
 }
 
 pub(crate) fn identity(settings: &ServerConfig) -> Result<Option<Identity>> {

@@ -1,5 +1,7 @@
 //! The counts that Prometheus fetches. They name no user, table or query, so they need no password.
 
+use std::sync::atomic::Ordering;
+
 use lakelet_engine::Engine;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -23,90 +25,58 @@ pub(crate) struct Metrics {
     pub(crate) spread: Counter,
     pub(crate) reruns: Counter,
     pub(crate) tasks: Counter,
+    memory: Gauge,
+    read: Counter,
+    page: Page,
 }
 
 impl Metrics {
     pub(crate) fn new(engine: &Engine) -> Self {
+        let mut page = Page(Registry::with_prefix("lakelet"));
+        let seconds = Histogram::new(exponential_buckets(0.005, 2.0, 20));
         Self {
             engine: engine.clone(),
-            queries: Family::default(),
-            query_seconds: Histogram::new(exponential_buckets(0.005, 2.0, 20)),
-            running: Gauge::default(),
-            queued: Gauge::default(),
-            paused: Gauge::default(),
-            rows_sent: Counter::default(),
-            sessions: Gauge::default(),
-            refused_logins: Counter::default(),
-            workers_up: Gauge::default(),
-            spread: Counter::default(),
-            reruns: Counter::default(),
-            tasks: Counter::default(),
+            queries: page.add("queries", "Statements that have ended"),
+            query_seconds: page.register("query_seconds", "How long they took", seconds),
+            running: page.add("queries_running", "Statements that hold a slot"),
+            queued: page.add("queries_queued", "Statements that wait for one"),
+            paused: page.add(
+                "queries_paused",
+                "Queries that wait for their client, without a slot",
+            ),
+            rows_sent: page.add("rows_sent", "Rows of results"),
+            sessions: page.add("sessions", "Open sessions"),
+            refused_logins: page.add("refused_logins", "Calls with wrong credentials"),
+            workers_up: page.add("workers_up", "Workers that answer"),
+            spread: page.add("queries_spread", "Runs on the workers"),
+            reruns: page.add("queries_rerun", "Runs repeated for a lost worker"),
+            tasks: page.add("tasks", "Parts of queries that a worker was given"),
+            memory: page.add("memory_bytes", "What queries hold of the memory limit"),
+            read: page.add("read_bytes", "Bytes fetched from storage"),
+            page,
         }
     }
 
     pub(crate) fn page(&self) -> String {
-        let (memory, read): (Gauge, Counter) = Default::default();
-        memory.set(self.engine.memory_in_use() as i64);
-        read.inc_by(self.engine.bytes_read() as u64);
-        Page(Registry::with_prefix("lakelet"))
-            .with("queries", "Statements that have ended", &self.queries)
-            .with("query_seconds", "How long they took", &self.query_seconds)
-            .with(
-                "queries_running",
-                "Statements that hold a slot",
-                &self.running,
-            )
-            .with(
-                "queries_queued",
-                "Statements that wait for one",
-                &self.queued,
-            )
-            .with(
-                "queries_paused",
-                "Queries that wait for their client, without a slot",
-                &self.paused,
-            )
-            .with("rows_sent", "Rows of results", &self.rows_sent)
-            .with("sessions", "Open sessions", &self.sessions)
-            .with(
-                "refused_logins",
-                "Calls with wrong credentials",
-                &self.refused_logins,
-            )
-            .with("workers_up", "Workers that answer", &self.workers_up)
-            .with("queries_spread", "Runs on the workers", &self.spread)
-            .with(
-                "queries_rerun",
-                "Runs repeated for a lost worker",
-                &self.reruns,
-            )
-            .with(
-                "tasks",
-                "Parts of queries that a worker was given",
-                &self.tasks,
-            )
-            .with(
-                "memory_bytes",
-                "What queries hold of the memory limit",
-                &memory,
-            )
-            .with("read_bytes", "Bytes fetched from storage", &read)
-            .text()
+        self.memory.set(self.engine.memory_in_use() as i64);
+        let read = self.engine.bytes_read() as u64;
+        self.read.inner().fetch_max(read, Ordering::Relaxed);
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.page.0);
+        text
     }
 }
 
 struct Page(Registry);
 
 impl Page {
-    fn with(mut self, name: &str, help: &str, metric: &(impl Metric + Clone)) -> Self {
-        self.0.register(name, help, metric.clone());
-        self
+    fn add<M: Metric + Clone + Default>(&mut self, name: &str, help: &str) -> M {
+        self.register(name, help, M::default())
     }
 
-    fn text(&self) -> String {
-        let mut text = String::new();
-        // Writing to a string cannot fail.
-        let _ = prometheus_client::encoding::text::encode(&mut text, &self.0);
-        text
+    fn register<M: Metric + Clone>(&mut self, name: &str, help: &str, metric: M) -> M {
+        self.0.register(name, help, metric.clone());
+        metric
     }
 }

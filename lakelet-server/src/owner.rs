@@ -67,9 +67,8 @@ fn address(text: &str) -> Option<SocketAddr> {
         Ok(short) => IpAddr::from(short),
         Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?),
     };
-    Some(canonical(
-        (host, u16::from_str_radix(port, 16).ok()?).into(),
-    ))
+    let port = u16::from_str_radix(port, 16).ok()?;
+    Some(canonical((host, port).into()))
 }
 
 /// Java reaches an IPv4 address through an IPv6 socket.

@@ -1,5 +1,4 @@
-//! Runs statements: a few at a time, for a limited time, until they are cancelled, each with its
-//! line in the log.
+//! Runs statements: a few at a time, for a limited time, until they are cancelled.
 //!
 //! The work is done in tasks of its own. So it stops on time even if its client has stopped reading,
 //! and it cleans up after a client that has gone.
@@ -14,13 +13,14 @@ use futures::{StreamExt, TryStreamExt, future};
 use lakelet_core::format::Notices;
 use lakelet_core::{Error, without_panic};
 use lakelet_engine::config::ServerConfig;
-use lakelet_engine::{Description, Inserted, Rows, Session};
+use lakelet_engine::{Description, Inserted};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
 use crate::clients::Visit;
 use crate::metrics::Metrics;
+use crate::query::{Planned, Query};
 use crate::status::{Reply, status_of};
 use crate::turns::{Turn, Turns};
 
@@ -54,30 +54,6 @@ pub(crate) enum Fetched {
     Notices(Vec<String>),
 }
 
-pub(crate) struct Planned {
-    pub(crate) rows: Rows,
-    pub(crate) query: Query,
-}
-
-/// One statement. It is logged when it is dropped.
-pub(crate) struct Query {
-    pub(crate) id: u64,
-    pub(crate) cancelled: CancellationToken,
-    user: String,
-    sql: Arc<str>,
-    session: Session,
-    started: Instant,
-    queued: Duration,
-    rows: u64,
-    outcome: Reply<()>,
-    notices: Notices,
-    /// The notices, once it has ended.
-    told: Vec<String>,
-    /// Whether it only prepares or browses, which is not worth a line unless it fails.
-    is_aside: bool,
-    metrics: Arc<Metrics>,
-}
-
 impl Queries {
     pub(crate) fn new(settings: &ServerConfig, metrics: &Arc<Metrics>) -> Self {
         Self {
@@ -100,16 +76,13 @@ impl Queries {
         sql: Arc<str>,
         parameters: Option<RecordBatch>,
     ) -> Reply<Started> {
-        let (queries, mut query) = (Arc::clone(self), self.begin(&client, Arc::clone(&sql)));
+        let queries = Arc::clone(self);
+        let mut query = self.begin(&client, Arc::clone(&sql));
         let unless_done = query.cancelled.clone().drop_guard();
         let started = tokio::spawn(async move {
             let inserted = Inserted::default();
-            let run = client.session.execute_with(
-                &sql,
-                parameters,
-                Arc::clone(&inserted),
-                query.notices.clone(),
-            );
+            let notices = query.notices.clone();
+            let run = (client.session).execute_with(&sql, parameters, inserted.clone(), notices);
             let turn = queries.turns.turn();
             let mut outcome = queries.limited(&mut query, &turn, run).await;
             if outcome.as_ref().is_err_and(is_interruption) {
@@ -126,20 +99,18 @@ impl Queries {
                 }),
             }
         });
-        let started = started
-            .await
-            .map_err(|error| status_of(Error::internal(error)));
+        let started = started.await;
         unless_done.disarm();
-        started?
+        started.map_err(Error::internal).map_err(status_of)?
     }
 
     /// The rows end with an error unless they are all there. Dropping the stream cancels the query.
     pub(crate) fn fetch(
         self: &Arc<Self>,
         client: Visit,
-        planned: Planned,
+        Planned { rows, mut query }: Planned,
     ) -> BoxStream<'static, Reply<Fetched>> {
-        let (queries, Planned { rows, mut query }) = (Arc::clone(self), planned);
+        let queries = Arc::clone(self);
         let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
         let when_dropped = query.cancelled.clone().drop_guard();
         let task = tokio::spawn(async move {
@@ -165,8 +136,7 @@ impl Queries {
         });
         let ending = async move {
             let _when_dropped = when_dropped;
-            task.await
-                .map_err(|error| status_of(Error::internal(error)))?
+            task.await.map_err(Error::internal).map_err(status_of)?
         };
         let batches = stream::poll_fn(move |task| receiver.poll_recv(task));
         let ending = stream::once(ending).try_filter_map(|((), notices)| {
@@ -247,44 +217,4 @@ fn is_interruption(status: &Status) -> bool {
         status.code(),
         Code::Cancelled | Code::DeadlineExceeded | Code::Unavailable
     )
-}
-
-impl Query {
-    /// Adds the statement's notices to its outcome.
-    fn end<T>(mut self, outcome: Reply<T>) -> Reply<(T, Vec<String>)> {
-        self.outcome = outcome.as_ref().map(drop).map_err(Status::clone);
-        if !self.is_aside {
-            self.told = self.session.conclude(&self.notices);
-        }
-        Ok((outcome?, self.told.clone()))
-    }
-}
-
-impl Drop for Query {
-    fn drop(&mut self) {
-        let error = self.outcome.as_ref().err();
-        if self.is_aside && error.is_none() {
-            return;
-        }
-        let outcome = format!("{:?}", error.map_or(Code::Ok, Status::code));
-        let seconds = self.started.elapsed().as_secs_f64();
-        let masked = |message: &str| lakelet_engine::message_without_values(message, &self.sql);
-        self.metrics
-            .queries
-            .get_or_create(&[("outcome", outcome.clone())])
-            .inc();
-        self.metrics.query_seconds.observe(seconds);
-        tracing::info!(
-            id = self.id,
-            user = self.user,
-            sql = lakelet_engine::without_values(&self.sql),
-            outcome,
-            rows = self.rows,
-            seconds,
-            queued_seconds = self.queued.as_secs_f64(),
-            error = error.map(|status| masked(status.message())),
-            notices = (!self.told.is_empty()).then(|| masked(&self.told.join("\n"))),
-            "query"
-        );
-    }
 }

@@ -130,9 +130,8 @@ pub(super) enum ConfigCommand {
 impl Arguments {
     /// Exits if the arguments do not parse, or ask for the help or the version.
     pub(super) fn from_process() -> Self {
-        let matches = Self::command()
-            .long_version(&*version().leak())
-            .get_matches();
+        let command = Self::command().long_version(&*version().leak());
+        let matches = command.get_matches();
         let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         arguments.scripts = arguments.scripts_in_order(&matches);
         arguments
@@ -173,11 +172,9 @@ impl Arguments {
         };
         let program = Self::command();
         let commands = program.get_subcommands().map(clap::Command::get_name);
-        Err(
-            Error::config(format!("{shown} is not a command or a metastore's URI"))
-                .with_help("a URI looks like thrift://host:9083; give SQL with -c, a file with -f")
-                .suggesting(argument, commands),
-        )
+        let error = Error::config(format!("{shown} is not a command or a metastore's URI"));
+        let help = "a URI looks like thrift://host:9083; give SQL with -c, a file with -f";
+        Err(error.with_help(help).suggesting(argument, commands))
     }
 
     /// The standard layers, with the flags on top.
@@ -201,8 +198,9 @@ impl Arguments {
 
 fn version() -> String {
     let plugins = Plugins::linked();
-    let metastores = Vec::from_iter(plugins.metastores().map(|it| it.name())).join(", ");
-    let formats = Vec::from_iter(plugins.formats().map(|it| it.name())).join(", ");
-    let (own, engine) = (env!("CARGO_PKG_VERSION"), datafusion::DATAFUSION_VERSION);
+    let metastores = Vec::from_iter(plugins.metastores().map(|plugin| plugin.name())).join(", ");
+    let formats = Vec::from_iter(plugins.formats().map(|plugin| plugin.name())).join(", ");
+    let own = env!("CARGO_PKG_VERSION");
+    let engine = datafusion::DATAFUSION_VERSION;
     format!("{own}\nmetastores: {metastores}\nformats: {formats}\nDataFusion {engine}")
 }

@@ -63,21 +63,20 @@ Or query your own tables: lakelet thrift://HOST:9083";
 pub(super) fn run(runner: &Runner, mut output: Output) -> Outcome {
     runner.run_quietly("CREATE SCHEMA IF NOT EXISTS local.demo", &mut output)?;
     say("The schema local.demo has these tables:");
-    for Example {
-        name,
-        format,
-        definition,
-        rows,
-    } in EXAMPLES
-    {
+    for example in EXAMPLES {
+        let name = example.name;
         // A build that lacks the format still gets its table.
         let plugins = Plugins::linked();
         let mut built = plugins.formats().map(|plugin| plugin.name());
-        let format = built.find(|name| *name == format).unwrap_or("hive");
+        let format = built.find(|name| *name == example.format).unwrap_or("hive");
         let (definition, clause) = match format {
-            "hive" => (definition.replace(", PRIMARY KEY (id)", ""), "parquet"),
-            other => (definition.to_owned(), other),
+            "hive" => (
+                example.definition.replace(", PRIMARY KEY (id)", ""),
+                "parquet",
+            ),
+            other => (example.definition.to_owned(), other),
         };
+        let rows = example.rows;
         let statement = format!(
             "CREATE TABLE IF NOT EXISTS local.demo.{name} {definition} WITH (format = '{clause}') AS VALUES {rows}"
         );

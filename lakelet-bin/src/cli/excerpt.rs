@@ -15,14 +15,10 @@ pub(super) fn of(statement: &str, span: Range<usize>) -> Option<String> {
     }
     let before = statement.get(..span.start)?.rsplit(['\n', '\r']).next()?;
     let after = statement[span.start..].split(['\n', '\r']).next()?;
-    let start = before
-        .char_indices()
-        .nth_back(REACH)
-        .map_or(0, |(at, _)| at);
-    let end = after
-        .char_indices()
-        .nth(REACH)
-        .map_or(after.len(), |(at, _)| at);
+    let first = before.char_indices().nth_back(REACH);
+    let start = first.map_or(0, |(at, _)| at);
+    let last = after.char_indices().nth(REACH);
+    let end = last.map_or(after.len(), |(at, _)| at);
     let dots = |is_cut| if is_cut { "..." } else { "" };
     let printable = |text: &str| text.replace(char::is_control, " ");
 
@@ -31,8 +27,6 @@ pub(super) fn of(statement: &str, span: Range<usize>) -> Option<String> {
     let marked = printable(after.get(..span.len().min(end))?);
     let indent = " ".repeat(measure_text_width(&left));
     let mark = style("^".repeat(measure_text_width(&marked).max(1)));
-    Some(format!(
-        "  | {left}{right}\n  | {indent}{}",
-        mark.for_stderr().red().bold()
-    ))
+    let mark = mark.for_stderr().red().bold();
+    Some(format!("  | {left}{right}\n  | {indent}{mark}"))
 }

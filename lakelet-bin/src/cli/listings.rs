@@ -16,18 +16,15 @@ pub(super) fn plugins(output: Output) -> Outcome {
         let aliases = plugin.aliases().join(", ");
         ["metastore".into(), plugin.name().into(), aliases]
     });
-    let formats = plugins
-        .formats()
-        .map(|plugin| ["format".into(), plugin.name().into(), String::new()]);
+    let formats = plugins.formats();
+    let formats = formats.map(|plugin| ["format".into(), plugin.name().into(), String::new()]);
     let rows: Vec<_> = metastores.chain(formats).collect();
     print(["kind", "name", "aliases"], &rows, output)
 }
 
 pub(super) fn settings(config: &Config, output: Output) -> Outcome {
     let entries = config.entries().iter().cloned();
-    let rows: Vec<_> = entries
-        .map(|entry| [entry.key, entry.value, entry.origin])
-        .collect();
+    let rows = Vec::from_iter(entries.map(|entry| [entry.key, entry.value, entry.origin]));
     print(["key", "value", "origin"], &rows, output)
 }
 

@@ -20,11 +20,11 @@ pub(super) fn start(verbosity: u8, is_service: bool) {
         .with_writer(|| MaskedStderr)
         .with_target(false)
         .log_internal_errors(false);
-    let lines = match is_service {
-        true => lines.json().flatten_event(true).boxed(),
-        false => (lines.with_timer(time::uptime()))
-            .with_ansi(console::colors_enabled_stderr())
-            .boxed(),
+    let lines = if is_service {
+        lines.json().flatten_event(true).boxed()
+    } else {
+        let lines = lines.with_timer(time::uptime());
+        lines.with_ansi(console::colors_enabled_stderr()).boxed()
     };
     // Only our own lines: those of libraries may hold addresses with signatures.
     let ours = Targets::new().with_target("lakelet", level);

@@ -103,7 +103,8 @@ fn run(arguments: &Arguments, signals: Signals) -> Outcome {
         }
         None => {
             let scripts = Script::open_all(&arguments.scripts).map_err(Stop::Usage)?;
-            let (runner, mut output) = (runner()?, output()?);
+            let runner = runner()?;
+            let mut output = output()?;
             for script in scripts {
                 script.for_each_statement(|statement| runner.run(statement, &mut output))?;
             }
@@ -152,9 +153,8 @@ impl From<Error> for Stop {
 fn catching_panics(work: impl FnOnce() -> Outcome) -> Outcome {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let error = Error::from_panic(panic.as_ref()).context("internal error");
-        Err(error
-            .with_help("this is a fault in Lakelet; please report it")
-            .into())
+        let help = "this is a fault in Lakelet; please report it";
+        Err(error.with_help(help).into())
     })
 }
 

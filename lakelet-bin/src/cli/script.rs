@@ -93,7 +93,8 @@ impl Script {
             self.line += line_breaks(&text[..done]);
             self.pending.drain(..done);
             if self.pending.len() > MAX_STATEMENT_BYTES {
-                let (name, mebibytes) = (&self.name, MAX_STATEMENT_BYTES >> 20);
+                let name = &self.name;
+                let mebibytes = MAX_STATEMENT_BYTES >> 20;
                 let message = format!("a statement in {name} is longer than {mebibytes} MiB");
                 return Err(Error::new(lakelet_core::ErrorKind::LimitExceeded, message).into());
             }
@@ -107,7 +108,8 @@ impl Script {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 chunk => chunk.context(|| format!("cannot read {}", self.name))?,
             };
-            let (length, has_semicolon) = (chunk.len(), chunk.contains(&b';'));
+            let length = chunk.len();
+            let has_semicolon = chunk.contains(&b';');
             self.pending.extend_from_slice(chunk);
             self.reader.consume(length);
             if length == 0 || has_semicolon || self.pending.len() > MAX_STATEMENT_BYTES {

@@ -22,16 +22,15 @@ pub struct ConfigBuilder {
 
 impl Default for ConfigBuilder {
     fn default() -> Self {
-        let empty = Self {
+        let mut builder = Self {
             layers: Ok(Figment::new()),
             data_dir: dirs::data_dir().map(|dir| dir.join("lakelet")),
             plugins: Plugins::linked(),
         };
-        super::defaults(&empty.plugins)
-            .into_iter()
-            .fold(empty, |builder, (key, value)| {
-                builder.set(&key, value, "default")
-            })
+        for (key, value) in super::defaults(&builder.plugins) {
+            builder = builder.set(&key, value, "default");
+        }
+        builder
     }
 }
 
@@ -40,37 +39,24 @@ impl ConfigBuilder {
     /// in `LAKELET_HOME`), then `file` (or `LAKELET_CONFIG`), then the environment.
     pub fn standard(file: Option<&Path>) -> Self {
         let variable = |name| {
-            std::env::var_os(name)
-                .filter(|value| !value.is_empty())
-                .map(PathBuf::from)
+            let value = std::env::var_os(name)?;
+            (!value.is_empty()).then(|| PathBuf::from(value))
         };
-        let (mut builder, folders) = match variable("LAKELET_HOME") {
-            Some(home) => (Self::default().data_dir(&home), vec![home]),
-            None => {
-                let user = dirs::config_dir().map(|dir| dir.join("lakelet"));
-                (
-                    Self::default(),
-                    [PathBuf::from("/etc/lakelet")]
-                        .into_iter()
-                        .chain(user)
-                        .collect(),
-                )
-            }
-        };
-        let found = folders
-            .into_iter()
-            .map(|folder| folder.join(FILE_NAME))
-            .filter(|path| path.exists());
-        for path in found.chain(
-            file.map(Path::to_owned)
-                .or_else(|| variable("LAKELET_CONFIG")),
-        ) {
+        let mut builder = Self::default();
+        let mut folders = vec![PathBuf::from("/etc/lakelet")];
+        folders.extend(dirs::config_dir().map(|dir| dir.join("lakelet")));
+        if let Some(home) = variable("LAKELET_HOME") {
+            builder = builder.data_dir(&home);
+            folders = vec![home];
+        }
+        let usual = folders.iter().map(|folder| folder.join(FILE_NAME));
+        let chosen = file.map(Path::to_owned).or(variable("LAKELET_CONFIG"));
+        for path in usual.filter(|path| path.exists()).chain(chosen) {
             builder = builder.file(&path);
         }
         let text = |text: std::ffi::OsString| text.into_string().ok();
-        builder.environment(
-            std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))),
-        )
+        let variables = std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value)));
+        builder.environment(variables)
     }
 
     /// Where embedded catalogs keep their data, in place of the user's data folder.
@@ -95,10 +81,8 @@ impl ConfigBuilder {
     pub fn toml(self, text: &str, origin: &str) -> Self {
         let parsed = Toml::from_str::<Dict>(text.trim_start_matches('\u{feff}')).map_err(|error| {
             // The error's own text quotes the line, which may hold a secret.
-            let before = error
-                .span()
-                .and_then(|span| text.as_bytes().get(..span.start))
-                .unwrap_or_default();
+            let start = error.span().map_or(0, |span| span.start);
+            let before = text.as_bytes().get(..start).unwrap_or_default();
             let line = before.iter().filter(|byte| **byte == b'\n').count() + 1;
             Error::config(error.message().trim().replace('\n', ", "))
                 .context(format!("{origin} is not valid TOML at line {line}"))
@@ -116,10 +100,8 @@ impl ConfigBuilder {
     /// default catalog.
     pub fn metastore_uri(self, uri: &str, origin: &str) -> Self {
         let Some(name) = self.plugins.type_of_uri(uri) else {
-            let error = Error::config(format!(
-                "'{uri}' is not the URI of a metastore that this build knows"
-            ));
-            return self.add(Err(error), origin);
+            let problem = format!("'{uri}' is not the URI of a metastore that this build knows");
+            return self.add(Err(Error::config(problem)), origin);
         };
         self.set(&format!("catalogs.{name}.type"), name, origin)
             .set(&format!("catalogs.{name}.uri"), uri, origin)
@@ -130,34 +112,23 @@ impl ConfigBuilder {
     pub fn build(self) -> Result<Config> {
         let layers = self.layers?;
         let mut settings = Vec::new();
-        flatten(
-            &layers,
-            Vec::new(),
-            &layers.find_value("").map_err(Error::config)?,
-            &mut settings,
-        );
+        let merged = layers.find_value("").map_err(Error::config)?;
+        flatten(&layers, Vec::new(), &merged, &mut settings);
         Config::check(&settings, self.data_dir, self.plugins)
     }
 
     /// Every value stays text, so that an id of digits keeps its leading zeros.
-    fn environment(self, variables: impl Iterator<Item = (String, String)>) -> Self {
-        variables.fold(self, |builder, (name, value)| {
-            let key = name
-                .strip_prefix("LAKELET_")
-                .unwrap_or_default()
-                .to_lowercase()
-                .replace("__", ".");
+    fn environment(mut self, variables: impl Iterator<Item = (String, String)>) -> Self {
+        for (name, value) in variables {
+            let key = name.strip_prefix("LAKELET_").unwrap_or_default();
+            let key = key.to_lowercase().replace("__", ".");
             // Scripts have their own LAKELET_ variables, so only what looks like a setting counts.
-            let is_setting = key.contains('.')
-                || TOP_KEYS
-                    .iter()
-                    .any(|known| *known != "server" && strsim::levenshtein(known, &key) <= 2);
-            if is_setting {
-                builder.set(&key, value, &name)
-            } else {
-                builder
+            let is_near = |known| known != "server" && strsim::levenshtein(known, &key) <= 2;
+            if key.contains('.') || TOP_KEYS.into_iter().any(is_near) {
+                self = self.set(&key, value, &name);
             }
-        })
+        }
+        self
     }
 
     fn add(self, values: Result<Dict>, origin: &str) -> Self {
@@ -261,17 +232,12 @@ impl Setting {
 fn flatten(layers: &Figment, path: Vec<String>, value: &Value, settings: &mut Vec<Setting>) {
     if let Value::Dict(_, inner) = value {
         for (key, value) in inner {
-            flatten(
-                layers,
-                [path.as_slice(), std::slice::from_ref(key)].concat(),
-                value,
-                settings,
-            );
+            let inner_path = [path.as_slice(), std::slice::from_ref(key)].concat();
+            flatten(layers, inner_path, value, settings);
         }
     } else {
-        let origin = layers
-            .get_metadata(value.tag())
-            .map(|metadata| metadata.name.to_string());
+        let metadata = layers.get_metadata(value.tag());
+        let origin = metadata.map(|metadata| metadata.name.to_string());
         settings.push(Setting {
             path,
             value: as_text(value),

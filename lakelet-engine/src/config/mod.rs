@@ -114,19 +114,13 @@ impl Config {
         for (name, settings) in secrets {
             (config.secrets).push(section(&settings, |values| Secret::new(name, &values))?);
         }
-        if let Some(default) = settings
-            .iter()
-            .find(|setting| setting.path == ["default_catalog"])
-        {
-            let names = config.catalogs.iter().map(CatalogOptions::name);
-            if !names
-                .clone()
-                .any(|name| name.eq_ignore_ascii_case(&default.value))
-            {
+        let is_default = |setting: &&Setting| setting.path == ["default_catalog"];
+        if let Some(default) = settings.iter().find(is_default) {
+            let names = || config.catalogs.iter().map(CatalogOptions::name);
+            if !names().any(|name| name.eq_ignore_ascii_case(&default.value)) {
                 let error = Error::config(format!("no catalog is named `{}`", default.value));
-                return Err(error
-                    .suggesting(&default.value, names)
-                    .context(default.describe()));
+                let error = error.suggesting(&default.value, names());
+                return Err(error.context(default.describe()));
             }
         }
         Ok(config)
@@ -134,24 +128,16 @@ impl Config {
 
     fn apply(&mut self, setting: &Setting) -> Result<()> {
         let value = setting.value.as_str();
-        match setting
-            .path
-            .iter()
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-            .as_slice()
-        {
+        match Vec::from_iter(setting.path.iter().map(String::as_str)).as_slice() {
             ["default_catalog"] => self.default_catalog = Some(value.to_lowercase()),
             ["default_schema"] => self.default_schema = Some(value.to_lowercase()),
             ["read_only"] => self.read_only = flag(value)?,
             ["engine", "memory_limit"] => self.memory_limit = values::memory(value)?,
             ["engine", "threads"] => self.threads = values::count(value, 1..=MAX_THREADS)?,
             ["engine", "spill_dir"] => self.spill_dir = Some(value.into()),
+            ["engine", "time_zone"] if value.parse::<Tz>().is_ok() => self.time_zone = value.into(),
             ["engine", "time_zone"] => {
-                value
-                    .parse::<Tz>()
-                    .map_err(|_| Error::config(format!("'{value}' is not a time zone")))?;
-                self.time_zone = value.to_owned();
+                return Err(Error::config(format!("'{value}' is not a time zone")));
             }
             ["server", rest @ ..] => self.server.apply(rest, setting)?,
             ["engine", key, ..] => check_key(key, &ENGINE_KEYS).and_then(|()| Err(misplaced()))?,
@@ -170,11 +156,9 @@ fn section<T>(
     let values = (settings.iter()).map(|setting| (setting.path[2].clone(), setting.value.clone()));
     build(values.collect()).context(|| {
         let origins = BTreeSet::from_iter(settings.iter().map(|setting| setting.origin.as_str()));
-        format!(
-            "bad settings for `{}` in {}",
-            settings[0].path[..2].join("."),
-            Vec::from_iter(origins).join(" and ")
-        )
+        let origins = Vec::from_iter(origins).join(" and ");
+        let name = settings[0].path[..2].join(".");
+        format!("bad settings for `{name}` in {origins}")
     })
 }
 
@@ -187,15 +171,12 @@ fn defaults(plugins: &Plugins) -> Vec<(String, String)> {
         ("engine.threads".into(), threads.to_string()),
         ("engine.time_zone".into(), "UTC".into()),
     ];
-    for name in plugins
-        .metastores()
-        .filter(|plugin| plugin.is_always_attached())
-        .map(|plugin| plugin.name())
-    {
-        defaults.extend([
-            (format!("catalogs.{name}.type"), name.into()),
-            ("default_catalog".into(), name.into()),
-        ]);
+    for plugin in plugins.metastores() {
+        if plugin.is_always_attached() {
+            let name = plugin.name();
+            defaults.push((format!("catalogs.{name}.type"), name.into()));
+            defaults.push(("default_catalog".into(), name.into()));
+        }
     }
     defaults
 }

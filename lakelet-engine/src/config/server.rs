@@ -115,12 +115,11 @@ impl ServerConfig {
 
 /// It travels in a header.
 fn token(text: &str) -> Result<String> {
-    match !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic()) {
-        true => Ok(text.to_owned()),
-        false => Err(Error::config(
-            "a token is one or more ASCII letters, digits and signs, without spaces",
-        )),
+    if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        let problem = "a token is one or more ASCII letters, digits and signs, without spaces";
+        return Err(Error::config(problem));
     }
+    Ok(text.to_owned())
 }
 
 /// Leaves the values out, since some are secrets.

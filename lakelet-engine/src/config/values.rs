@@ -9,7 +9,7 @@ use lakelet_core::{Error, Result};
 pub(crate) const MAX_THREADS: usize = 4096;
 
 pub(super) fn count(text: &str, allowed: RangeInclusive<usize>) -> Result<usize> {
-    let (least, most) = (allowed.start(), allowed.end());
+    let (least, most) = allowed.clone().into_inner();
     let count = text.parse().ok().filter(|count| allowed.contains(count));
     count.ok_or_else(|| Error::config(format!("'{text}' is not a number from {least} to {most}")))
 }
@@ -37,23 +37,17 @@ fn machine_memory() -> u64 {
     let container = system.cgroup_limits().map(|limits| limits.total_memory);
     let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let service = cgroup_limit(Path::new("/sys/fs/cgroup"), &membership);
-    [container, service]
-        .into_iter()
-        .flatten()
-        .fold(system.total_memory(), u64::min)
+    let limits = container.into_iter().chain(service);
+    limits.fold(system.total_memory(), u64::min)
 }
 
 /// The lowest limit of a version 2 cgroup and of those above it.
 fn cgroup_limit(root: &Path, membership: &str) -> Option<u64> {
-    let own = membership
-        .lines()
-        .find_map(|line| line.strip_prefix("0::/"))?;
+    let mut lines = membership.lines();
+    let own = lines.find_map(|line| line.strip_prefix("0::/"))?;
     let limit = |group: &Path| {
-        std::fs::read_to_string(root.join(group).join("memory.max"))
-            .ok()?
-            .trim()
-            .parse()
-            .ok()
+        let text = std::fs::read_to_string(root.join(group).join("memory.max"));
+        text.ok()?.trim().parse().ok()
     };
     Path::new(own).ancestors().filter_map(limit).min()
 }

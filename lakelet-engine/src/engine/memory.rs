@@ -89,7 +89,8 @@ impl MemoryPool for RoomToMerge {
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         // One that holds nothing has nothing to spill, and gets what the pool can give.
-        let (held, share) = (reservation.size(), self.share(reservation.consumer()));
+        let held = reservation.size();
+        let share = self.share(reservation.consumer());
         if held > 0 && held.saturating_add(additional) > share {
             return resources_err!("a sort needs more than its share of {share} bytes");
         }

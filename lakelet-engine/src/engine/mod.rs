@@ -47,10 +47,8 @@ impl Engine {
             runtime = runtime.with_temp_file_path(folder);
         }
         let catalogs = config.catalogs.iter().map(|options| {
-            Ok((
-                options.name().to_owned(),
-                Arc::new(Catalog::new(options, &config)?),
-            ))
+            let catalog = Catalog::new(options, &config)?;
+            Ok((catalog.name.clone(), Arc::new(catalog)))
         });
         let cache_bytes = (config.memory_limit / CACHE_DIVISOR).min(MAX_CACHE_BYTES);
         Ok(Self(Arc::new(Shared {

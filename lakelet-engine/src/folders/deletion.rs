@@ -15,7 +15,7 @@ pub(crate) struct Deletion {
     folder: Location,
     own: Vec<Location>,
     /// One of the files that stay, if any do.
-    stranger: Option<Location>,
+    foreign_file: Option<Location>,
 }
 
 impl Deletion {
@@ -48,11 +48,11 @@ impl Deletion {
         let plan = |(folder, files): (Location, Vec<(Location, u64)>)| {
             let (own, others): (Vec<_>, Vec<_>) =
                 files.into_iter().partition(|(file, _)| own.contains(file));
-            let stranger = (others.into_iter()).find(|(file, size)| !is_marker(file, *size));
+            let foreign_file = (others.into_iter()).find(|(file, size)| !is_marker(file, *size));
             Self {
                 folder,
                 own: own.into_iter().map(|(file, _)| file).collect(),
-                stranger: stranger.map(|(file, _)| file),
+                foreign_file: foreign_file.map(|(file, _)| file),
             }
         };
         Ok(listings.into_iter().map(plan).collect())
@@ -61,14 +61,14 @@ impl Deletion {
     pub(crate) async fn run(mut self, table: &TableName, scope: &Scope) -> Result<()> {
         let storage = &scope.storage;
         let folder = &self.folder;
-        let Some(stranger) = self.stranger else {
+        let Some(foreign_file) = self.foreign_file else {
             return storage.delete_folder(folder).await;
         };
         self.own.retain(|file| !is_behind_link(file, folder));
         storage.delete(self.own).await?;
         scope.notices.push(format!(
             "folder {folder} stays, since it holds files that are not those of {table}, such as {}",
-            stranger.relative_to(folder).unwrap_or_default()
+            foreign_file.relative_to(folder).unwrap_or_default()
         ));
         Ok(())
     }

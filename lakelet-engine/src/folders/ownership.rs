@@ -25,14 +25,11 @@ pub(crate) fn disown(properties: &mut Properties) {
 /// The folder that goes when the table is dropped, if any does.
 pub(crate) fn owned_folder(record: &TableRecord, scope: &Scope) -> Option<Location> {
     let folder = Location::parse(record.storage.location.as_deref()?).ok()?;
-    let of_files = scope
-        .plugins()
-        .format_of(record)
-        .ok()?
-        .format
-        .location(record)?;
+    let plugin = scope.plugins().format_of(record).ok()?;
+    let of_files = plugin.format.location(record)?;
     // A metastore may fill in the host of a location.
-    let is_folder = |text: &str| Location::parse(text).is_ok_and(|it| it.path() == folder.path());
+    let is_folder =
+        |text: &str| Location::parse(text).is_ok_and(|other| other.path() == folder.path());
     let is_owned =
         record.kind == TableKind::Managed || record.parameter(OWNED_FOLDER).is_some_and(is_folder);
     (is_owned && is_folder(&of_files) && !record.is_link()).then_some(folder)
@@ -43,5 +40,5 @@ pub(crate) async fn is_shared(folder: &Location, table: &TableName, scope: &Scop
     let schema = table.metastore().get_database(&table.schema.name).await?;
     let of_schema = schema.and_then(|schema| Location::parse(&schema.location?).ok());
     let mut shared = warehouse(table, scope).into_iter().chain(of_schema);
-    Ok(folder.path().is_root() || shared.any(|it| it.relative_to(folder).is_some()))
+    Ok(folder.path().is_root() || shared.any(|other| other.relative_to(folder).is_some()))
 }

@@ -140,9 +140,8 @@ fn hive_folder(warehouse: &Location, schema: &str) -> Result<Location> {
 
 fn child(parent: &Location, name: &str) -> Result<Location> {
     if matches!(name, "." | "..") || name.contains(['/', '\\']) {
-        return Err(Error::invalid(format!(
-            "`{name}` cannot name a folder in the warehouse"
-        )));
+        let problem = format!("`{name}` cannot name a folder in the warehouse");
+        return Err(Error::invalid(problem));
     }
     parent.join(name)
 }

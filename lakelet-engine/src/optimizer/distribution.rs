@@ -6,14 +6,12 @@ use async_trait::async_trait;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
+use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::prelude::{DataFrame, SessionConfig};
 
-use super::{AddKeyFilters, GroupOnce};
-use crate::upstream;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use super::key_filters::add_key_filters;
+use super::{ADD_KEY_FILTERS, GROUP_ONCE};
+use crate::upstream::{self, Plan};
 
 /// Runs queries on other machines.
 #[async_trait]
@@ -54,9 +52,8 @@ pub(crate) async fn execute_in_parts(query: DataFrame) -> Result<Vec<SendableRec
 /// A state that plans no step whose parts must share memory, and none that only Lakelet can spell.
 /// It has no query planner, which the caller gives it.
 pub fn portable(state: &SessionState) -> SessionStateBuilder {
-    let own = [AddKeyFilters.name(), GroupOnce.name()];
     let mut rules = state.physical_optimizers().to_vec();
-    rules.retain(|rule| !own.contains(&rule.name()));
+    rules.retain(|rule| ![ADD_KEY_FILTERS, GROUP_ONCE].contains(&rule.name()));
 
     let mut builder = SessionStateBuilder::new_from_existing(state.clone())
         .with_physical_optimizer_rules(rules)
@@ -71,5 +68,5 @@ pub fn portable(state: &SessionState) -> SessionStateBuilder {
 
 /// Adds the key filters whose join and scan are both in this part of a [`portable`] plan.
 pub fn with_key_filters(part: Plan, config: &SessionConfig) -> Result<Plan> {
-    AddKeyFilters.optimize(part, config.options())
+    add_key_filters(part, config.options())
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::{ColumnStatistics, JoinType, ScalarValue};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
@@ -14,6 +13,7 @@ use datafusion::physical_plan::union::UnionExec;
 use lakelet_core::expressions::{as_column, columns_of};
 
 use super::selectivity::{self, selectivity};
+use crate::upstream::Plan;
 
 /// For a source that tells nothing.
 const UNKNOWN_ROWS: f64 = 10_000.0;
@@ -53,8 +53,8 @@ impl Values {
     }
 
     fn of_table(statistics: &ColumnStatistics, rows: f64) -> Self {
-        let (least, greatest) = (&statistics.min_value, &statistics.max_value);
-        let range = (least.get_value().and_then(number)).zip(greatest.get_value().and_then(number));
+        let least = statistics.min_value.get_value().and_then(number);
+        let range = least.zip(statistics.max_value.get_value().and_then(number));
         let spread = range.map_or(rows, |(least, greatest)| greatest - least + 1.0);
         Self {
             range,
@@ -88,9 +88,10 @@ pub(super) fn bytes_per_row(schema: &Schema) -> f64 {
 /// The input of the smaller table is taken to hold the unique keys that the other refers to.
 pub(super) fn key_count(left: &Estimate, right: &Estimate, keys: &[(Values, Values)]) -> f64 {
     let product = |of: fn(&(Values, Values)) -> f64| keys.iter().map(of).product::<f64>();
-    let (unique, its_keys) = match left.unfiltered_rows <= right.unfiltered_rows {
-        true => (left, product(|(left, _)| left.distinct)),
-        false => (right, product(|(_, right)| right.distinct)),
+    let (unique, its_keys) = if left.unfiltered_rows <= right.unfiltered_rows {
+        (left, product(|(left, _)| left.distinct))
+    } else {
+        (right, product(|(_, right)| right.distinct))
     };
     let in_both = product(|(left, right)| left.distinct.min(right.distinct));
     (in_both.min(unique.unfiltered_rows))
@@ -100,7 +101,7 @@ pub(super) fn key_count(left: &Estimate, right: &Estimate, keys: &[(Values, Valu
 
 impl Estimate {
     /// Of one step, given those of its inputs.
-    pub(super) fn of(step: &Arc<dyn ExecutionPlan>, inputs: &[Self]) -> Self {
+    pub(super) fn of(step: &Plan, inputs: &[Self]) -> Self {
         let width = step.schema().fields().len();
         let mut estimate = match inputs {
             [] => Self::of_source(step),
@@ -110,10 +111,14 @@ impl Estimate {
                 passing.rows *= selectivity(filter.predicate(), &input.columns);
                 passing
             }
-            [input] if let Some(projection) = step.downcast_ref::<ProjectionExec>() => Self {
-                columns: (projection.expr().iter().map(|it| input.values(&it.expr))).collect(),
-                ..input.clone()
-            },
+            [input] if let Some(projection) = step.downcast_ref::<ProjectionExec>() => {
+                let outputs = projection.expr().iter();
+                let columns = outputs.map(|output| input.values(&output.expr)).collect();
+                Self {
+                    columns,
+                    ..input.clone()
+                }
+            }
             [input] if let Some(aggregate) = step.downcast_ref() => input.grouped(aggregate),
             [left, right] if let Some(join) = step.downcast_ref::<HashJoinExec>() => {
                 let matches = left.matches(right, join);
@@ -147,17 +152,19 @@ impl Estimate {
         self.rows * right.rows * passing / key_count(self, right, &Vec::from_iter(keys))
     }
 
-    fn of_source(step: &Arc<dyn ExecutionPlan>) -> Self {
+    fn of_source(step: &Plan) -> Self {
         let statistics = step.partition_statistics(None).ok();
-        let known = (statistics.as_ref()).and_then(|it| Some(*it.num_rows.get_value()? as f64));
+        let known =
+            (statistics.as_ref()).and_then(|table| Some(*table.num_rows.get_value()? as f64));
         let rows = known.unwrap_or(UNKNOWN_ROWS);
-        let columns = statistics.iter().flat_map(|it| &it.column_statistics);
+        let columns = statistics.iter().flat_map(|table| &table.column_statistics);
+        let columns = columns.map(|column| Values::of_table(column, rows));
         Self {
             rows,
             unfiltered_rows: rows,
             most_rows: known.unwrap_or(f64::INFINITY),
             work: rows,
-            columns: columns.map(|it| Values::of_table(it, rows)).collect(),
+            columns: columns.collect(),
         }
     }
 
@@ -219,13 +226,11 @@ impl Estimate {
         // Nobody groups by a key that has as many values as there are rows.
         let combinations = keys.iter().map(|key| key.distinct).product::<f64>();
         let groups_of = |rows: f64| combinations.min(rows / 2.0).max(1.0);
+        let most_rows = self.most_rows * groups.groups().len() as f64;
         Self {
             rows: groups_of(self.rows),
             unfiltered_rows: groups_of(self.unfiltered_rows),
-            most_rows: match keys.is_empty() {
-                true => 1.0,
-                false => self.most_rows * groups.groups().len() as f64,
-            },
+            most_rows: if keys.is_empty() { 1.0 } else { most_rows },
             work: self.work + self.rows * GROUPING_WORK,
             columns: keys,
         }
@@ -244,9 +249,8 @@ impl Estimate {
         if let Some(column) = as_column(expr) {
             return self.columns[column];
         }
-        let inputs = columns_of(expr)
-            .into_iter()
-            .map(|it| self.columns[it].distinct);
+        let columns = columns_of(expr).into_iter();
+        let inputs = columns.map(|column| self.columns[column].distinct);
         Values::up_to(inputs.product::<f64>().min(self.unfiltered_rows))
     }
 }

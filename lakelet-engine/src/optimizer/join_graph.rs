@@ -14,13 +14,15 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use lakelet_core::expressions::{as_column, columns_of, with_columns_replaced};
 
+use crate::upstream::Plan;
+
 /// A bit for each input.
 pub(super) type InputSet = u64;
 
 /// Columns are numbered through all the inputs, in their order.
 #[derive(Default)]
 pub(super) struct JoinGraph {
-    pub(super) inputs: Vec<Arc<dyn ExecutionPlan>>,
+    pub(super) inputs: Vec<Plan>,
     pub(super) columns: Vec<Origin>,
     /// Columns that must all be equal, and so not NULL.
     pub(super) classes: Vec<BTreeSet<usize>>,
@@ -39,7 +41,7 @@ pub(super) struct Origin {
 
 impl JoinGraph {
     /// `None` unless the plan starts with a join that may change places with others.
-    pub(super) fn of(plan: &Arc<dyn ExecutionPlan>) -> Result<Option<Self>> {
+    pub(super) fn of(plan: &Plan) -> Result<Option<Self>> {
         if movable_join(plan).is_none() {
             return Ok(None);
         }
@@ -49,8 +51,8 @@ impl JoinGraph {
     }
 
     pub(super) fn inputs_of(&self, columns: impl IntoIterator<Item = usize>) -> InputSet {
-        let inputs = columns.into_iter().map(|it| 1 << self.columns[it].input);
-        inputs.fold(0, |set, input| set | input)
+        let bit = |column: usize| 1 << self.columns[column].input;
+        columns.into_iter().fold(0, |set, column| set | bit(column))
     }
 
     pub(super) fn inputs_tested_by(&self, condition: &Arc<dyn PhysicalExpr>) -> InputSet {
@@ -64,16 +66,17 @@ impl JoinGraph {
     }
 
     /// Gives the numbers of the plan's columns.
-    fn add(&mut self, plan: &Arc<dyn ExecutionPlan>) -> Result<Vec<usize>> {
+    fn add(&mut self, plan: &Plan) -> Result<Vec<usize>> {
         if let Some(join) = movable_join(plan).filter(|_| self.joins + 1 < InputSet::BITS) {
             self.joins += 1;
             return self.add_join(join);
         }
         if let Some((input, picked)) = picks_from_join(plan) {
             let columns = self.add(input)?;
-            return Ok(picked.into_iter().map(|it| columns[it]).collect());
+            return Ok(picked.into_iter().map(|column| columns[column]).collect());
         }
-        let (input, first) = (self.inputs.len(), self.columns.len());
+        let input = self.inputs.len();
+        let first = self.columns.len();
         for (position, field) in plan.schema().fields().iter().cloned().enumerate() {
             self.columns.push(Origin {
                 input,
@@ -86,7 +89,8 @@ impl JoinGraph {
     }
 
     fn add_join(&mut self, join: &HashJoinExec) -> Result<Vec<usize>> {
-        let (left, right) = (self.add(join.left())?, self.add(join.right())?);
+        let left = self.add(join.left())?;
+        let right = self.add(join.right())?;
         let keys = (join.on().iter()).filter_map(|(a, b)| as_column(a).zip(as_column(b)));
         for (a, b) in keys {
             let mut merged = BTreeSet::from([left[a], right[b]]);
@@ -102,10 +106,8 @@ impl JoinGraph {
                     JoinSide::Left => left[source.index],
                     _ => right[source.index],
                 };
-                Some(Arc::new(Column::new(
-                    self.columns[column].field.name(),
-                    column,
-                )))
+                let name = self.columns[column].field.name();
+                Some(Arc::new(Column::new(name, column)))
             });
             let all = renumbered.ok_or_else(|| internal_datafusion_err!("a join lost a column"))?;
             (self.conditions).extend(split_conjunction(&all).into_iter().cloned());
@@ -114,7 +116,7 @@ impl JoinGraph {
     }
 }
 
-fn movable_join(plan: &Arc<dyn ExecutionPlan>) -> Option<&HashJoinExec> {
+fn movable_join(plan: &Plan) -> Option<&HashJoinExec> {
     plan.downcast_ref::<HashJoinExec>().filter(|join| {
         join.join_type == JoinType::Inner
             && join.null_equality == NullEquality::NullEqualsNothing
@@ -126,9 +128,11 @@ fn movable_join(plan: &Arc<dyn ExecutionPlan>) -> Option<&HashJoinExec> {
 }
 
 /// The input of a projection that only picks columns of a movable join, and which it picks.
-fn picks_from_join(plan: &Arc<dyn ExecutionPlan>) -> Option<(&Arc<dyn ExecutionPlan>, Vec<usize>)> {
+fn picks_from_join(plan: &Plan) -> Option<(&Plan, Vec<usize>)> {
     let projection = plan.downcast_ref::<ProjectionExec>()?;
-    let picked = projection.expr().iter().map(|it| as_column(&it.expr));
-    let (input, picked) = (projection.input(), picked.collect::<Option<_>>()?);
+    let outputs = projection.expr().iter();
+    let picked = outputs.map(|output| as_column(&output.expr));
+    let input = projection.input();
+    let picked = picked.collect::<Option<_>>()?;
     (movable_join(input).is_some() || picks_from_join(input).is_some()).then_some((input, picked))
 }

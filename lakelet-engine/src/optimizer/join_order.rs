@@ -1,10 +1,10 @@
 //! Finds the cheapest order for a graph's joins, and the side of each to build a hash table from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::estimate::{Estimate, key_count};
-use super::join_graph::{InputSet, JoinGraph};
+use super::join_graph::{InputSet, JoinGraph, Origin};
 use super::selectivity::selectivity;
 
 /// Every order of this many inputs is tried. Of more, the smallest joins are first made greedily.
@@ -90,18 +90,16 @@ pub(super) fn cheapest(graph: &JoinGraph, estimates: &[Estimate]) -> Option<Rc<T
             best[set] = Some(Rc::clone(&parts[set.trailing_zeros() as usize]));
             continue;
         }
-        let subsets =
-            std::iter::successors(Some(set), |subset| subset.checked_sub(1).map(|it| it & set));
+        let subsets = std::iter::successors(Some(set), |subset| {
+            subset.checked_sub(1).map(|less| less & set)
+        });
         let mut rows = None;
         let splits = (subsets.filter(|subset| *subset < set ^ subset))
             .filter_map(|subset| best[subset].as_ref().zip(best[set ^ subset].as_ref()))
             .filter(|(a, b)| sizes.connects(a.inputs, b.inputs))
             .map(|(a, b)| {
-                join(
-                    a,
-                    b,
-                    *rows.get_or_insert_with(|| sizes.rows(a.inputs | b.inputs)),
-                )
+                let rows = rows.get_or_insert_with(|| sizes.rows(a.inputs | b.inputs));
+                join(a, b, *rows)
             });
         best[set] = splits.min_by(by_cost).map(Rc::new);
     }
@@ -141,15 +139,12 @@ struct Edge {
 
 impl<'a> Sizes<'a> {
     fn new(graph: &JoinGraph, estimates: &'a [Estimate]) -> Self {
-        let values = Vec::from_iter(
-            (graph.columns.iter()).map(|it| estimates[it.input].columns[it.position]),
-        );
+        let values_of = |origin: &Origin| estimates[origin.input].columns[origin.position];
+        let values = Vec::from_iter(graph.columns.iter().map(values_of));
         let mut shared = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (number, class) in graph.classes.iter().enumerate() {
-            for (&a, &b) in class
-                .iter()
-                .flat_map(|b| class.range(..b).map(move |a| (a, b)))
-            {
+            let pairs_with = |b| class.range(..b).map(move |a| (a, b));
+            for (&a, &b) in class.iter().flat_map(pairs_with) {
                 let ends = (graph.columns[a].input, graph.columns[b].input);
                 if ends.0 != ends.1 {
                     (shared.entry(ends).or_default()).insert(number, (values[a], values[b]));
@@ -168,10 +163,11 @@ impl<'a> Sizes<'a> {
         let mut edges = Vec::from_iter(shared.into_iter().map(edge));
         edges.sort_by(|a, b| b.keys.total_cmp(&a.keys));
 
-        let condition = |it| (graph.inputs_tested_by(it), selectivity(it, &values));
+        let condition = |test| (graph.inputs_tested_by(test), selectivity(test, &values));
+        let inputs_of = |class: &BTreeSet<usize>| graph.inputs_of(class.clone());
         Self {
             estimates,
-            classes: (graph.classes.iter().map(|it| graph.inputs_of(it.clone()))).collect(),
+            classes: graph.classes.iter().map(inputs_of).collect(),
             edges,
             conditions: graph.conditions.iter().map(condition).collect(),
         }
@@ -193,10 +189,8 @@ impl<'a> Sizes<'a> {
             let new = edge.classes.iter().filter(is_new).count();
             rows -= edge.keys.ln() * new as f64 / edge.classes.len() as f64;
         }
-        let conditions = self
-            .conditions
-            .iter()
-            .filter(|(tested, _)| tested & !inputs == 0);
+        let conditions = self.conditions.iter();
+        let conditions = conditions.filter(|(tested, _)| tested & !inputs == 0);
         (rows.exp() * conditions.map(|(_, share)| share).product::<f64>()).clamp(1.0, 1e30)
     }
 }

@@ -8,7 +8,7 @@ use datafusion::common::{JoinType, internal_datafusion_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
 use datafusion::physical_plan::joins::HashJoinExecBuilder;
-use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::utils::{JoinFilter, JoinOn};
 use datafusion::physical_plan::projection::ProjectionExec;
 use lakelet_core::expressions::{column, columns_of, with_columns_replaced};
 
@@ -35,8 +35,8 @@ impl Part {
 
     fn project<'a>(self, named: impl IntoIterator<Item = (usize, &'a String)>) -> Result<Self> {
         let (columns, names): (Vec<_>, Vec<_>) = named.into_iter().unzip();
-        let exprs =
-            (columns.iter().zip(names)).map(|(it, name)| Ok((self.column(*it)?, name.clone())));
+        let exprs = (columns.iter().zip(names))
+            .map(|(column, name)| Ok((self.column(*column)?, name.clone())));
         let exprs = exprs.collect::<Result<Vec<_>>>()?;
         let plan = Arc::new(ProjectionExec::try_new(exprs, self.planned.plan)?);
         Ok(Self {
@@ -68,18 +68,19 @@ impl Assembly<'_> {
 
     fn part(&self, tree: &Tree) -> Result<Part> {
         let Some((build, probe)) = &tree.sides else {
-            let (input, all) = (tree.inputs.trailing_zeros() as usize, &self.graph.columns);
+            let input = tree.inputs.trailing_zeros() as usize;
+            let is_own = |column: &usize| self.graph.columns[*column].input == input;
             return Ok(Part {
                 planned: self.inputs[input].clone(),
                 inputs: tree.inputs,
-                columns: (0..all.len())
-                    .filter(|it| all[*it].input == input)
-                    .collect(),
+                columns: (0..self.graph.columns.len()).filter(is_own).collect(),
             });
         };
-        let (build, probe) = (self.narrow_part(build)?, self.narrow_part(probe)?);
+        let build = self.narrow_part(build)?;
+        let probe = self.narrow_part(probe)?;
         let sides = [&build, &probe].map(|side| side.planned.estimate.clone());
-        let (left, right) = (&build.planned.plan, &probe.planned.plan);
+        let left = &build.planned.plan;
+        let right = &probe.planned.plan;
         let keys = self.keys(&build, &probe)?;
         let join = HashJoinExecBuilder::new(left.clone(), right.clone(), keys, JoinType::Inner)
             .with_filter(self.filter(&build, &probe)?)
@@ -99,7 +100,8 @@ impl Assembly<'_> {
 
     /// With only the columns that later joins or the output use.
     fn narrow_part(&self, tree: &Tree) -> Result<Part> {
-        let (graph, part) = (self.graph, self.part(tree)?);
+        let graph = self.graph;
+        let part = self.part(tree)?;
         let reaches_out = |inputs: InputSet| inputs & !part.inputs != 0;
         let mut used = BTreeSet::from_iter(graph.output.iter().copied());
         for class in &graph.classes {
@@ -108,17 +110,16 @@ impl Assembly<'_> {
             }
         }
         let pending =
-            (graph.conditions.iter()).filter(|it| reaches_out(graph.inputs_tested_by(it)));
+            (graph.conditions.iter()).filter(|test| reaches_out(graph.inputs_tested_by(test)));
         used.extend(pending.flat_map(columns_of));
 
-        let kept = Vec::from_iter(part.columns.iter().copied().filter(|it| used.contains(it)));
-        match tree.sides.is_none() || kept.len() == part.columns.len() {
-            true => Ok(part),
-            false => part.project(
-                kept.into_iter()
-                    .map(|it| (it, graph.columns[it].field.name())),
-            ),
+        let mut kept = part.columns.clone();
+        kept.retain(|column| used.contains(column));
+        if tree.sides.is_none() || kept.len() == part.columns.len() {
+            return Ok(part);
         }
+        let named = |column: usize| (column, graph.columns[column].field.name());
+        part.project(kept.into_iter().map(named))
     }
 
     /// The columns of a class that a later join must compare. A join among these inputs has made
@@ -131,12 +132,7 @@ impl Assembly<'_> {
         members
     }
 
-    #[expect(clippy::type_complexity, reason = "it is DataFusion's")]
-    fn keys(
-        &self,
-        build: &Part,
-        probe: &Part,
-    ) -> Result<Vec<(Arc<dyn PhysicalExpr>, Arc<dyn PhysicalExpr>)>> {
+    fn keys(&self, build: &Part, probe: &Part) -> Result<JoinOn> {
         let mut pairs = BTreeSet::new();
         for class in &self.graph.classes {
             let built = self.standing_for(class, build.inputs);
@@ -146,10 +142,8 @@ impl Assembly<'_> {
                 pairs.extend(probing.iter().map(|column| (*first_built, *column)));
             }
         }
-        (pairs
-            .into_iter()
-            .map(|(a, b)| Ok((build.column(a)?, probe.column(b)?))))
-        .collect()
+        let key = |(a, b)| Ok((build.column(a)?, probe.column(b)?));
+        pairs.into_iter().map(key).collect()
     }
 
     /// The conditions that this join is the first to have all the columns of.
@@ -165,21 +159,20 @@ impl Assembly<'_> {
             return Ok(None);
         };
         let (built, probing): (Vec<_>, Vec<_>) =
-            (columns_of(&due).into_iter()).partition(|it| build.columns.contains(it));
+            (columns_of(&due).into_iter()).partition(|column| build.columns.contains(column));
         let positions = |side: &Part, columns: &[usize]| {
-            (columns.iter().map(|it| side.position(*it))).collect::<Result<Vec<_>>>()
+            (columns.iter().map(|column| side.position(*column))).collect::<Result<Vec<_>>>()
         };
         let sources = JoinFilter::build_column_indices(
             positions(build, &built)?,
             positions(probe, &probing)?,
         );
         let tested = [built, probing].concat();
-        let fields = tested
-            .iter()
-            .map(|it| self.graph.columns[*it].field.clone());
-        let schema = Schema::new(Vec::from_iter(fields));
+        let field = |column: &usize| self.graph.columns[*column].field.clone();
+        let schema = Schema::new(Vec::from_iter(tested.iter().map(field)));
         let expression = with_columns_replaced(&due, |wanted| {
-            Some(column(&schema, tested.iter().position(|it| *it == wanted)?))
+            let position = tested.iter().position(|other| *other == wanted)?;
+            Some(column(&schema, position))
         });
         let expression = expression.ok_or_else(lost)?;
         Ok(Some(JoinFilter::new(expression, sources, Arc::new(schema))))

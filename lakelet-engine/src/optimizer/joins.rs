@@ -1,4 +1,11 @@
 //! Stands in for DataFusion's choice of joins, which keeps the order of the SQL text.
+//!
+//! ```text
+//! HashJoin                      =>  HashJoin
+//!   HashJoin                          Scan small
+//!     Scan large, Scan medium         HashJoin
+//!   Scan small                          Scan medium, Scan large
+//! ```
 
 use std::sync::Arc;
 
@@ -10,7 +17,7 @@ use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
 };
-use datafusion::physical_plan::{ExecutionPlan, with_new_children_if_necessary};
+use datafusion::physical_plan::with_new_children_if_necessary;
 
 use super::estimate::{Estimate, bytes_per_row};
 use super::join_graph::JoinGraph;
@@ -19,12 +26,10 @@ use super::join_tree::Assembly;
 use super::key_filters::may_filter_probe;
 use super::outer_joins::without_needless_padding;
 use super::shared_result::SharedResultExec;
-use crate::upstream::shielded;
+use crate::upstream::{Plan, shielded};
 
 /// What a hash table takes for a row, beside two copies of its values.
 const HASH_BYTES_PER_ROW: f64 = 32.0;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 #[derive(Debug)]
 pub(super) struct PlanJoins(pub(super) Budget);
@@ -34,12 +39,12 @@ pub(super) struct PlanJoins(pub(super) Budget);
 pub(super) struct Budget {
     pub(super) bytes: f64,
     /// Whether to go by the most rows that an input can have, and not by the likely number.
-    pub(super) fears_the_worst: bool,
+    pub(super) assumes_worst_case: bool,
 }
 
 impl Budget {
     fn holds(self, input: &Plan, estimate: &Estimate) -> bool {
-        let rows = if self.fears_the_worst {
+        let rows = if self.assumes_worst_case {
             estimate.most_rows
         } else {
             estimate.rows
@@ -49,11 +54,10 @@ impl Budget {
 }
 
 impl PhysicalOptimizerRule for PlanJoins {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let plan = match config.optimizer.join_reordering {
-            true => without_needless_padding(plan, &[])?,
-            false => plan,
-        };
+    fn optimize(&self, mut plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        if config.optimizer.join_reordering {
+            plan = without_needless_padding(plan, &[])?;
+        }
         let budget = self.0;
         Ok(Methods { config, budget }.plan(plan)?.plan)
     }
@@ -115,20 +119,17 @@ impl Methods<'_> {
     ) -> Result<(Vec<Planned>, Vec<Estimate>)> {
         let planned = plans.into_iter().map(|plan| self.plan(Arc::clone(plan)));
         let planned = planned.collect::<Result<Vec<_>>>()?;
-        let estimates = planned.iter().map(|it| it.estimate.clone()).collect();
+        let estimates = planned.iter().map(|input| input.estimate.clone()).collect();
         Ok((planned, estimates))
     }
 
     /// How to run a step that stays in its place.
     fn choose(&self, step: Plan, inputs: &[Estimate]) -> Result<Plan> {
         let may_swap = self.config.optimizer.join_reordering;
+        let shared = step.downcast_ref::<SharedResultExec>();
+        let is_optional = shared.is_some_and(SharedResultExec::is_optional);
         match inputs {
-            [input]
-                if step
-                    .downcast_ref()
-                    .is_some_and(SharedResultExec::is_optional)
-                    && !self.budget.holds(&step, input) =>
-            {
+            [input] if is_optional && !self.budget.holds(&step, input) => {
                 Ok(Arc::clone(step.children()[0]))
             }
             [left, right] if let Some(join) = step.downcast_ref::<HashJoinExec>() => {
@@ -137,10 +138,10 @@ impl Methods<'_> {
                     && !join.null_aware
                     && builds_right_cheaper(join, left, right)
                     && self.budget.holds(join.right(), right);
-                match is_better_swapped {
-                    true => join.swap_inputs(self.mode(right, left)),
-                    false => self.building_left(step, inputs),
+                if is_better_swapped {
+                    return join.swap_inputs(self.mode(right, left));
                 }
+                self.building_left(step, inputs)
             }
             [left, right] if may_swap && left.rows > right.rows => {
                 let looping = step.downcast_ref::<NestedLoopJoinExec>();
@@ -160,21 +161,24 @@ impl Methods<'_> {
             return Ok(step);
         };
         // Only a hash join in one table knows the rule of NOT IN.
-        let mode = match join.null_aware {
-            true => PartitionMode::CollectLeft,
-            false if !self.budget.holds(join.left(), left) && can_merge(join) => {
-                return Ok(Arc::new(SortMergeJoinExec::try_new(
-                    Arc::clone(join.left()),
-                    Arc::clone(join.right()),
-                    join.on.clone(),
-                    join.filter.clone(),
-                    join.join_type,
-                    vec![SortOptions::default(); join.on.len()],
-                    join.null_equality,
-                )?));
-            }
-            false => self.mode(left, right),
-        };
+        if join.null_aware {
+            let builder = join
+                .builder()
+                .with_partition_mode(PartitionMode::CollectLeft);
+            return builder.build_exec();
+        }
+        if !self.budget.holds(join.left(), left) && can_merge(join) {
+            return Ok(Arc::new(SortMergeJoinExec::try_new(
+                Arc::clone(join.left()),
+                Arc::clone(join.right()),
+                join.on.clone(),
+                join.filter.clone(),
+                join.join_type,
+                vec![SortOptions::default(); join.on.len()],
+                join.null_equality,
+            )?));
+        }
+        let mode = self.mode(left, right);
         join.builder().with_partition_mode(mode).build_exec()
     }
 
@@ -184,23 +188,18 @@ impl Methods<'_> {
         let options = &self.config.optimizer;
         let waiting = self.config.execution.target_partitions.saturating_sub(1) as f64;
         let is_small = build.rows <= options.hash_join_single_partition_threshold_rows as f64;
-        match is_small || build.rows * waiting <= probe.rows || !options.repartition_joins {
-            true => PartitionMode::CollectLeft,
-            false => PartitionMode::Partitioned,
+        if is_small || build.rows * waiting <= probe.rows || !options.repartition_joins {
+            return PartitionMode::CollectLeft;
         }
+        PartitionMode::Partitioned
     }
 }
 
 fn builds_right_cheaper(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> bool {
     let matches = left.matches(right, join);
     let cost = |build, probe, kind| {
-        Cost::of_join(
-            Cost::of(build),
-            Cost::of(probe),
-            matches,
-            may_filter_probe(kind),
-        )
-        .total()
+        let filters = may_filter_probe(kind);
+        Cost::of_join(Cost::of(build), Cost::of(probe), matches, filters).total()
     };
     cost(right, left, join.join_type.swap()) < cost(left, right, join.join_type)
 }
@@ -208,7 +207,7 @@ fn builds_right_cheaper(join: &HashJoinExec, left: &Estimate, right: &Estimate) 
 fn can_merge(join: &HashJoinExec) -> bool {
     let schema = join.left().schema();
     let is_plain = |key: &Arc<dyn datafusion::physical_expr::PhysicalExpr>| {
-        key.data_type(&schema).is_ok_and(|it| !it.is_nested())
+        key.data_type(&schema).is_ok_and(|kind| !kind.is_nested())
     };
     join.projection.is_none() && join.on.iter().all(|(key, _)| is_plain(key))
 }

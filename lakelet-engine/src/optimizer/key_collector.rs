@@ -13,6 +13,8 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use lakelet_core::scan::{KeySet, KeySlot};
 use parking_lot::Mutex;
 
+use crate::upstream::Plan;
+
 /// Of more rows than this no filter is made, since it would no longer fit a processor's cache.
 const MOST_ROWS: usize = 1 << 24;
 
@@ -22,7 +24,7 @@ pub(super) type Wanted = (Arc<dyn PhysicalExpr>, KeySlot);
 /// It starts its input only when it is first asked for rows. By then the joins above it have their
 /// keys, so no scan has to wait for a filter.
 pub(super) struct KeyCollectorExec {
-    input: Arc<dyn ExecutionPlan>,
+    input: Plan,
     collector: Arc<Collector>,
 }
 
@@ -40,10 +42,7 @@ struct Seen {
 }
 
 impl KeyCollectorExec {
-    pub(super) fn over(
-        input: Arc<dyn ExecutionPlan>,
-        wanted: Vec<Wanted>,
-    ) -> Arc<dyn ExecutionPlan> {
+    pub(super) fn over(input: Plan, wanted: Vec<Wanted>) -> Plan {
         let seen = Mutex::default();
         let collector = Arc::new(Collector { wanted, seen });
         Arc::new(Self { input, collector })
@@ -57,9 +56,10 @@ impl Collector {
         let keys = keys.collect::<Result<_>>()?;
         let mut seen = self.seen.lock();
         seen.rows += batch.num_rows();
-        match seen.rows <= MOST_ROWS {
-            true => seen.batches.push(keys),
-            false => seen.batches.clear(),
+        if seen.rows <= MOST_ROWS {
+            seen.batches.push(keys);
+        } else {
+            seen.batches.clear();
         }
         Ok(())
     }
@@ -94,18 +94,13 @@ impl ExecutionPlan for KeyCollectorExec {
         vec![true]
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+    fn children(&self) -> Vec<&Plan> {
         vec![&self.input]
     }
 
-    fn with_new_children(
-        self: Arc<Self>,
-        mut children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Self::over(
-            children.swap_remove(0),
-            self.collector.wanted.clone(),
-        ))
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+        let wanted = self.collector.wanted.clone();
+        Ok(Self::over(children.swap_remove(0), wanted))
     }
 
     fn execute(
@@ -113,11 +108,14 @@ impl ExecutionPlan for KeyCollectorExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (input, collector) = (Arc::clone(&self.input), Arc::clone(&self.collector));
+        let input = Arc::clone(&self.input);
+        let collector = Arc::clone(&self.collector);
         let batches = stream::once(async move { input.execute(partition, context) }).try_flatten();
-        let noted = batches.map(move |batch| batch.and_then(|it| collector.note(&it).map(|()| it)));
+        let noted =
+            batches.map(move |batch| batch.and_then(|rows| collector.note(&rows).map(|()| rows)));
 
-        let (input, collector) = (Arc::clone(&self.input), Arc::clone(&self.collector));
+        let input = Arc::clone(&self.input);
+        let collector = Arc::clone(&self.collector);
         let ending = stream::once(async move { collector.end_partition(input.as_ref()) });
         let all = noted.chain(ending.try_filter_map(|()| future::ok(None)));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), all)))

@@ -2,6 +2,12 @@
 //!
 //! A filter says that the join will drop the rows that fail it. It may go down through any step
 //! whose other rows do not depend on those: other joins, unions, and aggregates by that key.
+//!
+//! ```text
+//! HashJoin ON a.k = b.k  =>  HashJoin ON a.k = b.k
+//!   Scan a                     KeyCollector a.k over Scan a
+//!   Scan b                     Scan b WHERE b.k is among those keys
+//! ```
 
 use std::sync::Arc;
 
@@ -12,7 +18,6 @@ use datafusion::error::Result;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -24,37 +29,23 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
-use datafusion::physical_plan::{ExecutionPlan, with_new_children_if_necessary};
+use datafusion::physical_plan::with_new_children_if_necessary;
 use lakelet_core::expressions::{as_column, column, with_columns_replaced};
 use lakelet_core::scan::{self, InKeys, KeySet, KeySlot};
 
 use super::key_collector::{KeyCollectorExec, Wanted};
-use crate::upstream::ForgetExec;
+use crate::upstream::{ForgetExec, Plan};
 
-type Plan = Arc<dyn ExecutionPlan>;
 type Filter = Arc<dyn PhysicalExpr>;
 
-#[derive(Debug)]
-pub(super) struct AddKeyFilters;
-
-impl PhysicalOptimizerRule for AddKeyFilters {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        // A recursive query runs its joins again and again, with other keys.
-        match config.optimizer.enable_join_dynamic_filter_pushdown
-            && !plan.exists(|step| Ok(step.is::<RecursiveQueryExec>()))?
-        {
-            true => Descent::default().filtered(plan, Vec::new()),
-            false => Ok(plan),
-        }
+pub(super) fn add_key_filters(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    // A recursive query runs its joins again and again, with other keys.
+    if !config.optimizer.enable_join_dynamic_filter_pushdown
+        || plan.exists(|step| Ok(step.is::<RecursiveQueryExec>()))?
+    {
+        return Ok(plan);
     }
-
-    fn name(&self) -> &str {
-        "AddKeyFilters"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+    Descent::default().filtered(plan, Vec::new())
 }
 
 /// Whether a join that builds its left side has no use for the right rows without a match.
@@ -79,7 +70,7 @@ impl Descent {
             filters.clear();
         }
         // With no column to follow, a filter would go into every input, even one that is shared.
-        filters.retain(|it| !collect_columns(it).is_empty());
+        filters.retain(|filter| !collect_columns(filter).is_empty());
         if !filters.is_empty()
             && let Some(scan) = scan::with_conditions(&step, &filters)?
         {
@@ -96,19 +87,19 @@ impl Descent {
         }
 
         let inputs = step.children().into_iter().map(|input| {
-            let in_input = |it| with_columns_replaced(it, |column| source(&step, input, column));
-            self.filtered(
-                Arc::clone(input),
-                filters.iter().filter_map(in_input).collect(),
-            )
+            let in_input =
+                |filter| with_columns_replaced(filter, |column| source(&step, input, column));
+            let filters = filters.iter().filter_map(in_input).collect();
+            self.filtered(Arc::clone(input), filters)
         });
         let inputs = inputs.collect::<Result<_>>()?;
         let step = with_new_children_if_necessary(step, inputs)?;
 
         // Scans skip only some of the rows of a group that fails, and a sum of the others could make
         // the query fail, as a divisor of zero.
-        let ends_groups =
-            |it: &AggregateExec| it.mode().output_mode() == AggregateOutputMode::Final;
+        let ends_groups = |aggregate: &AggregateExec| {
+            aggregate.mode().output_mode() == AggregateOutputMode::Final
+        };
         if step.downcast_ref().is_some_and(ends_groups) {
             filters.retain(|filter| slot_of(filter).is_some_and(|slot| self.is_used(slot)));
             if let Some(all) = conjunction_opt(filters) {
@@ -121,10 +112,11 @@ impl Descent {
     fn filtered_sides(&mut self, join: &HashJoinExec, filters: &[Filter]) -> Result<Vec<Plan>> {
         let on_side = |side| {
             let in_side =
-                |it| with_columns_replaced(it, |column| source_in_join(join, side, column));
+                |filter| with_columns_replaced(filter, |column| source_in_join(join, side, column));
             Vec::from_iter(filters.iter().filter_map(in_side))
         };
-        let (on_build, mut on_probe) = (on_side(JoinSide::Left), on_side(JoinSide::Right));
+        let on_build = on_side(JoinSide::Left);
+        let mut on_probe = on_side(JoinSide::Right);
 
         let mut wanted: Vec<Wanted> = Vec::new();
         let drops_nulls = join.null_equality == NullEquality::NullEqualsNothing && !join.null_aware;
@@ -135,7 +127,8 @@ impl Descent {
                 && may_filter_probe(join.join_type)
                 && as_column(built).is_some()
             {
-                let (value, keys) = (Arc::clone(probing), KeySlot::default());
+                let value = Arc::clone(probing);
+                let keys = KeySlot::default();
                 wanted.push((Arc::clone(built), Arc::clone(&keys)));
                 on_probe.push(Arc::new(InKeys { value, keys }));
             }
@@ -169,8 +162,9 @@ fn source(step: &Plan, input: &Plan, position: usize) -> Option<Arc<dyn Physical
     let expr = if let Some(projection) = step.downcast_ref::<ProjectionExec>() {
         Arc::clone(&projection.expr().get(position)?.expr)
     } else if let Some(filter) = step.downcast_ref::<FilterExec>() {
-        let picked = filter.projection().as_ref();
-        column(&input.schema(), picked.map_or(position, |it| it[position]))
+        let picks = filter.projection().as_ref();
+        let position = picks.map_or(position, |picks| picks[position]);
+        column(&input.schema(), position)
     } else if let Some(aggregate) = step.downcast_ref::<AggregateExec>() {
         let groups = aggregate.group_expr();
         let is_plain = groups.is_single() && aggregate.limit_options().is_none();
@@ -198,14 +192,16 @@ fn source_in_join(
     position: usize,
 ) -> Option<Arc<dyn PhysicalExpr>> {
     use JoinType::*;
-    let (left, right) = (join.left().schema(), join.right().schema());
-    let position = join.projection.as_ref().map_or(position, |it| it[position]);
+    let left = join.left().schema();
+    let right = join.right().schema();
+    let picks = join.projection.as_ref();
+    let position = picks.map_or(position, |picks| picks[position]);
     let origin = (build_join_schema(&left, &right, &join.join_type).1).swap_remove(position);
     let is_left = side == JoinSide::Left;
     let needs_match = matches!(join.join_type, Inner | LeftSemi | RightSemi);
-    let is_kept = match is_left {
-        true => matches!(join.join_type, Left | LeftAnti | LeftMark),
-        false => matches!(join.join_type, Right | RightAnti | RightMark),
+    let is_kept = match side {
+        JoinSide::Left => matches!(join.join_type, Left | LeftAnti | LeftMark),
+        _ => matches!(join.join_type, Right | RightAnti | RightMark),
     };
     if origin.side == side && (needs_match || is_kept) && !join.null_aware {
         return Some(column(if is_left { &left } else { &right }, origin.index));
@@ -213,7 +209,7 @@ fn source_in_join(
     // A key of the other side has the same value on this one.
     let mut keys = (join.on().iter()).map(|(a, b)| if is_left { (a, b) } else { (b, a) });
     let (ours, _) = keys.find(|(_, theirs)| as_column(theirs) == Some(origin.index))?;
-    let is_exact = ours.data_type(if is_left { &left } else { &right });
-    (needs_match && origin.side == side.negate() && is_exact.is_ok_and(|it| KeySet::suits(&it)))
-        .then(|| Arc::clone(ours))
+    let key_type = ours.data_type(if is_left { &left } else { &right });
+    let is_exact = key_type.is_ok_and(|key_type| KeySet::suits(&key_type));
+    (needs_match && origin.side == side.negate() && is_exact).then(|| Arc::clone(ours))
 }

@@ -35,9 +35,11 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 pub use self::distribution::{DistributedPlanner, portable, with_key_filters};
 pub(crate) use self::distribution::{Distribution, execute_in_parts};
 use self::joins::{Budget, PlanJoins};
-use self::key_filters::AddKeyFilters;
 pub(crate) use self::memory_retry::execute;
-use self::rollups::GroupOnce;
+use crate::upstream::{PhysicalRule, physical};
+
+const ADD_KEY_FILTERS: &str = "AddKeyFilters";
+const GROUP_ONCE: &str = "GroupOnce";
 
 /// A hash table, which cannot spill, is planned to take at most this part of the memory limit.
 const HASH_TABLE_DIVISOR: usize = 3;
@@ -46,14 +48,16 @@ pub(crate) fn install(
     mut builder: SessionStateBuilder,
     memory_limit: usize,
 ) -> SessionStateBuilder {
-    let rules = &mut (builder.physical_optimizers())
-        .get_or_insert_with(PhysicalOptimizer::new)
-        .rules;
+    let optimizer = builder.physical_optimizers();
+    let rules = &mut optimizer.get_or_insert_with(PhysicalOptimizer::new).rules;
     let late = FilterPushdown::new_post_optimization();
     // DataFusion's last pushdown must come after every rule that rebuilds the plan.
-    insert_before(rules, late.name(), AddKeyFilters);
-    insert_before(rules, late.name(), GroupOnce);
-    replace(rules, plan_joins(memory_limit, false));
+    let place = rules.iter().position(|rule| rule.name() == late.name());
+    let place = place.unwrap_or(rules.len());
+    let add_key_filters = physical(ADD_KEY_FILTERS, key_filters::add_key_filters);
+    rules.insert(place, add_key_filters);
+    rules.insert(place + 1, physical(GROUP_ONCE, rollups::group_once));
+    plan_joins(rules, memory_limit, false);
     builder.with_query_planner(Arc::new(repeats::Planner::default()))
 }
 
@@ -66,28 +70,12 @@ pub(crate) fn set_defaults(options: &mut ConfigOptions) {
     options.optimizer.repartition_file_min_size = 1 << 20;
 }
 
-fn plan_joins(memory_limit: usize, fears_the_worst: bool) -> PlanJoins {
-    PlanJoins(Budget {
+/// Puts [`PlanJoins`] in the place of the rule with its name.
+fn plan_joins(rules: &mut [PhysicalRule], memory_limit: usize, assumes_worst_case: bool) {
+    let rule: PhysicalRule = Arc::new(PlanJoins(Budget {
         bytes: (memory_limit / HASH_TABLE_DIVISOR) as f64,
-        fears_the_worst,
-    })
-}
-
-fn insert_before(
-    rules: &mut Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>,
-    name: &str,
-    rule: impl PhysicalOptimizerRule + Send + Sync + 'static,
-) {
-    let place = rules.iter().position(|other| other.name() == name);
-    rules.insert(place.unwrap_or(rules.len()), Arc::new(rule));
-}
-
-/// Puts a rule in the place of those with its name.
-fn replace(
-    rules: &mut [Arc<dyn PhysicalOptimizerRule + Send + Sync>],
-    rule: impl PhysicalOptimizerRule + Send + Sync + 'static,
-) {
-    let rule: Arc<dyn PhysicalOptimizerRule + Send + Sync> = Arc::new(rule);
+        assumes_worst_case,
+    }));
     for place in rules.iter_mut().filter(|old| old.name() == rule.name()) {
         *place = Arc::clone(&rule);
     }

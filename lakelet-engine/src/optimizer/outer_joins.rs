@@ -1,6 +1,12 @@
 //! Makes an outer join an inner one where a join above it drops the rows that it would pad.
 //!
 //! DataFusion does so only for a filter above it.
+//!
+//! ```text
+//! Inner join ON b.k = c.k  =>  Inner join ON b.k = c.k
+//!   Left join of a and b         Inner join of a and b
+//!   Scan c                       Scan c
+//! ```
 
 use std::sync::Arc;
 
@@ -11,7 +17,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, with_new_children_if_necessary};
 use lakelet_core::expressions::as_column;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::upstream::Plan;
 
 /// The plan's rows in which one of the `needed` columns is NULL are of no use.
 pub(super) fn without_needless_padding(plan: Plan, needed: &[usize]) -> Result<Plan> {
@@ -23,18 +29,14 @@ pub(super) fn without_needless_padding(plan: Plan, needed: &[usize]) -> Result<P
         let sides = plan.children().into_iter().zip(&on_sides);
         let sides = sides.map(|(side, needed)| without_needless_padding(side.clone(), needed));
         let sides = sides.collect::<Result<_>>()?;
-        return match kind == join.join_type {
-            true => with_new_children_if_necessary(plan, sides),
-            false => (join.builder().with_new_children(sides)?.with_type(kind)).build_exec(),
-        };
+        if kind == join.join_type {
+            return with_new_children_if_necessary(plan, sides);
+        }
+        return (join.builder().with_new_children(sides)?.with_type(kind)).build_exec();
     }
-    let needed = match plan.downcast_ref::<ProjectionExec>() {
-        Some(step) => (needed
-            .iter()
-            .filter_map(|it| as_column(&step.expr()[*it].expr)))
-        .collect(),
-        None => Vec::new(),
-    };
+    let projection = plan.downcast_ref::<ProjectionExec>();
+    let source = |column: &usize| as_column(&projection?.expr()[*column].expr);
+    let needed = Vec::from_iter(needed.iter().filter_map(source));
     let inputs = plan.children().into_iter();
     let inputs = inputs.map(|input| without_needless_padding(Arc::clone(input), &needed));
     let inputs = inputs.collect::<Result<_>>()?;
@@ -44,7 +46,8 @@ pub(super) fn without_needless_padding(plan: Plan, needed: &[usize]) -> Result<P
 /// The kind of join that is enough, and the columns that are then needed of each side.
 fn narrowed(join: &HashJoinExec, needed: &[usize]) -> (JoinType, [Vec<usize>; 2]) {
     let width = join.left().schema().fields().len();
-    let (mut left, mut right): (Vec<_>, Vec<_>) = needed.iter().partition(|it| **it < width);
+    let (mut left, mut right): (Vec<_>, Vec<_>) =
+        needed.iter().partition(|column| **column < width);
     right.iter_mut().for_each(|column| *column -= width);
     let is_inner = match join.join_type {
         JoinType::Left => !right.is_empty(),

@@ -1,4 +1,10 @@
 //! Finds the aggregates that a query has more than once, as where it uses a WITH query twice.
+//!
+//! ```text
+//! Join                      =>  Join
+//!   Aggregate over Scan t         SharedResult over Aggregate over Scan t
+//!   Aggregate over Scan t         SharedResult, with the same rows: only one input runs
+//! ```
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -16,12 +22,12 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{
     Expr, Extension, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore,
 };
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use lakelet_dialects::once::Once;
 use parking_lot::Mutex;
 
 use super::shared_result::{SharedResult, SharedResultExec};
+use crate::upstream::Plan;
 
 /// DataFusion's planner, after the repeats are marked.
 #[derive(Debug, Default)]
@@ -32,11 +38,7 @@ pub(super) struct Planner {
 
 #[async_trait]
 impl QueryPlanner for Planner {
-    async fn create_physical_plan(
-        &self,
-        plan: &LogicalPlan,
-        state: &SessionState,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, state: &SessionState) -> Result<Plan> {
         let repeats = find(plan)?;
         let planner =
             DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self::default())]);
@@ -55,18 +57,15 @@ impl ExtensionPlanner for Planner {
         _: &dyn PhysicalPlanner,
         node: &dyn UserDefinedLogicalNode,
         _: &[&LogicalPlan],
-        inputs: &[Arc<dyn ExecutionPlan>],
+        inputs: &[Plan],
         state: &SessionState,
-    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    ) -> Result<Option<Plan>> {
         let threads = state.config().target_partitions();
         let result = match node.as_any().downcast_ref::<Once>() {
             Some(once) => {
                 let mut onces = self.onces.lock();
-                Some(Arc::clone(
-                    onces
-                        .entry(once.number)
-                        .or_insert_with(|| Arc::new(SharedResult::required())),
-                ))
+                let required = || Arc::new(SharedResult::required());
+                Some(onces.entry(once.number).or_insert_with(required).clone())
             }
             None => {
                 (node.as_any().downcast_ref::<Repeat>()).map(|repeat| Arc::clone(&repeat.result))
@@ -82,7 +81,8 @@ type Identity = (LogicalPlan, Vec<usize>);
 type Repeats = HashMap<Identity, Arc<SharedResult>>;
 
 fn find(plan: &LogicalPlan) -> Result<Repeats> {
-    let (mut aggregates, mut is_recursive) = (0, false);
+    let mut aggregates = 0;
+    let mut is_recursive = false;
     plan.apply_with_subqueries(|step| {
         aggregates += usize::from(matches!(step, LogicalPlan::Aggregate(_)));
         is_recursive |= matches!(step, LogicalPlan::RecursiveQuery(_));
@@ -106,7 +106,7 @@ fn find(plan: &LogicalPlan) -> Result<Repeats> {
         })
     })?;
     let repeated = counts.into_iter().filter(|(_, count)| *count > 1);
-    Ok(repeated.map(|(it, _)| (it, Arc::default())).collect())
+    Ok(repeated.map(|(key, _)| (key, Arc::default())).collect())
 }
 
 /// `None` unless the plan is an aggregate that gives the same rows each time.
@@ -114,7 +114,8 @@ fn identity(plan: &LogicalPlan) -> Result<Option<Identity>> {
     if !matches!(plan, LogicalPlan::Aggregate(_)) {
         return Ok(None);
     }
-    let (mut tables, mut is_repeatable) = (Vec::new(), true);
+    let mut tables = Vec::new();
+    let mut is_repeatable = true;
     plan.apply_with_subqueries(|step| {
         is_repeatable &= !step.expressions().iter().any(Expr::is_volatile);
         if let LogicalPlan::TableScan(scan) = step {
@@ -128,7 +129,7 @@ fn identity(plan: &LogicalPlan) -> Result<Option<Identity>> {
 }
 
 fn mark(plan: LogicalPlan, repeats: &Repeats) -> Result<Transformed<LogicalPlan>> {
-    let result = identity(&plan)?.and_then(|it| repeats.get(&it)).cloned();
+    let result = identity(&plan)?.and_then(|key| repeats.get(&key)).cloned();
     let input = (plan.map_subqueries(|inner| mark(inner, repeats))?)
         .transform_data(|plan| plan.map_children(|inner| mark(inner, repeats)))?;
     let Some(result) = result else {

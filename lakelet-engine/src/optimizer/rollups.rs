@@ -1,6 +1,12 @@
 //! Groups the rows of a ROLLUP or CUBE once, by all its keys, and makes each level from those groups.
 //!
 //! DataFusion groups every row once for each level.
+//!
+//! ```text
+//! Partial aggregate BY ROLLUP (a, b)  =>  Rollup to (a, b), (a), ()
+//!   Scan                                    Partial aggregate BY a, b
+//!                                             Scan
+//! ```
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,7 +19,6 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use datafusion::physical_plan::aggregates::{
@@ -27,31 +32,19 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, TryStreamExt, stream};
 use lakelet_core::expressions::column;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::upstream::Plan;
 
-#[derive(Debug)]
-pub(super) struct GroupOnce;
-
-impl PhysicalOptimizerRule for GroupOnce {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let once = |step: Plan| match step.downcast_ref().filter(|it| has_levels(it)) {
-            Some(aggregate) => RollupExec::in_place_of(aggregate).map(Transformed::yes),
-            None => Ok(Transformed::no(step)),
-        };
-        plan.transform_up(once).data()
-    }
-
-    fn name(&self) -> &str {
-        "GroupOnce"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub(super) fn group_once(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let once = |step: Plan| match step.downcast_ref().filter(|step| has_levels(step)) {
+        Some(aggregate) => RollupExec::in_place_of(aggregate).map(Transformed::yes),
+        None => Ok(Transformed::no(step)),
+    };
+    plan.transform_up(once).data()
 }
 
 fn has_levels(aggregate: &AggregateExec) -> bool {
-    let (groups, mut calls) = (aggregate.group_expr(), aggregate.aggr_expr().iter());
+    let groups = aggregate.group_expr();
+    let mut calls = aggregate.aggr_expr().iter();
     *aggregate.mode() == AggregateMode::Partial
         && groups.groups().len() > 1
         && !groups.expr().is_empty()
@@ -74,18 +67,19 @@ struct RollupExec {
 impl RollupExec {
     fn in_place_of(step: &AggregateExec) -> Result<Plan> {
         let partial = |groups: PhysicalGroupBy, input: Plan| {
-            let (calls, filters) = (step.aggr_expr().to_vec(), step.filter_expr().to_vec());
+            let calls = step.aggr_expr().to_vec();
+            let filters = step.filter_expr().to_vec();
             let mode = AggregateMode::Partial;
             AggregateExec::try_new(mode, groups, calls, filters, input, step.input_schema())
         };
-        let (groups, rows) = (step.group_expr(), step.input());
-        let input = partial(
-            PhysicalGroupBy::new_single(groups.expr().to_vec()),
-            rows.clone(),
-        )?;
+        let groups = step.group_expr();
+        let rows = step.input();
+        let all_keys = PhysicalGroupBy::new_single(groups.expr().to_vec());
+        let input = partial(all_keys, rows.clone())?;
         let keys = groups.expr().iter().enumerate();
         let keys = keys.map(|(index, (_, name))| (column(&input.schema(), index), name.clone()));
-        let (nulls, sets) = (groups.null_expr().to_vec(), groups.groups().to_vec());
+        let nulls = groups.null_expr().to_vec();
+        let sets = groups.groups().to_vec();
         let partitions = rows.output_partitioning().partition_count();
         let nothing = Arc::new(EmptyExec::new(rows.schema()).with_partitions(partitions));
         let of_nothing = Arc::new(partial(groups.clone(), nothing)?);
@@ -132,7 +126,8 @@ impl ExecutionPlan for RollupExec {
         let size = context.session_config().batch_size();
         let merged = stream::try_unfold(merging, move |mut merging| async move {
             let batches = merging.next_groups().await?.map(move |all| {
-                let (rows, starts) = (all.num_rows(), (0..all.num_rows()).step_by(size));
+                let rows = all.num_rows();
+                let starts = (0..rows).step_by(size);
                 stream::iter(starts.map(move |start| Ok(all.slice(start, size.min(rows - start)))))
             });
             Ok::<_, DataFusionError>(batches.map(|batches| (batches, merging)))
@@ -168,10 +163,10 @@ impl Merging {
                 break;
             }
         }
-        let has_groups = !table.keys.is_empty();
-        has_groups
-            .then(|| table.finish(self.step.schema()))
-            .transpose()
+        if table.keys.is_empty() {
+            return Ok(None);
+        }
+        table.finish(self.step.schema()).map(Some)
     }
 }
 
@@ -185,10 +180,8 @@ impl Table {
     fn new(step: &RollupExec) -> Result<Self> {
         let keys = step.levels.group_schema(&step.input.schema())?;
         let calls = (step.of_nothing.aggr_expr().iter()).map(|call| {
-            Ok((
-                call.create_groups_accumulator()?,
-                call.state_fields()?.len(),
-            ))
+            let accumulator = call.create_groups_accumulator()?;
+            Ok((accumulator, call.state_fields()?.len()))
         });
         Ok(Self {
             keys: new_group_values(keys, &GroupOrdering::None)?,
@@ -210,12 +203,8 @@ impl Table {
     }
 
     fn size(&self) -> usize {
-        self.keys.size()
-            + self
-                .calls
-                .iter()
-                .map(|(call, _)| call.size())
-                .sum::<usize>()
+        let calls = self.calls.iter().map(|(call, _)| call.size());
+        self.keys.size() + calls.sum::<usize>()
     }
 
     fn finish(mut self, schema: SchemaRef) -> Result<RecordBatch> {

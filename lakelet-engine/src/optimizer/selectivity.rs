@@ -57,7 +57,8 @@ fn as_range(condition: &Condition, columns: &[Values]) -> Option<(usize, f64, f6
 fn of_one(condition: &Condition, columns: &[Values]) -> f64 {
     let unless = |is_negated: bool, share: f64| if is_negated { 1.0 - share } else { share };
     if let Some(binary) = condition.downcast_ref::<BinaryExpr>() {
-        let (left, right) = (binary.left(), binary.right());
+        let left = binary.left();
+        let right = binary.right();
         match binary.op() {
             Operator::Or => {
                 1.0 - (1.0 - selectivity(left, columns)) * (1.0 - selectivity(right, columns))

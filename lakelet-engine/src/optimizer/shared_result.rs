@@ -16,6 +16,8 @@ use datafusion::physical_plan::{
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt, stream};
 
+use crate::upstream::Plan;
+
 type Outcome = Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusionError>>;
 
 /// What the copies of one part of a plan have in common.
@@ -38,17 +40,13 @@ impl SharedResult {
 /// Each copy has an input of its own, and only that of the first to start is run.
 #[derive(Debug)]
 pub(super) struct SharedResultExec {
-    input: Arc<dyn ExecutionPlan>,
+    input: Plan,
     result: Arc<SharedResult>,
     properties: Arc<PlanProperties>,
 }
 
 impl SharedResultExec {
-    pub(super) fn over(
-        input: Arc<dyn ExecutionPlan>,
-        result: Arc<SharedResult>,
-        partitions: usize,
-    ) -> Arc<dyn ExecutionPlan> {
+    pub(super) fn over(input: Plan, result: Arc<SharedResult>, partitions: usize) -> Plan {
         let properties = Arc::new(PlanProperties::new(
             EquivalenceProperties::new(input.schema()),
             Partitioning::UnknownPartitioning(partitions),
@@ -71,9 +69,10 @@ impl SharedResultExec {
     }
 }
 
-async fn compute(input: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Outcome {
+async fn compute(input: Plan, context: Arc<TaskContext>) -> Outcome {
     let memory = MemoryConsumer::new("SharedResult").register(context.memory_pool());
-    let (mut rows, mut batches) = (execute_stream(input, context)?, Vec::new());
+    let mut rows = execute_stream(input, context)?;
+    let mut batches = Vec::new();
     while let Some(batch) = rows.try_next().await? {
         // An aggregate's batches are slices of one array, which each would count whole.
         for column in batch.columns() {
@@ -98,16 +97,17 @@ impl ExecutionPlan for SharedResultExec {
         vec![false]
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+    fn children(&self) -> Vec<&Plan> {
         vec![&self.input]
     }
 
-    fn with_new_children(
-        self: Arc<Self>,
-        mut children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (input, result) = (children.swap_remove(0), Arc::clone(&self.result));
-        Ok(Self::over(input, result, self.partitions()))
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+        let input = children.swap_remove(0);
+        Ok(Self::over(
+            input,
+            Arc::clone(&self.result),
+            self.partitions(),
+        ))
     }
 
     fn execute(
@@ -116,20 +116,18 @@ impl ExecutionPlan for SharedResultExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let start = || compute(Arc::clone(&self.input), context).boxed().shared();
-        let (outcome, partitions) = (
-            self.result.rows.get_or_init(start).clone(),
-            self.partitions(),
-        );
+        let outcome = self.result.rows.get_or_init(start).clone();
+        let partitions = self.partitions();
         let share = async move {
             let kept = outcome.await.map_err(DataFusionError::Shared)?;
             let ours = (partition..kept.0.len()).step_by(partitions);
-            Ok::<_, DataFusionError>(stream::iter(ours.map(move |it| Ok(kept.0[it].clone()))))
+            Ok::<_, DataFusionError>(stream::iter(
+                ours.map(move |index| Ok(kept.0[index].clone())),
+            ))
         };
         let batches = stream::once(share).try_flatten();
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            batches,
-        )))
+        let stream = RecordBatchStreamAdapter::new(self.schema(), batches);
+        Ok(Box::pin(stream))
     }
 }
 

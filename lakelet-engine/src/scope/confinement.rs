@@ -26,10 +26,9 @@ impl Scope {
         if fence.spells(location) && fence.check(location).is_ok() {
             return Ok(());
         }
-        let problem = format!(
-            "{location} is or leads outside the warehouse of {} and the allowed paths",
-            catalog.name
-        );
+        let name = &catalog.name;
+        let problem =
+            format!("{location} is or leads outside the warehouse of {name} and the allowed paths");
         Err(Error::new(ErrorKind::Denied, problem)
             .with_help("the operator can add its folder to `server.allowed_paths`"))
     }
@@ -37,8 +36,9 @@ impl Scope {
     /// Lets the statement reach a catalog's warehouse, and a registered folder of that catalog.
     pub(crate) fn admit(&self, catalog: &Catalog, folder: Option<&Location>) {
         if let Some(fence) = self.storage.fence() {
-            catalog.warehouse_folder().inspect(|it| fence.open(it));
-            folder.inspect(|it| fence.admit(it));
+            let warehouse = catalog.warehouse_folder();
+            warehouse.inspect(|warehouse| fence.open(warehouse));
+            folder.inspect(|folder| fence.admit(folder));
         }
     }
 }

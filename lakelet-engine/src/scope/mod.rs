@@ -60,10 +60,8 @@ impl SharedScope {
         }
         scope.datafusion.mark_start_execution();
         // So that `now()` fits a table's timestamps.
-        let start = &mut scope
-            .datafusion
-            .execution_props_mut()
-            .query_execution_start_time;
+        let properties = scope.datafusion.execution_props_mut();
+        let start = &mut properties.query_execution_start_time;
         *start = start.map(|time| time.trunc_subsecs(6));
         scope
     }
@@ -118,30 +116,16 @@ impl Scope {
             [] => (None, &self.current_schema),
             [schema] => (None, schema),
             [catalog, schema] => (Some(catalog.as_str()), schema),
-            _ => {
-                return Err(Error::invalid(format!(
-                    "{} has too many parts for a schema",
-                    parts.join(".")
-                )));
-            }
+            _ => return Err(too_many_parts(parts, "schema")),
         };
-        Ok(SchemaName {
-            catalog: self.catalog(catalog)?,
-            name: schema.clone(),
-        })
+        Ok(self.catalog(catalog)?.schema(schema))
     }
 
     /// `[[catalog.]schema.]table`.
     pub(crate) fn table(&self, parts: &[String]) -> Result<TableName> {
         match parts {
-            [schema @ .., name] if schema.len() <= 2 => Ok(TableName {
-                schema: self.schema(schema)?,
-                name: name.clone(),
-            }),
-            _ => Err(Error::invalid(format!(
-                "{} has too many parts for a table",
-                parts.join(".")
-            ))),
+            [schema @ .., name] if schema.len() <= 2 => Ok(self.schema(schema)?.table(name)),
+            _ => Err(too_many_parts(parts, "table")),
         }
     }
 
@@ -178,15 +162,16 @@ impl Scope {
     }
 
     pub(crate) fn enter_default_catalog(&mut self) {
-        let catalog = self
-            .engine
-            .config()
-            .default_catalog
-            .as_ref()
-            .and_then(|name| self.catalogs.get(name));
+        let name = self.engine.config().default_catalog.as_ref();
+        let catalog = name.and_then(|name| self.catalogs.get(name));
         self.current_catalog = catalog.map(|catalog| catalog.name.clone());
         self.current_schema = catalog
             .map_or(Catalog::DEFAULT_SCHEMA, |catalog| &catalog.default_schema)
             .to_owned();
     }
+}
+
+fn too_many_parts(parts: &[String], noun: &str) -> Error {
+    let name = parts.join(".");
+    Error::invalid(format!("{name} has too many parts for a {noun}"))
 }

@@ -11,9 +11,8 @@ use crate::catalog::TableName;
 
 impl TableName {
     pub(crate) async fn open(&self, scope: &Scope) -> Result<Arc<dyn Table>> {
-        self.open_record(self.record().await?, scope)
-            .await
-            .context(|| self.cannot_read())
+        let opened = self.open_record(self.record().await?, scope).await;
+        opened.context(|| self.cannot_read())
     }
 
     /// Its errors do not name the table.

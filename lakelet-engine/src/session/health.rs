@@ -41,16 +41,19 @@ async fn check_catalog(catalog: &Catalog, scope: &Scope) -> Vec<HealthCheck> {
         Ok(schemas) => schemas,
         Err(error) => return vec![report("metastore", Err(error))],
     };
-    let schema = match scope.current_catalog.as_ref() == Some(&catalog.name) {
-        true => &scope.current_schema,
-        false => &catalog.default_schema,
+    let schema = if scope.current_catalog.as_ref() == Some(&catalog.name) {
+        &scope.current_schema
+    } else {
+        &catalog.default_schema
     };
-    let has_schema = match schemas.contains(schema) {
-        true => Ok(schema.clone()),
+    let has_schema = if schemas.contains(schema) {
+        Ok(schema.clone())
+    } else if schema == Catalog::DEFAULT_SCHEMA {
         // Glue need not have it, and nobody asked for it.
-        false if schema == Catalog::DEFAULT_SCHEMA => Ok(format!("there is no schema {schema}")),
-        false => Err(Error::not_found(format!("schema {schema} does not exist"))
-            .suggesting(schema, &schemas)),
+        Ok(format!("there is no schema {schema}"))
+    } else {
+        Err(Error::not_found(format!("schema {schema} does not exist"))
+            .suggesting(schema, &schemas))
     };
     let warehouse = async {
         match catalog.warehouse(schema).await? {
@@ -84,10 +87,8 @@ async fn check_folder(storage: &Storage, folder: &Location) -> Result<String> {
     let store = storage.store(folder)?;
     let listing = store.list_with_delimiter(Some(folder.path())).await;
     let listing = listing.context(|| format!("cannot list folder {folder}"))?;
-    Ok(
-        match listing.objects.len() + listing.common_prefixes.len() {
-            0 => format!("{folder} is empty, or does not exist yet"),
-            _ => format!("{folder} can be listed"),
-        },
-    )
+    if listing.objects.is_empty() && listing.common_prefixes.is_empty() {
+        return Ok(format!("{folder} is empty, or does not exist yet"));
+    }
+    Ok(format!("{folder} can be listed"))
 }

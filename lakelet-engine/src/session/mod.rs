@@ -34,10 +34,8 @@ impl Engine {
             scope.allowed_paths =
                 (!server.trust_clients).then(|| server.allowed_paths.clone().into());
             if let Some(planner) = cluster {
-                scope
-                    .datafusion
-                    .config_mut()
-                    .set_extension(Arc::new(Distribution(planner)));
+                let config = scope.datafusion.config_mut();
+                config.set_extension(Arc::new(Distribution(planner)));
             }
         });
         Session { shared }
@@ -74,10 +72,8 @@ impl Session {
         // What preparing and browsing have left belongs to no statement.
         scope.notices.take();
         scope.notices = notices.clone();
-        scope
-            .datafusion
-            .config_mut()
-            .set_extension(Arc::new(notices));
+        let config = scope.datafusion.config_mut();
+        config.set_extension(Arc::new(notices));
         self.execute_in(scope, sql).await
     }
 

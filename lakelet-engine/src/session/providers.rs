@@ -28,10 +28,11 @@ type Listing = BTreeMap<String, Vec<String>>;
 
 pub(crate) async fn register(session: &Session, context: &SessionContext) {
     let scope = session.scope();
-    let listings = scope.catalogs.values().map(|it| list(it, &scope.notices));
+    let catalogs = scope.catalogs.values();
+    let listings = catalogs.map(|catalog| list(catalog, &scope.notices));
     let listings = join_all(Vec::from_iter(listings)).await;
     for (catalog, listing) in scope.catalogs.values().zip(listings) {
-        let provider = LentCatalog {
+        let provider = SessionCatalog {
             session: session.clone(),
             catalog: Arc::clone(catalog),
             listing,
@@ -53,27 +54,25 @@ async fn list(catalog: &Arc<Catalog>, notices: &Notices) -> Listing {
     };
     let schemas = or_none(catalog.schema_names().await).into_iter();
     let schemas = stream::iter(Vec::from_iter(schemas.map(with_tables)));
-    schemas
-        .buffer_unordered(LISTING_CONCURRENCY)
-        .collect()
-        .await
+    let listed = schemas.buffer_unordered(LISTING_CONCURRENCY);
+    listed.collect().await
 }
 
 #[derive(Debug)]
-struct LentCatalog {
+struct SessionCatalog {
     session: Session,
     catalog: Arc<Catalog>,
     listing: Listing,
 }
 
-impl CatalogProvider for LentCatalog {
+impl CatalogProvider for SessionCatalog {
     fn schema_names(&self) -> Vec<String> {
         self.listing.keys().cloned().collect()
     }
 
     /// Any schema may have been made since the listing.
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        Some(Arc::new(LentSchema {
+        Some(Arc::new(SessionSchema {
             session: self.session.clone(),
             schema: self.catalog.schema(&name.to_lowercase()),
             listed: self.listing.get(name).cloned().unwrap_or_default(),
@@ -82,14 +81,14 @@ impl CatalogProvider for LentCatalog {
 }
 
 #[derive(Debug)]
-struct LentSchema {
+struct SessionSchema {
     session: Session,
     schema: SchemaName,
     listed: Vec<String>,
 }
 
 #[async_trait]
-impl SchemaProvider for LentSchema {
+impl SchemaProvider for SessionSchema {
     fn table_names(&self) -> Vec<String> {
         self.listed.clone()
     }
@@ -99,23 +98,19 @@ impl SchemaProvider for LentSchema {
     }
 
     async fn table(&self, name: &str) -> datafusion::error::Result<Option<Arc<dyn TableProvider>>> {
-        let (table, scope) = (
-            self.schema.table(&name.to_lowercase()),
-            self.session.scope(),
-        );
+        let table = self.schema.table(&name.to_lowercase());
+        let scope = self.session.scope();
         let Some(record) = table.find().await? else {
             return Ok(None);
         };
         let is_view = record.kind.is_view();
         let rows = sql::latest_rows(&table, record, &scope).await;
-        let rows = rows
-            .and_then(sql::in_lower_case)
-            .context(|| table.cannot_read())?;
-        Ok(Some(if is_view {
-            SealedView::provider(rows, scope)?
-        } else {
-            rows
-        }))
+        let rows = rows.and_then(sql::in_lower_case);
+        let rows = rows.context(|| table.cannot_read())?;
+        if is_view {
+            return Ok(Some(SealedView::provider(rows, scope)?));
+        }
+        Ok(Some(rows))
     }
 }
 
@@ -148,10 +143,7 @@ impl PartitionStream for SealedView {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let batches = optimizer::execute(self.query.clone(), self.memory_limit);
-        let schema = Arc::clone(self.schema());
-        Box::pin(RecordBatchStreamAdapter::new(
-            schema,
-            batches.try_flatten_stream(),
-        ))
+        let stream = batches.try_flatten_stream();
+        Box::pin(RecordBatchStreamAdapter::new(self.schema().clone(), stream))
     }
 }

@@ -38,10 +38,8 @@ pub(super) fn column_type(cursor: &mut Cursor<'_>) -> Result<String> {
 
 fn nested_type(cursor: &mut Cursor<'_>, depth: usize) -> Result<String> {
     if depth > MAX_TYPE_DEPTH {
-        return Err(Error::new(
-            ErrorKind::LimitExceeded,
-            format!("a type nests more than {MAX_TYPE_DEPTH} deep"),
-        ));
+        let problem = format!("a type nests more than {MAX_TYPE_DEPTH} deep");
+        return Err(Error::new(ErrorKind::LimitExceeded, problem));
     }
     if cursor.kind_at(1) == Some(Kind::Sign('(')) && cursor.take("timestamp") {
         return timestamp_with_precision(cursor);
@@ -55,12 +53,8 @@ fn nested_type(cursor: &mut Cursor<'_>, depth: usize) -> Result<String> {
     }
     cursor.take(&name);
     let inner = |cursor: &mut Cursor<'_>| nested_type(cursor, depth + 1);
-    let wrong_arguments = |rule: &str| {
-        Err(Error::invalid(format!(
-            "{} takes {rule}",
-            name.to_uppercase()
-        )))
-    };
+    let keyword = name.to_uppercase();
+    let wrong_arguments = |rule: &str| Err(Error::invalid(format!("{keyword} takes {rule}")));
     match name.as_str() {
         "array" => match cursor.list_between('<', '>', inner)?.as_slice() {
             [element] => Ok(format!("array<{element}>")),
@@ -74,9 +68,8 @@ fn nested_type(cursor: &mut Cursor<'_>, depth: usize) -> Result<String> {
             let fields = cursor.list_between('<', '>', |cursor| {
                 let field = cursor.name()?;
                 if !is_field_name(&field) {
-                    return Err(Error::invalid(format!(
-                        "a metastore cannot hold the field name `{field}`"
-                    )));
+                    let problem = format!("a metastore cannot hold the field name `{field}`");
+                    return Err(Error::invalid(problem));
                 }
                 cursor.take_sign(':');
                 Ok(format!("{field}:{}", inner(cursor)?))
@@ -101,14 +94,10 @@ fn nested_type(cursor: &mut Cursor<'_>, depth: usize) -> Result<String> {
             _ => wrong_arguments("a length from 1 to 255"),
         },
         _ => {
-            let known = PLAIN_TYPES
-                .iter()
-                .map(|(_, stored)| *stored)
-                .chain(["decimal", "varchar", "array", "map", "struct"]);
-            Err(
-                Error::unsupported(format!("type `{name}` is not supported"))
-                    .suggesting(&name, known),
-            )
+            let plain = PLAIN_TYPES.iter().map(|(_, stored)| *stored);
+            let known = plain.chain(["decimal", "varchar", "array", "map", "struct"]);
+            let error = Error::unsupported(format!("type `{name}` is not supported"));
+            Err(error.suggesting(&name, known))
         }
     }
 }

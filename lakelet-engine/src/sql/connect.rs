@@ -34,10 +34,8 @@ impl Connect {
         }
         if cursor.take("detach") {
             let if_exists = cursor.take_any(&["database if exists", "if exists"]);
-            return Ok(Self::Detach {
-                name: cursor.name()?.to_lowercase(),
-                if_exists,
-            });
+            let name = cursor.name()?.to_lowercase();
+            return Ok(Self::Detach { name, if_exists });
         }
         cursor.expect("use")?;
         let has_keyword = matches!(cursor.kind_at(1), Some(Kind::Word | Kind::QuotedName));
@@ -58,10 +56,8 @@ impl Connect {
                 ..
             } if scope.catalogs.contains_key(&name) => {}
             Self::Attach { name, .. } if scope.catalogs.contains_key(&name) => {
-                return Err(
-                    Error::already_exists(format!("catalog {name} already exists"))
-                        .with_help("DETACH it, or choose another name"),
-                );
+                let error = Error::already_exists(format!("catalog {name} already exists"));
+                return Err(error.with_help("DETACH it, or choose another name"));
             }
             Self::Attach { name, options, .. } => {
                 let config = scope.engine.config();
@@ -105,11 +101,8 @@ pub(super) async fn schema_or_catalog(scope: &Scope, parts: &[String]) -> Result
         _ => None,
     };
     // Whatever the error: a user must be able to leave a catalog that is down.
-    as_schema.await.or_else(|error| {
-        as_catalog
-            .map(|catalog| catalog.schema(&catalog.default_schema))
-            .ok_or(error)
-    })
+    let default_schema = as_catalog.map(|catalog| catalog.schema(&catalog.default_schema));
+    as_schema.await.or_else(|error| default_schema.ok_or(error))
 }
 
 fn parse_attach(cursor: &mut Cursor<'_>) -> Result<Connect> {
@@ -126,9 +119,8 @@ fn parse_attach(cursor: &mut Cursor<'_>) -> Result<Connect> {
         options.extend(cursor.list(option)?);
     }
     if !options.contains_key("type") {
-        return Err(
-            Error::invalid("ATTACH needs a TYPE").with_help("ATTACH 'uri' AS name (TYPE type)")
-        );
+        let error = Error::invalid("ATTACH needs a TYPE");
+        return Err(error.with_help("ATTACH 'uri' AS name (TYPE type)"));
     }
     Ok(Connect::Attach {
         name,

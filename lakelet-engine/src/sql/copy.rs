@@ -1,6 +1,7 @@
 //! COPY TO: one file, which appears whole or not at all.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::path::Path;
 
 use datafusion::arrow::array::AsArray;
@@ -34,26 +35,17 @@ impl CopyTo {
         if !copy.partitioned_by.is_empty() || copy.target.ends_with('/') {
             return Err(refusal("COPY TO a folder of files").with_help("name one file"));
         }
-        let query = match copy.source {
-            CopyToSource::Query(query) => Query::new(
-                Statement::Statement(Box::new(ast::Statement::Query(query))),
-                names,
-            )?,
-            CopyToSource::Relation(table) => Query::new(
-                Query::parse_statement(&format!("SELECT * FROM {table}"))?.0,
-                names,
-            )?,
+        let source = match copy.source {
+            CopyToSource::Query(query) => Statement::Statement(ast::Statement::Query(query).into()),
+            CopyToSource::Relation(table) => {
+                Query::parse_statement(&format!("SELECT * FROM {table}"))?.0
+            }
         };
+        let query = Query::new(source, names)?;
 
-        let extension = Path::new(&copy.target)
-            .extension()
-            .and_then(|extension| extension.to_str());
-        let named = copy
-            .stored_as
-            .as_deref()
-            .or(extension)
-            .unwrap_or_default()
-            .to_lowercase();
+        let extension = Path::new(&copy.target).extension().and_then(OsStr::to_str);
+        let named = copy.stored_as.as_deref().or(extension);
+        let named = named.unwrap_or_default().to_lowercase();
         let mut options = HashMap::from([("single_file_output".to_owned(), "true".to_owned())]);
         let format = match named.as_str() {
             "parquet" => "parquet",
@@ -70,14 +62,9 @@ impl CopyTo {
             }
         };
         for (key, value) in copy.options {
-            let value = value
-                .clone()
-                .into_string()
-                .unwrap_or_else(|| value.to_string());
-            options.insert(
-                format!("format.{}", key.strip_prefix("format.").unwrap_or(&key)),
-                value,
-            );
+            let key = key.strip_prefix("format.").unwrap_or(&key);
+            let text = value.clone().into_string().unwrap_or(value.to_string());
+            options.insert(format!("format.{key}"), text);
         }
         Ok(Self {
             query,
@@ -88,11 +75,10 @@ impl CopyTo {
     }
 
     pub(super) async fn run(self, scope: Scope) -> Result<()> {
-        let (target, notices) = (self.target.clone(), scope.notices.clone());
-        let rows = self
-            .write(scope)
-            .await
-            .context(|| format!("cannot write {target}"))?;
+        let target = self.target.clone();
+        let notices = scope.notices.clone();
+        let written = self.write(scope).await;
+        let rows = written.context(|| format!("cannot write {target}"))?;
         notices.push(format!("{} written to {target}", counted(rows, "row")));
         Ok(())
     }
@@ -117,17 +103,9 @@ impl CopyTo {
         let staged = staging.path().join("file");
         let url = url::Url::from_file_path(&staged)
             .map_err(|()| Error::invalid("its path is not absolute"))?;
-        let format = scope
-            .datafusion
-            .get_file_format_factory(self.format)
-            .ok_or_else(|| refusal(self.format))?;
-        let copy = LogicalPlanBuilder::copy_to(
-            query,
-            url.into(),
-            format_as_file_type(format),
-            self.options,
-            Vec::new(),
-        )?;
+        let format = scope.datafusion.get_file_format_factory(self.format);
+        let format = format_as_file_type(format.ok_or_else(|| refusal(self.format))?);
+        let copy = LogicalPlanBuilder::copy_to(query, url.into(), format, self.options, vec![])?;
         let counts = Rows::of_plan(scope, copy.build()?).collect().await?;
 
         match path {

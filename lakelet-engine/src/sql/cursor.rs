@@ -29,12 +29,10 @@ impl<'a> Cursor<'a> {
 
     /// The bare word so many tokens ahead, in lower case; empty if something else is there.
     pub(super) fn word_at(&self, ahead: usize) -> String {
-        let word = self
-            .tokens
-            .get(self.next + ahead)
-            .filter(|token| token.kind == Kind::Word);
-        word.map(|token| token.value.to_lowercase())
-            .unwrap_or_default()
+        match self.tokens.get(self.next + ahead) {
+            Some(token) if token.kind == Kind::Word => token.value.to_lowercase(),
+            _ => String::new(),
+        }
     }
 
     pub(super) fn kind_at(&self, ahead: usize) -> Option<Kind> {
@@ -47,15 +45,11 @@ impl<'a> Cursor<'a> {
 
     /// Steps over these keywords, such as `"if not exists"`, if all of them come next.
     pub(super) fn take(&mut self, keywords: &str) -> bool {
-        let found = keywords
-            .split(' ')
-            .enumerate()
-            .all(|(ahead, keyword)| self.word_at(ahead) == keyword);
-        self.next += if found {
-            keywords.split(' ').count()
-        } else {
-            0
-        };
+        let mut words = keywords.split(' ').enumerate();
+        let found = words.all(|(ahead, keyword)| self.word_at(ahead) == keyword);
+        if found {
+            self.next += keywords.split(' ').count();
+        }
         found
     }
 
@@ -65,10 +59,9 @@ impl<'a> Cursor<'a> {
 
     pub(super) fn expect(&mut self, keywords: &str) -> Result<()> {
         if self.take(keywords) {
-            Ok(())
-        } else {
-            Err(self.expected(&keywords.to_uppercase()))
+            return Ok(());
         }
+        Err(self.expected(&keywords.to_uppercase()))
     }
 
     pub(super) fn take_sign(&mut self, sign: char) -> bool {
@@ -77,29 +70,24 @@ impl<'a> Cursor<'a> {
 
     pub(super) fn expect_sign(&mut self, sign: char) -> Result<()> {
         if self.take_sign(sign) {
-            Ok(())
-        } else {
-            Err(self.expected(&format!("`{sign}`")))
+            return Ok(());
         }
+        Err(self.expected(&format!("`{sign}`")))
     }
 
     pub(super) fn expect_end(&self) -> Result<()> {
         if self.at_end() {
-            Ok(())
-        } else {
-            Err(self.expected("the end of the statement"))
+            return Ok(());
         }
+        Err(self.expected("the end of the statement"))
     }
 
     /// A name, in the case that it was typed in.
     pub(super) fn name(&mut self) -> Result<String> {
-        let name = self
-            .take_value(&[Kind::Word, Kind::QuotedName])
-            .ok_or_else(|| self.expected("a name"))?;
-        if name.is_empty() {
-            Err(Error::syntax("syntax error: a name is empty"))
-        } else {
-            Ok(name)
+        match self.take_value(&[Kind::Word, Kind::QuotedName]) {
+            None => Err(self.expected("a name")),
+            Some(name) if name.is_empty() => Err(Error::syntax("syntax error: a name is empty")),
+            Some(name) => Ok(name),
         }
     }
 
@@ -131,19 +119,15 @@ impl<'a> Cursor<'a> {
         while let Some(part) = self.take_value(&[Kind::Word, Kind::Sign('.'), Kind::Sign('-')]) {
             word.push_str(&part);
             let end = self.tokens[self.next - 1].span.end;
-            if self
-                .tokens
-                .get(self.next)
-                .is_some_and(|token| token.span.start > end)
-            {
+            let following = self.tokens.get(self.next);
+            if following.is_some_and(|token| token.span.start > end) {
                 break;
             }
         }
         if word.is_empty() {
-            Err(self.expected("a name or a value"))
-        } else {
-            Ok(word)
+            return Err(self.expected("a name or a value"));
         }
+        Ok(word)
     }
 
     /// `(item, item, ...)`.
@@ -170,7 +154,8 @@ impl<'a> Cursor<'a> {
 
     /// The rest of the statement as it was typed, without comments at its ends.
     pub(super) fn take_rest(&mut self) -> String {
-        let (mut text, mut end) = (String::new(), None);
+        let mut text = String::new();
+        let mut end = None;
         for Token { span, .. } in &self.tokens[self.next..] {
             // To sqlparser, a comment would run on past a line that ends in CR alone.
             let blanks = &self.sql[end.unwrap_or(span.start)..span.start];
@@ -184,7 +169,8 @@ impl<'a> Cursor<'a> {
 
     /// Hands the rest of the statement to another parser.
     pub(super) fn parse_rest<T>(&mut self, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-        let start = self.tokens.get(self.next).map_or(0, |it| it.span.start);
+        let first = self.tokens.get(self.next);
+        let start = first.map_or(0, |token| token.span.start);
         parse(&self.take_rest()).map_err(|error| error.shifted(start as isize))
     }
 
@@ -192,7 +178,7 @@ impl<'a> Cursor<'a> {
     pub(super) fn expected(&self, what: &str) -> Error {
         let Some(token) = self.tokens.get(self.next) else {
             let message = format!("syntax error: expected {what}, found the end of the statement");
-            return Error::syntax(message).at(self.tokens.last().map_or(0, |it| it.span.end));
+            return Error::syntax(message).at(self.tokens.last().map_or(0, |token| token.span.end));
         };
         let found = match token.kind {
             Kind::Text => "a string".into(),
@@ -203,10 +189,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn take_value(&mut self, kinds: &[Kind]) -> Option<String> {
-        let token = self
-            .tokens
-            .get(self.next)
-            .filter(|token| kinds.contains(&token.kind))?;
+        let token = self.tokens.get(self.next);
+        let token = token.filter(|token| kinds.contains(&token.kind))?;
         self.next += 1;
         Some(token.value.to_string())
     }

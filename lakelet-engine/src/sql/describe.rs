@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray, StringArray};
 use datafusion::arrow::datatypes::{FieldRef, Fields};
-use lakelet_core::metastore::Column;
 use lakelet_core::{Context, Result, redaction, types};
 
 use super::columns_of;
+use super::create::find_column;
 use super::cursor::Cursor;
 use super::lexer::Kind;
 use super::query::Query;
@@ -43,7 +43,7 @@ impl Describe {
         let start = if is_query { "" } else { "SELECT * FROM " };
         let query = cursor.parse_rest(|rest| {
             Query::parse(&format!("{start}{rest}"))
-                .map_err(|it| it.shifted(-(start.len() as isize)))
+                .map_err(|error| error.shifted(-(start.len() as isize)))
         });
         query.map(Self::Columns)
     }
@@ -57,22 +57,17 @@ impl Describe {
                 let record = table.record().await?;
                 let schema = columns_of(&table, record.clone(), &scope).await;
                 let schema = schema.context(|| table.cannot_read())?;
-                let is_partition_key = schema
-                    .fields()
-                    .iter()
-                    .map(|field| Some(find(&record.partition_keys, field).is_some()));
-                let comments = schema.fields().iter().map(|field| {
-                    find(&record.storage.columns, field)
-                        .or(find(&record.partition_keys, field))?
-                        .comment
-                        .as_deref()
-                        .map(redaction::text)
+                let fields = schema.fields();
+                let key_of = |field: &FieldRef| find_column(&record.partition_keys, field.name());
+                let is_key = fields.iter().map(|field| Some(key_of(field).is_some()));
+                let is_key = BooleanArray::from_iter(is_key);
+                let comments = fields.iter().map(|field| {
+                    let column =
+                        find_column(&record.storage.columns, field.name()).or(key_of(field))?;
+                    column.comment.as_deref().map(redaction::text)
                 });
-                let mut columns = basics(schema.fields());
-                columns.push((
-                    "is_partition_key",
-                    Arc::new(is_partition_key.collect::<BooleanArray>()),
-                ));
+                let mut columns = basics(fields);
+                columns.push(("is_partition_key", Arc::new(is_key)));
                 columns.push(("comment", Arc::new(comments.collect::<StringArray>())));
                 columns
             }
@@ -85,21 +80,11 @@ fn basics(fields: &Fields) -> Vec<(&'static str, ArrayRef)> {
     let column = |value: fn(&FieldRef) -> String| {
         Arc::new(StringArray::from_iter_values(fields.iter().map(value))) as ArrayRef
     };
+    let data_types = column(|field| types::without_views(field).data_type().to_string());
+    let nullable = column(|field| if field.is_nullable() { "YES" } else { "NO" }.into());
     vec![
         ("column_name", column(|field| field.name().clone())),
-        (
-            "data_type",
-            column(|field| types::without_views(field).data_type().to_string()),
-        ),
-        (
-            "is_nullable",
-            column(|field| if field.is_nullable() { "YES" } else { "NO" }.into()),
-        ),
+        ("data_type", data_types),
+        ("is_nullable", nullable),
     ]
-}
-
-fn find<'a>(columns: &'a [Column], field: &FieldRef) -> Option<&'a Column> {
-    columns
-        .iter()
-        .find(|column| column.name.to_lowercase() == field.name().to_lowercase())
 }

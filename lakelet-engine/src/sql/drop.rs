@@ -65,21 +65,21 @@ async fn own_folders(
     root: &Location,
     dropped: &BTreeSet<Vec<String>>,
 ) -> Result<Vec<Location>> {
-    let (mut going, mut staying) = (Vec::new(), Vec::new());
-    for partition in (table
-        .metastore()
-        .get_partitions(record, &PartitionFilter::all()))
-    .await?
-    {
+    let mut going = Vec::new();
+    let mut staying = Vec::new();
+    let all = PartitionFilter::all();
+    for partition in table.metastore().get_partitions(record, &all).await? {
         let folder = partition.storage.location.as_deref().map(Location::parse);
-        match dropped.contains(&partition.values) {
-            true => going.extend(folder.transpose()?),
-            false => staying.extend(folder.transpose()?),
+        if dropped.contains(&partition.values) {
+            going.extend(folder.transpose()?);
+        } else {
+            staying.extend(folder.transpose()?);
         }
     }
     going.retain(|folder| {
-        let overlaps = |it: &Location| it.relative_to(folder).or(folder.relative_to(it)).is_some();
-        folder != root && folder.relative_to(root).is_some() && !staying.iter().any(overlaps)
+        let is_within = |inner: &Location, outer: &Location| inner.relative_to(outer).is_some();
+        let overlaps = |other: &Location| is_within(other, folder) || is_within(folder, other);
+        folder != root && is_within(folder, root) && !staying.iter().any(overlaps)
     });
     Ok(going)
 }

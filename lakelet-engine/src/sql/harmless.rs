@@ -44,9 +44,8 @@ impl Harmless {
             Self::Extension(name) => {
                 let known = Vec::from_iter(built_in(scope)).join(", ");
                 let problem = format!("`{name}` is not built in, and Lakelet loads no extensions");
-                return Err(
-                    Error::unsupported(problem).with_help(format!("this build has: {known}"))
-                );
+                let help = format!("this build has: {known}");
+                return Err(Error::unsupported(problem).with_help(help));
             }
         });
         Ok(())

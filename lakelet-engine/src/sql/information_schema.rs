@@ -62,24 +62,13 @@ pub(crate) fn table(
             "data_type",
         ]),
     };
-    let field = |name| {
-        Field::new(
-            name,
-            if name == "ordinal_position" {
-                DataType::Int64
-            } else {
-                DataType::Utf8
-            },
-            true,
-        )
+    let field = |name| match name {
+        "ordinal_position" => Field::new(name, DataType::Int64, true),
+        _ => Field::new(name, DataType::Utf8, true),
     };
-    let schema = Arc::new(Schema::new(
-        headings.into_iter().map(field).collect::<Vec<_>>(),
-    ));
-    let catalogs = only.map_or_else(
-        || scope.catalogs.values().cloned().collect(),
-        |catalog| vec![catalog],
-    );
+    let schema = Arc::new(Schema::new(Vec::from_iter(headings.into_iter().map(field))));
+    let all = || scope.catalogs.values().cloned().collect();
+    let catalogs = only.map_or_else(all, |catalog| vec![catalog]);
     Ok(Arc::new(Listing {
         subject,
         schema,
@@ -97,53 +86,38 @@ struct Listing {
 }
 
 /// The filters of one query, applied to names as they become known.
-struct Narrowing<'a> {
+struct Pruning<'a> {
     schema: &'a Schema,
     filters: &'a [Expr],
     session: &'a dyn Session,
 }
 
-impl Narrowing<'_> {
+impl Pruning<'_> {
     /// The names that pass, given the values of the columns before theirs.
     fn keep(&self, before: &[&str], names: Vec<String>) -> Result<Vec<String>> {
-        let filter = ValueFilter::new(
-            Schema::new(&self.schema.fields()[..=before.len()]),
-            self.filters,
-            self.session,
-        )?;
-        let columns = before
-            .iter()
-            .map(|value| StringArray::from(vec![*value; names.len()]));
-        let columns = columns
-            .chain([StringArray::from_iter_values(&names)])
-            .map(|values| Arc::new(values) as ArrayRef);
-        let passing = filter.matches(names.len(), &columns.collect::<Vec<_>>())?;
-        Ok(names
-            .into_iter()
-            .zip(passing)
-            .filter_map(|(name, passes)| passes.then_some(name))
-            .collect())
+        let known = Schema::new(&self.schema.fields()[..=before.len()]);
+        let filter = ValueFilter::new(known, self.filters, self.session)?;
+        let mut columns: Vec<ArrayRef> = Vec::new();
+        for value in before {
+            columns.push(Arc::new(StringArray::from(vec![*value; names.len()])));
+        }
+        columns.push(Arc::new(StringArray::from_iter_values(&names)));
+        let passing = filter.matches(names.len(), &columns)?;
+        let kept = names.into_iter().zip(passing).filter(|(_, passes)| *passes);
+        Ok(kept.map(|(name, _)| name).collect())
     }
 }
 
 impl Listing {
-    async fn rows(&self, narrowing: &Narrowing<'_>) -> Result<Vec<Row>> {
-        let wanted = narrowing.keep(
-            &[],
-            self.catalogs
-                .iter()
-                .map(|catalog| catalog.name.clone())
-                .collect(),
-        )?;
+    async fn rows(&self, pruning: &Pruning<'_>) -> Result<Vec<Row>> {
+        let names = self.catalogs.iter().map(|catalog| catalog.name.clone());
+        let wanted = pruning.keep(&[], names.collect())?;
         let mut rows = Vec::new();
-        for catalog in self
-            .catalogs
-            .iter()
-            .filter(|catalog| wanted.contains(&catalog.name))
-        {
+        let is_wanted = |catalog: &&Arc<Catalog>| wanted.contains(&catalog.name);
+        for catalog in self.catalogs.iter().filter(is_wanted) {
             let is_named =
                 wanted.len() == 1 || self.scope.current_catalog.as_ref() == Some(&catalog.name);
-            match self.rows_of_catalog(catalog, narrowing).await {
+            match self.rows_of_catalog(catalog, pruning).await {
                 Err(error) if error.kind() == ErrorKind::Unavailable && !is_named => {
                     self.leave_out(&catalog.name, &error)
                 }
@@ -156,26 +130,19 @@ impl Listing {
     async fn rows_of_catalog(
         &self,
         catalog: &Arc<Catalog>,
-        narrowing: &Narrowing<'_>,
+        pruning: &Pruning<'_>,
     ) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
-        for name in narrowing.keep(&[&catalog.name], catalog.schema_names().await?)? {
+        for name in pruning.keep(&[&catalog.name], catalog.schema_names().await?)? {
             if self.subject == Subject::Schemata {
                 rows.push(vec![Some(catalog.name.clone()), Some(name)]);
                 continue;
             }
             let schema = catalog.schema(&name);
-            let tables = narrowing.keep(&[&catalog.name, &name], schema.table_names().await?)?;
-            let described: Vec<_> = tables
-                .iter()
-                .map(|table| self.rows_of_table(schema.table(table)).boxed())
-                .collect();
-            rows.extend(
-                stream::iter(described)
-                    .buffered(LISTING_CONCURRENCY)
-                    .try_concat()
-                    .await?,
-            );
+            let tables = pruning.keep(&[&catalog.name, &name], schema.table_names().await?)?;
+            let describe = |table: &String| self.rows_of_table(schema.table(table)).boxed();
+            let described = stream::iter(Vec::from_iter(tables.iter().map(describe)));
+            rows.extend(described.buffered(LISTING_CONCURRENCY).try_concat().await?);
         }
         Ok(rows)
     }
@@ -191,10 +158,8 @@ impl Listing {
         };
         let names = [&table.schema.catalog.name, &table.schema.name, &table.name]
             .map(|name| Some(name.clone()));
-        Ok(details
-            .into_iter()
-            .map(|details| names.iter().cloned().chain(details).collect())
-            .collect())
+        let row = |details: Row| names.iter().cloned().chain(details).collect();
+        Ok(details.into_iter().map(row).collect())
     }
 
     async fn details(&self, table: &TableName) -> Result<Vec<Row>> {
@@ -203,9 +168,8 @@ impl Listing {
         };
         let is_view = record.kind.is_view();
         Ok(match self.subject {
-            Subject::Tables => vec![vec![Some(
-                if is_view { "VIEW" } else { "BASE TABLE" }.into(),
-            )]],
+            Subject::Tables if is_view => vec![vec![Some("VIEW".into())]],
+            Subject::Tables => vec![vec![Some("BASE TABLE".into())]],
             Subject::Views if is_view => vec![vec![query_text(&record)]],
             Subject::Views | Subject::Schemata => Vec::new(),
             Subject::Columns => {
@@ -227,10 +191,9 @@ impl Listing {
     }
 
     fn leave_out(&self, name: &str, error: &Error) {
-        self.scope.notices.push(format!(
-            "{INFORMATION_SCHEMA} leaves out {name}: {}",
-            error.summary()
-        ));
+        let cause = error.summary();
+        let notice = format!("{INFORMATION_SCHEMA} leaves out {name}: {cause}");
+        self.scope.notices.push(notice);
     }
 }
 
@@ -258,30 +221,19 @@ impl TableProvider for Listing {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        let rows = self
-            .rows(&Narrowing {
-                schema: &self.schema,
-                filters,
-                session,
-            })
-            .await?;
-        let columns = self
-            .schema
-            .fields()
-            .iter()
-            .enumerate()
-            .map(|(index, field)| {
-                cast(
-                    &rows
-                        .iter()
-                        .map(|row| row[index].as_deref())
-                        .collect::<StringArray>(),
-                    field.data_type(),
-                )
-            });
-        let batch = RecordBatch::try_new(self.schema(), columns.collect::<Result<_, _>>()?)?;
-        MemTable::try_new(self.schema(), vec![vec![batch]])?
-            .scan(session, projection, &[], None)
-            .await
+        let pruning = Pruning {
+            schema: &self.schema,
+            filters,
+            session,
+        };
+        let rows = self.rows(&pruning).await?;
+        let mut columns = Vec::new();
+        for (index, field) in self.schema.fields().iter().enumerate() {
+            let texts = StringArray::from_iter(rows.iter().map(|row| row[index].as_deref()));
+            columns.push(cast(&texts, field.data_type())?);
+        }
+        let batch = RecordBatch::try_new(self.schema(), columns)?;
+        let table = MemTable::try_new(self.schema(), vec![vec![batch]])?;
+        table.scan(session, projection, &[], None).await
     }
 }

@@ -95,16 +95,12 @@ impl Insert {
             let record = table.record().await?;
             let opened = table.open_record(record.clone(), scope).await?;
             let transaction = transaction_on(&table, &record, opened.as_ref()).await?;
-            let (schema, constants) = (
-                transaction.schema(),
-                self.constants(transaction.as_ref(), &AssignmentCast::new(scope))?,
-            );
+            let schema = transaction.schema();
+            let constants = self.constants(transaction.as_ref(), &AssignmentCast::new(scope))?;
             let targets = self.targets.among(&schema, &constants)?;
             Ok::<_, Error>(schema.project(&targets.unwrap_or_default())?)
         };
-        let columns = columns
-            .await
-            .context(|| format!("cannot write table {table}"))?;
+        let columns = (columns.await).context(|| format!("cannot write table {table}"))?;
         Ok(Description {
             columns: None,
             parameters: self.query.types_in_values(columns.fields()),
@@ -117,14 +113,15 @@ impl Insert {
         let record = super::create::record_to_change(table, &scope).await?;
         let opened = table.open_record(record.clone(), &scope).await?;
         let transaction = transaction_on(table, &record, opened.as_ref()).await?;
-        let (schema, cast) = (transaction.schema(), AssignmentCast::new(&scope));
+        let schema = transaction.schema();
+        let cast = AssignmentCast::new(&scope);
         let constants = self.constants(transaction.as_ref(), &cast)?;
-        let mode = match self.overwrites {
-            false => WriteMode::Append,
-            true if constants.is_empty() || constants.len() < self.partition.len() => {
-                WriteMode::OverwriteWritten
-            }
-            true => WriteMode::OverwriteNamed(constants.clone()),
+        let mode = if !self.overwrites {
+            WriteMode::Append
+        } else if constants.is_empty() || constants.len() < self.partition.len() {
+            WriteMode::OverwriteWritten
+        } else {
+            WriteMode::OverwriteNamed(constants.clone())
         };
 
         let known = self.targets.among(&schema, &constants)?;
@@ -176,7 +173,8 @@ impl Insert {
         transaction: &dyn Transaction,
         cast: &AssignmentCast,
     ) -> Result<Vec<(usize, ScalarValue)>> {
-        let (schema, partition_columns) = (transaction.schema(), transaction.partition_columns());
+        let schema = transaction.schema();
+        let partition_columns = transaction.partition_columns();
         let keys = Vec::from_iter(self.partition.iter().map(|(key, _)| key.clone()));
         let mut constants = Vec::new();
         for ((key, value), column) in self.partition.iter().zip(positions(&schema, &keys, &[])?) {
@@ -212,9 +210,8 @@ fn report_replaced(replacement: Replacement, table: &TableName, scope: &Scope) {
     if let Some(partitions) = replacement.partitions {
         replaced = format!("{} and {replaced}", counted(partitions as u64, "partition"));
     }
-    scope
-        .notices
-        .push(format!("{replaced} replaced in {table}"));
+    let notice = format!("{replaced} replaced in {table}");
+    scope.notices.push(notice);
 }
 
 pub(super) fn report_inserted(rows: u64, table: &TableName, scope: &Scope) {
@@ -237,11 +234,9 @@ fn partition_clause(cursor: &mut Cursor<'_>) -> Result<Vec<(String, Option<Optio
 pub(super) fn position(schema: &Schema, name: &str) -> Result<usize> {
     let names = || schema.fields().iter().map(|field| field.name());
     let lower = name.to_lowercase();
-    names()
-        .position(|it| it.to_lowercase() == lower)
-        .ok_or_else(|| {
-            Error::invalid(format!("it has no column `{name}`")).suggesting(name, names())
-        })
+    let found = names().position(|column| column.to_lowercase() == lower);
+    let missing = || Error::invalid(format!("it has no column `{name}`"));
+    found.ok_or_else(|| missing().suggesting(name, names()))
 }
 
 /// None of them may be named twice, or be among the constants.

@@ -22,14 +22,13 @@ pub struct Statements<'a> {
 /// Cuts a script at the semicolons that are not inside a string, a quoted name or a comment.
 pub fn split_statements(script: &str) -> Statements<'_> {
     let mut lexer = Lexer::new(script);
-    let (mut complete, mut start) = (Vec::new(), None);
+    let mut complete = Vec::new();
+    let mut start = None;
     while let Some(token) = lexer.next() {
         match token {
-            Ok(Token {
-                kind: Kind::Sign(';'),
-                span,
-                ..
-            }) => complete.extend(start.take().map(|start| &script[start..span.start])),
+            Ok(token) if token.kind == Kind::Sign(';') => {
+                complete.extend(start.take().map(|start| &script[start..token.span.start]));
+            }
             _ => start = start.or(Some(lexer.token_start)),
         }
     }
@@ -102,9 +101,8 @@ impl<'a> Lexer<'a> {
                 (Kind::Text, rest[2..2 + length].into())
             }
             _ => {
-                let word = rest
-                    .find(|c: char| !c.is_alphanumeric() && !"_$".contains(c))
-                    .unwrap_or(rest.len());
+                let ends_word = |c: char| !c.is_alphanumeric() && !"_$".contains(c);
+                let word = rest.find(ends_word).unwrap_or(rest.len());
                 let (kind, length) = if word > 0 {
                     (Kind::Word, word)
                 } else {
@@ -125,9 +123,8 @@ impl<'a> Lexer<'a> {
 
     fn skip_blanks(&mut self) -> Result<()> {
         loop {
-            let rest = self
-                .rest()
-                .trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+            let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}';
+            let rest = self.rest().trim_start_matches(is_blank);
             self.position = self.sql.len() - rest.len();
             self.token_start = self.position;
             self.position += match rest.as_bytes() {
@@ -157,10 +154,9 @@ impl<'a> Lexer<'a> {
                 return Ok(value.into());
             }
         }
-        Err(unclosed(if quote == '\'' {
-            "a string"
-        } else {
-            "a quoted name"
+        Err(unclosed(match quote {
+            '\'' => "a string",
+            _ => "a quoted name",
         }))
     }
 }
@@ -182,14 +178,19 @@ fn unclosed(what: &str) -> Error {
 
 /// Comments nest.
 fn block_comment_length(text: &str) -> Option<usize> {
-    let (mut depth, mut position) = (0, 0);
+    let mut depth = 0;
+    let mut position = 0;
     loop {
         match text.as_bytes().get(position..position + 2)? {
-            b"/*" => (depth, position) = (depth + 1, position + 2),
+            b"/*" => depth += 1,
             b"*/" if depth == 1 => return Some(position + 2),
-            b"*/" => (depth, position) = (depth - 1, position + 2),
-            _ => position += 1,
+            b"*/" => depth -= 1,
+            _ => {
+                position += 1;
+                continue;
+            }
         }
+        position += 2;
     }
 }
 
@@ -206,12 +207,8 @@ struct Clause {
 
 impl Clause {
     fn advance(&mut self, token: &Token<'_>) {
-        let is = |words: &[&str]| {
-            token.kind == Kind::Word
-                && words
-                    .iter()
-                    .any(|word| token.value.eq_ignore_ascii_case(word))
-        };
+        let spells = |word: &&str| token.value.eq_ignore_ascii_case(word);
+        let is = |words: &[&str]| token.kind == Kind::Word && words.iter().any(spells);
         if token.kind == Kind::Sign(';') {
             *self = Self::default();
             return;
@@ -222,19 +219,18 @@ impl Clause {
         match token.kind {
             Kind::Sign('(') => self.depth += 1,
             Kind::Sign(')') => {
-                (self.depth, self.hive_escapes) = (self.depth.saturating_sub(1), false)
+                self.depth = self.depth.saturating_sub(1);
+                self.hive_escapes = false;
             }
             _ if self.depth > 0 => {}
-            _ if is(&["serdeproperties", "tblproperties"])
-                || (self.after_row && is(&["format"])) =>
-            {
-                self.hive_escapes = true
-            }
+            _ if is(&["serdeproperties", "tblproperties"]) => self.hive_escapes = true,
+            _ if self.after_row && is(&["format"]) => self.hive_escapes = true,
             _ if is(&["stored", "location", "comment", "partitioned", "with"]) => {
                 self.hive_escapes = false
             }
             _ if is(&["as"]) && !self.expects_as => {
-                (self.is_ddl, self.hive_escapes) = (Some(false), false)
+                self.is_ddl = Some(false);
+                self.hive_escapes = false;
             }
             _ => {}
         }

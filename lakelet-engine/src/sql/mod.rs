@@ -93,16 +93,13 @@ impl Statement {
     /// `None` if the text holds only blanks and comments.
     pub(crate) fn parse(sql: &str) -> Result<Option<Self>> {
         if sql.len() > MAX_STATEMENT_BYTES {
-            let message = format!(
-                "the statement is longer than {} MiB",
-                MAX_STATEMENT_BYTES >> 20
-            );
+            let mebibytes = MAX_STATEMENT_BYTES >> 20;
+            let message = format!("the statement is longer than {mebibytes} MiB");
             return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
         let Statements { complete, rest } = split_statements(sql);
-        let mut texts = complete
-            .into_iter()
-            .chain((!rest.is_empty()).then_some(rest));
+        let last = (!rest.is_empty()).then_some(rest);
+        let mut texts = complete.into_iter().chain(last);
         let Some(text) = texts.next() else {
             return Ok(None);
         };
@@ -117,7 +114,8 @@ impl Statement {
 
     fn parse_one(text: &str) -> Result<Self> {
         let mut cursor = Cursor::new(text)?;
-        let (first, second) = (cursor.word_at(0), cursor.word_at(1));
+        let first = cursor.word_at(0);
+        let second = cursor.word_at(1);
         let statement = match (first.as_str(), second.as_str()) {
             _ if secret::SecretChange::starts(&cursor) => {
                 Self::Secret(secret::SecretChange::parse(&mut cursor)?)
@@ -185,10 +183,9 @@ impl Statement {
             return Err(Error::invalid("this statement takes no parameters"));
         }
         match self {
-            Self::Query(query) => query
-                .plan(&scope)
-                .await
-                .map(|plan| Some(Rows::of_plan(scope, plan))),
+            Self::Query(query) => {
+                (query.plan(&scope).await).map(|plan| Some(Rows::of_plan(scope, plan)))
+            }
             Self::Show(show) => show.run(scope).await.map(Some),
             Self::Describe(describe) => describe.run(scope).await.map(Some),
             Self::Insert(insert) => insert.run(scope).await.map(|()| None),

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use lakelet_core::Place;
-use lakelet_core::{Error, ErrorKind};
+use lakelet_core::{Error, ErrorKind, Place};
 
 use super::keywords;
 use super::lexer::{Kind, Lexer, Token};
@@ -14,7 +13,8 @@ pub(crate) fn located(mut error: Error, sql: &str) -> Error {
     let span = match error.place.take() {
         Some(Place::Name(name)) => span_of_name(&name, &tokens()),
         Some(Place::Offset(offset)) => {
-            let (tokens, offset) = (tokens(), sql.floor_char_boundary(offset));
+            let tokens = tokens();
+            let offset = sql.floor_char_boundary(offset);
             let index = tokens.partition_point(|token| token.span.end <= offset);
             if offset < sql.trim_end().trim_end_matches(';').trim_end().len() {
                 let (line, column) = line_and_column(&sql[..offset]);
@@ -37,15 +37,12 @@ pub(super) fn of_parser(error: impl Into<Error>, sql: &str) -> Error {
         return error;
     }
     let message = error.cause_mut();
-    let place = message
-        .rsplit_once(" at Line: ")
-        .and_then(|(words, place)| {
-            let (line, column) = place.split_once(", Column: ")?;
-            Some((
-                words.len(),
-                offset_of(sql, line.parse().ok()?, column.parse().ok()?),
-            ))
-        });
+    let parts = message.rsplit_once(" at Line: ");
+    let place = parts.and_then(|(words, place)| {
+        let (line, column) = place.split_once(", Column: ")?;
+        let offset = offset_of(sql, line.parse().ok()?, column.parse().ok()?);
+        Some((words.len(), offset))
+    });
     let (length, offset) = place.unzip();
     message.truncate(length.unwrap_or(message.len()));
     let is_at_end = message.ends_with("found: EOF");
@@ -55,10 +52,8 @@ pub(super) fn of_parser(error: impl Into<Error>, sql: &str) -> Error {
             _ if found.starts_with('\'') => "a string".into(),
             _ => format!("`{found:.60}`"),
         };
-        *message = format!(
-            "{}, found {found}",
-            wanted.replacen("Expected:", "expected", 1)
-        );
+        let wanted = wanted.replacen("Expected:", "expected", 1);
+        *message = format!("{wanted}, found {found}");
     }
     match offset.or(is_at_end.then_some(sql.len())) {
         Some(offset) => error.at(offset),
@@ -82,11 +77,8 @@ fn line_and_column(before: &str) -> (usize, usize) {
 
 /// A parser takes a mistyped keyword for an alias, and may stumble only at the next token.
 fn with_keyword_hint(error: Error, up_to_fault: &[Token<'_>]) -> Error {
-    let mut words = up_to_fault
-        .iter()
-        .rev()
-        .take(2)
-        .filter(|it| it.kind == Kind::Word);
+    let last_two = up_to_fault.iter().rev().take(2);
+    let mut words = last_two.filter(|token| token.kind == Kind::Word);
     match words.find_map(|word| keywords::mistyped_as(&word.value)) {
         Some(keyword) => error.with_help(format!("did you mean {keyword}?")),
         None => error,
@@ -100,11 +92,9 @@ fn span_of_name(name: &str, tokens: &[Token<'_>]) -> Option<Range<usize>> {
     let starts = (0..tokens.len()).filter(|at| *at == 0 || !spells(&tokens[at - 1], "as"));
     let mut found = starts.filter_map(|start| {
         let run = tokens.get(start..start + parts.len())?;
-        let is_it = run
-            .iter()
-            .zip(&parts)
-            .all(|(token, part)| spells(token, part));
-        is_it.then(|| (run[0].kind, run[0].span.start..run[run.len() - 1].span.end))
+        let mut pairs = run.iter().zip(&parts);
+        let is_name = pairs.all(|(token, part)| spells(token, part));
+        is_name.then(|| (run[0].kind, run[0].span.start..run[run.len() - 1].span.end))
     });
     let first = found.clone().find(|(kind, _)| *kind != Kind::Text);
     first.or_else(|| found.next()).map(|(_, span)| span)

@@ -12,7 +12,8 @@ const MAX_BYTES: usize = 1_000;
 /// The start of a statement, on one line, without its comments and strings, and without anything
 /// that follows a word which announces secrets.
 pub fn without_values(sql: &str) -> String {
-    let (mut shown, mut end) = (String::new(), 0);
+    let mut shown = String::new();
+    let mut end = 0;
     for token in Lexer::new(sql).map_while(Result::ok) {
         if token.span.start > end && !shown.is_empty() {
             shown.push(' ');
@@ -61,7 +62,8 @@ fn announces_secrets(token: &Token<'_>) -> bool {
 /// In any case, since names are lowered. Inside a longer word it stays.
 fn without_word(text: String, word: &str) -> String {
     let is_of_word = |c: char| c.is_alphanumeric() || c == '_';
-    let (mut shown, mut end) = (String::new(), 0);
+    let mut shown = String::new();
+    let mut end = 0;
     for (start, _) in (text.to_ascii_lowercase()).match_indices(&word.to_ascii_lowercase()) {
         let is_inside = text[..start].ends_with(is_of_word)
             || text[start + word.len()..].starts_with(is_of_word);

@@ -50,9 +50,8 @@ impl SchemaChange {
         record.parameters.remove(CHOSEN_LOCATION);
         if let Some(location) = location {
             record.location = Some(Location::from_user(&location)?.to_string());
-            record
-                .parameters
-                .insert(CHOSEN_LOCATION.into(), "true".into());
+            let parameters = &mut record.parameters;
+            parameters.insert(CHOSEN_LOCATION.into(), "true".into());
         }
         Ok(Self::Create {
             name,
@@ -65,7 +64,7 @@ impl SchemaChange {
         match self {
             Self::Create {
                 name,
-                record,
+                mut record,
                 if_not_exists,
             } => {
                 let schema = scope.schema(&name)?;
@@ -76,7 +75,6 @@ impl SchemaChange {
                     if let Some(location) = &record.location {
                         scope.require_allowed(&schema.catalog, &Location::parse(location)?)?;
                     }
-                    let mut record = record;
                     record.name.clone_from(&schema.name);
                     schema.catalog.writable()?.create_database(&record).await
                 };
@@ -127,11 +125,8 @@ async fn drop_tables(schema: &SchemaName, scope: &Scope) -> Result<()> {
 
 /// Forgives one kind of error, for IF EXISTS and IF NOT EXISTS.
 pub(super) fn unless(forgiven: bool, kind: ErrorKind, result: Result<()>) -> Result<()> {
-    result.or_else(|error| {
-        if forgiven && error.kind() == kind {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    match result {
+        Err(error) if forgiven && error.kind() == kind => Ok(()),
+        other => other,
+    }
 }

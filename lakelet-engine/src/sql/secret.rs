@@ -57,10 +57,12 @@ impl SecretChange {
             return Ok(Self::Drop { name, if_exists });
         }
 
-        let if_exists = match replaces {
-            true => IfExists::Replace,
-            false if cursor.take("if not exists") => IfExists::Keep,
-            false => IfExists::Fail,
+        let if_exists = if replaces {
+            IfExists::Replace
+        } else if cursor.take("if not exists") {
+            IfExists::Keep
+        } else {
+            IfExists::Fail
         };
         let is_named = cursor.kind_at(0) != Some(Kind::Sign('('));
         let name = is_named.then(|| cursor.name()).transpose()?;
@@ -77,8 +79,8 @@ impl SecretChange {
 
     pub(super) fn run(self, scope: &mut Scope) -> Result<()> {
         let mut secrets = scope.storage.secrets().to_vec();
-        let position =
-            |name: Option<&str>| secrets.iter().position(|it| it.name.as_deref() == name);
+        let names = || secrets.iter().map(|secret| secret.name.as_deref());
+        let position = |name: Option<&str>| names().position(|known| known == name);
         match self {
             Self::Create { secret, if_exists } => {
                 match (position(secret.name.as_deref()), if_exists) {
@@ -96,9 +98,8 @@ impl SecretChange {
                 Some(old) => drop(secrets.remove(old)),
                 None if if_exists => return Ok(()),
                 None => {
-                    let names = secrets.iter().filter_map(|secret| secret.name.as_deref());
                     let error = Error::not_found(format!("secret `{name}` does not exist"));
-                    return Err(error.suggesting(&name, names));
+                    return Err(error.suggesting(&name, names().flatten()));
                 }
             },
         }
@@ -109,11 +110,8 @@ impl SecretChange {
 
 /// What DuckDB calls a secret that is given no name.
 fn default_name(options: &BTreeMap<String, String>) -> &'static str {
-    match options
-        .get("type")
-        .map(|name| name.to_lowercase())
-        .as_deref()
-    {
+    let kind = options.get("type").map(|name| name.to_lowercase());
+    match kind.as_deref() {
         Some("gcs") => "__default_gcs",
         Some("azure") => "__default_azure",
         _ => "__default_s3",

@@ -43,10 +43,7 @@ pub(crate) struct Set {
 impl Set {
     pub(super) fn parse(cursor: &mut Cursor<'_>) -> Result<Self> {
         if cursor.take("reset") {
-            return Ok(Self {
-                key: key(cursor)?,
-                value: None,
-            });
+            return key(cursor).map(|key| Self { key, value: None });
         }
         cursor.take_any(&["set session", "set"]);
         let key = key(cursor)?;
@@ -65,9 +62,8 @@ impl Set {
     pub(super) fn run(self, scope: &mut Scope, notices: &Notices) -> Result<()> {
         let Self { key, value } = self;
         if of_other_engines(scope.plugins()).any(|ignored| ignored == key) {
-            notices.push(format!(
-                "`{key}` steers another engine, and does nothing here"
-            ));
+            let notice = format!("`{key}` steers another engine, and does nothing here");
+            notices.push(notice);
             return Ok(());
         }
         let known = variables(scope);
@@ -79,9 +75,8 @@ impl Set {
         }
         let mut config = scope.datafusion.config().clone();
         let default = || {
-            datafusion_variables(scope.engine.datafusion_defaults().options())
-                .remove(&key)
-                .flatten()
+            let defaults = scope.engine.datafusion_defaults();
+            datafusion_variables(defaults.options()).remove(&key)?
         };
         let changed = match value.or_else(default) {
             Some(value) => config.options_mut().set(&key, &value),
@@ -111,29 +106,23 @@ pub fn starts_with_setting(text: &str) -> bool {
     let text = text.trim_start_matches([' ', '\'', '"', '`']);
     let others = ["datafusion.", "time zone", "timezone"];
     let plugins = Plugins::linked();
-    let mut known = plugins
-        .settings()
-        .chain(of_other_engines(&plugins))
-        .chain(others);
+    let ignored = of_other_engines(&plugins);
+    let mut known = plugins.settings().chain(ignored).chain(others);
     known.any(|key| text.starts_with(key))
 }
 
 fn of_other_engines(plugins: &Plugins) -> impl Iterator<Item = &'static str> {
-    let of_formats = plugins
-        .formats()
-        .flat_map(|plugin| plugin.format.ignored_settings());
+    let formats = plugins.formats();
+    let of_formats = formats.flat_map(|plugin| plugin.format.ignored_settings());
     of_formats.copied().chain(OF_OTHER_ENGINES)
 }
 
 /// Every setting, with its value in this session.
 pub(super) fn variables(scope: &Scope) -> BTreeMap<String, Option<String>> {
     let mut variables = datafusion_variables(scope.datafusion.config().options());
-    variables.extend(
-        scope
-            .plugins()
-            .settings()
-            .map(|key| (key.to_owned(), scope.settings.get(key).map(str::to_owned))),
-    );
+    for key in scope.plugins().settings() {
+        variables.insert(key.to_owned(), scope.settings.get(key).map(str::to_owned));
+    }
     variables
 }
 
@@ -144,27 +133,23 @@ pub(super) fn unknown_setting(key: &str, known: &BTreeMap<String, Option<String>
 }
 
 fn datafusion_variables(options: &ConfigOptions) -> BTreeMap<String, Option<String>> {
-    let entries = options
-        .entries()
-        .into_iter()
-        .map(|entry| (entry.key, entry.value));
-    entries
-        .filter(|(key, _)| !NOT_OFFERED.iter().any(|prefix| key.starts_with(prefix)))
-        .collect()
+    let mut entries = options.entries();
+    entries.retain(|entry| !NOT_OFFERED.iter().any(|start| entry.key.starts_with(start)));
+    BTreeMap::from_iter(entries.into_iter().map(|entry| (entry.key, entry.value)))
 }
 
 /// Values that DataFusion would take now, and panic or hang on later.
 fn check(options: &ConfigOptions) -> Result<()> {
     let execution = &options.execution;
-    if !(1..=MAX_BATCH_SIZE).contains(&execution.batch_size) {
-        return Err(Error::invalid(format!(
-            "it takes a number from 1 to {MAX_BATCH_SIZE}"
-        )));
-    }
-    if !(1..=MAX_THREADS).contains(&execution.target_partitions) {
-        return Err(Error::invalid(format!(
-            "it takes a number from 1 to {MAX_THREADS}"
-        )));
+    for (value, most) in [
+        (execution.batch_size, MAX_BATCH_SIZE),
+        (execution.target_partitions, MAX_THREADS),
+    ] {
+        if !(1..=most).contains(&value) {
+            return Err(Error::invalid(format!(
+                "it takes a number from 1 to {most}"
+            )));
+        }
     }
     match execution.time_zone.as_deref() {
         Some(zone) if zone.parse::<Tz>().is_err() => {

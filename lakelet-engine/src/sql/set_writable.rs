@@ -23,10 +23,8 @@ pub(super) async fn run(table: &TableName, chosen: bool, scope: &Scope) -> Resul
     if scope.plugins().format_of(&record)?.format.claim(&record) == Some(Claim::FileLayout) {
         return Err(Error::invalid("its format has no setting `writable`"));
     }
-    let lock = table
-        .metastore()
-        .lock_table(&record.database, &record.name)
-        .await?;
+    let metastore = table.metastore();
+    let lock = metastore.lock_table(&record.database, &record.name).await?;
     let outcome = store(table, chosen).await;
     if let Some(lock) = lock {
         // It expires by itself.

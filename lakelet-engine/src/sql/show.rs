@@ -17,25 +17,24 @@ use crate::catalog::{LISTING_CONCURRENCY, SchemaName, TableName};
 use crate::rows::Rows;
 use crate::scope::Scope;
 
+/// The pattern after LIKE.
+type Like = Option<String>;
+
 #[derive(Debug)]
 pub(crate) enum Show {
-    Catalogs {
-        like: Option<String>,
-    },
+    Catalogs(Like),
     Schemas {
         catalog: Option<String>,
-        like: Option<String>,
+        like: Like,
     },
     Tables {
         schema: Vec<String>,
-        like: Option<String>,
+        like: Like,
         extended: bool,
     },
     Partitions(Vec<String>),
     CreateTable(Vec<String>),
-    Variables {
-        like: Option<String>,
-    },
+    Variables(Like),
     Variable(String),
     Notices,
 }
@@ -44,14 +43,10 @@ impl Show {
     pub(super) fn parse(cursor: &mut Cursor<'_>) -> Result<Self> {
         cursor.expect("show")?;
         Ok(if cursor.take("catalogs") {
-            Self::Catalogs {
-                like: cursor.text_after("like")?,
-            }
+            Self::Catalogs(cursor.text_after("like")?)
         } else if cursor.take_any(&["schemas", "databases"]) {
-            let catalog = cursor
-                .take_any(&["in", "from"])
-                .then(|| cursor.name())
-                .transpose()?;
+            let has_catalog = cursor.take_any(&["in", "from"]);
+            let catalog = has_catalog.then(|| cursor.name()).transpose()?;
             Self::Schemas {
                 catalog: catalog.map(|name| name.to_lowercase()),
                 like: cursor.text_after("like")?,
@@ -75,9 +70,7 @@ impl Show {
         } else if cursor.take_any(&["create table", "create view"]) {
             Self::CreateTable(cursor.dotted_name()?)
         } else if cursor.take_any(&["variables", "all"]) {
-            Self::Variables {
-                like: cursor.text_after("like")?,
-            }
+            Self::Variables(cursor.text_after("like")?)
         } else {
             match set::key(cursor)? {
                 key if key.contains('.') => Self::Variable(key),
@@ -88,7 +81,7 @@ impl Show {
 
     pub(super) async fn run(self, scope: Scope) -> Result<Rows> {
         match self {
-            Self::Catalogs { like } => {
+            Self::Catalogs(like) => {
                 let names = matching(scope.catalogs.keys().cloned().collect(), like)?;
                 Rows::of_list(scope, "catalog_name", names)
             }
@@ -119,7 +112,7 @@ impl Show {
                 let statement = show_create::statement(&table, table.record().await?, &scope).await;
                 Rows::of_list(scope, "create_statement", vec![statement])
             }
-            Self::Variables { like } => {
+            Self::Variables(like) => {
                 let keys = matching(set::variables(&scope).into_keys().collect(), like)?;
                 variables(scope, keys)
             }
@@ -140,30 +133,19 @@ fn matching(names: Vec<String>, pattern: Option<String>) -> Result<Vec<String>> 
     let names = StringArray::from(names);
     let matches = ilike(&names, &StringArray::new_scalar(pattern.replace('*', "%")))?;
     let kept = datafusion::arrow::compute::filter(&names, &matches)?;
-    Ok(kept
-        .as_string::<i32>()
-        .iter()
-        .flatten()
-        .map(str::to_owned)
-        .collect())
+    let kept = kept.as_string::<i32>().iter().flatten();
+    Ok(kept.map(str::to_owned).collect())
 }
 
 fn variables(scope: Scope, keys: Vec<String>) -> Result<Rows> {
     let known = set::variables(&scope);
     let values = keys.iter().map(|key| {
-        known
-            .get(key)
-            .cloned()
-            .ok_or_else(|| set::unknown_setting(key, &known))
+        let value = known.get(key).cloned();
+        value.ok_or_else(|| set::unknown_setting(key, &known))
     });
     let values = StringArray::from(values.collect::<Result<Vec<_>>>()?);
-    Rows::of_columns(
-        scope,
-        [
-            ("name", Arc::new(StringArray::from(keys)) as ArrayRef),
-            ("value", Arc::new(values)),
-        ],
-    )
+    let names: ArrayRef = Arc::new(StringArray::from(keys));
+    Rows::of_columns(scope, [("name", names), ("value", Arc::new(values))])
 }
 
 async fn partitions(name: &TableName, scope: Scope) -> Result<Rows> {
@@ -174,17 +156,12 @@ async fn partitions(name: &TableName, scope: Scope) -> Result<Rows> {
         names.sort_unstable();
         return Rows::of_list(scope, "partition", names);
     }
-    let partitions = table
-        .metadata_table("partitions")
-        .await
-        .context(|| name.cannot_read())?;
+    let partitions = table.metadata_table("partitions").await;
+    let partitions = partitions.context(|| name.cannot_read())?;
     let plan = LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(partitions), None)?;
-    Ok(Rows::of_plan(
-        scope,
-        plan.project([col("partition")])?
-            .sort_by([col("partition")])?
-            .build()?,
-    ))
+    let plan = plan.project([col("partition")])?;
+    let plan = plan.sort_by([col("partition")])?.build()?;
+    Ok(Rows::of_plan(scope, plan))
 }
 
 #[derive(Default)]
@@ -197,47 +174,20 @@ struct Inspection {
 }
 
 async fn tables_extended(scope: Scope, schema: &SchemaName, names: Vec<String>) -> Result<Rows> {
-    let inspections: Vec<_> = names
-        .iter()
-        .map(|name| inspect(schema.table(name), &scope).boxed())
-        .collect();
-    let tables: Vec<_> = stream::iter(inspections)
-        .buffered(LISTING_CONCURRENCY)
-        .try_collect()
-        .await?;
-    let reasons = tables
-        .iter()
-        .map(|table| table.refusal.as_ref().map(Error::summary));
+    let inspection = |name: &String| inspect(schema.table(name), &scope).boxed();
+    let tables = stream::iter(Vec::from_iter(names.iter().map(inspection)));
+    let tables: Vec<_> = tables.buffered(LISTING_CONCURRENCY).try_collect().await?;
+    let formats = tables.iter().map(|table| table.format);
+    let locations = tables.iter().map(|table| table.location.as_deref());
+    let readable = tables.iter().map(|table| Some(table.is_readable));
     let writable = tables.iter().map(|table| Some(table.refusal.is_none()));
+    let refusals = tables.iter().map(|table| table.refusal.as_ref());
+    let reasons = refusals.map(|refusal| refusal.map(Error::summary));
     let columns: [(&str, ArrayRef); 6] = [
         ("table_name", Arc::new(StringArray::from(names))),
-        (
-            "format",
-            Arc::new(
-                tables
-                    .iter()
-                    .map(|table| table.format)
-                    .collect::<StringArray>(),
-            ),
-        ),
-        (
-            "location",
-            Arc::new(
-                tables
-                    .iter()
-                    .map(|table| table.location.as_deref())
-                    .collect::<StringArray>(),
-            ),
-        ),
-        (
-            "readable",
-            Arc::new(
-                tables
-                    .iter()
-                    .map(|table| Some(table.is_readable))
-                    .collect::<BooleanArray>(),
-            ),
-        ),
+        ("format", Arc::new(formats.collect::<StringArray>())),
+        ("location", Arc::new(locations.collect::<StringArray>())),
+        ("readable", Arc::new(readable.collect::<BooleanArray>())),
         ("writable", Arc::new(writable.collect::<BooleanArray>())),
         ("reason", Arc::new(reasons.collect::<StringArray>())),
     ];

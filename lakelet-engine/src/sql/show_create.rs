@@ -40,21 +40,19 @@ pub(super) async fn statement(table: &TableName, mut record: TableRecord, scope:
     let clauses = match self_describing {
         Some(plugin) => {
             let format = ("format".to_owned(), plugin.name().to_owned());
-            let definition = match is_new {
-                true => definition_of(table, record.clone(), scope).await,
-                false => None,
-            };
+            let mut definition = None;
+            if is_new {
+                definition = definition_of(table, record.clone(), scope).await;
+            }
             is_new = definition.is_some();
-            definition.map_or_else(
-                || {
+            match definition {
+                Some(definition) => new_table_clauses(definition, format),
+                None => {
                     let options = plugin.format.registration_options(&record).into_iter();
-                    vec![with(
-                        format.clone(),
-                        options.map(|(key, value)| (key.to_owned(), value)),
-                    )]
-                },
-                |definition| new_table_clauses(definition, format.clone()),
-            )
+                    let options = options.map(|(key, value)| (key.to_owned(), value));
+                    vec![with(format, options)]
+                }
+            }
         }
         None => {
             if is_new {
@@ -81,13 +79,14 @@ async fn definition_of(
 fn new_table_clauses(table: TableDefinition, format: (String, String)) -> Vec<String> {
     let key = Vec::from_iter(table.primary_key.iter().map(|column| name(column)));
     let key = (!key.is_empty()).then(|| format!("PRIMARY KEY ({})", key.join(", ")));
-    let listed = table.columns.iter().map(|it| column(it, &table.not_null));
+    let columns = table.columns.iter();
+    let listed = columns.map(|listed| column(listed, &table.not_null));
     let partitioning = Vec::from_iter(table.partitioning.into_iter().map(|mut item| {
         item.column = name(&item.column);
         item.to_string()
     }));
     let is_for_with =
-        |(key, _): &(String, String)| checked_key(key.clone()).is_ok_and(|it| it == *key);
+        |(key, _): &(String, String)| checked_key(key.clone()).is_ok_and(|checked| checked == *key);
     let (options, others): (Properties, Properties) =
         table.properties.into_iter().partition(is_for_with);
     let clauses = [
@@ -105,10 +104,8 @@ fn with(format: (String, String), options: impl IntoIterator<Item = (String, Str
         let is_bare = key.chars().all(|c| c.is_ascii_lowercase() || c == '_') && !key.is_empty();
         format!("{} = {value}", if is_bare { key } else { text(&key) })
     };
-    format!(
-        "WITH {}",
-        block([format].into_iter().chain(options).map(pair))
-    )
+    let pairs = [format].into_iter().chain(options).map(pair);
+    format!("WITH {}", block(pairs))
 }
 
 fn hive_clauses(record: &TableRecord) -> Vec<String> {
@@ -118,41 +115,28 @@ fn hive_clauses(record: &TableRecord) -> Vec<String> {
     remove_statistics(&mut parameters);
     let not_null = record.not_null_columns();
     let columns = |keywords: &str, columns: &[Column]| {
-        let listed = block(columns.iter().map(|it| column(it, &not_null)));
+        let listed = block(columns.iter().map(|listed| column(listed, &not_null)));
         (!columns.is_empty()).then(|| format!("{keywords}{listed}"))
     };
+    let buckets = storage.bucket_count.map(|count| {
+        let names = Vec::from_iter(storage.bucket_columns.iter().map(|column| name(column)));
+        format!("CLUSTERED BY ({}) INTO {count} BUCKETS", names.join(", "))
+    });
+    let serde = storage.serde.as_deref().map(hive_text);
+    let input = storage.input_format.as_deref().map(text);
+    let formats = input.zip(storage.output_format.as_deref().map(text));
+    let location = storage.location.as_deref().map(redaction::text);
     let clauses = [
         columns("", &storage.columns),
         columns("PARTITIONED BY ", &record.partition_keys),
-        storage.bucket_count.map(|count| {
-            let names: Vec<_> = storage
-                .bucket_columns
-                .iter()
-                .map(|column| name(column))
-                .collect();
-            format!("CLUSTERED BY ({}) INTO {count} BUCKETS", names.join(", "))
-        }),
-        storage
-            .serde
-            .as_ref()
-            .map(|serde| format!("ROW FORMAT SERDE {}", hive_text(serde))),
+        buckets,
+        serde.map(|serde| format!("ROW FORMAT SERDE {serde}")),
         properties("WITH SERDEPROPERTIES", &storage.serde_parameters)
             .filter(|_| storage.serde.is_some()),
-        (storage
-            .input_format
-            .as_ref()
-            .zip(storage.output_format.as_ref()))
-        .map(|(input, output)| {
-            format!(
-                "STORED AS INPUTFORMAT {}\n  OUTPUTFORMAT {}",
-                text(input),
-                text(output)
-            )
+        formats.map(|(input, output)| {
+            format!("STORED AS INPUTFORMAT {input}\n  OUTPUTFORMAT {output}")
         }),
-        storage
-            .location
-            .as_ref()
-            .map(|location| format!("LOCATION {}", text(&redaction::text(location)))),
+        location.map(|location| format!("LOCATION {}", text(&location))),
         properties("TBLPROPERTIES", &parameters),
     ];
     clauses.into_iter().flatten().collect()
@@ -160,7 +144,7 @@ fn hive_clauses(record: &TableRecord) -> Vec<String> {
 
 fn column(column: &Column, not_null: &[String]) -> String {
     let mut printed = format!("{} {}", name(&column.name), column.hive_type);
-    if (not_null.iter()).any(|it| it.to_lowercase() == column.name.to_lowercase()) {
+    if (not_null.iter()).any(|name| name.to_lowercase() == column.name.to_lowercase()) {
         printed.push_str(" NOT NULL");
     }
     if let Some(comment) = &column.comment {

@@ -72,10 +72,8 @@ pub(crate) async fn latest_rows(
 ) -> Result<Arc<dyn TableProvider>> {
     let sources = Sources::new(scope);
     let source = sources.open(table, record).await?;
-    Ok(sources
-        .read(table, source, &Reading::default(), &[])
-        .await?
-        .provider)
+    let latest = Reading::default();
+    Ok(sources.read(table, source, &latest, &[]).await?.provider)
 }
 
 /// Fails if the table or view cannot be read, and otherwise gives why it cannot be written, if so.
@@ -132,9 +130,8 @@ impl<'a> Sources<'a> {
     }
 
     fn target_named(&self, name: &TableName) -> Option<&Target> {
-        self.target
-            .as_ref()
-            .filter(|target| target.name == name.to_string())
+        let target = self.target.as_ref();
+        target.filter(|target| target.name == name.to_string())
     }
 
     /// `within` holds the views that lead to it, outermost first.
@@ -155,7 +152,7 @@ impl<'a> Sources<'a> {
             };
             let source = cell.get_or_try_init(open).await?;
             let read = self.read(table, source.clone(), reading, within).await;
-            read.and_then(|it| check_names(&it.provider.schema()).map(|()| it))
+            read.and_then(|read| check_names(&read.provider.schema()).map(|()| read))
                 .context(|| match source {
                     Source::Table(_) => table.cannot_read(),
                     Source::View(_) => format!("cannot read view {table}"),
@@ -165,10 +162,10 @@ impl<'a> Sources<'a> {
     }
 
     async fn open(&self, table: &TableName, record: TableRecord) -> Result<Source> {
-        Ok(match record.kind.is_view() {
-            true => Source::View(Arc::new(record)),
-            false => Source::Table(table.open_record(record, self.scope).await?),
-        })
+        if record.kind.is_view() {
+            return Ok(Source::View(Arc::new(record)));
+        }
+        Ok(Source::Table(table.open_record(record, self.scope).await?))
     }
 
     async fn read(
@@ -178,25 +175,21 @@ impl<'a> Sources<'a> {
         reading: &Reading,
         within: &[String],
     ) -> Result<planner::Table> {
-        match (source, &reading.version, &reading.metadata_table) {
-            (Source::Table(table), None, None) if let Some(target) = self.target_named(name) => Ok(
-                planner::Table::of(target.read.watching(table.provider(None).await?)),
-            ),
-            (Source::Table(table), version, None) => table
-                .provider(version.as_ref())
-                .await
-                .map(planner::Table::of),
-            (Source::Table(table), None, Some(name)) => metadata_table(table.as_ref(), name)
-                .await
-                .map(planner::Table::of),
+        let provider = match (source, &reading.version, &reading.metadata_table) {
+            (Source::Table(table), None, None) if let Some(target) = self.target_named(name) => {
+                Ok(target.read.watching(table.provider(None).await?))
+            }
+            (Source::Table(table), version, None) => table.provider(version.as_ref()).await,
+            (Source::Table(table), None, Some(name)) => metadata_table(table.as_ref(), name).await,
             (Source::Table(_), Some(_), Some(_)) => Err(Error::unsupported(
                 "AS OF is not supported on a metadata table",
             )),
-            (Source::View(record), None, None) => self.view(name, &record, within).await,
+            (Source::View(record), None, None) => return self.view(name, &record, within).await,
             (Source::View(_), ..) => Err(Error::unsupported(
                 "a view has no versions and no metadata tables",
             )),
-        }
+        };
+        provider.map(planner::Table::of)
     }
 
     async fn view(
@@ -220,11 +213,8 @@ impl<'a> Sources<'a> {
 
         let view = View::parse(record, &self.scope.datafusion)?;
         let resolve = |reference| view_names::resolve(reference, name, &view, self.scope);
-        let names = view
-            .sources
-            .iter()
-            .map(resolve)
-            .collect::<Result<Vec<_>>>()?;
+        let names = view.sources.iter().map(resolve);
+        let names = names.collect::<Result<Vec<_>>>()?;
         let latest = Reading::default();
         let tables = names.iter().map(|table| self.table(table, &latest, &path));
         let tables = try_join_all(tables.collect::<Vec<_>>()).await?;

@@ -73,10 +73,8 @@ impl TableChange {
             Action::SetWritable(_) => "alter",
             Action::AddPartitions { .. } | Action::DropPartitions { .. } => "alter",
         };
-        self.action
-            .run(&table, scope)
-            .await
-            .context(|| format!("cannot {verb} table {table}"))
+        let outcome = self.action.run(&table, scope).await;
+        outcome.context(|| format!("cannot {verb} table {table}"))
     }
 }
 
@@ -115,15 +113,10 @@ impl Action {
                     if let Some(location) = &location {
                         scope.require_allowed(&table.schema.catalog, location)?;
                     }
-                    if !registered_partitions(opened.as_ref())?
-                        .add(&values, location)
-                        .await?
-                        && !if_not_exists
-                    {
-                        return Err(Error::already_exists(format!(
-                            "partition ({}) already exists",
-                            spelled(&values)
-                        )));
+                    let registered = registered_partitions(opened.as_ref())?;
+                    if !registered.add(&values, location).await? && !if_not_exists {
+                        let problem = format!("partition ({}) already exists", spelled(&values));
+                        return Err(Error::already_exists(problem));
                     }
                 }
                 Ok(())
@@ -167,33 +160,25 @@ fn parse_alteration(cursor: &mut Cursor<'_>) -> Result<Action> {
             if_exists,
         });
     }
-    let what = format!(
-        "ALTER TABLE ... {} {}",
-        cursor.word_at(0),
-        cursor.word_at(1)
-    )
-    .to_uppercase();
+    let words = [0, 1].map(|ahead| cursor.word_at(ahead)).join(" ");
+    let what = format!("ALTER TABLE ... {words}").to_uppercase();
     let if_not_exists = cursor.take("add if not exists");
     let mut partitions = Vec::new();
     if if_not_exists || cursor.take("add") {
         while cursor.take("partition") {
             let values = partition_values(cursor)?;
-            let location = cursor
-                .text_after("location")?
-                .as_deref()
-                .map(Location::from_user)
-                .transpose()?;
+            let location = cursor.text_after("location")?;
+            let location = location.as_deref().map(Location::from_user).transpose()?;
             partitions.push(NewPartition { values, location });
         }
     }
     if partitions.is_empty() {
-        Err(refusal(what.trim_end()))
-    } else {
-        Ok(Action::AddPartitions {
-            partitions,
-            if_not_exists,
-        })
+        return Err(refusal(what.trim_end()));
     }
+    Ok(Action::AddPartitions {
+        partitions,
+        if_not_exists,
+    })
 }
 
 fn partition_values(cursor: &mut Cursor<'_>) -> Result<PartitionValues> {
@@ -207,7 +192,6 @@ fn partition_values(cursor: &mut Cursor<'_>) -> Result<PartitionValues> {
 /// As text, which the column's type gives its meaning. `None` for NULL.
 pub(super) fn partition_value(cursor: &mut Cursor<'_>) -> Result<Option<String>> {
     cursor.take_any(&["date", "timestamp"]);
-    (!cursor.take("null"))
-        .then(|| cursor.option_word())
-        .transpose()
+    let has_value = !cursor.take("null");
+    has_value.then(|| cursor.option_word()).transpose()
 }

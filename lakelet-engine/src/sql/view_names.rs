@@ -34,10 +34,9 @@ pub(super) fn resolve(
     };
     let catalog = match reference.catalog().or(first_catalog) {
         Some(other) if !is_own(other) => scope.catalogs.get(other).ok_or_else(|| {
-            Error::not_found(format!(
-                "it reads {reference} from catalog {other}, which is not attached"
-            ))
-            .with_help(format!("ATTACH that catalog AS {other}"))
+            let problem =
+                format!("it reads {reference} from catalog {other}, which is not attached");
+            Error::not_found(problem).with_help(format!("ATTACH that catalog AS {other}"))
         })?,
         _ => &view.schema.catalog,
     };

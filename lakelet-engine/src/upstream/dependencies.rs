@@ -2,6 +2,12 @@
 //!
 //! It takes the keys of an earlier grouping to determine its totals, even after UNNEST has made
 //! several rows of one.
+//!
+//! ```text
+//! Aggregate BY b, e               =>  Aggregate BY b, e
+//!   Unnest, "b determines e"            Projection *, with no dependencies
+//!                                         Unnest, "b determines e"
+//! ```
 
 use std::sync::Arc;
 
@@ -18,10 +24,8 @@ pub(super) fn keep_group_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPl
         {
             let schema = (**step.input.schema()).clone();
             let schema = schema.with_functional_dependencies(FunctionalDependencies::empty())?;
-            step.input = Arc::new(LogicalPlan::Projection(Projection::new_from_schema(
-                step.input,
-                Arc::new(schema),
-            )));
+            let input = Projection::new_from_schema(step.input, Arc::new(schema));
+            step.input = Arc::new(LogicalPlan::Projection(input));
             Ok(Transformed::yes(LogicalPlan::Aggregate(step)))
         }
         other => Ok(Transformed::no(other)),

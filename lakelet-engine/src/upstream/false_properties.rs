@@ -7,6 +7,13 @@
 //! - It takes `min` or `max` over a frame that shrinks to be sorted with NULLs first. They come last.
 //! - It leaves a key out of a sort if each branch of a union has one value of it, though with a LIMIT
 //!   the branches share the least row that they still want.
+//!
+//! ```text
+//! Sort BY a                     =>  Sort BY a
+//!   Aggregate BY ROLLUP (a)           Forget
+//!     Filter a = 1                      Aggregate BY ROLLUP (a)
+//!                                         Filter a = 1
+//! ```
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,7 +26,6 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::SetMonotonicity;
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr};
 use datafusion::physical_expr::{AcrossPartitions, ConstExpr, EquivalenceProperties};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::projection::{ProjectionExec, make_with_child};
@@ -31,35 +37,21 @@ use datafusion::physical_plan::{
 };
 use lakelet_core::expressions::as_column;
 
+use super::Plan;
 use super::statistics::has_grouping_sets;
 
-type Plan = Arc<dyn ExecutionPlan>;
-
-#[derive(Debug)]
-pub(super) struct ForgetFalseProperties;
-
-impl PhysicalOptimizerRule for ForgetFalseProperties {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let guarded = |step: Plan| {
-            if has_grouping_sets(&step)
-                || unites_other_constants(&step)
-                || has_moving_extreme(&step)
-                || is_misjudged_join(&step)?
-            {
-                return Ok(Transformed::yes(ForgetExec::over(step)));
-            }
-            Ok(Transformed::no(step))
-        };
-        Ok(plan.transform_up(guarded)?.data)
-    }
-
-    fn name(&self) -> &str {
-        "ForgetFalseProperties"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub(super) fn forget_false_properties(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let guarded = |step: Plan| {
+        if has_grouping_sets(&step)
+            || unites_other_constants(&step)
+            || has_moving_extreme(&step)
+            || is_misjudged_join(&step)?
+        {
+            return Ok(Transformed::yes(ForgetExec::over(step)));
+        }
+        Ok(Transformed::no(step))
+    };
+    Ok(plan.transform_up(guarded)?.data)
 }
 
 /// A frame that grows counts too, since DataFusion may yet turn it around.
@@ -70,12 +62,8 @@ fn has_moving_extreme(step: &Plan) -> bool {
         let frame = call.get_window_frame();
         let moves = !frame.start_bound.is_unbounded() || !frame.end_bound.is_unbounded();
         let call = call.as_any();
-        let growing = call
-            .downcast_ref()
-            .map(PlainAggregateWindowExpr::get_aggregate_expr);
-        let sliding = call
-            .downcast_ref()
-            .map(SlidingAggregateWindowExpr::get_aggregate_expr);
+        let growing = (call.downcast_ref()).map(PlainAggregateWindowExpr::get_aggregate_expr);
+        let sliding = (call.downcast_ref()).map(SlidingAggregateWindowExpr::get_aggregate_expr);
         let is_extreme = growing.or(sliding).is_some_and(|aggregate| {
             aggregate.is_nullable() && aggregate.set_monotonicity() != SetMonotonicity::NotMonotonic
         });
@@ -85,17 +73,11 @@ fn has_moving_extreme(step: &Plan) -> bool {
 
 fn unites_other_constants(step: &Plan) -> bool {
     let is_known = |constant: &ConstExpr| {
-        matches!(
-            constant.across_partitions,
-            AcrossPartitions::Uniform(Some(_))
-        )
+        let across = &constant.across_partitions;
+        matches!(across, AcrossPartitions::Uniform(Some(_)))
     };
-    step.is::<UnionExec>()
-        && !step
-            .equivalence_properties()
-            .constants()
-            .iter()
-            .all(is_known)
+    let constants = || step.equivalence_properties().constants();
+    step.is::<UnionExec>() && !constants().iter().all(is_known)
 }
 
 fn is_misjudged_join(step: &Plan) -> Result<bool> {

@@ -3,41 +3,35 @@
 //! DataFusion also moves a condition that can fail, past the filter or the join that guards it.
 //! Here such a condition stays above every step that drops rows, and sends down a [`MayHold`] of
 //! itself, which still lets scans skip files.
+//!
+//! ```text
+//! Filter a > 0 AND 9 / a > 1  =>  Filter 9 / a > 1
+//!   Aggregate BY a                  Aggregate BY a
+//!     Scan                            Filter a > 0 AND MayHold(9 / a > 1)
+//!                                       Scan
+//! ```
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
-use datafusion::logical_expr::{
-    Expr, Filter, LogicalPlan, TableProviderFilterPushDown, TableScan, lit,
-};
-use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableScan};
+use datafusion::optimizer::OptimizerConfig;
 use lakelet_core::operators::failures::{MayHold, can_fail};
-use lakelet_dialects::conditions::{all, conjuncts, size_of_tree};
+use lakelet_dialects::conditions::{conjuncts, size_of_tree};
 use lakelet_dialects::simplify::{Simplifier, props_of};
+
+use super::rule::Rewritten;
+use super::steps::filtered;
 
 /// A condition that would grow past this on its way through projections stays above them.
 const MOST_PARTS: usize = 1_000;
 
-#[derive(Debug)]
-pub(super) struct PushFilters;
-
-impl OptimizerRule for PushFilters {
-    fn name(&self) -> &str {
-        "push_filters"
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let plan = Pusher { config }.push(plan, Vec::new())?;
-        let in_subqueries =
-            |step: LogicalPlan| step.map_subqueries(|inner| self.rewrite(inner, config));
-        Ok(Transformed::yes(plan.transform_up(in_subqueries)?.data))
-    }
+pub(super) fn push_filters(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+    let plan = Pusher { config }.push(plan, Vec::new())?;
+    let in_subqueries = |step: LogicalPlan| step.map_subqueries(|sub| push_filters(sub, config));
+    Ok(Transformed::yes(plan.transform_up(in_subqueries)?.data))
 }
 
 /// Conditions are always in the order in which they may guard each other.
@@ -51,18 +45,8 @@ pub(super) fn is_pinned(condition: &Expr, schema: &DFSchema) -> bool {
 }
 
 pub(super) fn is_over(schema: &DFSchema, expr: &Expr) -> bool {
-    expr.column_refs()
-        .into_iter()
-        .all(|column| schema.has_column(column))
-}
-
-pub(super) fn filtered(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
-    Ok(
-        match all(conditions.into_iter().filter(|it| *it != lit(true))) {
-            Some(condition) => LogicalPlan::Filter(Filter::try_new(condition, Arc::new(plan))?),
-            None => plan,
-        },
-    )
+    let columns = expr.column_refs();
+    columns.iter().all(|column| schema.has_column(column))
 }
 
 pub(super) fn with_columns(expr: Expr, by: impl Fn(&Column) -> Option<Expr>) -> Result<Expr> {
@@ -84,10 +68,8 @@ impl Pusher<'_> {
         };
         let (down, stay) = match plan {
             LogicalPlan::Filter(step) => {
-                return self.push(
-                    Arc::unwrap_or_clone(step.input),
-                    [conjuncts(step.predicate), conditions].concat(),
-                );
+                let conditions = [conjuncts(step.predicate), conditions].concat();
+                return self.push(Arc::unwrap_or_clone(step.input), conditions);
             }
             LogicalPlan::Join(join) => return self.join(join, conditions),
             LogicalPlan::TableScan(scan) => return offer(scan, conditions),
@@ -95,17 +77,12 @@ impl Pusher<'_> {
             LogicalPlan::Projection(ref step) => self.through(&step.expr, &plan, conditions)?,
             LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
                 let pushed = plan.map_children(|input| {
-                    let same = |it: &Column| {
-                        Some(Expr::from(
-                            input
-                                .schema()
-                                .qualified_field(schema.maybe_index_of_column(it)?),
-                        ))
+                    let same = |column: &Column| {
+                        let position = schema.maybe_index_of_column(column)?;
+                        Some(Expr::from(input.schema().qualified_field(position)))
                     };
-                    let conditions = conditions
-                        .iter()
-                        .map(|it| with_columns(it.clone(), same))
-                        .collect::<Result<_>>()?;
+                    let renamed = |condition: &Expr| with_columns(condition.clone(), same);
+                    let conditions = conditions.iter().map(renamed).collect::<Result<_>>()?;
                     self.push(input, conditions).map(Transformed::yes)
                 });
                 return Ok(pushed?.data);
@@ -114,27 +91,30 @@ impl Pusher<'_> {
             LogicalPlan::Aggregate(ref step)
                 if !matches!(step.group_expr.as_slice(), [] | [Expr::GroupingSet(_)]) =>
             {
-                let is_key = |it: &Column| {
-                    let key = schema
-                        .maybe_index_of_column(it)
-                        .and_then(|it| step.group_expr.get(it));
+                let is_key = |column: &Column| {
+                    let position = schema.maybe_index_of_column(column);
+                    let key = position.and_then(|position| step.group_expr.get(position));
                     key.is_some_and(|key| !key.is_volatile())
                 };
-                let (down, stay) = self.split(conditions, &schema, |it| uses_only(it, &is_key));
+                let (down, stay) = self.split(conditions, &schema, |test| uses_only(test, &is_key));
                 let (down, too_large) = self.through(&step.group_expr, &plan, down)?;
                 (down, [too_large, stay].concat())
             }
             LogicalPlan::Window(ref step) => {
-                let is_key_of = |call: &Expr, column: &Column| matches!(call.clone().unalias(), Expr::WindowFunction(it) if it.params.partition_by.contains(&Expr::Column(column.clone())));
+                let is_key_of = |call: &Expr, column: &Column| {
+                    let key = Expr::Column(column.clone());
+                    let call = call.clone().unalias();
+                    matches!(call, Expr::WindowFunction(call) if call.params.partition_by.contains(&key))
+                };
                 let is_key =
                     |column: &Column| step.window_expr.iter().all(|call| is_key_of(call, column));
-                self.split(conditions, &schema, |it| uses_only(it, &is_key))
+                self.split(conditions, &schema, |test| uses_only(test, &is_key))
             }
             LogicalPlan::Unnest(ref step) => {
-                let is_kept = |it: &Column| {
-                    step.input.schema().has_column(it) && !step.exec_columns.contains(it)
+                let is_kept = |column: &Column| {
+                    step.input.schema().has_column(column) && !step.exec_columns.contains(column)
                 };
-                self.split(conditions, &schema, |it| uses_only(it, &is_kept))
+                self.split(conditions, &schema, |test| uses_only(test, &is_kept))
             }
             _ => (Vec::new(), conditions),
         };
@@ -150,7 +130,8 @@ impl Pusher<'_> {
         schema: &DFSchema,
         may_pass: impl Fn(&Expr) -> bool,
     ) -> (Vec<Expr>, Vec<Expr>) {
-        let (mut down, mut stay) = (Vec::new(), Vec::new());
+        let mut down = Vec::new();
+        let mut stay = Vec::new();
         for condition in conditions {
             match (may_pass(&condition), is_pinned(&condition, schema)) {
                 (true, false) => down.push(condition),
@@ -174,15 +155,18 @@ impl Pusher<'_> {
         step: &LogicalPlan,
         conditions: Vec<Expr>,
     ) -> Result<(Vec<Expr>, Vec<Expr>)> {
-        let (schema, input) = (step.schema(), step.inputs()[0].schema());
+        let schema = step.schema();
+        let input = step.inputs()[0].schema();
         let simplifier = Simplifier::new(self.config, Arc::clone(input));
         let source = |column: &Column| exprs.get(schema.maybe_index_of_column(column)?);
-        let (mut down, mut stay) = (Vec::new(), Vec::new());
+        let mut down = Vec::new();
+        let mut stay = Vec::new();
         for condition in conditions {
             let sources = || condition.column_refs().into_iter().filter_map(source);
-            let is_renaming = sources().all(|it| it.clone().unalias().try_as_col().is_some());
-            let inlined =
-                with_columns(condition.clone(), |it| Some(source(it)?.clone().unalias()))?;
+            let is_renaming = sources().all(|expr| expr.clone().unalias().try_as_col().is_some());
+            let inlined = with_columns(condition.clone(), |column| {
+                Some(source(column)?.clone().unalias())
+            })?;
             let must_stay = sources().any(Expr::is_volatile)
                 || (!is_renaming && size_of_tree(&inlined) > MOST_PARTS)
                 || (!stay.is_empty() && is_pinned(&condition, schema));
@@ -198,20 +182,19 @@ impl Pusher<'_> {
 
 /// Lets the table skip what it can. A condition stays unless the table settles it.
 fn offer(mut scan: TableScan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
-    let has_query = |it: &Expr| {
-        it.exists(|part| Ok(matches!(part, Expr::ScalarSubquery(_))))
-            .unwrap_or(true)
-    };
-    let (mut safe, mut pinned) = (Vec::new(), Vec::new());
+    let is_query = |part: &Expr| Ok(matches!(part, Expr::ScalarSubquery(_)));
+    let has_query = |condition: &Expr| condition.exists(is_query).unwrap_or(true);
+    let mut safe = Vec::new();
+    let mut pinned = Vec::new();
     for condition in conditions {
         let offered = MayHold::of(&condition).unwrap_or_else(|| condition.clone());
-        let support = match scan.fetch.is_some() || offered.is_volatile() || has_query(&offered) {
-            true => None,
-            false => scan.source.supports_filters_pushdown(&[&offered])?.pop(),
-        };
+        let mut support = None;
+        if scan.fetch.is_none() && !offered.is_volatile() && !has_query(&offered) {
+            support = scan.source.supports_filters_pushdown(&[&offered])?.pop();
+        }
         let is_settled = support == Some(TableProviderFilterPushDown::Exact)
             && !can_fail(&offered, &scan.projected_schema);
-        if support.is_some_and(|it| it != TableProviderFilterPushDown::Unsupported)
+        if support.is_some_and(|support| support != TableProviderFilterPushDown::Unsupported)
             && !scan.filters.contains(&offered)
         {
             scan.filters.push(offered);
@@ -226,6 +209,6 @@ fn offer(mut scan: TableScan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
         }
     }
     let schema = Arc::clone(&scan.projected_schema);
-    scan.filters.sort_by_key(|it| can_fail(it, &schema));
+    scan.filters.sort_by_key(|filter| can_fail(filter, &schema));
     filtered(LogicalPlan::TableScan(scan), [safe, pinned].concat())
 }

@@ -2,6 +2,12 @@
 //!
 //! DataFusion makes a key of `=` in a join whose other keys match NULL with NULL, and computes a key
 //! on the rows that the rest of the condition excludes.
+//!
+//! ```text
+//! Filter a.k = b.k AND a.k > 5  =>  Join ON a.k = b.k
+//!   Join                              Filter a.k > 5 over Scan a
+//!     Scan a, Scan b                  Filter b.k > 5 over Scan b
+//! ```
 
 use std::sync::Arc;
 
@@ -9,64 +15,58 @@ use datafusion::common::{Column, DFSchema, JoinConstraint, JoinType, NullEqualit
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::can_hash;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, Join, LogicalPlan, Operator, Projection, when,
+    BinaryExpr, Expr, ExprSchemable, Join, LogicalPlan, Operator, when,
 };
 use lakelet_core::operators::Operator as Own;
 use lakelet_core::operators::keys::IDENTITY;
 use lakelet_dialects::conditions::{all, any, conjuncts, operands};
 
-use super::filters::{Pusher, filtered, is_over, is_pinned, with_columns};
+use super::filters::{Pusher, is_over, is_pinned, with_columns};
+use super::steps::{all_columns, filtered, projected};
 
 impl Pusher<'_> {
     pub(super) fn join(&self, mut join: Join, above: Vec<Expr>) -> Result<LogicalPlan> {
         use JoinType::*;
-        let rejects = |side: &LogicalPlan| above.iter().any(|it| rejects_nulls(it, side.schema()));
+        let rejects =
+            |side: &LogicalPlan| above.iter().any(|test| rejects_nulls(test, side.schema()));
         join.join_type = match (join.join_type, rejects(&join.left), rejects(&join.right)) {
             (Left, _, true) | (Right, true, _) | (Full, true, true) => Inner,
             (Full, true, false) => Left,
             (Full, false, true) => Right,
             (kind, ..) => kind,
         };
-        match is_plain_inner(&join) {
-            true => self.inner_joins(join, above),
-            false => self.other_join(join, above),
+        if is_plain_inner(&join) {
+            return self.inner_joins(join, above);
         }
+        self.other_join(join, above)
     }
 
     /// Takes a tree of inner joins apart, and joins each input in turn, a product only as a last resort.
     fn inner_joins(&self, top: Join, above: Vec<Expr>) -> Result<LogicalPlan> {
         let schema = Arc::clone(&top.schema);
-        let (mut inputs, mut conditions) = (Vec::new(), Vec::new());
+        let mut inputs = Vec::new();
+        let mut conditions = Vec::new();
         take_apart(LogicalPlan::Join(top), &mut inputs, &mut conditions);
         conditions.extend(above);
         let (mut pinned, mut free): (Vec<_>, Vec<_>) = conditions
             .into_iter()
-            .partition(|it| is_pinned(it, &schema));
-        let pairs = Vec::from_iter(
-            free.iter()
-                .filter_map(equal_columns)
-                .flat_map(|(a, b)| [(a.clone(), b.clone()), (b, a)]),
-        );
+            .partition(|test| is_pinned(test, &schema));
+        let equal = free.iter().filter_map(equal_columns);
+        let pairs = Vec::from_iter(equal.flat_map(|(a, b)| [(a.clone(), b.clone()), (b, a)]));
         free.extend(inferred(&free, &pairs)?);
         let hints = |pinned: &[Expr], within: &DFSchema, parts: &[&DFSchema]| {
-            let is_new =
-                |it: &&Expr| is_over(within, it) && !parts.iter().any(|part| is_over(part, it));
-            Vec::from_iter(
-                pinned
-                    .iter()
-                    .filter(is_new)
-                    .filter_map(|it| self.hint(it, &schema)),
-            )
+            let is_new = |test: &&Expr| {
+                is_over(within, test) && !parts.iter().any(|part| is_over(part, test))
+            };
+            let new = pinned.iter().filter(is_new);
+            Vec::from_iter(new.filter_map(|condition| self.hint(condition, &schema)))
         };
 
         let mut waiting = Vec::new();
         for input in inputs {
-            let mut own = Vec::from_iter(free.extract_if(.., |it| is_over(input.schema(), it)));
-            own.extend(
-                free.iter()
-                    .chain(&pinned)
-                    .filter_map(|it| implied_for(it, input.schema())),
-            );
+            let mut own = Vec::from_iter(free.extract_if(.., |test| is_over(input.schema(), test)));
+            let others = free.iter().chain(&pinned);
+            own.extend(others.filter_map(|condition| implied_for(condition, input.schema())));
             own.extend(hints(&pinned, input.schema(), &[]));
             waiting.push(self.push(input, own)?);
         }
@@ -74,53 +74,43 @@ impl Pusher<'_> {
         while !waiting.is_empty() {
             let linked_by = |conditions: &[Expr]| {
                 let is_linked = |next: &LogicalPlan| {
-                    conditions
-                        .iter()
-                        .any(|it| as_key(it, plan.schema(), next.schema()).is_some())
+                    let key_in = |condition| as_key(condition, plan.schema(), next.schema());
+                    conditions.iter().find_map(key_in).is_some()
                 };
                 waiting.iter().position(is_linked)
             };
             let next = waiting.remove(linked_by(&free).or_else(|| linked_by(&pinned)).unwrap_or(0));
-            let (sides, both) = (
-                [&**plan.schema(), &**next.schema()],
-                plan.schema().join(next.schema())?,
-            );
+            let sides = [&**plan.schema(), &**next.schema()];
+            let both = plan.schema().join(next.schema())?;
             let mut on = take_keys(&mut free, sides);
             on.extend(take_keys(&mut pinned, sides));
-            let mut rest = Vec::from_iter(free.extract_if(.., |it| is_over(&both, it)));
+            let mut rest = Vec::from_iter(free.extract_if(.., |test| is_over(&both, test)));
             rest.extend(hints(&pinned, &both, &sides));
-            let (left, right, nulls) = (
+            plan = LogicalPlan::Join(Join::try_new(
                 Arc::new(plan),
                 Arc::new(next),
-                NullEquality::NullEqualsNothing,
-            );
-            plan = LogicalPlan::Join(Join::try_new(
-                left,
-                right,
                 on,
                 all(rest),
                 JoinType::Inner,
                 JoinConstraint::On,
-                nulls,
+                NullEquality::NullEqualsNothing,
                 false,
             )?);
         }
         if plan.schema().columns() != schema.columns() {
-            let columns = schema.columns().into_iter().map(Expr::Column).collect();
-            plan = LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan))?);
+            plan = projected(plan, all_columns(&schema))?;
         }
         filtered(plan, pinned)
     }
 
     fn other_join(&self, join: Join, mut above: Vec<Expr>) -> Result<LogicalPlan> {
         use JoinType::*;
-        let schemas = [
-            Arc::clone(join.left.schema()),
-            Arc::clone(join.right.schema()),
-        ];
-        let (both, kind) = (schemas[0].join(&schemas[1])?, join.join_type);
+        let schemas = [&join.left, &join.right].map(|side| Arc::clone(side.schema()));
+        let both = schemas[0].join(&schemas[1])?;
+        let kind = join.join_type;
         let is_plain = join.null_equality == NullEquality::NullEqualsNothing && !join.null_aware;
-        let (mut on, mut own) = (join.on, join.filter.map(conjuncts).unwrap_or_default());
+        let mut on = join.on;
+        let mut own = join.filter.map(conjuncts).unwrap_or_default();
         // Whether a side's rows are the join's, and whether those with no match are of no use.
         let is_kept = [
             matches!(kind, Inner | Left | LeftSemi | LeftAnti | LeftMark),
@@ -134,11 +124,11 @@ impl Pusher<'_> {
         let mut down = [Vec::new(), Vec::new()];
         for side in 0..2 {
             let (of_above, of_own);
-            (of_above, above) = self.split(above, &join.schema, |it| {
-                is_kept[side] && is_over(&schemas[side], it)
+            (of_above, above) = self.split(above, &join.schema, |test| {
+                is_kept[side] && is_over(&schemas[side], test)
             });
-            (of_own, own) = self.split(own, &both, |it| {
-                is_plain && needs_match[side] && is_over(&schemas[side], it)
+            (of_own, own) = self.split(own, &both, |test| {
+                is_plain && needs_match[side] && is_over(&schemas[side], test)
             });
             down[side] = [of_own, of_above].concat();
         }
@@ -153,15 +143,9 @@ impl Pusher<'_> {
             }
         }
         for side in (0..2).filter(|side| is_plain && needs_match[1 - side]) {
-            let keys = on.iter().map(|(left, right)| {
-                if side == 0 {
-                    (left, right)
-                } else {
-                    (right, left)
-                }
-            });
-            let pairs = Vec::from_iter(keys.filter_map(|(from, to)| {
-                Some((from.try_as_col()?.clone(), to.try_as_col()?.clone()))
+            let pairs = Vec::from_iter(on.iter().filter_map(|(left, right)| {
+                let keys = [left.try_as_col()?, right.try_as_col()?];
+                Some((keys[side].clone(), keys[1 - side].clone()))
             }));
             let more = inferred(&down[side], &pairs)?;
             down[1 - side].extend(more);
@@ -198,7 +182,7 @@ fn take_apart(plan: LogicalPlan, inputs: &mut Vec<LogicalPlan>, conditions: &mut
             conditions.extend(join.filter.into_iter().flat_map(conjuncts));
         }
         LogicalPlan::Filter(step)
-            if matches!(&*step.input, LogicalPlan::Join(it) if is_plain_inner(it))
+            if matches!(&*step.input, LogicalPlan::Join(join) if is_plain_inner(join))
                 && !step.predicate.is_volatile() =>
         {
             take_apart(Arc::unwrap_or_clone(step.input), inputs, conditions);
@@ -218,17 +202,14 @@ fn as_key(condition: &Expr, left: &DFSchema, right: &DFSchema) -> Option<(Expr, 
     else {
         return None;
     };
-    let is_of = |side, it: &Expr| it.any_column_refs() && is_over(side, it);
+    let is_of = |side, expr: &Expr| expr.any_column_refs() && is_over(side, expr);
     let (one, other) = [(one, other), (other, one)]
         .into_iter()
         .find(|(a, b)| is_of(left, a) && is_of(right, b))?;
     let data_type = one.get_type(left).ok().filter(can_hash)?;
-    let key = |it: &Expr| {
-        if *op == Operator::Eq {
-            it.clone()
-        } else {
-            IDENTITY.call([it.clone()])
-        }
+    let key = |value: &Expr| match op {
+        Operator::Eq => value.clone(),
+        _ => IDENTITY.call([value.clone()]),
     };
     (other.get_type(right).ok()? == data_type && !condition.is_volatile())
         .then(|| (key(one), key(other)))
@@ -236,17 +217,18 @@ fn as_key(condition: &Expr, left: &DFSchema, right: &DFSchema) -> Option<(Expr, 
 
 fn take_keys(conditions: &mut Vec<Expr>, [left, right]: [&DFSchema; 2]) -> Vec<(Expr, Expr)> {
     let mut keys = Vec::new();
-    conditions.retain(|it| as_key(it, left, right).map(|key| keys.push(key)).is_none());
+    conditions.retain(|test| {
+        as_key(test, left, right)
+            .map(|key| keys.push(key))
+            .is_none()
+    });
     keys
 }
 
 /// A key that can fail is NULL for the rows that its side's earlier conditions exclude.
 fn guarded(key: Expr, earlier: &[Expr], side: &DFSchema) -> Result<Expr> {
-    match all(earlier
-        .iter()
-        .filter(|it| is_over(side, it) && !it.is_volatile())
-        .cloned())
-    {
+    let is_guard = |condition: &&Expr| is_over(side, condition) && !condition.is_volatile();
+    match all(earlier.iter().filter(is_guard).cloned()) {
         Some(guard) if is_pinned(&key, side) => when(guard, key).end(),
         _ => Ok(key),
     }
@@ -254,9 +236,9 @@ fn guarded(key: Expr, earlier: &[Expr], side: &DFSchema) -> Result<Expr> {
 
 fn equal_columns(condition: &Expr) -> Option<(Column, Column)> {
     match condition {
-        Expr::BinaryExpr(it) if it.op == Operator::Eq => Some((
-            it.left.try_as_col()?.clone(),
-            it.right.try_as_col()?.clone(),
+        Expr::BinaryExpr(binary) if binary.op == Operator::Eq => Some((
+            binary.left.try_as_col()?.clone(),
+            binary.right.try_as_col()?.clone(),
         )),
         _ => None,
     }
@@ -267,15 +249,16 @@ fn inferred(conditions: &[Expr], pairs: &[(Column, Column)]) -> Result<Vec<Expr>
     let mut found = Vec::new();
     for condition in conditions {
         let mut reached = Vec::from_iter(condition.column_refs());
-        let (&[own], mut next) = (reached.as_slice(), 0) else {
+        let &[own] = reached.as_slice() else {
             continue;
         };
+        let mut next = 0;
         while let Some(from) = reached.get(next).copied() {
-            for (_, to) in pairs.iter().filter(|(it, _)| it == from) {
+            for (_, to) in pairs.iter().filter(|(first, _)| first == from) {
                 if !reached.contains(&to) {
                     reached.push(to);
-                    found.push(with_columns(condition.clone(), |it| {
-                        (it == own).then(|| Expr::Column(to.clone()))
+                    found.push(with_columns(condition.clone(), |column| {
+                        (column == own).then(|| Expr::Column(to.clone()))
                     })?);
                 }
             }
@@ -287,30 +270,31 @@ fn inferred(conditions: &[Expr], pairs: &[(Column, Column)]) -> Result<Vec<Expr>
 
 /// What an OR over several inputs says of one: that its part of some alternative holds.
 fn implied_for(condition: &Expr, input: &DFSchema) -> Option<Expr> {
-    if !matches!(condition, Expr::BinaryExpr(it) if it.op == Operator::Or)
+    if !matches!(condition, Expr::BinaryExpr(binary) if binary.op == Operator::Or)
         || is_over(input, condition)
     {
         return None;
     }
-    let part = |it: Expr| match it.any_column_refs() && is_over(input, &it) {
-        true => Some(it).filter(|it| !is_pinned(it, input)),
-        false => implied_for(&it, input),
+    let part = |test: Expr| {
+        if !test.any_column_refs() || !is_over(input, &test) {
+            return implied_for(&test, input);
+        }
+        (!is_pinned(&test, input)).then_some(test)
     };
     let alternatives = operands(Operator::Or, condition.clone()).into_iter();
-    any(alternatives
-        .map(|it| all(conjuncts(it).into_iter().filter_map(part)))
-        .collect::<Option<Vec<_>>>()?)
+    let parts = alternatives.map(|branch| all(conjuncts(branch).into_iter().filter_map(part)));
+    any(parts.collect::<Option<Vec<_>>>()?)
 }
 
 /// Whether it cannot hold for a row in which all of a side's columns are NULL.
 #[recursive::recursive]
 fn rejects_nulls(condition: &Expr, side: &DFSchema) -> bool {
     match condition {
-        Expr::BinaryExpr(it) if it.op == Operator::And => {
-            rejects_nulls(&it.left, side) || rejects_nulls(&it.right, side)
+        Expr::BinaryExpr(binary) if binary.op == Operator::And => {
+            rejects_nulls(&binary.left, side) || rejects_nulls(&binary.right, side)
         }
-        Expr::BinaryExpr(it) if it.op == Operator::Or => {
-            rejects_nulls(&it.left, side) && rejects_nulls(&it.right, side)
+        Expr::BinaryExpr(binary) if binary.op == Operator::Or => {
+            rejects_nulls(&binary.left, side) && rejects_nulls(&binary.right, side)
         }
         Expr::IsNotNull(value) | Expr::IsFalse(value) | Expr::IsTrue(value) => {
             is_then_null(value, side)
@@ -323,15 +307,15 @@ fn rejects_nulls(condition: &Expr, side: &DFSchema) -> bool {
 fn is_then_null(expr: &Expr, side: &DFSchema) -> bool {
     match expr {
         Expr::Column(column) => side.has_column(column),
-        Expr::Cast(it) => is_then_null(&it.expr, side),
-        Expr::Not(it) | Expr::Negative(it) => is_then_null(it, side),
-        Expr::InList(it) => !it.list.is_empty() && is_then_null(&it.expr, side),
-        Expr::Like(it) => is_then_null(&it.expr, side),
-        Expr::BinaryExpr(it) if it.op.returns_null_on_null() => {
-            is_then_null(&it.left, side) || is_then_null(&it.right, side)
+        Expr::Cast(cast) => is_then_null(&cast.expr, side),
+        Expr::Not(value) | Expr::Negative(value) => is_then_null(value, side),
+        Expr::InList(test) => !test.list.is_empty() && is_then_null(&test.expr, side),
+        Expr::Like(like) => is_then_null(&like.expr, side),
+        Expr::BinaryExpr(binary) if binary.op.returns_null_on_null() => {
+            is_then_null(&binary.left, side) || is_then_null(&binary.right, side)
         }
-        _ => Own::of(expr).is_some_and(|(it, operands)| {
-            it.keeps_null && operands.iter().any(|it| is_then_null(it, side))
+        _ => Own::of(expr).is_some_and(|(operator, operands)| {
+            operator.keeps_null && operands.iter().any(|operand| is_then_null(operand, side))
         }),
     }
 }

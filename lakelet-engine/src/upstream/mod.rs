@@ -18,6 +18,7 @@ mod simplify;
 mod single_distinct;
 mod sorts;
 mod statistics;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod window_keys;
@@ -26,7 +27,7 @@ use std::sync::Arc;
 
 use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::optimizer::OptimizerRule;
+use datafusion::optimizer::ApplyOrder::{BottomUp, TopDown};
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
@@ -46,9 +47,14 @@ use datafusion::physical_optimizer::topk_aggregation::TopKAggregation;
 use lakelet_dialects::functions::aggregate_each_frame;
 
 pub use self::false_properties::ForgetExec;
-use self::lone_once::DropLoneOnce;
+use self::false_properties::forget_false_properties;
+use self::final_order::{keep_final_order, keep_sorted_together};
+use self::lone_once::drop_lone_once;
 pub(crate) use self::physical_pushdown::shielded;
-use self::rule::bottom_up;
+use self::physical_pushdown::{pick_columns_early, push_top_k_filters};
+use self::rule::{LogicalRule, bottom_up, logical};
+pub(crate) use self::rule::{PhysicalRule, Plan, physical};
+use self::single_distinct::group_for_distinct;
 
 pub(crate) fn install(builder: SessionStateBuilder) -> SessionStateBuilder {
     let mut builder = builder.with_optimizer_rules(logical_rules(false));
@@ -58,46 +64,42 @@ pub(crate) fn install(builder: SessionStateBuilder) -> SessionStateBuilder {
     // It loses the groups whose `min` or `max` is NULL.
     rules.retain(|rule| rule.name() != TopKAggregation::new().name());
     for rule in rules.iter_mut() {
-        if rule.name() == physical_pushdown::TopKFilters.name() {
-            *rule = Arc::new(physical_pushdown::TopKFilters);
+        if rule.name() == FilterPushdown::new_post_optimization().name() {
+            *rule = physical("FilterPushdown(Post)", push_top_k_filters);
         } else if rule.name() == ProjectionPushdown::new().name() {
-            *rule = Arc::new(physical_pushdown::PickColumnsEarly);
+            *rule = physical("PickColumnsEarly", pick_columns_early);
         } else if rule.name() == AggregateStatistics::new().name() {
             *rule = Arc::new(statistics::AnswerFromStatistics);
         }
     }
     // What a join knows of its columns depends on its sides, which are chosen by then.
-    let distribution = rules
-        .iter()
-        .position(|rule| rule.name() == EnforceDistribution::new().name());
-    rules.insert(
-        distribution.unwrap_or_default(),
-        Arc::new(false_properties::ForgetFalseProperties),
-    );
+    let enforce = EnforceDistribution::new();
+    let distribution = rules.iter().position(|rule| rule.name() == enforce.name());
+    let forget = physical("ForgetFalseProperties", forget_false_properties);
+    rules.insert(distribution.unwrap_or_default(), forget);
     // The last rule checks the plan.
-    rules.insert(rules.len() - 1, Arc::new(sorts::RestoreSorts));
-    rules.insert(0, Arc::new(final_order::KeepFinalOrder));
-    rules.push(Arc::new(final_order::KeepSortedTogether));
+    let last = rules.len() - 1;
+    rules.insert(last, physical("RestoreSorts", sorts::restore_sorts));
+    rules.insert(0, physical("KeepFinalOrder", keep_final_order));
+    rules.push(physical("KeepSortedTogether", keep_sorted_together));
     builder
 }
 
 /// A plan that `is_portable` has nothing that a worker could not be sent.
-pub(crate) fn logical_rules(is_portable: bool) -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+pub(crate) fn logical_rules(is_portable: bool) -> Vec<LogicalRule> {
     vec![
-        Arc::new(DropLoneOnce {
-            spares_recursion: true,
-        }),
+        logical("drop_lone_once", None, |plan, _| drop_lone_once(plan, true)),
         Arc::new(OptimizeUnions::new()),
-        Arc::new(simplify::Simplify),
+        logical("simplify", Some(BottomUp), simplify::simplify),
         // These three are for the plans that programs build on a query's, and for the cluster.
         Arc::new(ReplaceDistinctWithAggregate::new()),
         Arc::new(DecorrelatePredicateSubquery::new()),
         Arc::new(ScalarSubqueryToJoin::new()),
-        Arc::new(filters::PushFilters),
+        logical("push_filters", None, filters::push_filters),
         Arc::new(EliminateFilter::new()),
         Arc::new(EliminateLimit::new()),
         Arc::new(PropagateEmptyRelation::new()),
-        Arc::new(single_distinct::GroupForDistinct),
+        logical("group_for_distinct", Some(TopDown), group_for_distinct),
         bottom_up("keep_group_keys", dependencies::keep_group_keys),
         Arc::new(OptimizeProjections::new()),
         Arc::new(PushDownLimit::new()),
@@ -106,8 +108,8 @@ pub(crate) fn logical_rules(is_portable: bool) -> Vec<Arc<dyn OptimizerRule + Se
         bottom_up("keep_group_keys", dependencies::keep_group_keys),
         Arc::new(OptimizeProjections::new()),
         bottom_up("aggregate_each_frame", aggregate_each_frame),
-        Arc::new(DropLoneOnce {
-            spares_recursion: false,
+        logical("drop_lone_once", None, |plan, _| {
+            drop_lone_once(plan, false)
         }),
         bottom_up("heed_guards", move |plan| {
             guards::heed_guards(plan, is_portable)

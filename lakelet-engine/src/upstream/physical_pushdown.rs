@@ -9,7 +9,6 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::projection::{
@@ -17,40 +16,33 @@ use datafusion::physical_plan::projection::{
 };
 use lakelet_core::expressions::as_column;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use super::Plan;
 
 /// DataFusion's last pushdown, for the filters of top-k sorts alone.
-#[derive(Debug)]
-pub(super) struct TopKFilters;
-
-impl PhysicalOptimizerRule for TopKFilters {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        // DataFusion finds a filter's column in the input of a step by its name, and takes the first
-        // that has it. Where names repeat, a scan could so be filtered on the wrong column.
-        if plan.exists(|step| Ok(repeats_a_name(step)))? {
-            return Ok(plan);
-        }
-        let mut config = config.clone();
-        // Our key filters do this. DataFusion's skips the NULL keys that some joins need.
-        config.optimizer.enable_join_dynamic_filter_pushdown = false;
-        // That of `min(a), max(b + 1)` heeds only `a`.
-        config.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-        FilterPushdown::new_post_optimization().optimize(plan, &config)
+///
+/// ```text
+/// TopK 10 BY a  =>  TopK 10 BY a
+///   Scan              Scan WHERE a can still be among the 10
+/// ```
+pub(super) fn push_top_k_filters(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    // DataFusion finds a filter's column in the input of a step by its name, and takes the first
+    // that has it. Where names repeat, a scan could so be filtered on the wrong column.
+    if plan.exists(|step| Ok(repeats_a_name(step)))? {
+        return Ok(plan);
     }
-
-    fn name(&self) -> &str {
-        "FilterPushdown(Post)"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+    let mut config = config.clone();
+    // Our key filters do this. DataFusion's skips the NULL keys that some joins need.
+    config.optimizer.enable_join_dynamic_filter_pushdown = false;
+    // That of `min(a), max(b + 1)` heeds only `a`.
+    config.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    FilterPushdown::new_post_optimization().optimize(plan, &config)
 }
 
 fn repeats_a_name(step: &Plan) -> bool {
-    let schemas = match step.is::<HashJoinExec>() || step.is::<SortMergeJoinExec>() {
-        true => step.children().iter().map(|side| side.schema()).collect(),
-        false => vec![step.schema()],
+    let schemas = if step.is::<HashJoinExec>() || step.is::<SortMergeJoinExec>() {
+        step.children().iter().map(|side| side.schema()).collect()
+    } else {
+        vec![step.schema()]
     };
     let mut names = HashSet::new();
     let mut fields = schemas.iter().flat_map(|schema| schema.fields());
@@ -59,49 +51,35 @@ fn repeats_a_name(step: &Plan) -> bool {
 
 /// Moves down the choice of columns, but no computation. DataFusion would compute a select list
 /// before the filter that guards it.
-#[derive(Debug)]
-pub(super) struct PickColumnsEarly;
-
-impl PhysicalOptimizerRule for PickColumnsEarly {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let pushed = |step: Plan| {
-            let Some(projection) = step.downcast_ref::<ProjectionExec>() else {
-                return Ok(Transformed::no(step));
-            };
-            let input = projection.input();
-            let only_picks = projection
-                .expr()
-                .iter()
-                .all(|it| as_column(&it.expr).is_some());
-            let embedded = match (
-                input.downcast_ref::<FilterExec>(),
-                input.downcast_ref::<HashJoinExec>(),
-            ) {
-                // DataFusion moves the columns under such a join, but not those of its filter.
-                _ if input.is::<SortMergeJoinExec>() => None,
-                _ if only_picks || input.children().is_empty() => {
-                    return remove_unnecessary_projections(step);
-                }
-                (Some(filter), _) if filter.projection().is_none() => {
-                    try_embed_projection(projection, filter)?
-                }
-                (_, Some(join)) if join.projection.is_none() => {
-                    try_embed_projection(projection, join)?
-                }
-                _ => None,
-            };
-            Ok(embedded.map_or(Transformed::no(step), Transformed::yes))
+///
+/// ```text
+/// Projection b / a  =>  Projection b / a
+///   Filter c > 0          Filter c > 0, giving only a and b
+/// ```
+pub(super) fn pick_columns_early(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let pushed = |step: Plan| {
+        let Some(projection) = step.downcast_ref::<ProjectionExec>() else {
+            return Ok(Transformed::no(step));
         };
-        Ok(plan.transform_down(pushed)?.data)
-    }
-
-    fn name(&self) -> &str {
-        "PickColumnsEarly"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+        let input = projection.input();
+        let mut outputs = projection.expr().iter();
+        let only_picks = outputs.all(|output| as_column(&output.expr).is_some());
+        let filter = input.downcast_ref::<FilterExec>();
+        let embedded = match (filter, input.downcast_ref::<HashJoinExec>()) {
+            // DataFusion moves the columns under such a join, but not those of its filter.
+            _ if input.is::<SortMergeJoinExec>() => None,
+            _ if only_picks || input.children().is_empty() => {
+                return remove_unnecessary_projections(step);
+            }
+            (Some(filter), _) if filter.projection().is_none() => {
+                try_embed_projection(projection, filter)?
+            }
+            (_, Some(join)) if join.projection.is_none() => try_embed_projection(projection, join)?,
+            _ => None,
+        };
+        Ok(embedded.map_or(Transformed::no(step), Transformed::yes))
+    };
+    Ok(plan.transform_down(pushed)?.data)
 }
 
 /// DataFusion takes the columns of every join for those of its left side and then its right, even

@@ -1,19 +1,21 @@
 //! Keeps DataFusion from answering an aggregate from the wrong statistics.
 //!
 //! Those of grouping sets miss the total of no rows. And for a total with a FILTER it takes the
-//! answer of another total further down.
-
-use std::sync::Arc;
+//! answer of another total further down. In a plan with neither, its rule runs:
+//!
+//! ```text
+//! Aggregate count(*)         =>  Projection 42
+//!   Scan of exactly 42 rows
+//! ```
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::aggregate_statistics::AggregateStatistics;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use super::Plan;
 
 pub(super) fn has_grouping_sets(step: &Plan) -> bool {
     let grouping = step.downcast_ref::<AggregateExec>();

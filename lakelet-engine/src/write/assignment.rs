@@ -49,12 +49,12 @@ impl Assignment {
     }
 
     pub(crate) fn check_width(given: usize, wanted: usize) -> Result<()> {
-        match given == wanted {
-            true => Ok(()),
-            false => Err(Error::invalid(format!(
-                "the number of values in a row is {given}, and the number of columns to fill is {wanted}"
-            ))),
+        if given == wanted {
+            return Ok(());
         }
+        Err(Error::invalid(format!(
+            "the number of values in a row is {given}, and the number of columns to fill is {wanted}"
+        )))
     }
 
     pub(super) fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {

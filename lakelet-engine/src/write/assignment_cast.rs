@@ -50,26 +50,27 @@ impl AssignmentCast {
             lakelet_core::types::declared_type(&field)
                 .unwrap_or_else(|| without_views(&field).data_type().to_string())
         };
-        let (name, from, to) = (column.name(), shown(from), shown(column.data_type()));
+        let name = column.name();
+        let [from, to] = [from, column.data_type()].map(shown);
         let problem = format!("column `{name}` is of type {to}, and its value of type {from}");
         Err(Error::invalid(problem).with_help("check the order of the columns, or use CAST"))
     }
 
     pub(crate) fn column(&self, values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
         let name = column.name();
-        let fitted = self.field(values, column);
-        let fitted = fitted.context(|| format!("a value does not fit column `{name}`"))?;
-        match !column.is_nullable() && fitted.null_count() > 0 {
-            true => Err(Error::invalid(format!("column `{name}` cannot be NULL"))),
-            false => Ok(fitted),
+        let converted = self.field(values, column);
+        let converted = converted.context(|| format!("a value does not fit column `{name}`"))?;
+        if !column.is_nullable() && converted.null_count() > 0 {
+            return Err(Error::invalid(format!("column `{name}` cannot be NULL")));
         }
+        Ok(converted)
     }
 
     fn field(&self, values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
-        let fitted = self.values(values, field.data_type())?;
-        match TextLimit::of(field).zip(fitted.as_string_opt::<i32>()) {
+        let converted = self.values(values, field.data_type())?;
+        match TextLimit::of(field).zip(converted.as_string_opt::<i32>()) {
             Some((limit, texts)) => within(texts, limit, field.metadata().contains_key(PADDED)),
-            None => Ok(fitted),
+            None => Ok(converted),
         }
     }
 
@@ -80,10 +81,9 @@ impl AssignmentCast {
             (Null, _) => self.cast(values, to),
             _ if to.is_nested() => map_parts(values, to, &|part, field| self.field(part, field)),
             (from, Timestamp(unit, zone)) if from != to => {
-                let given = if let Timestamp(given, _) = from {
-                    given
-                } else {
-                    unit
+                let given = match from {
+                    Timestamp(given, _) => given,
+                    _ => unit,
                 };
                 let zone = zone.as_ref().map(|_| Arc::clone(&self.zone));
                 self.in_unit(&self.cast(values, &Timestamp(*given, zone))?, to)
@@ -93,32 +93,30 @@ impl AssignmentCast {
     }
 
     fn cast(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-        Cast {
-            tries: false,
-            zone: &self.zone,
-        }
-        .apply(values, to)
+        let zone = &self.zone;
+        Cast { tries: false, zone }.apply(values, to)
     }
 
     /// The same counts, in the unit of another type of timestamp.
     fn in_unit(&self, times: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-        let (given, wanted) = (Clock::of(times.data_type())?, Clock::of(to)?);
+        let given = Clock::of(times.data_type())?;
+        let wanted = Clock::of(to)?;
         let rescaled = ticks_in(times)?.try_unary::<_, Int64Type, _>(|ticks| {
             let nanos = given.nanos(ticks);
-            let cut = wanted
-                .ticks(nanos)
-                .ok_or_else(|| Error::invalid("the timestamp is out of range"))?;
-            match self.cuts_timestamps || wanted.nanos(cut) == nanos {
-                true => Ok(cut),
-                false => Err(Error::invalid("a timestamp is finer than a microsecond")
-                    .with_help("cut it with date_trunc('microsecond', ...)")),
+            let cut = wanted.ticks(nanos);
+            let cut = cut.ok_or_else(|| Error::invalid("the timestamp is out of range"))?;
+            if self.cuts_timestamps || wanted.nanos(cut) == nanos {
+                return Ok(cut);
             }
+            Err(Error::invalid("a timestamp is finer than a microsecond")
+                .with_help("cut it with date_trunc('microsecond', ...)"))
         });
         from_ticks(&rescaled?, to)
     }
 
     fn scalars(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-        let (from, fitted) = (values.data_type(), self.cast(values, to)?);
+        let from = values.data_type();
+        let converted = self.cast(values, to)?;
         let doubles = |values| self.cast(values, &DataType::Float64);
         let count = |values: &ArrayRef, test: fn(&f64) -> bool| {
             let numbers = values.as_primitive::<Float64Type>().iter().flatten();
@@ -126,8 +124,10 @@ impl AssignmentCast {
         };
         if to.is_integer() {
             let has_fraction = match from {
-                _ if from.is_floating() => count(&doubles(values)?, |it| it.fract() != 0.0) > 0,
-                _ => from.is_decimal() && self.cast(&fitted, from)?.as_ref() != values.as_ref(),
+                _ if from.is_floating() => {
+                    count(&doubles(values)?, |value| value.fract() != 0.0) > 0
+                }
+                _ => from.is_decimal() && self.cast(&converted, from)?.as_ref() != values.as_ref(),
             };
             if has_fraction {
                 return Err(
@@ -135,16 +135,16 @@ impl AssignmentCast {
                 );
             }
         } else if (from, to) == (&DataType::Float64, &DataType::Float32) {
-            if count(&doubles(&fitted)?, |it| it.is_infinite())
-                > count(values, |it| it.is_infinite())
+            if count(&doubles(&converted)?, |value| value.is_infinite())
+                > count(values, |value| value.is_infinite())
             {
                 return Err(Error::invalid("it is too large for a float"));
             }
         } else if let DataType::Decimal128(precision, _) = to {
             // A file or a function can give more digits than its type says.
-            (fitted.as_primitive::<Decimal128Type>()).validate_decimal_precision(*precision)?;
+            (converted.as_primitive::<Decimal128Type>()).validate_decimal_precision(*precision)?;
         }
-        Ok(fitted)
+        Ok(converted)
     }
 }
 
@@ -154,28 +154,28 @@ fn within(texts: &StringArray, limit: TextLimit, pads: bool) -> Result<ArrayRef>
     if !pads && texts.iter().flatten().all(|text| text.len() <= length) {
         return Ok(Arc::new(texts.clone()));
     }
-    let mut fitted = StringBuilder::new();
+    let mut converted = StringBuilder::new();
     for text in texts {
         let Some(text) = text else {
-            fitted.append_null();
+            converted.append_null();
             continue;
         };
         let kept = lengths::cut(text, length);
         if text[kept.len()..].bytes().any(|byte| byte != b' ') {
-            return Err(Error::invalid(format!(
-                "'{text:.60}' is too long for {limit}"
-            )));
+            let problem = format!("'{text:.60}' is too long for {limit}");
+            return Err(Error::invalid(problem));
         }
-        fitted.append_value(lengths::padded(kept, if pads { length } else { 0 }));
+        converted.append_value(lengths::padded(kept, if pads { length } else { 0 }));
     }
-    Ok(Arc::new(fitted.finish()))
+    Ok(Arc::new(converted.finish()))
 }
 
 fn is_assignable(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     let is_bytes =
-        |it: &DataType| matches!(it, Binary | LargeBinary | BinaryView | FixedSizeBinary(_));
-    let (given, wanted) = (children(from), children(to));
+        |kind: &DataType| matches!(kind, Binary | LargeBinary | BinaryView | FixedSizeBinary(_));
+    let given = children(from);
+    let wanted = children(to);
     let parts_fit = || {
         let fits = |(position, field): (usize, &FieldRef)| {
             is_assignable(given[position].data_type(), field.data_type())
@@ -191,11 +191,7 @@ fn is_assignable(from: &DataType, to: &DataType) -> bool {
         (Date32 | Date64 | Timestamp(..), Date32 | Timestamp(..)) => true,
         (Time32(_) | Time64(_), Time32(_) | Time64(_)) => true,
         _ if is_bytes(from) => is_bytes(to),
-        _ => {
-            from == to
-                || from.is_string()
-                || to.is_string()
-                || (from.is_numeric() && to.is_numeric())
-        }
+        _ if from.is_string() || to.is_string() => true,
+        _ => from == to || (from.is_numeric() && to.is_numeric()),
     }
 }

@@ -32,7 +32,8 @@ where
     F: Future<Output = Result<Finish>> + Send + 'static,
 {
     let staged = StagedFiles::new(scope.storage.clone(), scope.engine.spill_dir());
-    let (staging, notices) = (stage(staged.clone()), scope.notices.clone());
+    let staging = stage(staged.clone());
+    let notices = scope.notices.clone();
     let running = Arc::clone(&scope.writes).read_owned().await;
     let (_awaited, cancelled) = oneshot::channel::<()>();
     let task = tokio::spawn(async move {

@@ -74,10 +74,8 @@ impl QueryRows {
 impl RowSource for QueryRows {
     async fn streams(&self) -> Result<Vec<BatchStream>> {
         let streams = optimizer::execute_in_parts(self.query()).await?;
-        Ok(streams
-            .into_iter()
-            .map(|stream| self.assigned(stream))
-            .collect())
+        let assigned = streams.into_iter().map(|stream| self.assigned(stream));
+        Ok(assigned.collect())
     }
 
     async fn stream(&self) -> Result<BatchStream> {

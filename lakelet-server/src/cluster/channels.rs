@@ -50,9 +50,8 @@ impl Channels {
 
     pub(super) fn url_of(&self, address: &str) -> Result<Url> {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
-        let has_port = address
-            .rsplit_once(':')
-            .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        let parts = address.rsplit_once(':');
+        let has_port = parts.is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         let url = Url::parse(&format!("{scheme}://{address}")).ok();
         let url = (url.filter(|_| has_port && !address.contains(['/', '@', '?', '#'])))
             .ok_or_else(|| Error::config("a worker in --workers is not of the form host:port"))?;
@@ -67,9 +66,8 @@ impl Channels {
             request.headers_mut().extend(header);
             request
         };
-        Ok(BoxCloneSyncChannel::new(
-            self.channel(url)?.map_request(sign),
-        ))
+        let channel = self.channel(url)?;
+        Ok(BoxCloneSyncChannel::new(channel.map_request(sign)))
     }
 
     /// A worker is given the URLs of the others by the server, whose settings may differ.

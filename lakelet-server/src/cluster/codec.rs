@@ -76,17 +76,13 @@ impl Codec {
         let back = PhysicalPlanNode::try_decode(&sent)?
             .try_into_physical_plan(&state.task_ctx(), &self)?;
         let types = |plan: &Plan| {
-            Vec::from_iter(
-                plan.schema()
-                    .fields()
-                    .iter()
-                    .map(|it| it.data_type().clone()),
-            )
+            let schema = plan.schema();
+            Vec::from_iter(schema.fields.iter().map(|field| field.data_type().clone()))
         };
-        match types(&back) == types(plan) {
-            true => Ok(()),
-            false => not_impl_err!("a plan whose columns change on the way"),
+        if types(&back) != types(plan) {
+            return not_impl_err!("a plan whose columns change on the way");
         }
+        Ok(())
     }
 }
 
@@ -98,14 +94,11 @@ impl PhysicalExtensionCodec for Codec {
         let part = ScanPart::of(&step)
             .ok_or_else(|| not_impl_datafusion_err!("the step {}", step.name()))?;
         let expr = |expr| serialize_physical_expr(expr, self);
+        let outputs = part.projection.as_ref().iter();
         let scan = Scan {
             schema: part.schema.as_ref().try_into()?,
-            outputs: part
-                .projection
-                .iter()
-                .map(|it| expr(&it.expr))
-                .collect::<Result<_>>()?,
-            output_names: part.projection.iter().map(|it| it.alias.clone()).collect(),
+            outputs: (outputs.clone().map(|output| expr(&output.expr))).collect::<Result<_>>()?,
+            output_names: outputs.map(|output| output.alias.clone()).collect(),
             predicate: part.predicate.as_ref().map(expr).transpose()?,
             limit: part.limit.map(|rows| rows as u64),
             pruning: part.pruning,
@@ -130,15 +123,14 @@ impl PhysicalExtensionCodec for Codec {
             .map(|(output, name)| Ok(ProjectionExpr::new(expr(output)?, name)));
         let fence = scan.is_fenced.then_some(scan.fence);
         let storage = ScanPart::storage_within(self.engine.storage(), fence.as_deref())?;
+        let plugins = self.engine.plugins();
         let part = ScanPart {
             table: scan.table,
             projection: ProjectionExprs::from(outputs.collect::<Result<Vec<_>>>()?),
             predicate: scan.predicate.as_ref().map(expr).transpose()?,
             limit: scan.limit.map(|rows| rows as usize),
             pruning: scan.pruning,
-            groups: scan
-                .files
-                .into_groups(self.engine.plugins(), &storage, &self.notices)?,
+            groups: scan.files.into_groups(plugins, &storage, &self.notices)?,
             schema: Arc::clone(&schema),
             fence,
         };
@@ -148,9 +140,9 @@ impl PhysicalExtensionCodec for Codec {
     /// Functions travel by name, and a view's own may have the name of one that differs.
     fn try_encode_udf(&self, function: &ScalarUDF, _: &mut Vec<u8>) -> Result<()> {
         let mut known = self.functions.iter().flatten();
-        match self.functions.is_none() || known.any(|it| **it == *function) {
-            true => Ok(()),
-            false => not_impl_err!("this form of the function {}", function.name()),
+        if self.functions.is_some() && !known.any(|other| **other == *function) {
+            return not_impl_err!("this form of the function {}", function.name());
         }
+        Ok(())
     }
 }

@@ -5,12 +5,10 @@ use std::sync::Arc;
 
 use chrono::DateTime;
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::datatypes::Schema;
 use datafusion::arrow::ipc::reader::StreamReader;
 use datafusion::arrow::ipc::writer::StreamWriter;
-use datafusion::common::{
-    ScalarValue, internal_datafusion_err, not_impl_datafusion_err, not_impl_err,
-};
+use datafusion::common::{internal_datafusion_err, not_impl_datafusion_err, not_impl_err};
 use datafusion::error::Result;
 use datafusion_proto::protobuf;
 use lakelet_core::format::Notices;
@@ -66,8 +64,9 @@ impl Positions {
 
 impl FileList {
     pub(super) fn of(groups: &[Vec<Piece>]) -> Result<Self> {
-        let (mut list, mut files, mut positions) =
-            (Self::default(), Vec::new(), Positions::default());
+        let mut list = Self::default();
+        let mut files = Vec::new();
+        let mut positions = Positions::default();
         for pieces in groups {
             let mut group = Group::default();
             for Piece { file, range } in pieces {
@@ -122,32 +121,39 @@ impl FileList {
         storage: &Storage,
         notices: &Notices,
     ) -> Result<Vec<Vec<Piece>>> {
-        let readers = each(self.readers, |it| it.into_reader(plugins, storage, notices))?;
+        let readers = each(self.readers, |sent| {
+            sent.into_reader(plugins, storage, notices)
+        })?;
         let mappings = each(self.mappings, Mapping::into_mapping)?;
         let key_sets = each(self.key_sets, KeySet::into_keys)?;
-        let files = each(self.files, |it| {
-            let (reader, mapping) = (at(&readers, it.reader)?, at(&mappings, it.mapping)?);
-            let mut file = DataFile::new(Location::parse(&it.location)?, it.size, reader, mapping);
-            file.modified = it.modified_micros.and_then(DateTime::from_timestamp_micros);
-            file.e_tag = it.e_tag;
-            (file.rows, file.heeds_writer_marks) = (it.rows, it.heeds_writer_marks);
-            file.wall_clock_zone = it.wall_clock_zone.as_deref().map(Arc::from);
-            let constants = it.constant_columns.iter().zip(&it.constants);
+        let files = each(self.files, |sent| {
+            let reader = at(&readers, sent.reader)?;
+            let mapping = at(&mappings, sent.mapping)?;
+            let mut file =
+                DataFile::new(Location::parse(&sent.location)?, sent.size, reader, mapping);
+            let micros = sent.modified_micros;
+            file.modified = micros.and_then(DateTime::from_timestamp_micros);
+            file.e_tag = sent.e_tag;
+            file.rows = sent.rows;
+            file.heeds_writer_marks = sent.heeds_writer_marks;
+            file.wall_clock_zone = sent.wall_clock_zone.as_deref().map(Arc::from);
+            let constants = sent.constant_columns.iter().zip(&sent.constants);
             file.constants = each(constants, |(column, value)| {
                 Ok((*column as usize, value.try_into()?))
             })?;
 
             let mut deleted = Deleted::default();
-            deleted.keys = each(it.deleted_keys, |position| at(&key_sets, position))?;
-            if !it.deleted_positions.is_empty() {
-                let rows = RoaringTreemap::deserialize_from(it.deleted_positions.as_slice())?;
+            deleted.keys = each(sent.deleted_keys, |position| at(&key_sets, position))?;
+            if !sent.deleted_positions.is_empty() {
+                let rows = RoaringTreemap::deserialize_from(sent.deleted_positions.as_slice())?;
                 deleted.positions = Some(Arc::new(rows));
             }
             file.deletes = Some(Arc::new(deleted));
             Ok(Arc::new(file))
         })?;
-        let piece = |it: Bytes| {
-            let (file, range) = (at(&files, it.file)?, it.start..it.end);
+        let piece = |sent: Bytes| {
+            let file = at(&files, sent.file)?;
+            let range = sent.start..sent.end;
             Ok(Piece { file, range })
         };
         each(self.groups, |group| each(group.pieces, piece))
@@ -256,7 +262,7 @@ struct Mapping {
 
 impl Mapping {
     fn of(mapping: &ColumnMapping) -> Result<Self> {
-        let Some(match_by) = MATCHES.iter().position(|it| *it == mapping.match_by) else {
+        let Some(match_by) = MATCHES.iter().position(|by| *by == mapping.match_by) else {
             return not_impl_err!("columns matched by {:?}", mapping.match_by);
         };
         Ok(Self {
@@ -267,10 +273,8 @@ impl Mapping {
 
     fn into_mapping(self) -> Result<Arc<ColumnMapping>> {
         let columns = each(self.columns, Source::into_source)?;
-        Ok(Arc::new(ColumnMapping::new(
-            at(&MATCHES, self.match_by)?,
-            columns,
-        )))
+        let match_by = at(&MATCHES, self.match_by)?;
+        Ok(Arc::new(ColumnMapping::new(match_by, columns)))
     }
 }
 
@@ -290,32 +294,23 @@ struct Source {
 
 impl Source {
     fn of(source: &ColumnSource) -> Result<Self> {
+        let integers_as = source.integers_as.as_ref();
         Ok(Self {
             field_id: source.field_id,
             names: source.names.clone(),
             default: source.default.as_ref().map(TryInto::try_into).transpose()?,
-            integers_as: source
-                .integers_as
-                .as_ref()
-                .map(TryInto::try_into)
-                .transpose()?,
+            integers_as: integers_as.map(TryInto::try_into).transpose()?,
             children: each(&source.children, Self::of)?,
         })
     }
 
     fn into_source(self) -> Result<ColumnSource> {
         let mut source = ColumnSource::default();
-        (source.field_id, source.names) = (self.field_id, self.names);
-        source.default = self
-            .default
-            .as_ref()
-            .map(ScalarValue::try_from)
-            .transpose()?;
-        source.integers_as = self
-            .integers_as
-            .as_ref()
-            .map(DataType::try_from)
-            .transpose()?;
+        source.field_id = self.field_id;
+        source.names = self.names;
+        source.default = self.default.as_ref().map(TryInto::try_into).transpose()?;
+        let integers_as = self.integers_as.as_ref();
+        source.integers_as = integers_as.map(TryInto::try_into).transpose()?;
         source.children = each(self.children, Self::into_source)?;
         Ok(source)
     }
@@ -343,10 +338,8 @@ impl KeySet {
 
     fn into_keys(self) -> Result<Arc<DeletedKeys>> {
         let reader = StreamReader::try_new(self.keys.as_slice(), None)?;
-        let (fields, sources) = (
-            reader.schema().fields.clone(),
-            each(self.sources, Source::into_source)?,
-        );
+        let fields = reader.schema().fields.clone();
+        let sources = each(self.sources, Source::into_source)?;
         let keys: Vec<RecordBatch> = reader.collect::<Result<_, _>>()?;
         Ok(Arc::new(DeletedKeys::new(fields, sources, &keys)?))
     }

@@ -53,8 +53,9 @@ impl Members {
     ) -> Result<Arc<Self>> {
         let mut workers: Vec<Worker> = Vec::new();
         for address in addresses {
-            let (url, state) = (channels.url_of(address)?, Mutex::new(Err(String::new())));
+            let url = channels.url_of(address)?;
             if workers.iter().all(|known| known.url != url) {
+                let state = Mutex::new(Err(String::new()));
                 workers.push(Worker { url, state });
             }
         }
@@ -103,10 +104,8 @@ impl Members {
         let probe = async |worker: &Worker| {
             let answer = tokio::time::timeout(PROBE_TIMEOUT, self.ask(&worker.url)).await;
             let state = answer.unwrap_or_else(|_| Err("it does not answer".into()));
-            let (address, before) = (
-                worker.url.authority(),
-                std::mem::replace(&mut *worker.state.lock(), state.clone()),
-            );
+            let address = worker.url.authority();
+            let before = std::mem::replace(&mut *worker.state.lock(), state.clone());
             match state {
                 _ if state == before => {}
                 Ok(_) => tracing::info!(address, "a worker is up"),

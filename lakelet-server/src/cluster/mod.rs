@@ -99,13 +99,12 @@ impl Cluster {
                         notices::collect(channels, team.clone(), run, cluster::notices(&state));
                     let ending = stream::once(notices).filter_map(|()| future::ready(None));
                     let members = Arc::clone(&self.members);
-                    let rest =
-                        rest.or_else(move |error| blame(error, Arc::clone(&members), team.clone()));
+                    let rest = rest.or_else(move |error| {
+                        name_lost_workers(error, Arc::clone(&members), team.clone())
+                    });
                     let all = stream::iter(first).chain(rest).chain(ending);
-                    return Ok(Some(Box::pin(RecordBatchStreamAdapter::new(
-                        plan.schema(),
-                        all,
-                    ))));
+                    let stream = RecordBatchStreamAdapter::new(plan.schema(), all);
+                    return Ok(Some(Box::pin(stream)));
                 }
             };
             drop(batches);
@@ -128,11 +127,8 @@ impl Cluster {
         query: &LogicalPlan,
         local: &Plan,
     ) -> Result<Option<SendableRecordBatchStream>> {
-        let Some((plan, _)) = self
-            .planning
-            .staged(state, query, &self.members.team(), "")
-            .await
-        else {
+        let team = self.members.team();
+        let Some((plan, _)) = self.planning.staged(state, query, &team, "").await else {
             return Ok(None);
         };
         let plans = [
@@ -166,15 +162,17 @@ impl DistributedPlanner for Cluster {
 }
 
 /// Once a row has been sent, a lost worker fails the query.
-async fn blame(error: DataFusionError, members: Arc<Members>, team: Team) -> Result<RecordBatch> {
+async fn name_lost_workers(
+    error: DataFusionError,
+    members: Arc<Members>,
+    team: Team,
+) -> Result<RecordBatch> {
     let lost = members.lost_from(&team).await;
     if lost.is_empty() {
         return Err(error);
     }
-    let problem = format!(
-        "worker {} was lost after the first rows were sent",
-        lost.join(" and ")
-    );
+    let lost = lost.join(" and ");
+    let problem = format!("worker {lost} was lost after the first rows were sent");
     Err(Error::unavailable(problem)
         .with_help("the rows so far are not the whole result; run the query again")
         .into())

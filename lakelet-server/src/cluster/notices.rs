@@ -74,9 +74,9 @@ pub(super) async fn collect(channels: Channels, team: Team, run: String, notices
         if let Err(error) = asked.unwrap_or_else(|_| Err(Error::unavailable("it does not answer")))
         {
             let worker = url.authority();
+            let cause = error.summary();
             notices.push(format!(
-                "any notices of worker {worker} are missing: {}",
-                error.summary()
+                "any notices of worker {worker} are missing: {cause}"
             ));
         }
     };

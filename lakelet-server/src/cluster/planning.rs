@@ -79,16 +79,11 @@ impl Planning {
         let settings = serde_json::to_vec(&cluster::settings(session.config_options()));
         let settings = BASE64_STANDARD.encode(settings.map_err(Error::internal)?);
         let mut headers = HeaderMap::new();
-        headers.insert(
-            SETTINGS_HEADER,
-            HeaderValue::try_from(settings).map_err(Error::internal)?,
-        );
-        headers.insert(
-            RUN_HEADER,
-            HeaderValue::try_from(run).map_err(Error::internal)?,
-        );
+        for (name, value) in [(SETTINGS_HEADER, settings.as_str()), (RUN_HEADER, run)] {
+            headers.insert(name, HeaderValue::try_from(value).map_err(Error::internal)?);
+        }
 
-        let (spread_above, routed) = (self.spread_above, team.clone());
+        let spread_above = self.spread_above;
         let mut state = cluster::portable(session)
             .with_query_planner(Arc::new(Sendable(self.engine.clone())))
             .with_distributed_worker_resolver(team.clone())
@@ -96,7 +91,7 @@ impl Planning {
             .with_distributed_user_codec(Codec::new(self.engine.clone()))
             .with_distributed_desired_task_count_handler(tasks::Count { spread_above })
             .with_distributed_scale_up_leaf_node_handler(tasks::share_scan)
-            .with_distributed_route_tasks_handler(routed)
+            .with_distributed_route_tasks_handler(team.clone())
             .with_distributed_metrics_collection(collects_metrics)?
             .with_distributed_passthrough_headers(headers)?
             .with_distributed_planner()
@@ -111,14 +106,14 @@ impl Planning {
 /// several, rather than fail. A window function would lose its FILTER and IGNORE NULLS on the way.
 fn check_expressions(query: &LogicalPlan) -> Result<()> {
     let check = |expr: &Expr| match expr {
-        Expr::ScalarSubquery(it)
-            if it.outer_ref_columns.is_empty()
-                && it.subquery.max_rows().is_none_or(|rows| rows > 1) =>
+        Expr::ScalarSubquery(query)
+            if query.outer_ref_columns.is_empty()
+                && query.subquery.max_rows().is_none_or(|rows| rows > 1) =>
         {
             not_impl_err!("a scalar subquery that may have several rows")
         }
-        Expr::WindowFunction(it)
-            if it.params.filter.is_some() || it.params.null_treatment.is_some() =>
+        Expr::WindowFunction(call)
+            if call.params.filter.is_some() || call.params.null_treatment.is_some() =>
         {
             not_impl_err!("a window function with FILTER or IGNORE NULLS")
         }
@@ -138,9 +133,8 @@ impl QueryPlanner for Sendable {
         query: &LogicalPlan,
         state: &SessionState,
     ) -> Result<Plan> {
-        let plan = DefaultPhysicalPlanner::default()
-            .create_physical_plan(query, state)
-            .await?;
+        let planner = DefaultPhysicalPlanner::default();
+        let plan = planner.create_physical_plan(query, state).await?;
         let plan = with_deletes_loaded(plan).await?;
         let sent = plan.downcast_ref().map_or(&plan, AnalyzeExec::input);
         Codec::new(self.0.clone()).check(sent, state)?;

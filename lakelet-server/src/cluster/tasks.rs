@@ -56,10 +56,8 @@ fn must_be_whole(step: &Plan) -> bool {
 pub(super) fn share_scan(
     event: ScaleUpLeafNodeEvent,
 ) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
-    let leaf = DistributedLeafExec::try_new(
-        Arc::clone(event.plan),
-        shares(event.plan, event.task_count)?,
-    );
+    let shares = shares(event.plan, event.task_count)?;
+    let leaf = DistributedLeafExec::try_new(Arc::clone(event.plan), shares);
     Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
 }
 

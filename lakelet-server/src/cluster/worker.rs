@@ -41,11 +41,9 @@ pub(crate) fn routes(
     settings: &ServerConfig,
     metrics: &Arc<Metrics>,
 ) -> lakelet_core::Result<Router> {
-    let (runtime, channels, tasks) = (
-        Arc::clone(engine.runtime()),
-        Channels::new(settings)?,
-        metrics.tasks.clone(),
-    );
+    let runtime = Arc::clone(engine.runtime());
+    let channels = Channels::new(settings)?;
+    let tasks = metrics.tasks.clone();
     if settings.tls_cert.is_some() && settings.worker_ca.is_none() {
         tracing::warn!("without `server.worker_ca`, this worker cannot call the others");
     }
@@ -59,10 +57,8 @@ pub(crate) fn routes(
         .with_runtime_env(runtime)
         .with_version(members::new_instance_name());
     tokio::spawn(release_ended_tasks(worker.clone()));
-    let guard = (
-        Arc::new(Credentials::of_workers(settings)),
-        Arc::clone(metrics),
-    );
+    let credentials = Arc::new(Credentials::of_workers(settings));
+    let guard = (credentials, Arc::clone(metrics));
     let routes = Routes::new(worker.into_worker_server()).into_axum_router();
     let routes = notices.add_route(routes.route_layer(from_fn(browsers::keep_out)));
     Ok(routes.route_layer(from_fn_with_state(guard, require_token)))
@@ -161,12 +157,10 @@ impl ExecutionPlan for ReportPanics {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let batches = AssertUnwindSafe(self.0.execute(partition, context)?).catch_unwind();
-        let batches =
-            batches.map(|it| it.unwrap_or_else(|panic| Err(Error::from_panic(&*panic).into())));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            batches,
-        )))
+        let batches = batches
+            .map(|batch| batch.unwrap_or_else(|panic| Err(Error::from_panic(&*panic).into())));
+        let stream = RecordBatchStreamAdapter::new(self.schema(), batches);
+        Ok(Box::pin(stream))
     }
 }
 

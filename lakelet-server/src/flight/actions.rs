@@ -51,10 +51,9 @@ pub(super) async fn run(
             return Ok(None);
         }
         "CancelFlightInfo" => {
-            let info = CancelFlightInfoRequest::decode(body)
-                .map_err(malformed)?
-                .info;
-            CancelFlightInfoResult::new(cancel(&info.unwrap_or_default(), &client)?).encode_to_vec()
+            let request = CancelFlightInfoRequest::decode(body).map_err(malformed)?;
+            let status = cancel(&request.info.unwrap_or_default(), &client)?;
+            CancelFlightInfoResult::new(status).encode_to_vec()
         }
         "CancelQuery" => {
             let request: ActionCancelQueryRequest = unpacked(body)?;
@@ -66,10 +65,8 @@ pub(super) async fn run(
             let (catalog, schema) = client.session.current_schema();
             let values = [("catalog", catalog), ("schema", Some(schema))];
             let values = values.map(|(name, text)| (name.to_owned(), OptionValue { text }));
-            Options {
-                values: values.into(),
-            }
-            .encode_to_vec()
+            let values = BTreeMap::from(values);
+            Options { values }.encode_to_vec()
         }
         "SetSessionOptions" => {
             set_options(Options::decode(body).map_err(malformed)?, client, queries).await?;
@@ -91,11 +88,8 @@ async fn prepare(
     let statement = queries.describe(client, &request.query).await?;
     // Text compares with anything, so it stands for a type that is not known.
     let parameter = |(position, known): (usize, &Option<DataType>)| {
-        Field::new(
-            format!("${}", position + 1),
-            known.clone().unwrap_or(DataType::Utf8),
-            true,
-        )
+        let data_type = known.clone().unwrap_or(DataType::Utf8);
+        Field::new(format!("${}", position + 1), data_type, true)
     };
     let parameters = Fields::from_iter(statement.parameters.iter().enumerate().map(parameter));
     let prepared = ActionCreatePreparedStatementResult {
@@ -108,10 +102,13 @@ async fn prepare(
 }
 
 fn cancel(info: &FlightInfo, client: &Visit) -> Reply<CancelStatus> {
-    let ticket = info.endpoint.first().and_then(|it| it.ticket.as_ref());
+    let endpoint = info.endpoint.first();
+    let ticket = endpoint.and_then(|endpoint| endpoint.ticket.as_ref());
     let ticket = ticket.ok_or_else(|| malformed("it has no ticket"))?;
     Ok(match command(&ticket.ticket)? {
-        Command::TicketStatementQuery(it) if client.handles.lock().cancel(&it.statement_handle) => {
+        Command::TicketStatementQuery(query)
+            if client.handles.lock().cancel(&query.statement_handle) =>
+        {
             CancelStatus::Cancelled
         }
         _ => CancelStatus::NotCancellable,
@@ -139,10 +136,8 @@ async fn set_options(options: Options, client: Visit, queries: &Arc<Queries>) ->
 }
 
 fn unpacked<M: ProstMessageExt>(body: &[u8]) -> Reply<M> {
-    let message = Any::decode(body)
-        .map_err(malformed)?
-        .unpack()
-        .map_err(malformed)?;
+    let packed = Any::decode(body).map_err(malformed)?;
+    let message = packed.unpack().map_err(malformed)?;
     message.ok_or_else(|| malformed("it belongs to another action"))
 }
 

@@ -6,7 +6,7 @@ use arrow_flight::error::FlightError;
 use arrow_flight::sql::{Command, CommandGetPrimaryKeys, CommandGetTables};
 use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray, new_null_array};
 use datafusion::arrow::compute::like;
-use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use lakelet_core::{Error, ErrorKind, Result};
 use lakelet_engine::{Session, browse};
 
@@ -18,10 +18,10 @@ const VIEW: &str = "VIEW";
 
 pub(super) fn schema(command: &Command) -> Reply<SchemaRef> {
     Ok(match command.clone() {
-        Command::CommandGetCatalogs(it) => it.into_builder().schema(),
-        Command::CommandGetDbSchemas(it) => it.into_builder().schema(),
-        Command::CommandGetTables(it) => it.into_builder().schema(),
-        Command::CommandGetTableTypes(it) => it.into_builder().schema(),
+        Command::CommandGetCatalogs(asked) => asked.into_builder().schema(),
+        Command::CommandGetDbSchemas(asked) => asked.into_builder().schema(),
+        Command::CommandGetTables(asked) => asked.into_builder().schema(),
+        Command::CommandGetTableTypes(asked) => asked.into_builder().schema(),
         Command::CommandGetSqlInfo(_) => server_info::FACTS.schema(),
         Command::CommandGetXdbcTypeInfo(_) => server_info::TYPES.schema(),
         Command::CommandGetPrimaryKeys(_) => primary_key_schema(),
@@ -35,30 +35,30 @@ pub(super) fn schema(command: &Command) -> Reply<SchemaRef> {
 /// For a command that has a [`schema`]. The builders apply its filters again, and sort.
 pub(super) async fn rows(command: Command, session: &Session) -> Result<RecordBatch> {
     let batch: Result<_, FlightError> = match command {
-        Command::CommandGetCatalogs(it) => {
-            let mut rows = it.into_builder();
-            browse::catalogs(session)
-                .into_iter()
-                .for_each(|name| rows.append(name));
+        Command::CommandGetCatalogs(asked) => {
+            let mut rows = asked.into_builder();
+            for name in browse::catalogs(session) {
+                rows.append(name);
+            }
             rows.build()
         }
-        Command::CommandGetDbSchemas(it) => {
-            let found = schemas(session, &it.catalog, &it.db_schema_filter_pattern).await?;
-            let mut rows = it.into_builder();
-            found
-                .iter()
-                .for_each(|[catalog, schema]| rows.append(catalog, schema));
+        Command::CommandGetDbSchemas(asked) => {
+            let found = schemas(session, &asked.catalog, &asked.db_schema_filter_pattern).await?;
+            let mut rows = asked.into_builder();
+            for [catalog, schema] in found {
+                rows.append(catalog, schema);
+            }
             rows.build()
         }
-        Command::CommandGetTables(it) => return tables(it, session).await,
-        Command::CommandGetTableTypes(it) => {
-            let mut rows = it.into_builder();
+        Command::CommandGetTables(asked) => return tables(asked, session).await,
+        Command::CommandGetTableTypes(asked) => {
+            let mut rows = asked.into_builder();
             [TABLE, VIEW].into_iter().for_each(|kind| rows.append(kind));
             rows.build()
         }
-        Command::CommandGetSqlInfo(it) => it.into_builder(&server_info::FACTS).build(),
-        Command::CommandGetXdbcTypeInfo(it) => it.into_builder(&server_info::TYPES).build(),
-        Command::CommandGetPrimaryKeys(it) => return primary_key(it, session).await,
+        Command::CommandGetSqlInfo(asked) => asked.into_builder(&server_info::FACTS).build(),
+        Command::CommandGetXdbcTypeInfo(asked) => asked.into_builder(&server_info::TYPES).build(),
+        Command::CommandGetPrimaryKeys(asked) => return primary_key(asked, session).await,
         // No format has foreign keys.
         _ => Ok(RecordBatch::new_empty(foreign_key_schema())),
     };
@@ -88,13 +88,11 @@ async fn schemas(
 
 async fn tables(asked: CommandGetTables, session: &Session) -> Result<RecordBatch> {
     let mut rows = asked.clone().into_builder();
-    for [catalog, schema] in
-        &schemas(session, &asked.catalog, &asked.db_schema_filter_pattern).await?
-    {
+    let found = schemas(session, &asked.catalog, &asked.db_schema_filter_pattern).await?;
+    for [catalog, schema] in &found {
         let is_wanted = |name: &str| matches(name, &asked.table_name_filter_pattern);
-        for table in
-            browse::tables(session, [catalog, schema], is_wanted, asked.include_schema).await?
-        {
+        let tables = browse::tables(session, [catalog, schema], is_wanted, asked.include_schema);
+        for table in tables.await? {
             let kind = if table.is_view { VIEW } else { TABLE };
             let columns = results::described(&table.columns);
             (rows.append(catalog, schema, &table.name, kind, &columns)).map_err(Error::invalid)?;
@@ -105,23 +103,16 @@ async fn tables(asked: CommandGetTables, session: &Session) -> Result<RecordBatc
 
 fn matches(name: &str, pattern: &Option<String>) -> bool {
     pattern.as_ref().is_none_or(|pattern| {
-        like(
-            &StringArray::new_scalar(name),
-            &StringArray::new_scalar(pattern),
-        )
-        .is_ok_and(|matches| matches.value(0))
+        let name = StringArray::new_scalar(name);
+        like(&name, &StringArray::new_scalar(pattern)).is_ok_and(|matches| matches.value(0))
     })
 }
 
 async fn primary_key(asked: CommandGetPrimaryKeys, session: &Session) -> Result<RecordBatch> {
     let (catalog, schema) = session.current_schema();
     let catalog = asked.catalog.or(catalog).unwrap_or_default();
-    let name = [
-        &catalog,
-        asked.db_schema.as_ref().unwrap_or(&schema),
-        &asked.table,
-    ]
-    .map(String::as_str);
+    let schema = asked.db_schema.unwrap_or(schema);
+    let name = [&catalog, &schema, &asked.table].map(String::as_str);
     let key = browse::primary_key(session, name).await?;
 
     let repeated = |text| Arc::new(StringArray::from(vec![text; key.len()])) as ArrayRef;
@@ -139,9 +130,7 @@ fn primary_key_schema() -> SchemaRef {
         Field::new("key_name", DataType::Utf8, true),
         Field::new("key_sequence", DataType::Int32, false),
     ];
-    Arc::new(Schema::new(Fields::from_iter(
-        column_name("").into_iter().chain(rest),
-    )))
+    Arc::new(Schema::new([&column_name("")[..], &rest].concat()))
 }
 
 fn foreign_key_schema() -> SchemaRef {
@@ -152,11 +141,8 @@ fn foreign_key_schema() -> SchemaRef {
         Field::new("update_rule", DataType::UInt8, false),
         Field::new("delete_rule", DataType::UInt8, false),
     ];
-    let fields = column_name("pk_")
-        .into_iter()
-        .chain(column_name("fk_"))
-        .chain(rest);
-    Arc::new(Schema::new(Fields::from_iter(fields)))
+    let fields = [&column_name("pk_")[..], &column_name("fk_"), &rest];
+    Arc::new(Schema::new(fields.concat()))
 }
 
 fn column_name(prefix: &str) -> [Field; 4] {

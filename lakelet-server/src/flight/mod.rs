@@ -2,7 +2,6 @@
 
 mod actions;
 mod browsing;
-mod handles;
 mod parameters;
 mod results;
 mod server_info;
@@ -26,8 +25,8 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
-pub(crate) use self::handles::Handles;
 use crate::clients::Visit;
+use crate::handles::Prepared;
 use crate::queries::{Fetched, Queries, Started};
 use crate::status::{Reply, malformed};
 
@@ -50,9 +49,8 @@ impl FlightSql {
         parameters: Option<RecordBatch>,
     ) -> Reply<FlightInfo> {
         let ticket = |statement_handle| {
-            TicketStatementQuery { statement_handle }
-                .as_any()
-                .encode_to_vec()
+            let ticket = TicketStatementQuery { statement_handle };
+            ticket.as_any().encode_to_vec()
         };
         match self.queries.start(client.clone(), sql, parameters).await? {
             Started::Planned(planned) => {
@@ -110,13 +108,11 @@ impl FlightService for FlightSql {
     ) -> Reply<Response<FlightInfo>> {
         let (client, descriptor) = opened(request)?;
         let info = match command(&descriptor.cmd)? {
-            Command::CommandStatementQuery(it) => self.plan(client, it.query.into(), None).await?,
-            Command::CommandPreparedStatementQuery(it) => {
-                let prepared = client
-                    .handles
-                    .lock()
-                    .prepared(&it.prepared_statement_handle)?
-                    .clone();
+            Command::CommandStatementQuery(asked) => {
+                self.plan(client, asked.query.into(), None).await?
+            }
+            Command::CommandPreparedStatementQuery(asked) => {
+                let prepared = prepared(&client, &asked.prepared_statement_handle)?;
                 self.plan(client, prepared.sql, prepared.parameters).await?
             }
             other => results::info(browsing::schema(&other)?.as_ref(), descriptor.cmd.to_vec())?,
@@ -130,14 +126,10 @@ impl FlightService for FlightSql {
     ) -> Reply<Response<SchemaResult>> {
         let (client, descriptor) = opened(request)?;
         let sql = match command(&descriptor.cmd)? {
-            Command::CommandStatementQuery(it) => it.query.into(),
-            Command::CommandPreparedStatementQuery(it) => Arc::clone(
-                &client
-                    .handles
-                    .lock()
-                    .prepared(&it.prepared_statement_handle)?
-                    .sql,
-            ),
+            Command::CommandStatementQuery(asked) => asked.query.into(),
+            Command::CommandPreparedStatementQuery(asked) => {
+                prepared(&client, &asked.prepared_statement_handle)?.sql
+            }
             other => {
                 let schema = results::encoded(browsing::schema(&other)?.as_ref())?;
                 return Ok(Response::new(SchemaResult { schema }));
@@ -150,18 +142,18 @@ impl FlightService for FlightSql {
     async fn do_get(&self, request: Request<Ticket>) -> Reply<Response<Self::DoGetStream>> {
         let (client, ticket) = opened(request)?;
         let (schema, batches) = match command(&ticket.ticket)? {
-            Command::TicketStatementQuery(it) if it.statement_handle.is_empty() => {
+            Command::TicketStatementQuery(ticket) if ticket.statement_handle.is_empty() => {
                 (Arc::new(Schema::empty()), stream::empty().boxed())
             }
-            Command::TicketStatementQuery(it) => {
-                let planned = client.handles.lock().take_planned(&it.statement_handle)?;
-                (
-                    results::sent_schema(&planned.rows.schema()),
-                    self.queries.fetch(client, planned),
-                )
+            Command::TicketStatementQuery(ticket) => {
+                let handle = ticket.statement_handle;
+                let planned = client.handles.lock().take_planned(&handle)?;
+                let schema = results::sent_schema(&planned.rows.schema());
+                (schema, self.queries.fetch(client, planned))
             }
             other => {
-                let (schema, subject) = (browsing::schema(&other)?, other.type_url().to_owned());
+                let schema = browsing::schema(&other)?;
+                let subject = other.type_url().to_owned();
                 let rows = browsing::rows(other, &client.session);
                 let batch = self.queries.aside(&client, &subject, rows).await?;
                 (schema, stream::iter([Ok(Fetched::Rows(batch))]).boxed())
@@ -175,34 +167,28 @@ impl FlightService for FlightSql {
         request: Request<Streaming<FlightData>>,
     ) -> Reply<Response<Self::DoPutStream>> {
         let (client, mut messages) = opened(request)?;
-        let mut first = messages
-            .message()
-            .await?
-            .ok_or_else(|| malformed("it is empty"))?;
+        let first = messages.message().await?;
+        let mut first = first.ok_or_else(|| malformed("it is empty"))?;
         let descriptor =
             (first.flight_descriptor.take()).ok_or_else(|| malformed("it has no command"))?;
         let bound = parameters::read(stream::iter([Ok(first)]).chain(messages));
         let answer = match command(&descriptor.cmd)? {
-            Command::CommandStatementUpdate(it) => {
-                self.update(client, it.query.into(), None).await?
+            Command::CommandStatementUpdate(asked) => {
+                self.update(client, asked.query.into(), None).await?
             }
-            Command::CommandPreparedStatementUpdate(it) => {
-                let prepared = client
-                    .handles
-                    .lock()
-                    .prepared(&it.prepared_statement_handle)?
-                    .clone();
+            Command::CommandPreparedStatementUpdate(asked) => {
+                let prepared = prepared(&client, &asked.prepared_statement_handle)?;
                 let parameters = bound.await?.or(prepared.parameters);
                 self.update(client, prepared.sql, parameters).await?
             }
-            Command::CommandPreparedStatementQuery(it) => {
-                let (handle, parameters) = (it.prepared_statement_handle, bound.await?);
+            Command::CommandPreparedStatementQuery(asked) => {
+                let handle = asked.prepared_statement_handle;
+                let parameters = bound.await?;
                 client.handles.lock().prepared(&handle)?.parameters = parameters;
-                let prepared_statement_handle = Some(handle);
-                DoPutPreparedStatementResult {
-                    prepared_statement_handle,
-                }
-                .encode_to_vec()
+                let result = DoPutPreparedStatementResult {
+                    prepared_statement_handle: Some(handle),
+                };
+                result.encode_to_vec()
             }
             Command::CommandStatementIngest(_) => {
                 return Err(Status::unimplemented(
@@ -243,10 +229,12 @@ impl FlightService for FlightSql {
 
 fn opened<T>(request: Request<T>) -> Reply<(Visit, T)> {
     let (_, mut extensions, message) = request.into_parts();
-    let client = extensions
-        .remove()
-        .ok_or_else(|| Status::internal("the call has no session"))?;
-    Ok((client, message))
+    let missing = || Status::internal("the call has no session");
+    Ok((extensions.remove().ok_or_else(missing)?, message))
+}
+
+fn prepared(client: &Visit, handle: &[u8]) -> Reply<Prepared> {
+    client.handles.lock().prepared(handle).cloned()
 }
 
 fn command(bytes: &[u8]) -> Reply<Command> {

@@ -31,12 +31,10 @@ pub(super) async fn read(
         FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from));
     let decode = async {
         let all: Vec<_> = (&mut batches).try_collect().await?;
-        let schema = batches
-            .schema()
-            .filter(|schema| !schema.fields().is_empty());
-        Ok(schema
-            .map(|schema| concat_batches(schema, &all))
-            .transpose()?)
+        match batches.schema() {
+            Some(schema) if !schema.fields().is_empty() => Ok(Some(concat_batches(schema, &all)?)),
+            _ => Ok(None),
+        }
     };
     // Arrow's decoder panics on some damage.
     match AssertUnwindSafe(decode).catch_unwind().await {
@@ -56,7 +54,8 @@ struct Size {
 impl Size {
     fn add(&mut self, message: &FlightData) -> Reply<()> {
         let header = root_as_message(&message.data_header).map_err(malformed)?;
-        let dictionary = header.header_as_dictionary_batch().and_then(|it| it.data());
+        let dictionary = header.header_as_dictionary_batch();
+        let dictionary = dictionary.and_then(|batch| batch.data());
         if let Some(batch) = header.header_as_record_batch().or(dictionary) {
             // The decoder would allocate whatever size they claim to have.
             if batch.compression().is_some() {
@@ -64,22 +63,19 @@ impl Size {
                     "compressed parameters are not supported",
                 ));
             }
-            let lengths = batch
-                .nodes()
-                .into_iter()
-                .flatten()
-                .map(|column| column.length());
+            let columns = batch.nodes().into_iter().flatten();
+            let lengths = columns.map(|column| column.length());
             for length in lengths.chain([batch.length()]) {
                 self.values = self.values.saturating_add(length.saturating_abs());
             }
         }
         self.bytes += message.data_header.len() + message.data_body.len();
-        match self.bytes <= MAX_BYTES && self.values <= MAX_VALUES {
-            true => Ok(()),
-            false => Err(Status::resource_exhausted(format!(
-                "the parameters are over {} MiB or {MAX_VALUES} values; bind fewer rows at a time",
-                MAX_BYTES >> 20
-            ))),
+        if self.bytes <= MAX_BYTES && self.values <= MAX_VALUES {
+            return Ok(());
         }
+        Err(Status::resource_exhausted(format!(
+            "the parameters are over {} MiB or {MAX_VALUES} values; bind fewer rows at a time",
+            MAX_BYTES >> 20
+        )))
     }
 }

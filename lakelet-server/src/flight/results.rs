@@ -34,7 +34,7 @@ pub(super) fn sent_schema(planned: &Schema) -> SchemaRef {
 
 /// With what JDBC and ODBC drivers read from a column's metadata, and never from its type.
 pub(super) fn described(schema: &Schema) -> Schema {
-    let describe = |field: &Field| {
+    let describe = |field: &Arc<Field>| {
         let mut metadata = field.metadata().clone();
         let mut add =
             |key, value: String| metadata.insert(format!("ARROW:FLIGHT:SQL:{key}"), value);
@@ -45,11 +45,9 @@ pub(super) fn described(schema: &Schema) -> Schema {
         if field.data_type().is_string() {
             add("IS_CASE_SENSITIVE", "1".into());
         }
-        field.clone().with_metadata(metadata)
+        field.as_ref().clone().with_metadata(metadata)
     };
-    Schema::new(Fields::from_iter(
-        schema.fields().iter().map(|field| describe(field)),
-    ))
+    Schema::new(Fields::from_iter(schema.fields().iter().map(describe)))
 }
 
 /// The precision and the scale. That of a time is the length of its text, as JDBC has it.
@@ -82,9 +80,8 @@ pub(super) fn encoded(schema: &Schema) -> Reply<Bytes> {
 }
 
 pub(super) fn encoded_columns(statement: &Description) -> Reply<Bytes> {
-    encoded(&sent_schema(
-        statement.columns.as_deref().unwrap_or(&Schema::empty()),
-    ))
+    let none = Schema::empty();
+    encoded(&sent_schema(statement.columns.as_deref().unwrap_or(&none)))
 }
 
 /// The one endpoint has no location, which means this server.

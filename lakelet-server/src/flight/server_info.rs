@@ -12,24 +12,22 @@ use arrow_flight::sql::{
     SqlSupportedResultSetType, SqlSupportedSubqueries, SqlSupportedTransaction, SqlSupportedUnions,
     SqlTransactionIsolationLevel, SupportedSqlGrammar, XdbcDataType,
 };
+use datafusion::arrow::ARROW_VERSION;
 use lakelet_engine::{MAX_STATEMENT_BYTES, editing};
+
+const WELL_FORMED: &str = "the values are of the kinds that the builder takes";
 
 pub(super) static FACTS: LazyLock<SqlInfoData> = LazyLock::new(|| {
     let any_case = SqlSupportedCaseSensitivity::SqlCaseSensitivityCaseInsensitive as i32;
     let mut facts = SqlInfoDataBuilder::new();
     facts.append(SqlInfo::FlightSqlServerName, "Lakelet");
     facts.append(SqlInfo::FlightSqlServerVersion, env!("CARGO_PKG_VERSION"));
-    facts.append(
-        SqlInfo::FlightSqlServerArrowVersion,
-        datafusion::arrow::ARROW_VERSION,
-    );
+    facts.append(SqlInfo::FlightSqlServerArrowVersion, ARROW_VERSION);
     facts.append(SqlInfo::FlightSqlServerReadOnly, false);
     facts.append(SqlInfo::FlightSqlServerSql, true);
     facts.append(SqlInfo::FlightSqlServerSubstrait, false);
-    facts.append(
-        SqlInfo::FlightSqlServerTransaction,
-        SqlSupportedTransaction::None as i32,
-    );
+    let no_transactions = SqlSupportedTransaction::None as i32;
+    facts.append(SqlInfo::FlightSqlServerTransaction, no_transactions);
     facts.append(SqlInfo::FlightSqlServerCancel, true);
     facts.append(SqlInfo::FlightSqlServerBulkIngestion, false);
     facts.append(SqlInfo::SqlDdlCatalog, false);
@@ -46,9 +44,7 @@ pub(super) static FACTS: LazyLock<SqlInfoData> = LazyLock::new(|| {
     add_choices(&mut facts);
     add_words(&mut facts);
     add_limits(&mut facts);
-    facts
-        .build()
-        .expect("the values are of the kinds that the builder takes")
+    facts.build().expect(WELL_FORMED)
 });
 
 // Older JDBC drivers throw for any key that is missing, so each is given, even to say no.
@@ -187,7 +183,5 @@ pub(super) static TYPES: LazyLock<XdbcTypeInfoData> = LazyLock::new(|| {
             ..XdbcTypeInfo::default()
         });
     }
-    types
-        .build()
-        .expect("the values are of the kinds that the builder takes")
+    types.build().expect(WELL_FORMED)
 });

@@ -97,9 +97,5 @@ fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
         .map(|(array, field)| cast_with_options(array, field.data_type(), &exact))
         .collect::<Result<_, _>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(
-        schema.clone(),
-        columns,
-        &options,
-    )?)
+    RecordBatch::try_new_with_options(schema.clone(), columns, &options).map_err(Into::into)
 }

@@ -78,9 +78,7 @@ fn is_stream(path: &Path) -> bool {
 fn failure(error: io::Error, name: &str) -> Stop {
     match error.kind() {
         io::ErrorKind::BrokenPipe => Stop::ClosedPipe,
-        _ => Error::from(error)
-            .context(format!("cannot write {name}"))
-            .into(),
+        _ => Stop::from(Error::from(error).context(format!("cannot write {name}"))),
     }
 }
 
@@ -119,11 +117,10 @@ impl StagedFile {
         };
         let mut staged = staged();
         // Made by hand to get the usual permissions, and errors without the temporary name.
+        let folder = target.parent().unwrap_or(&target);
         let file = tempfile::Builder::new()
             .prefix(".lakelet-")
-            .make_in(target.parent().unwrap_or(&target), |path| {
-                File::create_new(path)
-            })?;
+            .make_in(folder, |path| File::create_new(path))?;
         staged.push(file.path().to_owned());
         if let Some(permissions) = permissions {
             file.as_file().set_permissions(permissions)?;

@@ -56,8 +56,9 @@ impl Fitted {
     }
 
     fn last_rows(&mut self) -> Result<Vec<Row>> {
-        let held: usize = self.latest.iter().map(RecordBatch::num_rows).sum();
-        let (mut skipped, mut last) = (held.saturating_sub(self.most_rows / 2), Vec::new());
+        let held = row_count(self.latest.iter());
+        let mut skipped = held.saturating_sub(self.most_rows / 2);
+        let mut last = Vec::new();
         for batch in self.latest.drain(..) {
             let start = std::mem::take(&mut skipped);
             last.extend(rows_of(&batch.slice(start, batch.num_rows() - start))?);
@@ -78,9 +79,10 @@ impl Fitted {
         for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
             for (column, cell) in columns.iter().zip(&cells) {
                 let is_number = |at| self.schema.field(at).data_type().is_numeric();
-                let side = match column.source.is_some_and(is_number) {
-                    true => Alignment::Right,
-                    false => Alignment::Left,
+                let side = if column.source.is_some_and(is_number) {
+                    Alignment::Right
+                } else {
+                    Alignment::Left
                 };
                 let text = cell.get(line).map_or("", String::as_str);
                 *out += &format!("│ {} ", pad_str(text, column.width, side, None));
@@ -111,16 +113,9 @@ impl Encoder for Fitted {
         self.count += batch.num_rows();
         let taken = (self.most_rows.div_ceil(2) - self.first.len()).min(batch.num_rows());
         self.first.extend(rows_of(&batch.slice(0, taken))?);
-        self.latest
-            .push_back(batch.slice(taken, batch.num_rows() - taken));
-        while self
-            .latest
-            .iter()
-            .skip(1)
-            .map(RecordBatch::num_rows)
-            .sum::<usize>()
-            >= self.most_rows / 2
-        {
+        let rest = batch.slice(taken, batch.num_rows() - taken);
+        self.latest.push_back(rest);
+        while row_count(self.latest.iter().skip(1)) >= self.most_rows / 2 {
             self.latest.pop_front();
         }
         Ok(Vec::new())
@@ -129,20 +124,20 @@ impl Encoder for Fitted {
     fn finish(mut self: Box<Self>) -> Result<Vec<u8>> {
         let last = self.last_rows()?;
         let fields = || self.schema.fields().iter();
+        let heading = |text| Some(escape(text, false));
         let headings: [Row; 2] = [
-            fields()
-                .map(|it| Some(escape(it.name().clone(), false)))
-                .collect(),
-            fields()
-                .map(|it| Some(escape(type_name(it), false)))
-                .collect(),
+            Vec::from_iter(fields().map(|field| heading(field.name().clone()))),
+            Vec::from_iter(fields().map(|field| heading(type_name(field)))),
         ];
         let widest = |at: usize| {
             let cells = (self.first.iter().chain(&last).chain(&headings[..1]))
                 .map(|row| row[at].as_deref().unwrap_or("NULL"));
-            let wanted = cells.map(|text| match self.count <= WRAPPED_ROWS {
-                true => text.split('\n').map(width).max().unwrap_or(0),
-                false => width(text) + 2 * text.matches('\n').count(),
+            let wanted = cells.map(|text| {
+                if self.count <= WRAPPED_ROWS {
+                    text.split('\n').map(width).max().unwrap_or(0)
+                } else {
+                    width(text) + 2 * text.matches('\n').count()
+                }
             });
             // The name of a nested type may be far longer than its values.
             let of_type = headings[1][at].as_deref().map_or(0, width).min(NARROWEST);
@@ -160,9 +155,16 @@ impl Encoder for Fitted {
         let rows = self.first.iter().chain(&gap).chain(&last);
         rows.for_each(|row| self.draw(&columns, row, false, &mut out));
         out += &border(&columns, ["└", "┴", "┘"]);
-        out += &self.summary(shown, columns.iter().flat_map(|it| it.source).count());
+        out += &self.summary(
+            shown,
+            columns.iter().flat_map(|column| column.source).count(),
+        );
         Ok(out.into_bytes())
     }
+}
+
+fn row_count<'a>(batches: impl Iterator<Item = &'a RecordBatch>) -> usize {
+    batches.map(RecordBatch::num_rows).sum()
 }
 
 fn type_name(field: &Field) -> String {
@@ -171,7 +173,7 @@ fn type_name(field: &Field) -> String {
 
 fn rows_of(batch: &RecordBatch) -> Result<Vec<Row>> {
     let columns = values::columns(batch)?;
-    let cell = |column: &values::Values, row| Ok(column.text(row)?.map(|it| escape(it, false)));
+    let cell = |column: &values::Values, row| Ok(column.text(row)?.map(|text| escape(text, false)));
     let row = |row| columns.iter().map(|column| cell(column, row)).collect();
     (0..batch.num_rows()).map(row).collect()
 }
@@ -190,8 +192,10 @@ fn lay_out(wanted: Vec<usize>, screen: usize) -> Vec<Column> {
         let right = (wanted.len() - kept / 2..wanted.len()).map(column);
         Vec::from_iter((0..kept.div_ceil(2)).map(column).chain(gap).chain(right))
     };
-    let fits =
-        |columns: Vec<Column>| columns.iter().map(|it| it.width + PADDING).sum::<usize>() < screen;
+    let fits = |columns: Vec<Column>| {
+        let widths = columns.iter().map(|column| column.width + PADDING);
+        widths.sum::<usize>() < screen
+    };
     let kept = (1..=wanted.len().min(screen)).rfind(|kept| fits(with(*kept, NARROWEST)));
     let kept = kept.unwrap_or(wanted.len().min(1));
     let limit = (2..screen).rfind(|limit| fits(with(kept, *limit)));
@@ -199,15 +203,15 @@ fn lay_out(wanted: Vec<usize>, screen: usize) -> Vec<Column> {
 }
 
 fn border(columns: &[Column], [left, middle, right]: [&str; 3]) -> String {
-    let lines = Vec::from_iter(columns.iter().map(|it| "─".repeat(it.width + 2)));
+    let lines = Vec::from_iter(columns.iter().map(|column| "─".repeat(column.width + 2)));
     format!("{left}{}{right}\n", lines.join(middle))
 }
 
 fn cut(line: &str, room: usize) -> String {
-    match width(line) <= room {
-        true => line.to_owned(),
-        false => format!("{}{MORE}", start_within(line, room - 1)),
+    if width(line) <= room {
+        return line.to_owned();
     }
+    format!("{}{MORE}", start_within(line, room - 1))
 }
 
 fn wrapped(text: &str, room: usize) -> Vec<String> {
@@ -292,7 +296,7 @@ mod tests {
         ) {
             let text = drawn(columns, &values, 3, screen);
             let widths = Vec::from_iter(text.lines().rev().skip(1).map(width));
-            prop_assert!(widths.iter().all(|it| *it == widths[0] && *it <= screen), "{text}");
+            prop_assert!(widths.iter().all(|width| *width == widths[0] && *width <= screen), "{text}");
         }
     }
 }

@@ -154,8 +154,8 @@ pub(super) fn escape(text: String, is_markdown: bool) -> String {
 
 /// The terminal cells that a line takes.
 pub(super) fn width(line: &str) -> usize {
-    match line.is_ascii() {
-        true => line.len(),
-        false => console::measure_text_width(line),
+    if line.is_ascii() {
+        return line.len();
     }
+    console::measure_text_width(line)
 }

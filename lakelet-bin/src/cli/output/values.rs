@@ -14,10 +14,9 @@ use lakelet_core::{Context, Error, Result};
 /// The columns of a batch, ready to print.
 pub(super) fn columns(batch: &RecordBatch) -> Result<Vec<Values<'_>>> {
     let fields = batch.schema_ref().fields().iter();
-    fields
-        .zip(batch.columns())
-        .map(|(field, array)| Values::new(array, field.name()))
-        .collect()
+    let columns = fields.zip(batch.columns());
+    let values = columns.map(|(field, array)| Values::new(array, field.name()));
+    values.collect()
 }
 
 pub(super) struct Values<'a> {

@@ -40,7 +40,8 @@ impl ShellCommand {
     pub(super) fn parse(entry: &str) -> Option<Result<Self>> {
         let entry = entry.trim().trim_end_matches(';');
         let (name, value) = entry.split_once(char::is_whitespace).unwrap_or((entry, ""));
-        let (name, value) = (name.to_lowercase(), value.trim());
+        let name = name.to_lowercase();
+        let value = value.trim();
         let wants = |what: &str| Error::invalid(format!("{name} takes {what}"));
         Some(match (name.as_str(), value.to_lowercase().as_str()) {
             (".quit" | ".exit" | "quit" | "exit" | "\\q", "") => Ok(Self::Quit),

@@ -32,14 +32,10 @@ pub(super) async fn candidates(
     let tokens = editing::tokens(entry);
     let is_semicolon = |token: &Token| token.class == Class::Sign(';');
     let next = tokens.partition_point(|token| token.span.start < cursor);
-    let first = tokens[..next]
-        .iter()
-        .rposition(is_semicolon)
-        .map_or(0, |at| at + 1);
-    let statement = tokens[first..]
-        .split(is_semicolon)
-        .next()
-        .unwrap_or_default();
+    let semicolon = tokens[..next].iter().rposition(is_semicolon);
+    let first = semicolon.map_or(0, |at| at + 1);
+    let mut statements = tokens[first..].split(is_semicolon);
+    let statement = statements.next().unwrap_or_default();
 
     let (start, before) = match tokens[first..next].split_last() {
         Some((last, before)) if last.span.end >= cursor => match last.class {
@@ -61,12 +57,10 @@ pub(super) async fn candidates(
     let takes_words = wanted == Wanted::Anything && qualifier.is_empty();
     if takes_words && (!typed.is_empty() || found.is_empty()) {
         let is_lower = typed.starts_with(char::is_lowercase);
-        let spelt = |word: &str| {
-            if is_lower {
-                word.to_lowercase()
-            } else {
-                word.to_owned()
-            }
+        let spelt = if is_lower {
+            str::to_lowercase
+        } else {
+            str::to_owned
         };
         found.extend(editing::keywords().map(spelt).filter(matches));
         if !before.is_empty() && !typed.is_empty() && (is_lower || found.is_empty()) {
@@ -120,14 +114,9 @@ async fn names(
     if wanted == Wanted::Anything {
         let mut tables = tables_in(statement);
         tables.retain(|(name, alias)| name.ends_with(qualifier) || qualifier == alias.as_slice());
-        let columns = tables
-            .iter()
-            .map(|(name, _)| editing::columns(session, name));
-        return join_all(columns)
-            .await
-            .into_iter()
-            .flat_map(or_none)
-            .collect();
+        let names = tables.iter().map(|(name, _)| name);
+        let columns = join_all(names.map(|name| editing::columns(session, name))).await;
+        return columns.into_iter().flat_map(or_none).collect();
     }
     let mut names = Vec::new();
     let catalog = match qualifier {
@@ -149,7 +138,8 @@ async fn names(
 
 /// What may be the names of tables, each with its alias.
 fn tables_in(statement: &[Token]) -> Vec<(Vec<String>, Option<String>)> {
-    let (mut tables, mut is_in_from) = (Vec::new(), false);
+    let mut tables = Vec::new();
+    let mut is_in_from = false;
     for (at, token) in statement.iter().enumerate() {
         let starts_table = match token.class {
             Class::Keyword if token.value != "as" => {
@@ -168,9 +158,9 @@ fn tables_in(statement: &[Token]) -> Vec<(Vec<String>, Option<String>)> {
             match after {
                 [dot, more @ ..] if dot.class == Class::Sign('.') => rest = more,
                 _ => {
-                    let alias = after.iter().find(|it| it.value != "as");
-                    let alias = alias.filter(|it| it.class == Class::Name);
-                    tables.push((name, alias.map(|it| it.value.clone())));
+                    let alias = after.iter().find(|token| token.value != "as");
+                    let alias = alias.filter(|token| token.class == Class::Name);
+                    tables.push((name, alias.map(|token| token.value.clone())));
                     break;
                 }
             }
@@ -183,10 +173,10 @@ fn quoted_if_needed(name: String) -> String {
     let is_plain = name.chars().all(|c| c.is_alphanumeric() || c == '_')
         && !name.starts_with(|c: char| c.is_ascii_digit())
         && !editing::is_keyword(&name);
-    match is_plain {
-        true => name,
-        false => format!("\"{}\"", name.replace('"', "\"\"")),
+    if is_plain {
+        return name;
     }
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 #[cfg(all(test, feature = "local", feature = "hive"))]

@@ -89,10 +89,8 @@ impl<'a> Editor<'a> {
         let folder = file.parent().map_or(Ok(()), std::fs::create_dir_all);
         let saved = folder.map_err(ReadlineError::from);
         if let Err(error) = saved.and_then(|()| self.history.append(file)) {
-            say(format_args!(
-                "History is not saved to {}: {error}",
-                file.display()
-            ));
+            let file = file.display();
+            say(format_args!("History is not saved to {file}: {error}"));
             self.history_file = None;
         }
     }
@@ -109,12 +107,10 @@ impl Validator for Assistant<'_> {
     /// lose those that a paste has already sent.
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let entry = context.input();
-        Ok(
-            match ShellCommand::parse(entry).is_some() || split_statements(entry).rest.is_empty() {
-                true => ValidationResult::Valid(None),
-                false => ValidationResult::Incomplete,
-            },
-        )
+        if ShellCommand::parse(entry).is_some() || split_statements(entry).rest.is_empty() {
+            return Ok(ValidationResult::Valid(None));
+        }
+        Ok(ValidationResult::Incomplete)
     }
 }
 
@@ -132,9 +128,8 @@ impl Completer for Assistant<'_> {
                 return FilenameCompleter::new().complete_path(entry, cursor);
             }
             typed if typed.starts_with('.') => {
-                let names = commands::NAMES
-                    .into_iter()
-                    .filter(|it| it.starts_with(typed));
+                let names = commands::NAMES.into_iter();
+                let names = names.filter(|name| name.starts_with(typed));
                 (0, names.map(str::to_owned).collect())
             }
             _ => {
@@ -155,10 +150,10 @@ impl Completer for Assistant<'_> {
 
 impl Highlighter for Assistant<'_> {
     fn highlight<'l>(&self, entry: &'l str, cursor: usize) -> Cow<'l, str> {
-        match self.highlight_char(entry, cursor, CmdKind::Other) {
-            true => highlighting::coloured(entry).into(),
-            false => entry.into(),
+        if self.highlight_char(entry, cursor, CmdKind::Other) {
+            return highlighting::coloured(entry).into();
         }
+        entry.into()
     }
 
     fn highlight_char(&self, entry: &str, _: usize, kind: CmdKind) -> bool {

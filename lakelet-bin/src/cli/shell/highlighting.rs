@@ -5,10 +5,14 @@ use lakelet_engine::editing::{self, Class};
 
 pub(super) fn coloured(sql: &str) -> String {
     let plain = Style::new().for_stderr();
-    let (mut text, mut end) = (String::new(), 0);
-    let mut add = |part: &str, style: Style| match part.trim().is_empty() {
-        true => text.push_str(part),
-        false => text.push_str(&style.apply_to(part).to_string()),
+    let mut text = String::new();
+    let mut end = 0;
+    let mut add = |part: &str, style: Style| {
+        if part.trim().is_empty() {
+            text.push_str(part);
+        } else {
+            text.push_str(&style.apply_to(part).to_string());
+        }
     };
     for token in editing::tokens(sql) {
         add(&sql[end..token.span.start], plain.clone().dim());

@@ -24,7 +24,7 @@ impl Columns {
         match query.filter(|_| self.listed.is_empty()) {
             Some(fields) => {
                 for field in fields {
-                    match find(&self.of_partitions, field.name()) {
+                    match find_column(&self.of_partitions, field.name()) {
                         Some(typed) => table.columns.push(typed.clone()),
                         None => {
                             table.add_column(&field.as_ref().clone().with_nullable(true), None)?
@@ -34,29 +34,30 @@ impl Columns {
             }
             None => table.columns = [self.listed, self.of_partitions].concat(),
         }
-        require_distinct(table.columns.iter().map(|it| it.name.clone()), "column")?;
+        require_distinct(
+            table.columns.iter().map(|column| column.name.clone()),
+            "column",
+        )?;
 
         let partition_columns = table.partitioning.iter_mut().map(|item| &mut item.column);
         for name in (partition_columns.chain(&mut table.primary_key)).chain(&mut table.not_null) {
-            let column = find(&table.columns, name).ok_or_else(|| {
+            let column = find_column(&table.columns, name).ok_or_else(|| {
                 Error::invalid(format!("`{name}` is not among the table's columns"))
                     .suggesting(name, table.columns.iter().map(|column| &column.name))
             })?;
             name.clone_from(&column.name);
         }
         require_distinct(table.primary_key.iter().cloned(), "key column")?;
-        require_distinct(
-            table.partitioning.iter().map(ToString::to_string),
-            "partition column",
-        )
+        let partitioning = table.partitioning.iter().map(ToString::to_string);
+        require_distinct(partitioning, "partition column")
     }
 }
 
-fn find<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
+/// In any case.
+pub(in crate::sql) fn find_column<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
     let name = name.to_lowercase();
-    columns
-        .iter()
-        .find(|column| column.name.to_lowercase() == name)
+    let is_named = |column: &&Column| column.name.to_lowercase() == name;
+    columns.iter().find(is_named)
 }
 
 fn require_distinct(mut names: impl Iterator<Item = String>, what: &str) -> Result<()> {

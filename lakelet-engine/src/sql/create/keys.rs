@@ -67,26 +67,19 @@ const FOREIGN: [(&str, &str); 11] = [
 
 /// As it is to be stored. Fails if its writer surely meant it to have an effect that it would not have.
 pub(in crate::sql) fn checked(key: String) -> Result<String> {
-    if let Some(known) = KNOWN
-        .into_iter()
-        .find(|known| known.eq_ignore_ascii_case(&key))
-    {
+    let is_key = |known: &&str| known.eq_ignore_ascii_case(&key);
+    if let Some(known) = KNOWN.into_iter().find(is_key) {
         return Ok(known.to_owned());
     }
     let bare = without_punctuation(&key);
     let is_near = |word: &str| {
         let word = without_punctuation(word);
         // Short words are near too many others, such as `stats` to `state`.
-        let slips = [6, 12]
-            .into_iter()
-            .filter(|length| word.len() >= *length)
-            .count();
+        let slips = (word.len() / 6).min(2);
         strsim::damerau_levenshtein(&bare, &word) <= slips
     };
-    let known = KNOWN
-        .into_iter()
-        .find(|known| is_near(known))
-        .map(|known| format!("'{known}' = '...'"));
+    let known = KNOWN.into_iter().find(|known| is_near(known));
+    let known = known.map(|known| format!("'{known}' = '...'"));
     // A key with a dot is some format's own, such as Paimon's `file.format`.
     let foreign = FOREIGN
         .into_iter()
@@ -102,8 +95,6 @@ pub(in crate::sql) fn checked(key: String) -> Result<String> {
 }
 
 fn without_punctuation(key: &str) -> String {
-    key.chars()
-        .filter(|it| it.is_alphanumeric())
-        .collect::<String>()
-        .to_lowercase()
+    let kept: String = key.matches(char::is_alphanumeric).collect();
+    kept.to_lowercase()
 }

@@ -10,17 +10,19 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use lakelet_core::format::{TableDefinition, TableFormat};
-use lakelet_core::metastore::{AWAITS_PARTITIONS, CREATION_ID, TableRecord};
+use lakelet_core::metastore::{AWAITS_PARTITIONS, CREATION_ID, Column, TableRecord};
 use lakelet_core::retry::persistently;
 use lakelet_core::storage::{FolderClaim, Location, Service};
 use lakelet_core::write::{Commit, StagedFiles};
 use lakelet_core::{Error, ErrorKind, Result};
 
 use self::columns::Columns;
+pub(super) use self::columns::find_column;
 pub(super) use self::keys::checked as checked_key;
 use self::pending::PendingTable;
 pub(super) use self::syntax::properties;
 pub(super) use self::unfinished::record_to_change;
+use super::insert;
 use super::query::Query;
 use super::schema::unless;
 use crate::catalog::TableName;
@@ -40,11 +42,8 @@ pub(super) struct CreateTable {
 impl CreateTable {
     pub(super) async fn run(self, table: &TableName, scope: &Scope) -> Result<()> {
         let if_not_exists = self.if_not_exists;
-        unless(
-            if_not_exists,
-            ErrorKind::AlreadyExists,
-            self.create(table, scope).await,
-        )
+        let created = self.create(table, scope).await;
+        unless(if_not_exists, ErrorKind::AlreadyExists, created)
     }
 
     async fn create(self, table: &TableName, scope: &Scope) -> Result<()> {
@@ -78,9 +77,8 @@ impl CreateTable {
         self.columns.complete(&mut definition, result)?;
 
         if plan.is_none() && format.registers(&definition) {
-            let record = format
-                .register(definition, scope.table_context(table))
-                .await?;
+            let context = scope.table_context(table);
+            let record = format.register(definition, context).await?;
             require_allowed(&record, None, table, scope)?;
             return store(table, record).await;
         }
@@ -89,12 +87,8 @@ impl CreateTable {
         scope.admit(catalog, Some(&folder));
         let must_be_empty = is_in_warehouse || plan.is_some();
         let (storage, claim) = scope.storage.claiming(&folder, must_be_empty);
-        let tidy = tidy(
-            table.clone(),
-            scope.clone(),
-            Arc::clone(&claim),
-            is_in_warehouse.then(|| folder.clone()),
-        );
+        let own_folder = is_in_warehouse.then(|| folder.clone());
+        let tidy = tidy(table.clone(), scope.clone(), Arc::clone(&claim), own_folder);
         let scope = Scope {
             storage,
             ..scope.clone()
@@ -166,7 +160,8 @@ impl NewTable {
         if let Some(folder) = &self.empty_folder {
             scope.storage.require_empty(folder).await?;
         }
-        let (names, is_managed) = (definition.columns.clone(), definition.is_managed);
+        let names = definition.columns.clone();
+        let is_managed = definition.is_managed;
         let context = scope.table_context(&table);
         let folder = definition.location.clone();
         let mut record = self.format.create(definition, context, &staged).await?;
@@ -185,20 +180,16 @@ impl NewTable {
         };
 
         let pending = Arc::new(PendingTable::new(record.clone()));
-        let context = scope
-            .table_context(&table)
-            .with_metastore(Arc::clone(&pending) as _);
+        let context = scope.table_context(&table).with_metastore(pending.clone());
         let format = scope.plugins().format_of(&record)?.format;
         let transaction = format.open(record, context).await?.transaction().await?;
         let schema = transaction.schema();
-        let targets = names
-            .iter()
-            .map(|it| super::insert::position(&schema, &it.name));
-        let targets = targets.collect::<Result<Vec<_>>>()?;
-        let cast = match has_chosen_types {
-            true => AssignmentCast::new(&scope),
-            false => AssignmentCast::new(&scope).exactly(),
-        };
+        let position = |column: &Column| insert::position(&schema, &column.name);
+        let targets = names.iter().map(position).collect::<Result<Vec<_>>>()?;
+        let mut cast = AssignmentCast::new(&scope);
+        if !has_chosen_types {
+            cast = cast.exactly();
+        }
         let assignment = Assignment::new(schema, plan.schema().fields(), &targets, &[], cast)?;
         let rows = QueryRows::new(scope.clone(), plan, assignment);
         let mut insertion = rows.insertion(staged.clone());
@@ -211,7 +202,7 @@ impl NewTable {
             commit.run().await?;
             store_filled(&table, &pending, &staged, &claim).await?;
             claim.release().await;
-            super::insert::report_inserted(rows.count(), &table, &scope);
+            insert::report_inserted(rows.count(), &table, &scope);
             Ok(())
         };
         Ok(finish.boxed())
@@ -252,13 +243,12 @@ async fn store_filled(
 fn named_locations(definition: &TableDefinition, format: &dyn TableFormat) -> Vec<Location> {
     let values = (definition.properties.values()).chain(definition.serde_properties.values());
     let is_in_store =
-        |it: &Location| !matches!(it.store_key().0, Service::Local | Service::Unknown);
-    (values
-        .flat_map(|value| Location::parse(value))
-        .filter(is_in_store))
-    .chain(definition.location.clone())
-    .chain(format.chosen_location(definition).ok().flatten())
-    .collect()
+        |location: &Location| !matches!(location.store_key().0, Service::Local | Service::Unknown);
+    let in_properties = values.flat_map(|value| Location::parse(value));
+    let mut locations = Vec::from_iter(in_properties.filter(is_in_store));
+    locations.extend(definition.location.clone());
+    locations.extend(format.chosen_location(definition).ok().flatten());
+    locations
 }
 
 /// A stored record opens its folder to clients, so they cannot store one that points elsewhere.
@@ -268,11 +258,8 @@ fn require_allowed(
     table: &TableName,
     scope: &Scope,
 ) -> Result<()> {
-    match scope
-        .plugins()
-        .folder_of(record)
-        .filter(|folder| Some(folder) != checked)
-    {
+    let folder = scope.plugins().folder_of(record);
+    match folder.filter(|folder| Some(folder) != checked) {
         Some(folder) => scope.require_allowed(&table.schema.catalog, &folder),
         None => Ok(()),
     }
@@ -314,10 +301,8 @@ async fn store(table: &TableName, mut record: TableRecord) -> Result<()> {
 }
 
 async fn require_absent(table: &TableName) -> Result<()> {
-    table
-        .find()
-        .await?
-        .map_or(Ok(()), |_| Err(already_exists()))
+    let found = table.find().await?;
+    found.map_or(Ok(()), |_| Err(already_exists()))
 }
 
 fn already_exists() -> Error {

@@ -38,15 +38,17 @@ impl CreateTable {
         cursor.expect("table")?;
         let if_not_exists = cursor.take("if not exists");
         let name = cursor.dotted_name()?;
-        let (mut columns, mut query) = (Columns::default(), None);
+        let mut columns = Columns::default();
+        let mut query = None;
         if cursor.kind_at(0) == Some(Kind::Sign('(')) {
             let items = cursor.list(|cursor| column_or_key(cursor, &mut definition))?;
             columns.listed.extend(items.into_iter().flatten());
         }
         while !cursor.at_end() {
-            match cursor.take("as") {
-                true => query = Some(Query::rest_of(cursor)?),
-                false => clause(cursor, &mut definition, &mut columns)?,
+            if cursor.take("as") {
+                query = Some(Query::rest_of(cursor)?);
+            } else {
+                clause(cursor, &mut definition, &mut columns)?;
             }
         }
         let statement = Self {
@@ -70,14 +72,10 @@ fn clause(
         let items = cursor.list(|cursor| partitioning(cursor, table, columns))?;
         table.partitioning.extend(items);
     } else if cursor.take("row format delimited") {
-        while let Some((_, keys)) = DELIMITERS
-            .iter()
-            .find(|(keywords, _)| cursor.take(keywords))
-        {
+        while let Some((_, keys)) = DELIMITERS.iter().find(|(words, _)| cursor.take(words)) {
             let value = cursor.text()?;
-            table
-                .serde_properties
-                .extend(keys.iter().map(|key| ((*key).to_owned(), value.clone())));
+            let pairs = keys.iter().map(|key| ((*key).to_owned(), value.clone()));
+            table.serde_properties.extend(pairs);
         }
     } else if let Some(serde) = cursor.text_after("row format serde")? {
         once(&mut table.serde, serde, "SerDe")?;
@@ -93,11 +91,7 @@ fn clause(
     } else if let Some(class) = cursor.text_after("stored by")? {
         once(&mut table.storage_handler, class, "storage handler")?;
     } else if let Some(location) = cursor.text_after("location")? {
-        once(
-            &mut table.location,
-            Location::from_user(&location)?,
-            "location",
-        )?;
+        set_location(table, &location)?;
     } else if cursor.take("tblproperties") {
         table.properties.extend(properties(cursor)?);
     } else if cursor.take("with") {
@@ -105,11 +99,7 @@ fn clause(
             let key = keys::checked(key)?;
             match key.as_str() {
                 "format" => once(&mut table.format, value.to_lowercase(), "format")?,
-                "location" => once(
-                    &mut table.location,
-                    Location::from_user(&value)?,
-                    "location",
-                )?,
+                "location" => set_location(table, &value)?,
                 _ => drop(table.properties.insert(key, value)),
             }
         }
@@ -125,6 +115,10 @@ fn clause(
     Ok(())
 }
 
+fn set_location(table: &mut TableDefinition, text: &str) -> Result<()> {
+    once(&mut table.location, Location::from_user(text)?, "location")
+}
+
 fn once<T>(slot: &mut Option<T>, value: T, what: &str) -> Result<()> {
     slot.replace(value).map_or(Ok(()), |_| {
         Err(Error::invalid(format!("the {what} is given twice")))
@@ -137,10 +131,8 @@ pub(in crate::sql) fn properties(cursor: &mut Cursor<'_>) -> Result<Properties> 
         let is_bare = cursor.kind_at(0) == Some(Kind::Word);
         let key = cursor.option_word()?;
         cursor.expect_sign('=')?;
-        Ok((
-            if is_bare { key.to_lowercase() } else { key },
-            cursor.option_word()?,
-        ))
+        let key = if is_bare { key.to_lowercase() } else { key };
+        Ok((key, cursor.option_word()?))
     })?;
     let mut properties = Properties::new();
     for (key, value) in pairs {
@@ -188,10 +180,11 @@ fn primary_key(
 ) -> Result<()> {
     // Flink requires these words.
     cursor.take("not enforced");
-    match std::mem::replace(&mut table.primary_key, key).is_empty() {
-        true => Ok(()),
-        false => Err(Error::invalid("the primary key is given twice")),
+    if !table.primary_key.is_empty() {
+        return Err(Error::invalid("the primary key is given twice"));
     }
+    table.primary_key = key;
+    Ok(())
 }
 
 /// A listed column, a transform of one, or as in Hive a new column with its type.
@@ -215,7 +208,8 @@ fn partitioning(
 /// Spark puts the number first, and Trino last.
 fn transform(cursor: &mut Cursor<'_>) -> Result<Partitioning> {
     let name = cursor.name()?.to_lowercase();
-    let (mut column, mut argument) = (None, None);
+    let mut column = None;
+    let mut argument = None;
     cursor.list(|cursor| match cursor.word_at(0).parse() {
         Ok(number) => cursor
             .name()

@@ -25,9 +25,8 @@ pub(in crate::sql) async fn record_to_change(
 }
 
 pub(super) fn mark(record: &mut TableRecord) {
-    record
-        .parameters
-        .insert(AWAITS_PARTITIONS.into(), "true".into());
+    let parameters = &mut record.parameters;
+    parameters.insert(AWAITS_PARTITIONS.into(), "true".into());
 }
 
 /// Returns the record as it is stored afterwards.
@@ -38,11 +37,9 @@ pub(super) async fn unmark(table: &TableName) -> Result<TableRecord> {
         let Some(mark) = record.parameters.remove(AWAITS_PARTITIONS) else {
             return Ok(record);
         };
-        match table
-            .metastore()
-            .swap_table(&record, AWAITS_PARTITIONS, &mark)
-            .await?
-        {
+        let metastore = table.metastore();
+        let swap = metastore.swap_table(&record, AWAITS_PARTITIONS, &mark);
+        match swap.await? {
             SwapOutcome::Applied => {
                 record.mark_as_read();
                 return Ok(record);
@@ -50,11 +47,10 @@ pub(super) async fn unmark(table: &TableName) -> Result<TableRecord> {
             SwapOutcome::Conflict => retries.pause().await?,
             SwapOutcome::Unknown(error) => {
                 let record = table.record().await?;
-                return if record.awaits_partitions() {
-                    Err(error)
-                } else {
-                    Ok(record)
-                };
+                if record.awaits_partitions() {
+                    return Err(error);
+                }
+                return Ok(record);
             }
         }
     }

@@ -63,10 +63,8 @@ impl Query {
             .build()?
             .parse_statements()?;
         let statement = statements.pop_front().filter(|_| statements.is_empty());
-        Ok((
-            statement.ok_or_else(|| Error::syntax("syntax error: expected one statement"))?,
-            names,
-        ))
+        let missing = || Error::syntax("syntax error: expected one statement");
+        Ok((statement.ok_or_else(missing)?, names))
     }
 
     pub(super) fn new(mut statement: Statement, names: Names) -> Result<Self> {
@@ -94,15 +92,12 @@ impl Query {
             Err(error) if !parameters.is_empty() && error.kind() != ErrorKind::NotFound => None,
             planned => Some(planned?),
         };
-        let inferred = plan.as_ref().and_then(|it| it.get_parameter_types().ok());
+        let inferred = plan.as_ref().map(LogicalPlan::get_parameter_types);
+        let mut inferred = inferred.and_then(Result::ok).unwrap_or_default();
         for (position, wanted) in parameters.iter_mut().enumerate() {
-            let found =
-                (inferred.as_ref()).and_then(|it| it.get(&parameters::name_at(position))?.clone());
-            *wanted = found.map(|it| {
-                types::without_views(&Field::new("", it, true))
-                    .data_type()
-                    .clone()
-            });
+            let found = inferred.remove(&parameters::name_at(position)).flatten();
+            let field = found.map(|data_type| Field::new("", data_type, true));
+            *wanted = field.map(|field| types::without_views(&field).data_type().clone());
         }
         Ok(Description {
             columns: plan.map(|plan| Arc::clone(plan.schema().inner())),
@@ -111,13 +106,13 @@ impl Query {
     }
 
     async fn plan_in(mut self, sources: &Sources<'_>) -> Result<LogicalPlan> {
-        let (scope, tables) = (sources.scope, tables::fetch(&self, sources).await?);
+        let scope = sources.scope;
+        let tables = tables::fetch(&self, sources).await?;
         let mut around = surroundings(scope);
         around.tables = &tables;
         around.spellings = &self.names.spellings;
-        let plan = around
-            .plan(body_of(&mut self.statement)?)?
-            .into_result(&scope.datafusion)?;
+        let planned = around.plan(body_of(&mut self.statement)?)?;
+        let plan = planned.into_result(&scope.datafusion)?;
         match *self.statement {
             Statement::Explain(explain) => explained(plan, explain, scope),
             _ => Ok(plan),

@@ -28,14 +28,11 @@ pub(super) fn relations_of(query: &mut Query, names: &Names) -> Result<Relations
     if let ControlFlow::Break(error) = query.visit(&mut walk) {
         return Err(error);
     }
-    match names
-        .versions
-        .keys()
-        .all(|stand_in| walk.relations.contains(stand_in))
-    {
-        true => Ok(walk.relations),
-        false => Err(misplaced_as_of()),
+    let mut stand_ins = names.versions.keys();
+    if !stand_ins.all(|stand_in| walk.relations.contains(stand_in)) {
+        return Err(misplaced_as_of());
     }
+    Ok(walk.relations)
 }
 
 struct Walk<'a> {
@@ -51,21 +48,13 @@ impl VisitorMut for Walk<'_> {
     }
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        let has_versions = |name: &Ident| {
-            self.names
-                .versions
-                .values()
-                .any(|it| it.table == name.value)
-        };
-        match query
-            .with
-            .iter()
-            .flat_map(|with| &with.cte_tables)
-            .any(|it| has_versions(&it.alias.name))
-        {
-            true => ControlFlow::Break(refusal("AS OF on a name that WITH defines")),
-            false => ControlFlow::Continue(()),
+        for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
+            let mut versions = self.names.versions.values();
+            if versions.any(|as_of| as_of.table == cte.alias.name.value) {
+                return ControlFlow::Break(refusal("AS OF on a name that WITH defines"));
+            }
         }
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
@@ -95,12 +84,8 @@ impl VisitorMut for Walk<'_> {
 /// Fails if two columns differ only in case, since no query could tell them apart.
 pub(in crate::sql) fn check_names(table: &Schema) -> Result<()> {
     let mut seen = HashSet::new();
-    match table
-        .fields()
-        .iter()
-        .map(|it| it.name())
-        .find(|name| !seen.insert(name.to_lowercase()))
-    {
+    let mut names = table.fields().iter().map(|field| field.name());
+    match names.find(|name| !seen.insert(name.to_lowercase())) {
         Some(name) => Err(Error::unsupported(format!(
             "it has several columns named `{name}`, when case is ignored"
         ))),
@@ -112,21 +97,20 @@ pub(in crate::sql) fn check_names(table: &Schema) -> Result<()> {
 pub(crate) fn in_lower_case(table: Arc<dyn TableProvider>) -> Result<Arc<dyn TableProvider>> {
     let schema = table.schema();
     check_names(&schema)?;
-    let names = || {
-        schema
-            .fields()
-            .iter()
-            .map(|field| (field.name(), field.name().to_lowercase()))
-    };
-    if names().all(|(name, lower)| *name == lower) {
+    let names = || schema.fields().iter().map(|field| field.name());
+    let is_lower = |name: &String| *name == name.to_lowercase();
+    if names().all(is_lower) {
         return Ok(table);
     }
     let scan = LogicalPlanBuilder::scan("as stored", provider_as_source(table), None)?;
     // An alias for a name that stays the same would clash with the column, once DataFusion moves a
     // struct's field access into this projection.
-    let plan = scan.project(names().map(|(name, lower)| match *name == lower {
-        true => ident(name),
-        false => ident(name).alias(lower),
+    let plan = scan.project(names().map(|name| {
+        if is_lower(name) {
+            ident(name)
+        } else {
+            ident(name).alias(name.to_lowercase())
+        }
     }))?;
     Ok(Arc::new(ViewTable::new(plan.build()?, None)))
 }

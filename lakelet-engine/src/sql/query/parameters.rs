@@ -25,7 +25,8 @@ const BOUND_ROWS: &str = "bound_rows";
 
 /// Respells each `?` as `$1`, `$2` and so on, and says how many parameters there are.
 pub(super) fn number(tokens: &mut [TokenWithSpan]) -> Result<usize> {
-    let (mut plain, mut highest) = (0, 0);
+    let mut plain = 0;
+    let mut highest = 0;
     for token in tokens {
         match &mut token.token {
             Token::Placeholder(name) if name == "?" => {
@@ -59,10 +60,8 @@ pub(super) fn name_at(position: usize) -> String {
 }
 
 fn position_of(name: &str) -> Option<usize> {
-    name.strip_prefix('$')?
-        .parse::<usize>()
-        .ok()?
-        .checked_sub(1)
+    let number: usize = name.strip_prefix('$')?.parse().ok()?;
+    number.checked_sub(1)
 }
 
 fn as_parameter(expr: &Expr) -> Option<usize> {

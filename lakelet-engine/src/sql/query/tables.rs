@@ -1,7 +1,6 @@
 //! Fetches the tables that a query names, each once, and nothing else.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
@@ -26,21 +25,17 @@ pub(super) async fn fetch(
     query: &Query,
     sources: &Sources<'_>,
 ) -> Result<HashMap<TableReference, Table>> {
-    let (scope, mut found, mut wanted) = (sources.scope, HashMap::new(), Vec::new());
-    let (references, _) = resolve_table_references(&query.statement, true)?;
-    for reference in references
-        .into_iter()
-        .filter(|it| query.relations.contains(it.table()))
-    {
+    let scope = sources.scope;
+    let mut found = HashMap::new();
+    let mut wanted = Vec::new();
+    let (mut references, _) = resolve_table_references(&query.statement, true)?;
+    references.retain(|reference| query.relations.contains(reference.table()));
+    for reference in references {
         let mut table = scope.table(&reference.to_vec())?;
         if table.schema.is_information_schema() {
-            let only = reference
-                .catalog()
-                .map(|_| Arc::clone(&table.schema.catalog));
-            found.insert(
-                reference,
-                Table::of(information_schema::table(&table.name, only, scope)?),
-            );
+            let only = reference.catalog().map(|_| table.schema.catalog);
+            let listing = information_schema::table(&table.name, only, scope)?;
+            found.insert(reference, Table::of(listing));
             continue;
         }
         let reading = split_name(&mut table, &reference, query, scope)?;
@@ -49,12 +44,8 @@ pub(super) async fn fetch(
 
     let fetches = (wanted.iter()).map(|(_, table, reading)| sources.table(table, reading, &[]));
     let tables = try_join_all(fetches.collect::<Vec<_>>()).await?;
-    found.extend(
-        wanted
-            .into_iter()
-            .map(|(reference, ..)| reference)
-            .zip(tables),
-    );
+    let references = wanted.into_iter().map(|(reference, ..)| reference);
+    found.extend(references.zip(tables));
     Ok(found)
 }
 
@@ -67,19 +58,12 @@ fn split_name(
 ) -> Result<Reading> {
     let as_of = query.names.versions.get(reference.table());
     let written = as_of.map_or(reference.table(), |as_of| &as_of.table);
-    let (name, metadata_table) = written
-        .rsplit_once('$')
-        .map_or((written, None), |(name, suffix)| {
-            (name, Some(suffix.to_owned()))
-        });
-    name.clone_into(&mut table.name);
-    let version = as_of
-        .map(|as_of| version(as_of, scope))
-        .transpose()
-        .context(|| table.cannot_read())?;
+    let (name, suffix) = written.rsplit_once('$').unzip();
+    table.name = name.unwrap_or(written).to_owned();
+    let version = as_of.map(|as_of| version(as_of, scope)).transpose();
     Ok(Reading {
-        version,
-        metadata_table,
+        version: version.context(|| table.cannot_read())?,
+        metadata_table: suffix.map(str::to_owned),
     })
 }
 
@@ -92,16 +76,12 @@ fn version(as_of: &AsOf, scope: &Scope) -> Result<TableVersion> {
         };
         Error::invalid(format!("AS OF needs {wanted}, not {}", as_of.value))
     };
-    let value = surroundings(scope)
-        .constant(&as_of.value)
-        .ok()
-        .flatten()
-        .ok_or_else(bad_value)?;
+    let value = surroundings(scope).constant(&as_of.value);
+    let value = value.ok().flatten().ok_or_else(bad_value)?;
     let name = value.try_as_str().flatten();
     if as_of.by_time {
-        return instant(&value, scope.zone())
-            .map(TableVersion::Time)
-            .ok_or_else(bad_value);
+        let time = instant(&value, scope.zone()).ok_or_else(bad_value)?;
+        return Ok(TableVersion::Time(time));
     }
     match (name, value.cast_to(&DataType::Int64)) {
         (Some(name), _) => Ok(TableVersion::Name(name.to_owned())),
@@ -114,17 +94,12 @@ fn version(as_of: &AsOf, scope: &Scope) -> Result<TableVersion> {
 
 /// A time with no zone is in the session's.
 fn instant(time: &ScalarValue, zone: &str) -> Option<DateTime<Utc>> {
-    let is_time = matches!(
-        Kind::of(&time.data_type()),
-        Kind::Text | Kind::Date | Kind::Timestamp
-    );
-    let (time, to) = (
-        time.to_array().ok().filter(|_| is_time)?,
-        DataType::Timestamp(TimeUnit::Microsecond, Some(zone.into())),
-    );
-    match ScalarValue::try_from_array(&Cast { tries: true, zone }.apply(&time, &to).ok()?, 0)
-        .ok()?
-    {
+    let kind = Kind::of(&time.data_type());
+    let is_time = matches!(kind, Kind::Text | Kind::Date | Kind::Timestamp);
+    let time = time.to_array().ok().filter(|_| is_time)?;
+    let to = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.into()));
+    let time = Cast { tries: true, zone }.apply(&time, &to).ok()?;
+    match ScalarValue::try_from_array(&time, 0).ok()? {
         ScalarValue::TimestampMicrosecond(micros, _) => DateTime::from_timestamp_micros(micros?),
         _ => None,
     }

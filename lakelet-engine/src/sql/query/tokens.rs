@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 use lakelet_core::{Error, Result};
 use lakelet_dialects::grammar::{Grammar, check_length};
 
@@ -34,9 +34,8 @@ pub(super) struct AsOf {
 }
 
 pub(super) fn prepare(sql: &str) -> Result<(Vec<TokenWithSpan>, Names)> {
-    let mut tokens = Tokenizer::new(&Grammar, sql)
-        .tokenize_with_location()
-        .map_err(ParserError::from)?;
+    let tokens = Tokenizer::new(&Grammar, sql).tokenize_with_location();
+    let mut tokens = tokens.map_err(ParserError::from)?;
     check_length(&tokens)?;
     check_literals(&mut tokens).map_err(ParserError::ParserError)?;
     let mut names = Names {
@@ -56,9 +55,8 @@ fn fold_case(tokens: &mut [TokenWithSpan], names: &mut Names) {
         if let Token::Word(word) = &mut token.token {
             let lower = word.value.to_lowercase();
             if lower != word.value {
-                names
-                    .spellings
-                    .insert(token.span.start, std::mem::replace(&mut word.value, lower));
+                let typed = std::mem::replace(&mut word.value, lower);
+                names.spellings.insert(token.span.start, typed);
             }
         }
     }
@@ -68,7 +66,7 @@ fn fold_case(tokens: &mut [TokenWithSpan], names: &mut Names) {
 fn check_literals(tokens: &mut [TokenWithSpan]) -> Result<(), String> {
     let mut previous: Option<&TokenWithSpan> = None;
     for token in tokens.iter_mut().filter(|token| !is_blank(token)) {
-        let (start, end) = (token.span.start, token.span.end);
+        let Span { start, end } = token.span;
         if let Token::HexStringLiteral(digits) = &token.token
             && end.column.checked_sub(start.column) == Some(digits.len() as u64 + 2)
         {
@@ -76,10 +74,8 @@ fn check_literals(tokens: &mut [TokenWithSpan]) -> Result<(), String> {
                 .map_err(|_| format!("0x{digits:.60} is no BIGINT{start}"))?;
             token.token = Token::Number(number.to_string(), false);
         }
-        match (
-            previous.map(|it| (&it.token, it.span.end == start)),
-            &token.token,
-        ) {
+        let before = previous.map(|before| (&before.token, before.span.end == start));
+        match (before, &token.token) {
             (Some((Token::Number(digits, _), true)), Token::Word(word))
                 if word.quote_style.is_none() && !ends_expression(word.keyword) =>
             {
@@ -101,26 +97,20 @@ fn ends_expression(keyword: Keyword) -> bool {
 }
 
 fn cut_versions(tokens: Vec<TokenWithSpan>, names: &mut Names) -> Result<Vec<TokenWithSpan>> {
-    let (mut kept, mut next) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), 0);
+    let mut kept = Vec::<TokenWithSpan>::with_capacity(tokens.len());
+    let mut next = 0;
     while let Some(token) = tokens.get(next) {
         let Some((by_time, length)) = as_of_keywords(&tokens[next..]) else {
             kept.push(token.clone());
             next += 1;
             continue;
         };
-        let Some(Token::Word(table)) = kept
-            .iter_mut()
-            .rfind(|token| !is_blank(token))
-            .map(|token| &mut token.token)
-        else {
+        let last = kept.iter_mut().rfind(|token| !is_blank(token));
+        let Some(Token::Word(table)) = last.map(|token| &mut token.token) else {
             return Err(misplaced_as_of());
         };
         next += length;
-        let following = tokens[next..]
-            .iter()
-            .take(AS_OF_LOOKAHEAD)
-            .cloned()
-            .collect();
+        let following = tokens[next..tokens.len().min(next + AS_OF_LOOKAHEAD)].to_vec();
         let mut parser = Parser::new(&Grammar).with_tokens_with_locations(following);
         let value = parser.parse_expr()?;
         next += parser.index();
@@ -140,20 +130,13 @@ fn cut_versions(tokens: Vec<TokenWithSpan>, names: &mut Names) -> Result<Vec<Tok
 /// If the tokens start with `[FOR] VERSION AS OF` or the like: whether a time follows, and after how many.
 fn as_of_keywords(tokens: &[TokenWithSpan]) -> Option<(bool, usize)> {
     tokens.first().filter(|token| !is_blank(token))?;
-    let mut words = tokens
-        .iter()
-        .zip(1..)
-        .filter(|(token, _)| !is_blank(token))
-        .map_while(|(token, end)| match &token.token {
-            Token::Word(word) if word.quote_style.is_none() => Some((word.value.as_str(), end)),
-            _ => None,
-        });
-    let by_time = match words
-        .next()
-        .filter(|(word, _)| *word != "for")
-        .or_else(|| words.next())?
-        .0
-    {
+    let marks = tokens.iter().zip(1..).filter(|(token, _)| !is_blank(token));
+    let mut words = marks.map_while(|(token, end)| match &token.token {
+        Token::Word(word) if word.quote_style.is_none() => Some((word.value.as_str(), end)),
+        _ => None,
+    });
+    let first = words.next().filter(|(word, _)| *word != "for");
+    let by_time = match first.or_else(|| words.next())?.0 {
         "version" | "system_version" => false,
         "timestamp" | "system_time" => true,
         _ => return None,

@@ -37,15 +37,13 @@ impl Query {
             }
         }
         for (position, column) in columns.iter().enumerate() {
-            let function = AssignValue {
+            let function = ScalarUDF::from(AssignValue {
                 name: function_name(position),
                 signature: Signature::any(1, Volatility::Immutable),
                 column: column.as_ref().clone(),
                 cast: cast.clone(),
-            };
-            scope
-                .datafusion
-                .register_udf(ScalarUDF::from(function).into())?;
+            });
+            scope.datafusion.register_udf(function.into())?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use datafusion::arrow::array::RecordBatch;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use crate::queries::Planned;
+use crate::query::Planned;
 use crate::status::Reply;
 
 const MAX_PREPARED: usize = 1_000;
@@ -25,13 +25,13 @@ pub(crate) struct Handles {
 }
 
 #[derive(Clone)]
-pub(super) struct Prepared {
-    pub(super) sql: Arc<str>,
-    pub(super) parameters: Option<RecordBatch>,
+pub(crate) struct Prepared {
+    pub(crate) sql: Arc<str>,
+    pub(crate) parameters: Option<RecordBatch>,
 }
 
 impl Handles {
-    pub(super) fn prepare(&mut self, id: u64, sql: Arc<str>) -> Reply<Bytes> {
+    pub(crate) fn prepare(&mut self, id: u64, sql: Arc<str>) -> Reply<Bytes> {
         if self.prepared.len() >= MAX_PREPARED {
             let problem = format!("the session has {MAX_PREPARED} prepared statements; close some");
             return Err(Status::resource_exhausted(problem));
@@ -41,16 +41,16 @@ impl Handles {
         Ok(handle_of(id))
     }
 
-    pub(super) fn prepared(&mut self, handle: &[u8]) -> Reply<&mut Prepared> {
+    pub(crate) fn prepared(&mut self, handle: &[u8]) -> Reply<&mut Prepared> {
         (self.prepared.get_mut(&id_of(handle)))
             .ok_or_else(|| Status::not_found("the session has no such prepared statement"))
     }
 
-    pub(super) fn close_prepared(&mut self, handle: &[u8]) {
+    pub(crate) fn close_prepared(&mut self, handle: &[u8]) {
         self.prepared.remove(&id_of(handle));
     }
 
-    pub(super) fn keep_planned(&mut self, planned: Planned) -> Bytes {
+    pub(crate) fn keep_planned(&mut self, planned: Planned) -> Bytes {
         if self.planned.len() >= MAX_PLANNED {
             self.planned.pop_first();
         }
@@ -59,7 +59,7 @@ impl Handles {
         handle_of(id)
     }
 
-    pub(super) fn take_planned(&mut self, handle: &[u8]) -> Reply<Planned> {
+    pub(crate) fn take_planned(&mut self, handle: &[u8]) -> Reply<Planned> {
         let planned = self.planned.remove(&id_of(handle)).ok_or_else(|| {
             Status::not_found("the session has no such query, or it has been fetched or cancelled")
         })?;
@@ -72,7 +72,7 @@ impl Handles {
     }
 
     /// False if the query has ended already.
-    pub(super) fn cancel(&mut self, handle: &[u8]) -> bool {
+    pub(crate) fn cancel(&mut self, handle: &[u8]) -> bool {
         let id = id_of(handle);
         let running = self.running.get(&id).inspect(|query| query.cancel());
         running.is_some() || self.planned.remove(&id).is_some()
