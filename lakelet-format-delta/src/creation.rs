@@ -22,10 +22,10 @@ type IsValid = fn(&str) -> bool;
 const PROPERTIES: [(&str, IsValid); 5] = [
     ("delta.appendOnly", |value| value.parse::<bool>().is_ok()),
     ("delta.checkpointInterval", |value| {
-        value.parse::<i32>().is_ok_and(|it| it > 0)
+        value.parse::<i32>().is_ok_and(|count| count > 0)
     }),
     ("delta.dataSkippingNumIndexedCols", |value| {
-        value.parse::<i32>().is_ok_and(|it| it >= -1)
+        value.parse::<i32>().is_ok_and(|count| count >= -1)
     }),
     ("delta.deletedFileRetentionDuration", |value| {
         value.starts_with("interval ")
@@ -45,17 +45,17 @@ pub(crate) async fn create(
 ) -> Result<TableRecord> {
     definition.refuse_row_format("delta")?;
     let root = (definition.location.clone()).ok_or_else(|| Error::invalid("it has no location"))?;
-    let (fields, partition_columns) = (definition.fields()?, definition.partition_columns());
+    let fields = definition.fields()?;
+    let partition_columns = definition.partition_columns();
     check_partitioning(&fields, &partition_columns)?;
     let columns = (fields.iter().zip(&definition.columns))
-        .map(|(field, it)| member(field, it.comment.as_deref()));
+        .map(|(field, column)| member(field, column.comment.as_deref()));
     let schema = json!({"type": "struct", "fields": columns.collect::<Result<Vec<_>>>()?});
     let mut properties = std::mem::take(&mut definition.properties);
     let is_writable = writable::take(&mut properties)?;
     let comment = properties.remove("comment");
-    definition
-        .properties
-        .extend(comment.clone().map(|text| ("comment".into(), text)));
+    definition.properties =
+        Properties::from_iter(comment.clone().map(|text| ("comment".into(), text)));
 
     let metadata = Metadata {
         id: uuid::Uuid::new_v4().to_string(),
@@ -75,44 +75,33 @@ pub(crate) async fn create(
         Action::MetaData(metadata),
     ];
     storage.require_empty(&root).await?;
-    match staged
-        .put_if_absent(&commit_file(&root, 0)?, lines(actions)?)
-        .await?
-    {
-        true => Ok(record::of(definition, &root, is_writable)),
-        false => Err(Error::invalid(format!(
-            "another writer has just created a table at {root}"
-        ))),
+    let file = commit_file(&root, 0)?;
+    if !staged.put_if_absent(&file, lines(actions)?).await? {
+        let problem = format!("another writer has just created a table at {root}");
+        return Err(Error::invalid(problem));
     }
+    Ok(record::of(definition, &root, is_writable))
 }
 
 fn check_partitioning(fields: &[Field], partition_columns: &[String]) -> Result<()> {
-    let mut keys = fields
-        .iter()
-        .filter(|field| partition_columns.contains(field.name()));
-    if let Some(key) =
-        keys.find(|it| it.data_type().is_nested() || *it.data_type() == DataType::Binary)
-    {
-        return Err(Error::unsupported(format!(
-            "the type of partition column `{}` is not supported",
-            key.name()
-        )));
+    for field in fields {
+        let name = field.name();
+        let is_unfit = field.data_type().is_nested() || *field.data_type() == DataType::Binary;
+        if is_unfit && partition_columns.contains(name) {
+            let problem = format!("the type of partition column `{name}` is not supported");
+            return Err(Error::unsupported(problem));
+        }
     }
-    match partition_columns.len() == fields.len() {
-        true => Err(Error::invalid("all of its columns are partition columns")),
-        false => Ok(()),
+    if partition_columns.len() == fields.len() {
+        return Err(Error::invalid("all of its columns are partition columns"));
     }
+    Ok(())
 }
 
 /// The lowest that the columns allow, so that the most engines can use the table.
 fn protocol(fields: &[Field]) -> Protocol {
-    fn has_local_time(field: &Field) -> bool {
-        matches!(field.data_type(), DataType::Timestamp(_, None))
-            || children(field.data_type())
-                .iter()
-                .any(|it| has_local_time(it))
-    }
-    if !fields.iter().any(has_local_time) {
+    let is_local_time = |field: &Field| matches!(field.data_type(), DataType::Timestamp(_, None));
+    if !fields.iter().any(|field| contains(field, is_local_time)) {
         return Protocol {
             min_reader_version: 1,
             min_writer_version: 2,
@@ -129,45 +118,44 @@ fn protocol(fields: &[Field]) -> Protocol {
 
 /// A bare key of WITH is in lower case, in which other engines would not find it.
 fn configuration(properties: Properties) -> Result<Properties> {
-    let checked = |(key, value): (String, String)| match PROPERTIES
-        .iter()
-        .find(|(known, _)| known.eq_ignore_ascii_case(&key))
-    {
-        Some((known, is_valid)) if is_valid(&value) => Ok(((*known).to_owned(), value)),
-        Some((known, _)) => Err(Error::invalid(format!("`{known}` cannot be '{value}'"))),
-        None if key.to_lowercase().starts_with("delta.") => {
-            let known = PROPERTIES.map(|(known, _)| known).join(", ");
-            Err(
-                Error::unsupported(format!("a new table cannot have `{key}`"))
-                    .with_help(format!("it can have: {known}")),
-            )
+    let checked = |(key, value): (String, String)| {
+        let mut properties = PROPERTIES.into_iter();
+        match properties.find(|(known, _)| known.eq_ignore_ascii_case(&key)) {
+            Some((known, is_valid)) if is_valid(&value) => Ok((known.to_owned(), value)),
+            Some((known, _)) => Err(Error::invalid(format!("`{known}` cannot be '{value}'"))),
+            None if key.to_lowercase().starts_with("delta.") => {
+                let known = PROPERTIES.map(|(known, _)| known).join(", ");
+                let error = Error::unsupported(format!("a new table cannot have `{key}`"));
+                Err(error.with_help(format!("it can have: {known}")))
+            }
+            None => Ok((key, value)),
         }
-        None => Ok((key, value)),
     };
     properties.into_iter().map(checked).collect()
 }
 
 fn member(field: &Field, comment: Option<&str>) -> Result<Value> {
-    fn has_limit(field: &Field) -> bool {
-        TextLimit::of(field).is_some() || children(field.data_type()).iter().any(|it| has_limit(it))
-    }
     let name = field.name();
     if name.contains(NOT_IN_NAMES) {
-        return Err(
-            Error::invalid(format!("a Delta table cannot have a column named `{name}`"))
-                .with_help("name it with AS"),
-        );
+        let problem = format!("a Delta table cannot have a column named `{name}`");
+        return Err(Error::invalid(problem).with_help("name it with AS"));
     }
-    let declared = declared_type(field).filter(|_| has_limit(field));
+    let has_limit = contains(field, |part| TextLimit::of(part).is_some());
+    let declared = declared_type(field).filter(|_| has_limit);
     let notes = [("comment", comment), (DECLARED_TYPE, declared.as_deref())];
-    let notes = Value::from_iter(
-        notes
-            .into_iter()
-            .filter_map(|(key, text)| Some((key, text?))),
-    );
-    Ok(
-        json!({"name": name, "type": delta_type(field)?, "nullable": field.is_nullable(), "metadata": notes}),
-    )
+    let given = notes
+        .iter()
+        .filter_map(|(key, text)| Some((*key, (*text)?)));
+    Ok(json!({
+        "name": name, "type": delta_type(field)?, "nullable": field.is_nullable(),
+        "metadata": Value::from_iter(given),
+    }))
+}
+
+/// Whether a field, or any inside it, passes a test.
+fn contains(field: &Field, test: fn(&Field) -> bool) -> bool {
+    let mut parts = children(field.data_type()).iter();
+    test(field) || parts.any(|part| contains(part, test))
 }
 
 fn delta_type(field: &Field) -> Result<Value> {
@@ -206,8 +194,7 @@ pub(crate) fn definition_of(table: &Snapshot) -> Result<TableDefinition> {
     definition.partitioning = table.schema.partition_columns.iter().map(key).collect();
     definition.properties.extend(table.properties().clone());
     let comment = table.metadata["description"].as_str();
-    definition
-        .properties
-        .extend(comment.map(|text| ("comment".into(), text.into())));
+    let comment = comment.map(|text| ("comment".into(), text.into()));
+    definition.properties.extend(comment);
     Ok(definition)
 }

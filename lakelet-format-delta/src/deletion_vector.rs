@@ -142,9 +142,8 @@ struct VectorLoader {
 
 impl VectorLoader {
     async fn read(&self, file: &Location, offset: u64) -> Result<Arc<RoaringTreemap>> {
-        let DeletionVector {
-            size, cardinality, ..
-        } = self.vector;
+        let size = self.vector.size;
+        let cardinality = self.vector.cardinality;
         let load = async {
             let store = self.storage.store(file)?;
             let frame = store.get_range(file.path(), offset..offset + size + FRAME_SIZE);
@@ -181,7 +180,8 @@ mod tests {
     fn framed(positions: &RoaringTreemap) -> (DeletionVector, Vec<u8>) {
         let mut bitmap = MAGIC.to_le_bytes().to_vec();
         positions.serialize_into(&mut bitmap).unwrap();
-        let (size, checksum) = (bitmap.len() as u32, crc32fast::hash(&bitmap));
+        let size = bitmap.len() as u32;
+        let checksum = crc32fast::hash(&bitmap);
         let vector = DeletionVector {
             place: Place::Inline("".into()),
             size: size.into(),

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::io::Cursor;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use delta_kernel::engine::arrow_conversion::TryFromArrow;
@@ -38,17 +38,6 @@ use crate::uri;
 /// The kernel has work to do for each batch, whatever its size.
 const CHECKPOINT_BATCH_ROWS: usize = 8192;
 
-/// Where the kernel is told that every table is.
-pub(crate) static TABLE_URL: LazyLock<Url> =
-    LazyLock::new(|| Url::parse("table:///").expect("the URL is valid"));
-
-/// What the kernel calls a file in the log folder, or with no name the folder itself.
-pub(crate) fn log_url(name: &str) -> Url {
-    let mut url = TABLE_URL.clone();
-    url.set_path(&format!("/_delta_log/{name}"));
-    url
-}
-
 /// Runs `work` on a thread that may block, as the kernel does.
 pub(crate) async fn run<T: Send + 'static>(
     segment: &Segment,
@@ -66,12 +55,11 @@ pub(crate) async fn run<T: Send + 'static>(
     }));
     let outcome = tokio::task::spawn_blocking(move || work(&reader)).await;
     outcome.map_err(Error::internal)?.map_err(|error| {
-        let Segment {
-            folder, version, ..
-        } = segment;
-        Error::find_in(&error).unwrap_or_else(|| {
-            from_kernel(error).context(format!("cannot read version {version} of {folder}"))
-        })
+        let context = format!(
+            "cannot read version {} of {}",
+            segment.version, segment.folder
+        );
+        Error::find_in(&error).unwrap_or_else(|| from_kernel(error).context(context))
     })
 }
 
@@ -86,10 +74,10 @@ impl LogBytes {
     fn location(&self, url: &Url) -> Result<Location> {
         let name = url.path().rsplit('/').next().unwrap_or_default();
         let folder = &self.segment.folder;
-        match *url == log_url(name) {
-            true => uri::resolve(folder, name),
-            false => uri::resolve(&folder.join("_sidecars")?, name),
+        if *url == uri::log_url(name) {
+            return uri::resolve(folder, name);
         }
+        uri::resolve(&folder.join("_sidecars")?, name)
     }
 
     /// What `decode` makes of a file. Errors name it.
@@ -145,9 +133,8 @@ fn naming<T>(file: &Location, decode: impl FnOnce() -> DeltaResult<T>) -> DeltaR
         Ok(Err(error)) => from_kernel(error),
         Err(panic) => Error::from_panic(&*panic),
     };
-    Err(to_kernel(
-        cause.context(format!("log file {file} is damaged")),
-    ))
+    let error = cause.context(format!("log file {file} is damaged"));
+    Err(to_kernel(error))
 }
 
 /// Under `RUST_BACKTRACE`, the kernel puts a backtrace in its messages.
@@ -170,9 +157,8 @@ fn decode_json(bytes: Bytes, schema: SchemaRef) -> DeltaResult<Batches> {
     let reader = ReaderBuilder::new(Arc::new(arrow_utils::json_arrow_schema(&schema)?))
         .with_coerce_primitive(true)
         .build(Cursor::new(with_whole_metadata(bytes)))?;
-    Ok(Box::new(reader.map(|batch| {
-        Ok(Box::new(ArrowEngineData::new(batch?)) as _)
-    })))
+    let batches = reader.map(|batch| Ok(Box::new(ArrowEngineData::new(batch?)) as _));
+    Ok(Box::new(batches))
 }
 
 /// Early writers left fields out of `metaData` that the kernel requires: even the schema, which then
@@ -310,11 +296,10 @@ impl ParquetHandler for LogReader {
     fn read_parquet_footer(&self, file: &FileMeta) -> DeltaResult<ParquetFooter> {
         let (_, schema) = self.0.open(file, |bytes| {
             let footer = parquet_footer(&bytes)?;
-            Ok(StructType::try_from_arrow(footer.schema().as_ref())?)
+            let schema = StructType::try_from_arrow(footer.schema().as_ref())?;
+            Ok(Arc::new(schema))
         })?;
-        Ok(ParquetFooter {
-            schema: Arc::new(schema),
-        })
+        Ok(ParquetFooter { schema })
     }
 
     fn write_parquet_file(&self, _: Url, _: Batches) -> DeltaResult<()> {

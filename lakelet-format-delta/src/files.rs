@@ -1,5 +1,7 @@
 //! The data files of one version, in a form that is cheap to keep and to plan from.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::common::HashSet;
@@ -13,7 +15,8 @@ use lakelet_core::storage::Location;
 use lakelet_core::{Context, Error, Result};
 
 use crate::deletion_vector::DeletionVector;
-use crate::engine::to_kernel;
+use crate::engine::{self, to_kernel};
+use crate::log::Log;
 use crate::partition::{Partitions, PartitionsBuilder};
 use crate::snapshot::Snapshot;
 use crate::statistics::Statistics;
@@ -40,9 +43,28 @@ pub(crate) struct File {
 }
 
 impl Files {
-    pub(crate) fn replay(
+    /// They cost far more than the version's schema, so only a scan asks for them.
+    pub(crate) async fn load(
+        snapshot: &Arc<Snapshot>,
+        log: &Log,
+        session_zone: &str,
+    ) -> Result<Arc<Self>> {
+        let segment = log.segment(snapshot.kernel.version())?;
+        let zone = snapshot.partition_zone(log, session_zone).await?;
+        let load = async {
+            let snapshot = Arc::clone(snapshot);
+            let root = log.root.clone();
+            let replay = move |engine: &dyn Engine| Self::replay(&snapshot, root, zone, engine);
+            let files = engine::run(&segment, replay).await?;
+            let memory = files.memory_size();
+            Ok((files, memory))
+        };
+        segment.cached(&format!("{zone:?}"), load).await
+    }
+
+    fn replay(
         snapshot: &Snapshot,
-        root: &Location,
+        root: Location,
         zone: Option<Tz>,
         engine: &dyn Engine,
     ) -> DeltaResult<Self> {
@@ -50,16 +72,17 @@ impl Files {
             .with_stats(StatsOptions::all_struct())
             .without_row_transforms()
             .build()?;
-        let (mut list, mut statistics) = (Vec::new(), Vec::<ArrayRef>::new());
+        let mut list = Vec::new();
+        let mut statistics = Vec::<ArrayRef>::new();
         let mut partitions = PartitionsBuilder::new(snapshot.schema.clone());
         for batch in scan.scan_metadata(engine)? {
             let live = batch?.scan_files.apply_selection_vector()?;
             let adds = StructArray::from(live.try_into_record_batch()?);
-            read_adds(&adds, root, &mut partitions, &mut list).map_err(to_kernel)?;
+            read_adds(&adds, &root, &mut partitions, &mut list).map_err(to_kernel)?;
             statistics.extend(adds.column_by_name("stats_parsed").cloned());
         }
         Ok(Self {
-            root: root.clone(),
+            root,
             list,
             partitions: partitions.finish(zone).map_err(to_kernel)?,
             statistics: Statistics::new(&statistics)?,
@@ -78,7 +101,7 @@ impl Files {
         Ok(locations)
     }
 
-    pub(crate) fn memory_size(&self) -> usize {
+    fn memory_size(&self) -> usize {
         let of_file = |file: &File| {
             let vector = file.deletion_vector.as_ref();
             size_of::<File>()
@@ -105,13 +128,11 @@ fn read_adds(
     let sizes: &Int64Array = child(adds, "size")?;
     let times: &Int64Array = child(adds, "modificationTime")?;
     let vectors: &StructArray = child(adds, "deletionVector")?;
-    let values: &MapArray = child(child(adds, "fileConstantValues")?, "partitionValues")?;
+    let values = partition_values(adds)?;
     for row in 0..adds.len() {
         let path = paths.value(row);
         let mut file = || -> Result<File> {
-            let vector = vectors
-                .is_valid(row)
-                .then(|| read_vector(vectors, row, root));
+            let vector = (vectors.is_valid(row)).then(|| read_vector(vectors, row, root));
             Ok(File {
                 path: path.into(),
                 size: unsigned(sizes.value(row), "size")?,
@@ -159,7 +180,11 @@ fn unsigned(number: i64, name: &str) -> Result<u64> {
     u64::try_from(number).map_err(|_| Error::corrupt(format!("`{name}` is {number}")))
 }
 
-pub(crate) fn child<'a, T: 'static>(parent: &'a StructArray, name: &str) -> Result<&'a T> {
+pub(crate) fn partition_values(adds: &StructArray) -> Result<&MapArray> {
+    child(child(adds, "fileConstantValues")?, "partitionValues")
+}
+
+fn child<'a, T: 'static>(parent: &'a StructArray, name: &str) -> Result<&'a T> {
     let found = parent.column_by_name(name);
     found
         .and_then(|column| column.as_any().downcast_ref())

@@ -11,11 +11,9 @@ use datafusion::catalog::TableProvider;
 use delta_kernel::Version;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakelet_core::format::metadata_tables;
-use lakelet_core::storage::Storage;
-use lakelet_core::{Context, Error, Result, redaction};
-use serde::Deserialize;
-use serde_json::Value;
+use lakelet_core::{Error, Result, redaction};
 
+use crate::commit_info::CommitInfo;
 use crate::log::{CONCURRENT_READS, Log, LogFile};
 use crate::snapshot::Snapshot;
 
@@ -47,10 +45,8 @@ impl<'a> History<'a> {
         }));
         let since = latest.property("delta.inCommitTimestampEnablementVersion");
         let since = since.and_then(|since| since.parse().ok()).unwrap_or(0);
-        let first_stamped = match latest.is_on("delta.enableInCommitTimestamps") {
-            true => commits.partition_point(|commit| commit.version < since),
-            false => commits.len(),
-        };
+        let is_on = latest.is_on("delta.enableInCommitTimestamps");
+        let first_stamped = commits.partition_point(|commit| !is_on || commit.version < since);
         Self {
             log,
             commits,
@@ -60,27 +56,30 @@ impl<'a> History<'a> {
 
     /// The version that was the latest at a time.
     pub(crate) async fn version_at(&self, time: DateTime<Utc>) -> Result<Version> {
-        let (millis, count) = (time.timestamp_millis(), self.commits.len());
+        let millis = time.timestamp_millis();
+        let count = self.commits.len();
         // File times change when a table is copied, so only each kind of time is in order.
         let is_stamped =
             self.first_stamped < count && self.time(self.first_stamped).await? <= millis;
-        let (mut low, mut high) = match is_stamped {
-            true => (self.first_stamped, count),
-            false => (0, self.first_stamped),
+        let mut range = if is_stamped {
+            self.first_stamped..count
+        } else {
+            0..self.first_stamped
         };
-        while low < high {
-            let middle = low.midpoint(high);
-            match self.time(middle).await? <= millis {
-                true => low = middle + 1,
-                false => high = middle,
+        while !range.is_empty() {
+            let middle = range.start.midpoint(range.end);
+            if self.time(middle).await? <= millis {
+                range.start = middle + 1;
+            } else {
+                range.end = middle;
             }
         }
-        let Some(found) = low.checked_sub(1) else {
+        let Some(found) = range.start.checked_sub(1) else {
             return Err(self.before_first_commit(time).await?);
         };
         // A lost commit may have come before the time or after it.
         let version = self.commits[found].version;
-        if version < self.log.latest_version() && !self.log.commits.contains_key(&(version + 1)) {
+        if version < self.log.latest && !self.log.commits.contains_key(&(version + 1)) {
             return Err(self.log.missing_commit(version + 1, version + 1));
         }
         Ok(version)
@@ -88,15 +87,11 @@ impl<'a> History<'a> {
 
     /// When the last commit was made, in milliseconds.
     pub(crate) async fn latest_time(&self) -> Result<i64> {
-        let latest = self.log.latest_version();
-        match self
-            .commits
-            .last()
-            .filter(|commit| commit.version == latest)
-        {
-            Some(_) => self.time(self.commits.len() - 1).await,
-            None => Err(self.log.missing_commit(latest, latest)),
+        let latest = self.log.latest;
+        if !self.log.commits.contains_key(&latest) {
+            return Err(self.log.missing_commit(latest, latest));
         }
+        self.time(self.commits.len() - 1).await
     }
 
     async fn before_first_commit(&self, time: DateTime<Utc>) -> Result<Error> {
@@ -119,26 +114,21 @@ impl<'a> History<'a> {
         let rows = stream::iter(Vec::from_iter(rows)).buffered(CONCURRENT_READS);
         let rows: Vec<_> = rows.try_collect().await?;
         let shared = (self.commits.iter().zip(&rows)).map(|(commit, (info, time))| {
-            (
-                commit.version.cast_signed(),
-                Some(*time),
-                info.text("operation"),
-            )
+            let version = commit.version.cast_signed();
+            (version, Some(*time), info.text("operation"))
         });
         let own = |key| -> ArrayRef {
-            Arc::new(StringArray::from_iter((rows.iter()).map(|(info, _)| {
-                Some(redaction::property(key, &info.text(key)?))
-            })))
+            let texts = rows.iter().map(|(info, _)| info.text(key));
+            let redacted = texts.map(|text| Some(redaction::property(key, &text?)));
+            Arc::new(StringArray::from_iter(redacted))
         };
-        metadata_tables::history(
-            shared.collect(),
-            vec![
-                ("operation_parameters", own("operationParameters")),
-                ("operation_metrics", own("operationMetrics")),
-                ("user_name", own("userName")),
-                ("engine_info", own("engineInfo")),
-            ],
-        )
+        let own_columns = vec![
+            ("operation_parameters", own("operationParameters")),
+            ("operation_metrics", own("operationMetrics")),
+            ("user_name", own("userName")),
+            ("engine_info", own("engineInfo")),
+        ];
+        metadata_tables::history(shared.collect(), own_columns)
     }
 
     async fn time(&self, place: usize) -> Result<i64> {
@@ -155,48 +145,5 @@ impl<'a> History<'a> {
 
     async fn info(&self, place: usize) -> Result<Arc<CommitInfo>> {
         CommitInfo::load(self.commits[place].file, &self.log.storage).await
-    }
-}
-
-/// A guess at how much more memory parsed JSON takes than its text.
-const BYTES_PER_JSON_BYTE: usize = 6;
-
-/// A `commitInfo` action, in which a writer may put anything. Null if the commit has none.
-pub(crate) struct CommitInfo(Value);
-
-impl CommitInfo {
-    pub(crate) async fn load(file: &LogFile, storage: &Storage) -> Result<Arc<Self>> {
-        let load = async {
-            let info = Self::parse(&file.read(storage).await?)
-                .context(|| format!("log file {} is damaged", file.location))?;
-            let memory = BYTES_PER_JSON_BYTE * info.0.to_string().len();
-            Ok((info, memory))
-        };
-        storage.cached(&file.location, file.identity(), load).await
-    }
-
-    fn parse(commit: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Action {
-            commit_info: Option<Value>,
-        }
-
-        if commit.trim_ascii().is_empty() {
-            return Err(Error::corrupt("it is empty"));
-        }
-        let mut info = None;
-        for action in serde_json::Deserializer::from_slice(commit).into_iter::<Action>() {
-            info = info.or(action.map_err(Error::corrupt)?.commit_info);
-        }
-        Ok(Self(info.unwrap_or_default()))
-    }
-
-    pub(crate) fn text(&self, key: &str) -> Option<String> {
-        match &self.0[key] {
-            Value::Null => None,
-            Value::String(text) => Some(text.clone()),
-            other => Some(other.to_string()),
-        }
     }
 }

@@ -10,6 +10,7 @@
 //! Two versions of Arrow meet here: `deltalake::arrow` holds what the log says, and
 //! `datafusion::arrow` what the engine sees. Only single values cross from one to the other.
 
+mod commit_info;
 mod creation;
 mod deletion_vector;
 mod engine;
@@ -60,7 +61,11 @@ impl TableFormat for DeltaFormat {
                 .with_help("set the SerDe property `path`, or register the table again")
         })?;
         let log = Log::list(context.storage(), Location::parse(location)?).await?;
-        Ok(Arc::new(DeltaTable::new(context, record, log)))
+        Ok(Arc::new(DeltaTable {
+            context,
+            record: Arc::new(record),
+            log: Arc::new(log),
+        }))
     }
 
     fn location(&self, record: &TableRecord) -> Option<String> {
@@ -87,7 +92,7 @@ impl TableFormat for DeltaFormat {
     ) -> Result<TableRecord> {
         let (location, record) = record::for_existing_table(definition)?;
         let log = Log::list(context.storage(), location).await?;
-        Snapshot::load(&log, log.latest_version()).await?;
+        Snapshot::latest(&log).await?;
         Ok(record)
     }
 

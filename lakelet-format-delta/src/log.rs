@@ -15,7 +15,7 @@ use lakelet_core::{Error, ErrorKind, Result};
 use object_store::ObjectMeta;
 use serde::Deserialize;
 
-use crate::engine;
+use crate::uri;
 
 pub(crate) const LAST_CHECKPOINT: &str = "_last_checkpoint";
 
@@ -35,7 +35,7 @@ pub(crate) struct Log {
     /// For each checkpoint that cannot be used, the name of a file that it lacks.
     lost_checkpoints: BTreeMap<Version, String>,
     /// The highest version that any file speaks of, so that a lost last commit is noticed.
-    latest: Version,
+    pub(crate) latest: Version,
 }
 
 impl Log {
@@ -136,10 +136,6 @@ impl Log {
             }
         }
         Ok(())
-    }
-
-    pub(crate) fn latest_version(&self) -> Version {
-        self.latest
     }
 
     /// The files to replay for a version.
@@ -265,7 +261,7 @@ impl LogFile {
     /// What its name says, if it is one that the protocol knows.
     pub(crate) fn parsed(&self) -> Option<ParsedLogPath> {
         let file = FileMeta {
-            location: engine::log_url(self.location.file_name()),
+            location: uri::log_url(self.location.file_name()),
             last_modified: self.meta.last_modified.timestamp_millis(),
             size: self.meta.size,
         };
@@ -279,9 +275,7 @@ impl LogFile {
             let size = bytes.len();
             Ok((bytes, size))
         };
-        let bytes = storage
-            .cached(&self.location, self.identity(), load)
-            .await?;
-        Ok(Bytes::clone(&bytes))
+        let bytes = storage.cached(&self.location, self.identity(), load);
+        bytes.await.map(Arc::unwrap_or_clone)
     }
 }

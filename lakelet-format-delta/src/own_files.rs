@@ -34,7 +34,7 @@ fn is_own(path: &str, prefix_length: usize) -> bool {
 /// How long the random names of the table's folders are, or 0 if it has none.
 async fn prefix_length(storage: &Storage, root: &Location) -> Result<usize> {
     let log = Log::list(storage, root.clone()).await?;
-    let table = Snapshot::load(&log, log.latest_version()).await?;
+    let table = Snapshot::latest(&log).await?;
     let mapping = table.property("delta.columnMapping.mode");
     let has_prefixes = mapping.is_some_and(|mode| mode != "none")
         || table.is_on("delta.randomizeFilePrefixes")

@@ -42,13 +42,9 @@ pub(crate) struct PartitionsBuilder {
 
 impl PartitionsBuilder {
     pub(crate) fn new(schema: Arc<TableSchema>) -> Self {
+        let columns = schema.partition_columns.iter();
         Self {
-            texts: Vec::from_iter(
-                schema
-                    .partition_columns
-                    .iter()
-                    .map(|_| StringBuilder::new()),
-            ),
+            texts: columns.map(|_| StringBuilder::new()).collect(),
             schema,
             places: HashMap::default(),
             key: Vec::new(),
@@ -106,16 +102,11 @@ impl Partitions {
     pub(crate) fn names(&self) -> Result<Vec<String>> {
         let name = |place| {
             let values = self.values(place)?;
-            let pairs = values
-                .iter()
-                .zip(&self.texts)
-                .map(|((column, value), texts)| {
-                    let text = texts.is_valid(place).then(|| texts.value(place));
-                    (
-                        self.schema.arrow.field(*column).name(),
-                        spelling(text, value),
-                    )
-                });
+            let pairs = (values.iter().zip(&self.texts)).map(|((column, value), texts)| {
+                let text = texts.is_valid(place).then(|| texts.value(place));
+                let key = self.schema.arrow.field(*column).name();
+                (key, spelling(text, value))
+            });
             Ok(partition_name(pairs))
         };
         (0..self.count).map(name).collect()
@@ -185,15 +176,15 @@ fn parse_column(texts: &StringArray, delta_type: &DeltaType, field: &Field) -> R
     }
     let values = texts.iter().map(|text| {
         parse_value(text, delta_type, field.data_type()).ok_or_else(|| {
-            let (text, name) = (text.unwrap_or_default(), field.name());
+            let text = text.unwrap_or_default();
+            let name = field.name();
             Error::corrupt(format!(
                 "the log is damaged: '{text}' is no {delta_type} for partition column `{name}`"
             ))
         })
     });
-    Ok(ScalarValue::iter_to_array(
-        values.collect::<Result<Vec<_>>>()?,
-    )?)
+    let values = values.collect::<Result<Vec<_>>>()?;
+    Ok(ScalarValue::iter_to_array(values)?)
 }
 
 /// What [`parse_value`] would give, far sooner, for the usual types and if no text is odd.
@@ -307,7 +298,7 @@ mod tests {
                 let alone = parse_value(Some(&text), &delta_type, &to);
                 let texts = StringArray::from(vec![text.as_str()]);
                 let column = parse_column(&texts, &delta_type, &Field::new("p", to, true));
-                let first = column.ok().map(|it| ScalarValue::try_from_array(&it, 0).unwrap());
+                let first = column.ok().map(|values| ScalarValue::try_from_array(&values, 0).unwrap());
                 prop_assert_eq!(first, alone);
             }
         }

@@ -8,6 +8,7 @@ use datafusion::logical_expr::Expr;
 use lakelet_core::Result;
 use lakelet_core::scan::{DataFile, FilePlanner, FileType, ScanRequest};
 
+use crate::files::Files;
 use crate::log::Log;
 use crate::snapshot::Snapshot;
 
@@ -50,8 +51,9 @@ impl FilePlanner for DeltaPlanner {
     }
 
     async fn plan(&self, request: &ScanRequest<'_>) -> Result<Vec<DataFile>> {
-        let (schema, storage) = (&self.snapshot.schema, &self.log.storage);
-        let files = self.snapshot.files(&self.log, &self.session_zone).await?;
+        let schema = &self.snapshot.schema;
+        let storage = &self.log.storage;
+        let files = Files::load(&self.snapshot, &self.log, &self.session_zone).await?;
         let passing = files.partitions.matching(request.partition_filter)?;
         let wanted: Vec<_> = (files.list.iter().enumerate())
             .filter(|(_, file)| passing[file.partition])
@@ -72,9 +74,9 @@ impl FilePlanner for DeltaPlanner {
         let reader = FileType::Parquet.reader()?;
         let locations = files.locate(wanted.iter().map(|(_, file)| *file))?;
         let planned = (wanted.into_iter().zip(locations)).map(|((index, file), location)| {
-            let (reader, mapping) = (Arc::clone(&reader), Arc::clone(&schema.mapping));
+            let mapping = Arc::clone(&schema.mapping);
             let vector = file.deletion_vector.as_ref();
-            let mut planned = DataFile::new(location, file.size, reader, mapping);
+            let mut planned = DataFile::new(location, file.size, Arc::clone(&reader), mapping);
             planned.modified = file.modified;
             planned.constants = files.partitions.values(file.partition)?;
             planned.heeds_writer_marks = true;

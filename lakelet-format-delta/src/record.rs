@@ -19,14 +19,10 @@ pub(crate) fn is_delta(record: &TableRecord) -> bool {
 
 /// The table's folder.
 pub(crate) fn location(record: &TableRecord) -> Option<&str> {
-    let candidates = [
-        record.storage.serde_parameter("path"),
-        record.storage.location.as_deref(),
-    ];
-    candidates
-        .into_iter()
-        .flatten()
-        .find(|place| !place.is_empty() && !place.trim_end_matches('/').ends_with(PLACEHOLDER))
+    let storage = &record.storage;
+    let mut places =
+        (storage.serde_parameter("path").into_iter()).chain(storage.location.as_deref());
+    places.find(|place| !place.is_empty() && !place.trim_end_matches('/').ends_with(PLACEHOLDER))
 }
 
 pub(crate) fn is_asked_for(definition: &TableDefinition) -> bool {
@@ -65,14 +61,12 @@ pub(crate) fn of(
     storage.serde = Some("org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe".into());
     storage.serde_parameters = [("path".into(), location.to_string())].into();
 
+    let no_columns = r#"{"type":"struct","fields":[]}"#;
     let markers = [
         (PROVIDER, "delta"),
         ("table_type", "DELTA"),
         ("location", &location.to_string()),
-        (
-            "spark.sql.sources.schema",
-            r#"{"type":"struct","fields":[]}"#,
-        ),
+        ("spark.sql.sources.schema", no_columns),
         ("spark.sql.partitionProvider", "catalog"),
         // Without these, Hive 3 walks the whole folder to count its files.
         ("numFiles", "-1"),

@@ -93,13 +93,11 @@ impl TableSchema {
                 Some(reason) => Err(reason.clone()),
                 None => field_type(field),
             };
+            let of_type = |data_type| Field::new(field.name(), data_type, field.is_nullable());
             match data_type {
                 Ok(DataType::Null) => Field::new(field.name(), DataType::Null, true),
-                Ok(DataType::Utf8) => with_limits(
-                    Field::new(field.name(), DataType::Utf8, field.is_nullable()),
-                    field,
-                ),
-                Ok(data_type) => Field::new(field.name(), data_type, field.is_nullable()),
+                Ok(DataType::Utf8) => with_limits(of_type(DataType::Utf8), field),
+                Ok(data_type) => of_type(data_type),
                 Err(reason) => unreadable_column(field.name(), reason),
             }
         });
@@ -111,10 +109,7 @@ impl TableSchema {
             ColumnMappingMode::Id => MatchBy::FieldId,
             ColumnMappingMode::Name | ColumnMappingMode::None => MatchBy::Name,
         };
-        let sources = declared
-            .fields
-            .iter()
-            .map(|field| field_source(field, mode));
+        let sources = (declared.fields.iter()).map(|field| field_source(field, mode));
         let partition_names = table.metadata().partition_columns().iter();
         Self {
             arrow: Arc::new(Schema::new(Vec::from_iter(fields))),
@@ -134,14 +129,12 @@ impl TableSchema {
 
 /// Marks the CHAR(n) and VARCHAR(n) that Spark has noted on a column or on a struct's field.
 pub(crate) fn with_limits(field: Field, of: &StructField) -> Field {
-    let declared = match of.metadata.get(DECLARED_TYPE) {
-        Some(MetadataValue::String(hive_type)) => declared_field("", hive_type).ok(),
-        _ => None,
-    };
-    match declared {
-        Some(declared) => limited_as(field, &declared),
-        None => field,
+    if let Some(MetadataValue::String(hive_type)) = of.metadata.get(DECLARED_TYPE)
+        && let Ok(declared) = declared_field("", hive_type)
+    {
+        return limited_as(field, &declared);
     }
+    field
 }
 
 fn limited_as(field: Field, declared: &Field) -> Field {
@@ -169,7 +162,8 @@ fn limited_as(field: Field, declared: &Field) -> Field {
 fn field_type(field: &StructField) -> Result<DataType, String> {
     if let Some(MetadataValue::Other(changes)) = field.metadata.get("delta.typeChanges") {
         for change in changes.as_array().into_iter().flatten() {
-            let (from, to) = (&change["fromType"], &change["toType"]);
+            let from = &change["fromType"];
+            let to = &change["toType"];
             let types = PrimitiveType::deserialize(from).ok();
             let types = types.zip(PrimitiveType::deserialize(to).ok());
             if !types.is_some_and(|(from, to)| is_widening(&from, &to)) {
@@ -191,8 +185,8 @@ pub(crate) fn arrow_type(delta_type: &DeltaType) -> Result<DataType, String> {
             return Ok(DataType::List(Arc::new(element)));
         }
         DeltaType::Map(map) => {
-            let (key, value) = (arrow_type(map.key_type())?, arrow_type(map.value_type())?);
-            return Ok(map_type(key, value));
+            let key = arrow_type(map.key_type())?;
+            return Ok(map_type(key, arrow_type(map.value_type())?));
         }
         DeltaType::Struct(inner) => {
             let field =

@@ -17,11 +17,11 @@ use lakelet_core::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::engine::{self, TABLE_URL, to_kernel};
-use crate::files::Files;
+use crate::engine::{self, to_kernel};
 use crate::log::{Log, LogFile, Segment};
 use crate::protocol::ReaderProtocol;
 use crate::schema::{DeclaredSchema, TableSchema};
+use crate::uri::{TABLE_URL, log_url};
 use crate::writers;
 
 /// A guess at the memory that each log file takes, and each byte of the schema's text.
@@ -51,23 +51,8 @@ impl Snapshot {
         segment.cached("", load).await
     }
 
-    /// Its data files. They cost far more than its schema, so only a scan asks for them.
-    pub(crate) async fn files(
-        self: &Arc<Self>,
-        log: &Log,
-        session_zone: &str,
-    ) -> Result<Arc<Files>> {
-        let segment = log.segment(self.kernel.version())?;
-        let zone = self.partition_zone(log, session_zone).await?;
-        let load = async {
-            let snapshot = Arc::clone(self);
-            let root = log.root.clone();
-            let replay = move |engine: &dyn Engine| Files::replay(&snapshot, &root, zone, engine);
-            let files = engine::run(&segment, replay).await?;
-            let memory = files.memory_size();
-            Ok((files, memory))
-        };
-        segment.cached(&format!("{zone:?}"), load).await
+    pub(crate) async fn latest(log: &Log) -> Result<Arc<Self>> {
+        Self::load(log, log.latest).await
     }
 
     /// The zone of the `timestamp` partition values that name none, unless that is UTC.
@@ -136,7 +121,7 @@ fn kernel_segment(segment: &Segment) -> DeltaResult<LogSegment> {
         max_published_version: Some(segment.version),
         ..LogSegmentFiles::default()
     };
-    LogSegment::try_new(files, engine::log_url(""), Some(segment.version), None)
+    LogSegment::try_new(files, log_url(""), Some(segment.version), None)
 }
 
 /// The last action of each of these kinds.
@@ -158,17 +143,10 @@ fn newest_actions<const N: usize>(
             return Ok(found);
         }
     }
-    let missing = found
-        .iter()
-        .zip(kinds)
-        .filter(|(action, _)| action.is_null());
-    let missing = Vec::from_iter(missing.map(|(_, kind)| kind)).join(" or ");
+    let missing = (0..N).filter(|kind| found[*kind].is_null());
+    let missing = Vec::from_iter(missing.map(|kind| kinds[kind])).join(" or ");
     let listed = &log.listed;
-    let first = (listed
-        .checkpoint_parts
-        .iter()
-        .chain(&listed.ascending_commit_files))
-    .next();
+    let first = (listed.checkpoint_parts.first()).or(listed.ascending_commit_files.first());
     let first = first.map_or("", |file| &file.filename);
     let cause = format!("there is no {missing} action in {first} or after it");
     Err(delta_kernel::Error::missing_data(cause))

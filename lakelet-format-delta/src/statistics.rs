@@ -26,11 +26,8 @@ impl Statistics {
 
     /// How many rows each file stores, deleted ones included.
     pub(crate) fn rows(&self) -> Counts<'_> {
-        Counts::new(
-            self.0
-                .as_ref()
-                .and_then(|all| all.column_by_name("numRecords")),
-        )
+        let all = self.0.as_ref();
+        Counts::new(all.and_then(|all| all.column_by_name("numRecords")))
     }
 
     pub(crate) fn column<'a>(
@@ -78,7 +75,7 @@ pub(crate) struct ColumnStatistics<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Side {
+pub(crate) enum Side {
     Min,
     Max,
 }
@@ -135,11 +132,8 @@ const WHOLE_MINUTE_ZONES: i64 = 94_694_400_000_000;
 
 /// Timestamps are cut to milliseconds, and Spark also cuts the seconds off a zone's offset.
 fn timestamp_limit(micros: i64, side: Side) -> Option<i64> {
-    let slack = if micros < WHOLE_MINUTE_ZONES {
-        60_000_000
-    } else {
-        0
-    };
+    let is_early = micros < WHOLE_MINUTE_ZONES;
+    let slack = if is_early { 60_000_000 } else { 0 };
     match side {
         Side::Min => micros.checked_sub(slack),
         Side::Max => micros.checked_add(slack + 999),
@@ -204,7 +198,8 @@ mod tests {
             shift in 2..127u32,
             scale in 0..30i8,
         ) {
-            let (digits, unit) = (bits >> shift, 10f64.powi(scale.into()));
+            let digits = bits >> shift;
+            let unit = 10f64.powi(scale.into());
             let stated = (digits as f64 / unit * unit) as i128;
             let limit = |side| decimal_limit(stated, 38, scale, side);
             prop_assert!(limit(Side::Min).is_none_or(|limit| limit <= digits));

@@ -22,67 +22,55 @@ use crate::{creation, writers};
 
 #[derive(Debug)]
 pub(crate) struct DeltaTable {
-    context: TableContext,
-    record: Arc<TableRecord>,
-    log: Arc<Log>,
+    pub(crate) context: TableContext,
+    pub(crate) record: Arc<TableRecord>,
+    pub(crate) log: Arc<Log>,
 }
 
 impl DeltaTable {
-    pub(crate) fn new(context: TableContext, record: TableRecord, log: Log) -> Self {
-        Self {
-            context,
-            record: Arc::new(record),
-            log: Arc::new(log),
-        }
-    }
-
-    async fn latest(&self) -> Result<Arc<Snapshot>> {
-        Snapshot::load(&self.log, self.log.latest_version()).await
+    async fn history(&self) -> Result<History<'_>> {
+        let latest = Snapshot::latest(&self.log).await?;
+        Ok(History::new(&self.log, &latest))
     }
 
     async fn latest_files(&self) -> Result<Arc<Files>> {
-        let latest = self.latest().await?;
-        latest.files(&self.log, self.context.time_zone()).await
+        let latest = Snapshot::latest(&self.log).await?;
+        Files::load(&latest, &self.log, self.context.time_zone()).await
     }
 
     async fn version_number(&self, version: &TableVersion) -> Result<Version> {
         let number = match version {
-            TableVersion::Time(time) => {
-                let history = History::new(&self.log, &*self.latest().await?);
-                return history.version_at(*time).await;
-            }
+            TableVersion::Time(time) => return self.history().await?.version_at(*time).await,
             TableVersion::Number(number) => Version::try_from(*number).ok(),
             TableVersion::Name(name) => name.parse().ok(),
         };
-        let latest = self.log.latest_version();
+        let latest = self.log.latest;
         number.filter(|number| *number <= latest).ok_or_else(|| {
-            Error::not_found(format!("it has no {version}")).with_help(format!(
-                "its versions are numbered, and the latest is {latest}"
-            ))
+            let help = format!("its versions are numbered, and the latest is {latest}");
+            Error::not_found(format!("it has no {version}")).with_help(help)
         })
     }
 
     async fn data_files(&self) -> Result<Arc<dyn TableProvider>> {
         let files = self.latest_files().await?;
-        let (list, rows) = (files.list.iter(), files.statistics.rows());
-        let (locations, names) = (files.locate(list.clone())?, files.partitions.names()?);
+        let list = files.list.iter();
+        let rows = files.statistics.rows();
+        let locations = files.locate(list.clone())?;
+        let names = files.partitions.names()?;
         let partition = |file: &File| Some(&names[file.partition]).filter(|name| !name.is_empty());
         let deleted = |file: &File| {
             let vector = file.deletion_vector.as_ref();
             Some(vector.map_or(0, |vector| vector.cardinality))
         };
         let partitions = StringArray::from_iter(list.clone().map(partition));
-        metadata_tables::data_files(
-            (locations.iter().zip(list.clone())).map(|(at, file)| (at.to_string(), file.size)),
-            vec![
-                ("partition", Arc::new(partitions)),
-                (
-                    "record_count",
-                    counts((0..list.len()).map(|file| rows.get(file))),
-                ),
-                ("deleted_record_count", counts(list.map(deleted))),
-            ],
-        )
+        let row_counts = counts((0..list.len()).map(|file| rows.get(file)));
+        let own_columns = vec![
+            ("partition", Arc::new(partitions) as ArrayRef),
+            ("record_count", row_counts),
+            ("deleted_record_count", counts(list.clone().map(deleted))),
+        ];
+        let paths = locations.iter().map(ToString::to_string);
+        metadata_tables::data_files(paths.zip(list.map(|file| file.size)), own_columns)
     }
 
     async fn partitions(&self) -> Result<Arc<dyn TableProvider>> {
@@ -105,17 +93,14 @@ impl Table for DeltaTable {
     async fn provider(&self, version: Option<&TableVersion>) -> Result<Arc<dyn TableProvider>> {
         let version = match version {
             Some(version) => self.version_number(version).await?,
-            None => self.log.latest_version(),
+            None => self.log.latest,
         };
-        let planner = DeltaPlanner {
+        let planner = Arc::new(DeltaPlanner {
             snapshot: Snapshot::load(&self.log, version).await?,
             log: Arc::clone(&self.log),
             session_zone: self.context.time_zone().to_owned(),
-        };
-        Ok(SharedScan::provider(
-            self.context.clone(),
-            Arc::new(planner),
-        ))
+        });
+        Ok(SharedScan::provider(self.context.clone(), planner))
     }
 
     async fn transaction(&self) -> Result<Box<dyn Transaction>> {
@@ -123,14 +108,14 @@ impl Table for DeltaTable {
             self.context.clone(),
             Arc::clone(&self.record),
             Arc::clone(&self.log),
-            self.latest().await?,
+            Snapshot::latest(&self.log).await?,
         )?;
         writers::require_safe(&self.log, &self.record).await?;
         Ok(Box::new(transaction))
     }
 
     async fn definition(&self) -> Result<TableDefinition> {
-        creation::definition_of(&*self.latest().await?)
+        creation::definition_of(&*Snapshot::latest(&self.log).await?)
     }
 
     fn metadata_table_names(&self) -> &'static [&'static str] {
@@ -140,10 +125,7 @@ impl Table for DeltaTable {
     async fn metadata_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
         match name {
             "data_files" => self.data_files().await,
-            "history" => {
-                let history = History::new(&self.log, &*self.latest().await?);
-                history.table().await
-            }
+            "history" => self.history().await?.table().await,
             "partitions" => self.partitions().await,
             _ => Err(Error::not_found(format!(
                 "it has no metadata table `${name}`"

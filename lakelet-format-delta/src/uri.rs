@@ -1,9 +1,23 @@
 //! The log names files by URI, while a [`Location`] is a plain path.
 
+use std::sync::LazyLock;
+
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
 use object_store::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use url::Url;
+
+/// Where the kernel is told that every table is.
+pub(crate) static TABLE_URL: LazyLock<Url> =
+    LazyLock::new(|| Url::parse("table:///").expect("the URL is valid"));
+
+/// What the kernel calls a file in the log folder, or with no name the folder itself.
+pub(crate) fn log_url(name: &str) -> Url {
+    let mut url = TABLE_URL.clone();
+    url.set_path(&format!("/_delta_log/{name}"));
+    url
+}
 
 /// What the log calls the file at this path below the table's folder.
 pub(crate) fn of_relative(path: &str) -> String {

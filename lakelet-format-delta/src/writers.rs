@@ -6,7 +6,7 @@ use lakelet_core::format::writable;
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::storage::Service;
 
-use crate::history::CommitInfo;
+use crate::commit_info::CommitInfo;
 use crate::log::{CONCURRENT_READS, Log};
 
 /// In one of Lakelet's commits: all before it are Lakelet's or delta-rs's, and need not be read again.

@@ -44,7 +44,8 @@ fn first_metadata(definition: &mut TableDefinition, location: &str) -> Result<Va
             return Err(Error::unsupported(problem));
         }
     };
-    let (fields, mut last_id) = (definition.fields()?, 0);
+    let fields = definition.fields()?;
+    let mut last_id = 0;
     let mut columns = members(Vec::from_iter(&fields), &mut last_id);
     for (column, given) in columns.iter_mut().zip(&definition.columns) {
         if let Some(comment) = &given.comment {
@@ -73,9 +74,11 @@ fn first_metadata(definition: &mut TableDefinition, location: &str) -> Result<Va
         "snapshot-log": [],
         "metadata-log": [],
     });
-    match version {
-        1 => (json["schema"], json["partition-spec"]) = (schema, spec.into()),
-        _ => json["last-sequence-number"] = 0.into(),
+    if version == 1 {
+        json["schema"] = schema;
+        json["partition-spec"] = spec.into();
+    } else {
+        json["last-sequence-number"] = 0.into();
     }
     Ok(json)
 }
@@ -92,10 +95,8 @@ fn members(fields: Vec<&Field>, last_id: &mut usize) -> Vec<Value> {
 }
 
 fn iceberg_type(data_type: &DataType, last_id: &mut usize) -> Value {
-    let parts = members(
-        children(data_type).iter().map(AsRef::as_ref).collect(),
-        last_id,
-    );
+    let parts = children(data_type).iter().map(AsRef::as_ref);
+    let parts = members(parts.collect(), last_id);
     match (data_type, parts.as_slice()) {
         (DataType::Struct(_), _) => json!({"type": "struct", "fields": parts}),
         (_, [element]) => json!({
@@ -122,10 +123,11 @@ fn iceberg_type(data_type: &DataType, last_id: &mut usize) -> Value {
 }
 
 fn partition_fields(partitioning: &[Partitioning], columns: &[Field]) -> Result<Vec<Value>> {
-    let mut names = Vec::new();
-    let fields = partitioning.iter().zip(FIRST_PARTITION_FIELD_ID..).map(|(item, id)| {
+    let mut fields: Vec<Value> = Vec::new();
+    for (item, id) in partitioning.iter().zip(FIRST_PARTITION_FIELD_ID..) {
         let (transform, suffix) = transform_of(item)?;
-        let position = columns.iter().position(|it| *it.name() == item.column);
+        let position_of = |name: &String| columns.iter().position(|column| column.name() == name);
+        let position = position_of(&item.column);
         let position = position.ok_or_else(|| Error::internal("a partition column is missing"))?;
         let stored_type = match columns[position].data_type() {
             DataType::Int8 | DataType::Int16 => &DataType::Int32,
@@ -133,16 +135,18 @@ fn partition_fields(partitioning: &[Partitioning], columns: &[Field]) -> Result<
             other => other,
         };
         if !can_transform(transform, stored_type) {
-            return Err(Error::invalid(format!("{item} does not suit its column's type, or has a number out of range")));
+            let problem = "does not suit its column's type, or has a number out of range";
+            return Err(Error::invalid(format!("{item} {problem}")));
         }
         let name = format!("{}{suffix}", item.column);
-        if names.contains(&name) || (!suffix.is_empty() && columns.iter().any(|it| *it.name() == name)) {
-            return Err(Error::invalid(format!("{item} needs the name `{name}`, which is taken")));
+        let is_column = !suffix.is_empty() && position_of(&name).is_some();
+        if is_column || fields.iter().any(|field| field["name"] == name) {
+            let problem = format!("{item} needs the name `{name}`, which is taken");
+            return Err(Error::invalid(problem));
         }
-        names.push(name.clone());
-        Ok(json!({"name": name, "transform": transform.to_string(), "source-id": position + 1, "field-id": id}))
-    });
-    fields.collect()
+        fields.push(json!({"name": name, "transform": transform.to_string(), "source-id": position + 1, "field-id": id}));
+    }
+    Ok(fields)
 }
 
 /// With what Java adds to the column's name, to name the field.
@@ -156,21 +160,18 @@ fn transform_of(item: &Partitioning) -> Result<(Transform, &'static str)> {
         (Some("bucket"), Some(count)) => (Transform::Bucket(count), "_bucket"),
         (Some("truncate"), Some(width)) => (Transform::Truncate(width), "_trunc"),
         _ => {
-            return Err(
-                Error::invalid(format!("{item} is not one of Iceberg's transforms")).with_help(
-                    "they are year(c), month(c), day(c), hour(c), bucket(n, c) and truncate(n, c)",
-                ),
-            );
+            let error = Error::invalid(format!("{item} is not one of Iceberg's transforms"));
+            let help =
+                "they are year(c), month(c), day(c), hour(c), bucket(n, c) and truncate(n, c)";
+            return Err(error.with_help(help));
         }
     })
 }
 
 /// The reverse of [`create`].
 pub(crate) fn definition_of(metadata: &Metadata) -> Result<TableDefinition> {
-    let (mut definition, fields) = (
-        TableDefinition::default(),
-        &metadata.current_schema()?.fields,
-    );
+    let mut definition = TableDefinition::default();
+    let fields = &metadata.current_schema()?.fields;
     for field in fields {
         definition.add_column(&field.to_arrow()?, field.doc.as_deref())?;
     }
@@ -182,22 +183,22 @@ pub(crate) fn definition_of(metadata: &Metadata) -> Result<TableDefinition> {
             Transform::Truncate(width) => (Some("truncate".into()), Some(width)),
             other => (Some(other.to_string()), None),
         };
-        let source = fields.iter().find(|it| Some(it.id) == field.source_id);
+        let source = fields
+            .iter()
+            .find(|column| Some(column.id) == field.source_id);
         let source =
             source.ok_or_else(|| Error::unsupported("it is partitioned by a nested field"))?;
         let mut item = Partitioning::by(&source.name);
-        (item.transform, item.argument) = (name, argument);
+        item.transform = name;
+        item.argument = argument;
         definition.partitioning.push(item);
     }
-    let texts = metadata
-        .properties
-        .iter()
-        .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())));
-    definition.properties.extend(texts);
+    let properties = &mut definition.properties;
+    for (key, value) in &metadata.properties {
+        properties.extend(value.as_str().map(|text| (key.clone(), text.into())));
+    }
     if metadata.format_version != 2 {
-        definition
-            .properties
-            .insert(FORMAT_VERSION.into(), metadata.format_version.to_string());
+        properties.insert(FORMAT_VERSION.into(), metadata.format_version.to_string());
     }
     Ok(definition)
 }

@@ -19,7 +19,8 @@ pub(crate) fn data_file(
     entry: &Entry,
     mapping: &Arc<ColumnMapping>,
 ) -> Result<DataFile> {
-    let (location, file_type) = (table.paths.resolve(&entry.path)?, entry.file_type()?);
+    let location = table.paths.resolve(&entry.path)?;
+    let file_type = entry.file_type()?;
     let inner = (file_type.reader()).context(|| format!("cannot read file {location}"))?;
     let reader = Arc::new(SizeCheckingReader { file_type, inner });
     let mut file = DataFile::new(location, entry.size, reader, Arc::clone(mapping));
@@ -41,7 +42,7 @@ fn recipe_for(file_type: FileType) -> ReaderRecipe {
 
 pub(crate) fn reader_from(recipe: &ReaderRecipe) -> Result<Arc<dyn FileReader>> {
     let mut types = [FileType::Parquet, FileType::Orc, FileType::Avro].into_iter();
-    let file_type = (types.find(|it| recipe_for(*it) == *recipe))
+    let file_type = (types.find(|kind| recipe_for(*kind) == *recipe))
         .ok_or_else(|| Error::internal(format!("{} is no type of file", recipe.text)))?;
     let inner = file_type.reader()?;
     Ok(Arc::new(SizeCheckingReader { file_type, inner }))

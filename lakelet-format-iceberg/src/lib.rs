@@ -4,7 +4,7 @@
 //! the files. A query passes through the modules in this order:
 //!
 //! 1. `format` claims a record, and `metadata` loads the file that the record points to.
-//! 2. `table` picks a snapshot, and `schema` turns that snapshot's columns into Arrow's.
+//! 2. `operations` picks a snapshot, and `schema` turns that snapshot's columns into Arrow's.
 //! 3. `planner` walks the `manifest`s, skips by `partition`, and gives each file its `deletes`.
 //!
 //! `creation` makes new tables, and `write` adds snapshots.
@@ -25,13 +25,16 @@ mod literal;
 mod manifest;
 mod metadata;
 mod metadata_tables;
+mod operations;
 mod own_files;
 mod partition;
+mod partition_spec;
 mod paths;
 mod planner;
 mod registration;
 mod schema;
 mod table;
+mod types;
 mod write;
 
 lakelet_core::register!(lakelet_core::plugin::FormatPlugin::new(

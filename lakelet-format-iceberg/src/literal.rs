@@ -119,7 +119,8 @@ impl Literal {
 
 fn integer_scalar(value: i128, data_type: &DataType) -> Option<ScalarValue> {
     use ScalarValue::*;
-    let (int, long) = (i32::try_from(value).ok(), i64::try_from(value).ok());
+    let int = i32::try_from(value).ok();
+    let long = i64::try_from(value).ok();
     let scalar = match data_type {
         DataType::Boolean => Boolean(Some(value != 0)),
         DataType::Int32 => Int32(int),

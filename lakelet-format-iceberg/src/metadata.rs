@@ -12,8 +12,8 @@ use lakelet_core::{Context, Error, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::partition::{PartitionField, PartitionSpec};
-use crate::schema::Schema;
+use crate::partition_spec::{PartitionField, PartitionSpec};
+use crate::types::Schema;
 
 const NEWEST_VERSION: u64 = 3;
 
@@ -157,14 +157,12 @@ impl Metadata {
 
     fn schema(&self, id: i32) -> Result<&Schema> {
         let found = self.schemas.iter().find(|schema| schema.schema_id == id);
-        found.ok_or_else(|| Error::corrupt(format!("the table's metadata lacks schema {id}")))
+        found.ok_or_else(|| lacks("schema", id))
     }
 
     pub(crate) fn spec(&self, id: i32) -> Result<&PartitionSpec> {
         let found = self.partition_specs.iter().find(|spec| spec.spec_id == id);
-        found.ok_or_else(|| {
-            Error::corrupt(format!("the table's metadata lacks partition spec {id}"))
-        })
+        found.ok_or_else(|| lacks("partition spec", id))
     }
 
     /// The one that new files are written under.
@@ -201,7 +199,8 @@ impl Metadata {
     }
 
     pub(crate) fn snapshot(&self, id: i64) -> Result<&Snapshot> {
-        let found = self.snapshots.iter().rfind(|it| it.snapshot_id == id);
+        let mut snapshots = self.snapshots.iter();
+        let found = snapshots.rfind(|snapshot| snapshot.snapshot_id == id);
         found.ok_or_else(|| {
             Error::not_found(format!("snapshot {id} does not exist, or has expired"))
         })
@@ -230,18 +229,14 @@ pub(crate) async fn read_json(storage: &Storage, file: &Location) -> Result<Byte
 /// Tells a metadata file from an earlier one of the same name, such as `v1.metadata.json` of a table
 /// that was dropped and made anew. A name with a UUID is never used again, and so needs no request.
 pub(crate) async fn identity(storage: &Storage, file: &Location) -> Result<String> {
-    let mut pieces = file
-        .file_name()
-        .as_bytes()
-        .windows(uuid::fmt::Hyphenated::LENGTH);
+    let name = file.file_name().as_bytes();
+    let mut pieces = name.windows(uuid::fmt::Hyphenated::LENGTH);
     if pieces.any(|piece| uuid::Uuid::try_parse_ascii(piece).is_ok()) {
         return Ok(String::new());
     }
     let found = storage.head(file).await?;
-    Ok(format!(
-        "{} {} {:?}",
-        found.size, found.last_modified, found.e_tag
-    ))
+    let identity = (found.size, found.last_modified, found.e_tag);
+    Ok(format!("{identity:?}"))
 }
 
 /// A name for the metadata file with this number, as Java's catalogs give it.
@@ -251,6 +246,10 @@ pub(crate) fn file_name(number: u32) -> String {
 
 pub(crate) fn cannot_read(file: &Location) -> String {
     format!("cannot read metadata file {file}")
+}
+
+fn lacks(what: &str, id: i32) -> Error {
+    Error::corrupt(format!("the table's metadata lacks {what} {id}"))
 }
 
 pub(crate) fn encrypted() -> Error {

@@ -41,18 +41,14 @@ pub(crate) async fn build(table: &IcebergTable, name: &str) -> Result<Arc<dyn Ta
 async fn data_files(table: &IcebergTable) -> Result<Arc<dyn TableProvider>> {
     let (files, partitions): (Vec<_>, Vec<_>) = current_files(table).await?.into_iter().unzip();
     let sized = |file: &ListedFile| Ok((table.paths.resolve(&file.path)?.to_string(), file.size));
-    let partitions = partitions
-        .iter()
-        .map(|it| Some(it).filter(|it| !it.is_empty()));
+    let partitions = texts(&partitions, |name| (!name.is_empty()).then_some(name));
+    let sequence_numbers = longs(&files, |file| Some(file.sequence_number));
     let own_columns = vec![
-        ("file_format", texts(&files, |it| Some(&it.format))),
-        ("record_count", counts(&files, |it| it.rows)),
-        ("partition", Arc::new(StringArray::from_iter(partitions))),
-        ("spec_id", ints(&files, |it| Some(it.manifest.spec_id))),
-        (
-            "sequence_number",
-            longs(&files, |it| Some(it.sequence_number)),
-        ),
+        ("file_format", texts(&files, |file| Some(&file.format))),
+        ("record_count", counts(&files, |file| file.rows)),
+        ("partition", partitions),
+        ("spec_id", ints(&files, |file| Some(file.manifest.spec_id))),
+        ("sequence_number", sequence_numbers),
     ];
     let files = files.iter().map(sized).collect::<Result<Vec<_>>>()?;
     shared::data_files(files, own_columns)
@@ -71,7 +67,8 @@ fn history(metadata: &Metadata) -> Result<Arc<dyn TableProvider>> {
         .map(|snapshot| (snapshot.snapshot_id, snapshot))
         .collect();
     let parent_of = |id: &i64| by_id.get(id)?.parent_snapshot_id;
-    let current = metadata.current_snapshot()?.map(|it| it.snapshot_id);
+    let current = metadata.current_snapshot()?;
+    let current = current.map(|snapshot| snapshot.snapshot_id);
     let ancestors: HashSet<_> = std::iter::successors(current, parent_of)
         .take(by_id.len())
         .collect();
@@ -79,14 +76,14 @@ fn history(metadata: &Metadata) -> Result<Arc<dyn TableProvider>> {
     let log = &metadata.snapshot_log;
     let commits = log.iter().map(|entry| {
         let snapshot = by_id.get(&entry.snapshot_id);
-        let operation = snapshot.and_then(|it| it.summary_text("operation"));
+        let operation = snapshot.and_then(|snapshot| snapshot.summary_text("operation"));
         let time = Some(entry.timestamp_ms);
         (entry.snapshot_id, time, operation.map(str::to_owned))
     });
-    let is_ancestor = log.iter().map(|it| ancestors.contains(&it.snapshot_id));
-    let is_ancestor = BooleanArray::from(Vec::from_iter(is_ancestor));
+    let ids = Vec::from_iter(log.iter().map(|entry| entry.snapshot_id));
+    let is_ancestor = BooleanArray::from_iter(ids.iter().map(|id| Some(ancestors.contains(id))));
     let own_columns = vec![
-        ("parent_id", longs(log, |it| parent_of(&it.snapshot_id))),
+        ("parent_id", longs(&ids, parent_of)),
         ("is_current_ancestor", Arc::new(is_ancestor)),
     ];
     shared::history(commits.collect(), own_columns)
@@ -95,48 +92,49 @@ fn history(metadata: &Metadata) -> Result<Arc<dyn TableProvider>> {
 fn snapshots(all: &[Snapshot]) -> Result<Arc<dyn TableProvider>> {
     let mut summaries = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());
     for snapshot in all {
-        for (key, value) in snapshot.summary.iter().filter(|it| it.0 != "operation") {
+        for (key, value) in snapshot
+            .summary
+            .iter()
+            .filter(|(key, _)| *key != "operation")
+        {
             let text = value.as_str().map_or(value.to_string(), str::to_owned);
+            let text = redaction::property(key, &text);
             summaries.keys().append_value(key);
-            summaries
-                .values()
-                .append_value(redaction::property(key, &text));
+            summaries.values().append_value(text);
         }
         summaries.append(true)?;
     }
-    let times = all.iter().map(|it| it.timestamp_ms.checked_mul(1000));
+    let times = all.iter().map(|row| row.timestamp_ms.checked_mul(1000));
     let times = TimestampMicrosecondArray::from_iter(times).with_timezone("UTC");
+    let lists = texts(all, |row| row.manifest_list.as_deref());
+    let sequence_numbers = longs(all, |row| Some(row.sequence_number));
     shared::from_columns([
         ("committed_at", Arc::new(times) as ArrayRef),
-        ("snapshot_id", longs(all, |it| Some(it.snapshot_id))),
-        ("parent_id", longs(all, |it| it.parent_snapshot_id)),
-        ("operation", texts(all, |it| it.summary_text("operation"))),
-        (
-            "manifest_list",
-            texts(all, |it| it.manifest_list.as_deref()),
-        ),
+        ("snapshot_id", longs(all, |row| Some(row.snapshot_id))),
+        ("parent_id", longs(all, |row| row.parent_snapshot_id)),
+        ("operation", texts(all, |row| row.summary_text("operation"))),
+        ("manifest_list", lists),
         ("summary", Arc::new(summaries.finish())),
-        ("sequence_number", longs(all, |it| Some(it.sequence_number))),
-        ("schema_id", ints(all, |it| it.schema_id)),
+        ("sequence_number", sequence_numbers),
+        ("schema_id", ints(all, |row| row.schema_id)),
     ])
 }
 
 async fn manifests(table: &IcebergTable) -> Result<Arc<dyn TableProvider>> {
     let all = current_manifests(table).await?;
-    let files = |count: fn(FileCounts) -> u64| counts(&all, |it| it.counts.map(count));
+    let files = |count: fn(FileCounts) -> u64| counts(&all, |row| row.counts.map(count));
+    let added_by = longs(&all, |row| row.added_snapshot_id);
+    let sequence_numbers = longs(&all, |row| Some(row.sequence_number));
     shared::from_columns([
-        ("content", ints(&all, |it| Some(it.holds_deletes.into()))),
-        ("path", texts(&all, |it| Some(&it.path))),
-        ("length", counts(&all, |it| it.length)),
-        ("partition_spec_id", ints(&all, |it| it.spec_id)),
-        ("added_snapshot_id", longs(&all, |it| it.added_snapshot_id)),
-        (
-            "sequence_number",
-            longs(&all, |it| Some(it.sequence_number)),
-        ),
-        ("added_files_count", files(|it| it.added)),
-        ("existing_files_count", files(|it| it.existing)),
-        ("deleted_files_count", files(|it| it.deleted)),
+        ("content", ints(&all, |row| Some(row.holds_deletes.into()))),
+        ("path", texts(&all, |row| Some(&row.path))),
+        ("length", counts(&all, |row| row.length)),
+        ("partition_spec_id", ints(&all, |row| row.spec_id)),
+        ("added_snapshot_id", added_by),
+        ("sequence_number", sequence_numbers),
+        ("added_files_count", files(|counts| counts.added)),
+        ("existing_files_count", files(|counts| counts.existing)),
+        ("deleted_files_count", files(|counts| counts.deleted)),
     ])
 }
 
@@ -149,13 +147,16 @@ async fn current_manifests(table: &IcebergTable) -> Result<Arc<Vec<ManifestFile>
 
 /// Each data file, with the name of its partition.
 async fn current_files(table: &IcebergTable) -> Result<Vec<(ListedFile, String)>> {
-    let (metadata, all) = (&table.metadata, current_manifests(table).await?);
-    let mut manifests = manifest::load_all(table, all.iter().filter(|it| !it.holds_deletes));
+    let metadata = &table.metadata;
+    let all = current_manifests(table).await?;
+    let mut manifests = manifest::load_all(table, all.iter().filter(|file| !file.holds_deletes));
     let mut files = Vec::new();
     while let Some(manifest) = manifests.try_next().await? {
         let namer = PartitionNamer::new(metadata, metadata.spec(manifest.spec_id)?);
-        let names = manifest.entries.iter().map(|it| namer.name(&it.partition));
-        files.extend(manifest.files().zip(names));
+        for file in manifest.files() {
+            let name = namer.name(&file.partition);
+            files.push((file, name));
+        }
     }
     Ok(files)
 }

@@ -130,10 +130,9 @@ fn has_own_name(file: &Location, root: &Location) -> bool {
 /// The manifest lists, manifests, data files and delete files of every snapshot.
 async fn named_by_snapshots(table: &IcebergTable) -> Result<Vec<Location>> {
     let snapshots = &table.metadata.snapshots;
-    let lists = snapshots
-        .iter()
-        .map(|one| manifest::manifests_of(table, one));
-    let mut lists = stream::iter(Vec::from_iter(lists)).buffered(CONCURRENT_LISTS);
+    let list_of = |snapshot| manifest::manifests_of(table, snapshot);
+    let mut lists =
+        stream::iter(Vec::from_iter(snapshots.iter().map(list_of))).buffered(CONCURRENT_LISTS);
     let mut manifests = HashMap::new();
     while let Some(list) = lists.try_next().await? {
         manifests.extend(list.iter().map(|one| (one.path.clone(), one.clone())));

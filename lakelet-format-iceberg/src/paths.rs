@@ -5,8 +5,8 @@ use lakelet_core::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Paths {
-    /// Files are where the metadata says. A path with no scheme is in the store of `metadata_file`.
-    AsWritten { metadata_file: Location },
+    /// Files are where the metadata says. A path with no scheme is in the store of this metadata file.
+    AsWritten(Location),
     /// Files that were under `from` are under `to`, and no other place is contacted.
     Moved { from: String, to: Location },
 }
@@ -14,27 +14,24 @@ pub(crate) enum Paths {
 impl Paths {
     pub(crate) fn resolve(&self, path: &str) -> Result<Location> {
         match self {
-            Self::AsWritten { metadata_file } => {
+            Self::AsWritten(metadata_file) => {
                 let location = Location::parse(path).map_err(|error| {
                     error.with_help("register the table with `allow_moved_paths = true`")
                 })?;
-                Ok(match path.starts_with('/') {
-                    true => metadata_file.with_path(location.path().clone()),
-                    false => location,
-                })
+                if path.starts_with('/') {
+                    return Ok(metadata_file.with_path(location.path().clone()));
+                }
+                Ok(location)
             }
             Self::Moved { from, to } => {
                 let location = match below(from, path) {
                     Some(rest) => Some(to.join(rest)?),
                     None => Location::parse(path).ok(),
                 };
-                location
-                    .filter(|location| location.relative_to(to).is_some())
-                    .ok_or_else(|| {
-                        Error::unsupported(format!(
-                            "file {path} is outside '{from}', the folder that was moved"
-                        ))
-                    })
+                let inside = location.filter(|location| location.relative_to(to).is_some());
+                let outside =
+                    || format!("file {path} is outside '{from}', the folder that was moved");
+                inside.ok_or_else(|| Error::unsupported(outside()))
             }
         }
     }
@@ -43,7 +40,8 @@ impl Paths {
 /// The rest of `path` after `root`. One table may spell its root in several ways: with or without a
 /// scheme and host, or with `./` in front.
 fn below<'a>(root: &str, path: &'a str) -> Option<&'a str> {
-    let ((root_host, root), (host, mut rest)) = (split_host(root), split_host(path));
+    let (root_host, root) = split_host(root);
+    let (host, mut rest) = split_host(path);
     if !hosts_agree(root_host, host) {
         return None;
     }
@@ -92,7 +90,8 @@ mod tests {
     use super::*;
 
     fn moved(from: &str, path: &str) -> Option<String> {
-        let (from, to) = (from.to_owned(), Location::parse("/new").unwrap());
+        let from = from.to_owned();
+        let to = Location::parse("/new").unwrap();
         let location = Paths::Moved { from, to }.resolve(path);
         location.ok().map(|location| location.to_string())
     }
@@ -129,7 +128,7 @@ mod tests {
     #[test]
     fn a_path_with_no_scheme_is_in_the_store_of_the_metadata() {
         let metadata_file = Location::parse("hdfs://host/t/metadata/v1.metadata.json").unwrap();
-        let location = Paths::AsWritten { metadata_file }.resolve("/t/f").unwrap();
+        let location = Paths::AsWritten(metadata_file).resolve("/t/f").unwrap();
         assert_eq!(location.to_string(), "hdfs://host/t/f");
     }
 }

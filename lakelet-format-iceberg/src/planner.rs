@@ -15,7 +15,8 @@ use crate::file_size;
 use crate::literal::{Literal, ticks_per_day};
 use crate::manifest::{self, ListedFile, ManifestFile};
 use crate::metadata::Snapshot;
-use crate::partition::{PartitionFilter, PartitionSpec};
+use crate::partition::PartitionFilter;
+use crate::partition_spec::PartitionSpec;
 use crate::schema::Columns;
 use crate::table::IcebergTable;
 
@@ -35,14 +36,16 @@ impl FilePlanner for SnapshotPlanner {
 
     fn partition_columns(&self) -> Vec<usize> {
         let specs = &self.table.metadata.partition_specs;
+        let is_in_every_spec = |id| specs.iter().all(|spec| spec.identity_of(id).is_some());
         (self.columns.fields.iter())
-            .filter(|field| specs.iter().all(|it| it.identity_of(field.id).is_some()))
+            .filter(|field| is_in_every_spec(field.id))
             .filter_map(|field| self.columns.position(field.id))
             .collect()
     }
 
     async fn plan(&self, request: &ScanRequest<'_>) -> Result<Vec<DataFile>> {
-        let (table, Some(snapshot)) = (&self.table, &self.snapshot) else {
+        let table = &self.table;
+        let Some(snapshot) = &self.snapshot else {
             return Ok(Vec::new());
         };
         let filters: HashMap<_, _> = (table.metadata.partition_specs.iter())
@@ -57,12 +60,11 @@ impl FilePlanner for SnapshotPlanner {
         };
         let manifests = manifest::manifests_of(table, snapshot).await?;
         let (kept, skipped): (Vec<_>, Vec<_>) = manifests.iter().partition(may_matter);
-        let (of_deletes, of_data): (Vec<_>, Vec<_>) = kept
-            .into_iter()
-            .partition(|manifest| manifest.holds_deletes);
+        let (of_deletes, of_data): (Vec<_>, _) =
+            kept.into_iter().partition(|listed| listed.holds_deletes);
         let skipped = skipped.iter().filter(|manifest| !manifest.holds_deletes);
         for counts in skipped.filter_map(|manifest| manifest.counts) {
-            (request.skipped).add_files(counts.added.saturating_add(counts.existing) as usize);
+            request.skipped.add_files(counts.live() as usize);
         }
 
         let deletes = DeleteIndex::load(table, of_deletes).await?;
@@ -74,9 +76,8 @@ impl FilePlanner for SnapshotPlanner {
             for listed in manifest.files() {
                 if !filter.passes(&listed.partition) {
                     request.skipped.add_files(1);
-                    request
-                        .skipped
-                        .add_partition((manifest.spec_id, &listed.partition));
+                    let partition = (manifest.spec_id, &listed.partition);
+                    request.skipped.add_partition(partition);
                     continue;
                 }
                 let mut file = file_size::data_file(table, &listed, &self.columns.mapping)?;
@@ -95,12 +96,12 @@ impl FilePlanner for SnapshotPlanner {
 impl SnapshotPlanner {
     /// The position of each column that a spec partitions by, and of its value in a partition.
     fn identity_columns(&self, spec: &PartitionSpec) -> Vec<(usize, usize)> {
-        let ids = self.columns.fields.iter().map(|field| field.id);
-        ids.filter_map(|id| {
+        let positions = |id| {
             let value = spec.identity_of(id)?;
             Some((self.columns.position(id)?, value))
-        })
-        .collect()
+        };
+        let fields = self.columns.fields.iter();
+        fields.filter_map(|field| positions(field.id)).collect()
     }
 
     /// The files of a migrated Hive table do not store these columns at all.
@@ -144,7 +145,8 @@ impl SnapshotPlanner {
             .to_scalar(data_type)
         };
         let known = file.statistics(self.columns.fields[column].id);
-        let (min, max) = (bound(known.lower, -slack), bound(known.upper, slack));
+        let min = bound(known.lower, -slack);
+        let max = bound(known.upper, slack);
         Some(ColumnBounds::new(min, max, known.nulls))
     }
 }

@@ -30,9 +30,8 @@ pub(crate) async fn record_for(
     let moved = take_flag(options, "allow_moved_paths")?;
     let writable = writable::take(options)?.unwrap_or(false);
     if moved && writable {
-        return Err(Error::invalid(
-            "a table with `allow_moved_paths` cannot be `writable`",
-        ));
+        let problem = "a table with `allow_moved_paths` cannot be `writable`";
+        return Err(Error::invalid(problem));
     }
     refuse_layout_clauses(&definition)?;
 
@@ -98,26 +97,21 @@ pub(crate) fn refuse_options(definition: &TableDefinition) -> Result<()> {
 
 /// A commit through any catalog but a table's own would fork it.
 pub(crate) fn require_writable(record: &TableRecord, metadata_file: &Location) -> Result<()> {
-    let number = metadata_file
-        .file_name()
-        .split('.')
-        .next()
-        .and_then(|it| it.strip_prefix('v'));
+    if record.parameter_is(MOVED, "true") {
+        let problem = "it was registered with `allow_moved_paths`, and is read-only";
+        return Err(Error::unsupported(problem));
+    }
+    let stem = metadata_file.file_name().split('.').next();
+    let number = stem.and_then(|stem| stem.strip_prefix('v'));
     let is_numbered = number.is_some_and(|number| number.parse::<u64>().is_ok());
     let cause = match writable::of(record) {
-        _ if record.parameter_is(MOVED, "true") => {
-            return Err(Error::unsupported(
-                "it was registered with `allow_moved_paths`, and is read-only",
-            ));
-        }
-        Some(true) => return Ok(()),
         Some(false) => {
             "it has `writable = false`, as a registered table does: another catalog may own it"
         }
         None if is_numbered => {
             "its metadata file is named as a Hadoop catalog or Paimon names those it owns"
         }
-        None => return Ok(()),
+        _ => return Ok(()),
     };
     Err(writable::refusal(record, cause))
 }
@@ -131,26 +125,20 @@ pub(crate) fn options_of(record: &TableRecord) -> Vec<(&'static str, String)> {
         ("allow_moved_paths", flag(MOVED)),
         (writable::OPTION, flag(writable::PARAMETER)),
     ];
-    options
-        .into_iter()
-        .filter_map(|(key, value)| Some((key, value?.to_owned())))
-        .collect()
+    let given = |(key, value): (_, Option<&str>)| Some((key, value?.to_owned()));
+    options.into_iter().filter_map(given).collect()
 }
 
 fn refuse_layout_clauses(definition: &TableDefinition) -> Result<()> {
     let other_format = definition.format.is_some() && !definition.format_is("iceberg");
+    let has_storage = other_format || definition.input_format.is_some();
+    let has_serde = definition.serde.is_some() || !definition.serde_properties.is_empty();
     let clauses = [
         ("column list", !definition.columns.is_empty()),
         ("PARTITIONED BY", !definition.partitioning.is_empty()),
         ("PRIMARY KEY", !definition.primary_key.is_empty()),
-        (
-            "STORED AS",
-            other_format || definition.input_format.is_some(),
-        ),
-        (
-            "ROW FORMAT",
-            definition.serde.is_some() || !definition.serde_properties.is_empty(),
-        ),
+        ("STORED AS", has_storage),
+        ("ROW FORMAT", has_serde),
     ];
     match clauses.into_iter().find(|(_, given)| *given) {
         Some((clause, _)) => Err(Error::invalid(format!(
@@ -161,15 +149,13 @@ fn refuse_layout_clauses(definition: &TableDefinition) -> Result<()> {
 }
 
 fn original_location(metadata: &Metadata, given: Option<Location>) -> Result<Location> {
+    let stated = &metadata.location;
     let moved = |problem: String| {
-        Error::invalid(format!(
-            "its metadata places it at '{}', {problem}",
-            metadata.location
-        ))
-        .with_help("if the table was copied, add `allow_moved_paths = true`")
+        Error::invalid(format!("its metadata places it at '{stated}', {problem}"))
+            .with_help("if the table was copied, add `allow_moved_paths = true`")
     };
-    let original = Location::parse(&metadata.location)
-        .map_err(|_| moved("which is not an absolute path".into()))?;
+    let original =
+        Location::parse(stated).map_err(|_| moved("which is not an absolute path".into()))?;
     match given {
         Some(given) if given != original => Err(moved(format!("not at '{given}'"))),
         _ => Ok(original),
@@ -177,7 +163,9 @@ fn original_location(metadata: &Metadata, given: Option<Location>) -> Result<Loc
 }
 
 fn take(options: &mut Properties, key: &str) -> Option<String> {
-    let stored = options.keys().find(|it| it.eq_ignore_ascii_case(key))?;
+    let stored = options
+        .keys()
+        .find(|stored| stored.eq_ignore_ascii_case(key))?;
     options.remove(&stored.clone())
 }
 

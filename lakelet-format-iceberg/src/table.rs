@@ -2,22 +2,14 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use datafusion::catalog::TableProvider;
-use lakelet_core::format::{Table, TableContext, TableDefinition, TableVersion};
+use lakelet_core::format::TableContext;
 use lakelet_core::metastore::TableRecord;
-use lakelet_core::scan::SharedScan;
 use lakelet_core::storage::{Location, Storage};
-use lakelet_core::write::Transaction;
-use lakelet_core::{Context, Error, Result};
+use lakelet_core::{Error, Result};
 
 use crate::metadata::Metadata;
 use crate::paths::Paths;
-use crate::planner::SnapshotPlanner;
 use crate::registration::{HOW_TO_REGISTER, METADATA_LOCATION, MOVED};
-use crate::schema::Columns;
-use crate::write::IcebergTransaction;
-use crate::{creation, library, metadata_tables};
 
 #[derive(Clone, Debug)]
 pub(crate) struct IcebergTable {
@@ -45,9 +37,7 @@ impl IcebergTable {
                 from: metadata.location.clone(),
                 to,
             },
-            None => Paths::AsWritten {
-                metadata_file: metadata_file.clone(),
-            },
+            None => Paths::AsWritten(metadata_file.clone()),
         };
         Ok(Self {
             context,
@@ -84,50 +74,5 @@ impl IcebergTable {
     ) -> Result<Arc<T>> {
         let identity = format!("{:?} {identity:?}", self.metadata.table_uuid);
         self.storage().cached(file, identity, load).await
-    }
-}
-
-#[async_trait]
-impl Table for IcebergTable {
-    async fn provider(&self, version: Option<&TableVersion>) -> Result<Arc<dyn TableProvider>> {
-        let metadata = &self.metadata;
-        let past = version
-            .map(|version| {
-                (metadata.snapshot_at(version))
-                    .context(|| format!("cannot find {version} in {}", self.metadata_file))
-            })
-            .transpose()?;
-        let (snapshot, schema) = match version {
-            Some(version) => (past, metadata.schema_at(version)?),
-            None => (metadata.current_snapshot()?, metadata.current_schema()?),
-        };
-        if self.context.library_reader() {
-            return library::provider(self, past, schema).await;
-        }
-        let planner = SnapshotPlanner {
-            table: self.clone(),
-            snapshot: snapshot.cloned(),
-            columns: Columns::new(metadata, schema)?,
-        };
-        Ok(SharedScan::provider(
-            self.context.clone(),
-            Arc::new(planner),
-        ))
-    }
-
-    async fn transaction(&self) -> Result<Box<dyn Transaction>> {
-        Ok(Box::new(IcebergTransaction::new(self.clone())?))
-    }
-
-    async fn definition(&self) -> Result<TableDefinition> {
-        creation::definition_of(&self.metadata)
-    }
-
-    fn metadata_table_names(&self) -> &'static [&'static str] {
-        metadata_tables::NAMES
-    }
-
-    async fn metadata_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
-        metadata_tables::build(self, name).await
     }
 }

@@ -121,9 +121,8 @@ impl Branch {
     }
 
     pub(crate) async fn latest_snapshot(&self) -> Result<Option<Arc<Snapshot>>> {
-        let latest = self.snapshot_ids().next_back();
-        match latest {
-            Some(id) => self.snapshot(id).await.map(Some),
+        match self.snapshots.keys().next_back() {
+            Some(id) => self.snapshot(*id).await.map(Some),
             None => Ok(None),
         }
     }
@@ -205,10 +204,10 @@ async fn in_order<T>(reads: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<
 }
 
 fn check_id(found: i64, expected: i64) -> Result<()> {
-    match found == expected {
-        true => Ok(()),
-        false => Err(Error::corrupt(format!("it holds the id {found}"))),
+    if found != expected {
+        return Err(Error::corrupt(format!("it holds the id {found}")));
     }
+    Ok(())
 }
 
 /// By their path below the folder, which need not exist.

@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::{DataType, Field};
 use lakelet_core::format::{Partitioning, TableContext, TableDefinition, writable};
 use lakelet_core::metastore::TableRecord;
-use lakelet_core::types::{TextLimit, children};
+use lakelet_core::types::{TextLimit, children, hive_type_name};
 use lakelet_core::write::StagedFiles;
 use lakelet_core::{Error, ErrorKind, Result};
 use paimon::spec::{Schema, TableSchema};
@@ -39,9 +39,8 @@ pub(crate) async fn create(
     json[CREATION_ID] = uuid::Uuid::new_v4().to_string().into();
     let file = root.join("schema/schema-0")?;
     if !staged.put_if_absent(&file, format!("{json:#}")).await? {
-        return Err(Error::invalid(format!(
-            "another writer has just created a table at {root}"
-        )));
+        let problem = format!("another writer has just created a table at {root}");
+        return Err(Error::invalid(problem));
     }
     let mut record = record::of(definition, &schema, context).await?;
     (record.parameters).insert(record::CREATED.into(), "true".into());
@@ -54,17 +53,14 @@ fn first_schema(definition: &TableDefinition) -> Result<TableSchema> {
     writable::take(&mut options)?;
     let comment = options.remove("comment");
     // Older versions take ORC where none is named.
-    options
-        .entry("file.format".into())
-        .or_insert("parquet".into());
+    let format = options.entry("file.format".into());
+    format.or_insert("parquet".into());
     if !definition.primary_key.is_empty() || options.contains_key("primary-key") {
         // Paimon's own default, dynamic buckets, allows only one writer at a time.
         options.entry("bucket".into()).or_insert("1".into());
     }
-    if let Some(count) = options
-        .get("bucket")
-        .filter(|it| !it.parse().is_ok_and(|it: i32| it >= -2 && it != 0))
-    {
+    let is_valid = |count: &str| matches!(count.parse::<i32>(), Ok(-2 | -1 | 1..));
+    if let Some(count) = options.get("bucket").filter(|count| !is_valid(count)) {
         return Err(Error::invalid(format!("`bucket` cannot be '{count}'"))
             .with_help("it takes a number of buckets"));
     }
@@ -76,38 +72,32 @@ fn first_schema(definition: &TableDefinition) -> Result<TableSchema> {
         .comment(comment);
     for (field, column) in definition.fields()?.iter().zip(&definition.columns) {
         let data_type = serde_json::from_value::<paimon::spec::DataType>(paimon_type(field));
-        let data_type = data_type
-            .map_err(Error::internal)?
-            .copy_with_nullable(field.is_nullable());
-        schema = schema.column_with_description(
-            field.name(),
-            data_type.map_err(from_library)?,
-            column.comment.clone(),
-        );
+        let data_type = data_type.map_err(Error::internal)?;
+        let data_type = data_type.copy_with_nullable(field.is_nullable());
+        let data_type = data_type.map_err(from_library)?;
+        schema = schema.column_with_description(field.name(), data_type, column.comment.clone());
     }
-    let schema = schema
-        .build()
-        .map_err(|error| Error::invalid(from_library(error).summary()))?;
-    let schema = TableSchema::new(0, &schema);
-    let has_no_folders = |key: &&paimon::spec::DataField| {
-        let data_type = writable_field(key).map_or(DataType::Null, |it| it.data_type().clone());
-        data_type.is_floating() || data_type.is_nested() || data_type == DataType::Binary
-    };
-    match schema.partition_fields().iter().find(has_no_folders) {
-        Some(key) => Err(Error::unsupported(format!(
-            "the type of partition column `{}` is not supported",
-            key.name()
-        ))),
-        None => Ok(schema),
+    let invalid = |error| Error::invalid(from_library(error).summary());
+    let schema = TableSchema::new(0, &schema.build().map_err(invalid)?);
+    for key in schema.partition_fields() {
+        let data_type = writable_field(&key).map_or(DataType::Null, |key| key.data_type().clone());
+        if data_type.is_floating() || data_type.is_nested() || data_type == DataType::Binary {
+            let name = key.name();
+            let problem = format!("the type of partition column `{name}` is not supported");
+            return Err(Error::unsupported(problem));
+        }
     }
+    Ok(schema)
 }
 
 /// As a schema file spells it. The library numbers the fields of rows.
 fn paimon_type(field: &Field) -> Value {
     match (field.data_type(), children(field.data_type())) {
         (DataType::Struct(_), fields) => {
-            let member = |(id, it): (usize, &Field)| json!({"id": id, "name": it.name(), "type": paimon_type(it)});
-            json!({"type": "ROW", "fields": Vec::from_iter(fields.iter().map(AsRef::as_ref).enumerate().map(member))})
+            let members = fields.iter().enumerate().map(
+                |(id, field)| json!({"id": id, "name": field.name(), "type": paimon_type(field)}),
+            );
+            json!({"type": "ROW", "fields": Vec::from_iter(members)})
         }
         (_, [element]) => json!({"type": "ARRAY", "element": paimon_type(element)}),
         (_, [key, value]) => {
@@ -123,9 +113,7 @@ fn paimon_type(field: &Field) -> Value {
         (DataType::Decimal128(precision, scale), _) => {
             format!("DECIMAL({precision}, {scale})").into()
         }
-        (same, _) => lakelet_core::types::hive_type_name(same)
-            .to_uppercase()
-            .into(),
+        (same, _) => hive_type_name(same).to_uppercase().into(),
     }
 }
 
@@ -136,19 +124,15 @@ pub(crate) fn definition_of(schema: &TableSchema) -> Result<TableDefinition> {
         definition.add_column(&writable_field(field)?, field.description())?;
     }
     definition.primary_key = schema.primary_keys().to_vec();
-    definition.partitioning = schema
-        .partition_keys()
-        .iter()
-        .map(Partitioning::by)
-        .collect();
-    definition.properties.extend(schema.options().clone());
-    definition.properties.remove("path");
+    let partition_keys = schema.partition_keys().iter();
+    definition.partitioning = partition_keys.map(Partitioning::by).collect();
+    let properties = &mut definition.properties;
+    properties.extend(schema.options().clone());
+    properties.remove("path");
     if !definition.primary_key.is_empty() {
-        (definition.properties).insert("bucket".into(), schema.core_options().bucket().to_string());
+        properties.insert("bucket".into(), schema.core_options().bucket().to_string());
     }
     let comment = schema.comment().filter(|comment| !comment.is_empty());
-    definition
-        .properties
-        .extend(comment.map(|text| ("comment".into(), text.into())));
+    properties.extend(comment.map(|text| ("comment".into(), text.into())));
     Ok(definition)
 }

@@ -13,7 +13,7 @@ use lakelet_core::{Error, Result};
 use crate::branch::Branch;
 use crate::record::{self, LOCATION_PROPERTY, STORAGE_HANDLER};
 use crate::table::PaimonTable;
-use crate::{creation, own_files, travel};
+use crate::{creation, options, own_files};
 
 #[derive(Debug)]
 pub(crate) struct PaimonFormat;
@@ -30,22 +30,20 @@ impl TableFormat for PaimonFormat {
     }
 
     async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>> {
-        let location = self
-            .location(&record)
-            .ok_or_else(|| Error::invalid("its record has no location"))?;
+        let location = self.location(&record);
+        let location = location.ok_or_else(|| Error::invalid("its record has no location"))?;
         let main = Branch::main(context.storage(), Location::parse(&location)?).await?;
-        Ok(Arc::new(PaimonTable::new(context, record, main)))
+        Ok(Arc::new(PaimonTable {
+            context,
+            record: Arc::new(record),
+            main,
+        }))
     }
 
     fn location(&self, record: &TableRecord) -> Option<String> {
-        [
-            record.parameter(LOCATION_PROPERTY),
-            record.storage.location.as_deref(),
-        ]
-        .into_iter()
-        .flatten()
-        .find(|location| !location.is_empty())
-        .map(str::to_owned)
+        let overriding = record.parameter(LOCATION_PROPERTY).into_iter();
+        let mut places = overriding.chain(record.storage.location.as_deref());
+        places.find(|place| !place.is_empty()).map(str::to_owned)
     }
 
     fn reader_from(&self, recipe: &ReaderRecipe, storage: &Storage) -> Result<Arc<dyn FileReader>> {
@@ -96,7 +94,7 @@ impl TableFormat for PaimonFormat {
     }
 
     fn settings(&self) -> &'static [&'static str] {
-        travel::SETTINGS
+        options::VERSION_SETTINGS
     }
 
     fn ignored_settings(&self) -> &'static [&'static str] {

@@ -79,10 +79,10 @@ fn name_of(partition: &BinaryRow, keys: &[DataField]) -> Result<Option<String>> 
         return Ok(None);
     }
     let text = |value: ScalarValue| -> Result<String> {
-        match value.is_null() {
-            true => Ok(NULL_PARTITION.to_owned()),
-            false => Ok(array_value_to_string(&value.to_array()?, 0)?),
+        if value.is_null() {
+            return Ok(NULL_PARTITION.to_owned());
         }
+        Ok(array_value_to_string(&value.to_array()?, 0)?)
     };
     let texts = values::of_row(partition, keys)?.into_iter().map(text);
     let texts = texts.collect::<Result<Vec<_>>>()?;
@@ -115,18 +115,13 @@ async fn history(branch: &Branch) -> Result<Provider> {
     let commits: Vec<_> = snapshots.iter().map(|snapshot| &snapshot.commit).collect();
     let rows = snapshots.iter().map(|snapshot| {
         let operation = snapshot.commit.commit_kind().to_string();
-        (
-            snapshot.commit.id(),
-            Some(snapshot.millis()),
-            Some(operation),
-        )
+        let time = Some(snapshot.millis());
+        (snapshot.commit.id(), time, Some(operation))
     });
+    let users = texts(&commits, |commit| commit.commit_user().to_owned());
     let own_columns = vec![
-        ("schema_id", numbers(&commits, |c| c.schema_id())),
-        (
-            "commit_user",
-            texts(&commits, |c| c.commit_user().to_owned()),
-        ),
+        ("schema_id", numbers(&commits, |commit| commit.schema_id())),
+        ("commit_user", users),
     ];
     shared::history(rows.collect(), own_columns)
 }
@@ -215,25 +210,19 @@ async fn options(branch: &Branch) -> Result<Provider> {
     let schema = branch.latest_schema().await?;
     let mut rows = Vec::from_iter(schema.table.options().clone());
     rows.sort();
-    from_columns([
-        ("key", texts(&rows, |(key, _)| key.clone())),
-        (
-            "value",
-            texts(&rows, |(key, value)| redaction::property(key, value)),
-        ),
-    ])
+    let keys = texts(&rows, |(key, _)| key.clone());
+    let values = texts(&rows, |(key, value)| redaction::property(key, value));
+    from_columns([("key", keys), ("value", values)])
 }
 
 fn texts<R, V: Into<Option<String>>>(rows: &[R], value: impl Fn(&R) -> V) -> ArrayRef {
-    Arc::new(StringArray::from_iter(
-        rows.iter().map(|row| value(row).into()),
-    ))
+    let texts = rows.iter().map(|row| value(row).into());
+    Arc::new(StringArray::from_iter(texts))
 }
 
 fn numbers<R, V: Into<Option<i64>>>(rows: &[R], value: impl Fn(&R) -> V) -> ArrayRef {
-    Arc::new(Int64Array::from_iter(
-        rows.iter().map(|row| value(row).into()),
-    ))
+    let numbers = rows.iter().map(|row| value(row).into());
+    Arc::new(Int64Array::from_iter(numbers))
 }
 
 fn times<R, V: Into<Option<i64>>>(rows: &[R], millis: impl Fn(&R) -> V) -> ArrayRef {

@@ -34,6 +34,22 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ),
 ];
 
+/// The settings that choose a version. Without `paimon.`, each is also a table option.
+pub(crate) const VERSION_SETTINGS: &[&str] = &[
+    "paimon.scan.snapshot-id",
+    "paimon.scan.tag-name",
+    "paimon.scan.timestamp",
+    "paimon.scan.timestamp-millis",
+    "paimon.scan.version",
+    "paimon.scan.watermark",
+];
+
+/// The table options that choose a version.
+pub(crate) fn version_keys() -> impl Iterator<Item = &'static str> {
+    let settings = VERSION_SETTINGS.iter();
+    settings.map(|key| key.trim_start_matches("paimon."))
+}
+
 /// Refuses a table whose rows would come out differently from Paimon's.
 pub(crate) fn check(schema: &TableSchema) -> Result<()> {
     for (key, harmless) in UNSUPPORTED {

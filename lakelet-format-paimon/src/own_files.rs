@@ -26,9 +26,8 @@ pub(crate) async fn among(
 ) -> Vec<Location> {
     let data = data_folder(storage, &root).await.unwrap_or(root.clone());
     files.retain(|file| {
-        let top = file
-            .relative_to(&root)
-            .and_then(|path| path.split_once('/'));
+        let path = file.relative_to(&root);
+        let top = path.and_then(|path| path.split_once('/'));
         top.is_some_and(|(folder, _)| OF_METADATA.contains(&folder))
             || file.relative_to(&data).is_some_and(is_in_bucket)
     });

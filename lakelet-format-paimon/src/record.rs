@@ -46,14 +46,9 @@ pub(crate) async fn of(
     let zoned = zoned_type(schema, &definition.database, context).await?;
     let columns = schema.fields().iter().map(|field| column(field, zoned));
     definition.columns = columns.collect();
-    definition.partitioning = match options::is_on(schema, "metastore.partitioned-table") {
-        true => schema
-            .partition_keys()
-            .iter()
-            .map(Partitioning::by)
-            .collect(),
-        false => Vec::new(),
-    };
+    let is_partitioned = options::is_on(schema, "metastore.partitioned-table");
+    let keys = schema.partition_keys().iter().filter(|_| is_partitioned);
+    definition.partitioning = keys.map(Partitioning::by).collect();
     definition.storage_handler = Some(STORAGE_HANDLER.into());
     definition.input_format = Some(INPUT_FORMAT.into());
     definition.output_format = Some(OUTPUT_FORMAT.into());
@@ -118,9 +113,8 @@ pub(crate) fn check_clauses(definition: &TableDefinition) -> Result<()> {
 
 /// The table's folder, if the statement names one.
 pub(crate) fn root_of(definition: &TableDefinition) -> Result<Option<Location>> {
-    match (definition.properties.iter())
-        .find(|(key, _)| key.eq_ignore_ascii_case(LOCATION_PROPERTY))
-    {
+    let mut properties = definition.properties.iter();
+    match properties.find(|(key, _)| key.eq_ignore_ascii_case(LOCATION_PROPERTY)) {
         Some((_, path)) => Location::from_user(path).map(Some),
         None => Ok(definition.location.clone()),
     }
@@ -128,11 +122,8 @@ pub(crate) fn root_of(definition: &TableDefinition) -> Result<Option<Location>> 
 
 /// The table's folder. The definition is left with that as its absolute location.
 pub(crate) fn settle_location(definition: &mut TableDefinition) -> Result<Location> {
-    let root = root_of(definition)?.ok_or_else(|| {
-        Error::invalid(
-            "a Paimon table needs a column list, a query, a `location` or `paimon_location`",
-        )
-    })?;
+    let problem = "a Paimon table needs a column list, a query, a `location` or `paimon_location`";
+    let root = root_of(definition)?.ok_or_else(|| Error::invalid(problem))?;
     let mut properties = definition.properties.iter_mut();
     if let Some((_, path)) = properties.find(|(key, _)| key.eq_ignore_ascii_case(LOCATION_PROPERTY))
     {
@@ -149,11 +140,8 @@ fn check_listed_columns(definition: &TableDefinition, schema: &TableSchema) -> R
         format!("{} {hive_type}", column.name).to_lowercase()
     };
     let mut listed: Vec<_> = definition.columns.iter().map(describe).collect();
-    let actual = schema
-        .fields()
-        .iter()
-        .map(|field| describe(&column(field, ZONED)));
-    let mut actual: Vec<_> = actual.collect();
+    let actual = schema.fields().iter().map(|field| column(field, ZONED));
+    let mut actual: Vec<_> = actual.map(|column| describe(&column)).collect();
     let summary = actual.join(", ");
     listed.sort();
     actual.sort();
@@ -207,8 +195,8 @@ fn hive_type(data_type: &DataType, zoned: &str) -> String {
         DataType::Vector(vector) => format!("array<{}>", hive_type(vector.element_type())),
         DataType::Multiset(set) => format!("map<{},int>", hive_type(set.element_type())),
         DataType::Map(map) => {
-            let (key, value) = (hive_type(map.key_type()), hive_type(map.value_type()));
-            format!("map<{key},{value}>")
+            let key = hive_type(map.key_type());
+            format!("map<{key},{}>", hive_type(map.value_type()))
         }
         DataType::Row(row) => {
             let member =

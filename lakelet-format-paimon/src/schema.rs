@@ -128,10 +128,7 @@ fn with_limits(field: &Field, of: &DataType) -> Field {
         (ArrowType::Struct(_), DataType::Row(_)) => ArrowType::Struct(inner),
         (ArrowType::List(_), _) => ArrowType::List(Arc::clone(&inner[0])),
         (ArrowType::Map(entry, is_sorted), DataType::Map(_)) => {
-            let entry = entry
-                .as_ref()
-                .clone()
-                .with_data_type(ArrowType::Struct(inner));
+            let entry = Field::clone(entry).with_data_type(ArrowType::Struct(inner));
             ArrowType::Map(Arc::new(entry), *is_sorted)
         }
         (other, _) => other.clone(),

@@ -17,20 +17,12 @@ use crate::{creation, metadata_tables, options, scan};
 
 #[derive(Debug)]
 pub(crate) struct PaimonTable {
-    context: TableContext,
-    record: Arc<TableRecord>,
-    main: Arc<Branch>,
+    pub(crate) context: TableContext,
+    pub(crate) record: Arc<TableRecord>,
+    pub(crate) main: Arc<Branch>,
 }
 
 impl PaimonTable {
-    pub(crate) fn new(context: TableContext, record: TableRecord, main: Arc<Branch>) -> Self {
-        Self {
-            context,
-            record: Arc::new(record),
-            main,
-        }
-    }
-
     async fn selector(&self, clause: Option<&TableVersion>) -> Result<Option<Selector>> {
         if let Some(clause) = clause {
             return Ok(Some(Selector::of_clause(clause)));

@@ -9,18 +9,9 @@ use lakelet_core::{Error, Result};
 use paimon::spec::TableSchema;
 
 use crate::branch::Branch;
+use crate::options::{VERSION_SETTINGS, version_keys};
 use crate::snapshot::Snapshot;
 use crate::version::Version;
-
-/// Without `paimon.`, each is also a table option.
-pub(crate) const SETTINGS: &[&str] = &[
-    "paimon.scan.snapshot-id",
-    "paimon.scan.tag-name",
-    "paimon.scan.timestamp",
-    "paimon.scan.timestamp-millis",
-    "paimon.scan.version",
-    "paimon.scan.watermark",
-];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Selector {
@@ -45,12 +36,12 @@ impl Selector {
 
     pub(crate) fn of_session(context: &TableContext) -> Result<Option<Self>> {
         let given = |key: &&'static str| Some((*key, context.setting(key)?));
-        Self::only(SETTINGS.iter().filter_map(given).collect())
+        Self::only(VERSION_SETTINGS.iter().filter_map(given).collect())
     }
 
     pub(crate) fn of_table(schema: &TableSchema) -> Result<Option<Self>> {
         let given = |key| Some((key, schema.options().get(key)?.as_str()));
-        Self::only(option_keys().filter_map(given).collect())
+        Self::only(version_keys().filter_map(given).collect())
     }
 
     fn only(given: Vec<(&str, &str)>) -> Result<Option<Self>> {
@@ -98,11 +89,6 @@ impl Selector {
     }
 }
 
-/// The table options that choose a version.
-pub(crate) fn option_keys() -> impl Iterator<Item = &'static str> {
-    SETTINGS.iter().map(|key| key.trim_start_matches("paimon."))
-}
-
 async fn find_by_name(branch: &Arc<Branch>, name: &str) -> Result<Version> {
     let watermark = name.strip_prefix("watermark-").map(str::parse);
     let snapshot = if let Some(tag) = branch.tag(name).await? {
@@ -123,7 +109,8 @@ async fn find_by_name(branch: &Arc<Branch>, name: &str) -> Result<Version> {
 /// The last snapshot committed by a time.
 pub(crate) async fn last_by(branch: &Branch, millis: i64) -> Result<Option<Arc<Snapshot>>> {
     let ids: Vec<_> = branch.snapshot_ids().collect();
-    let (mut low, mut high) = (0, ids.len());
+    let mut low = 0;
+    let mut high = ids.len();
     let mut found = None;
     while low < high {
         let middle = low.midpoint(high);

@@ -20,9 +20,8 @@ pub(crate) fn of_row(row: &BinaryRow, fields: &[DataField]) -> Result<Vec<Scalar
         match row.get_datum(position, data_type).map_err(from_library)? {
             Some(datum) => scalar(datum, data_type).ok_or_else(|| {
                 let name = field.name();
-                Error::unsupported(format!(
-                    "a value of partition column `{name}` is out of range"
-                ))
+                let problem = format!("a value of partition column `{name}` is out of range");
+                Error::unsupported(problem)
             }),
             None => {
                 let arrow_type = paimon_type_to_arrow(data_type).map_err(from_library)?;

@@ -12,9 +12,9 @@ use paimon::spec::{DataFileMeta, ManifestFileMeta, ManifestList, Predicate, Tabl
 use crate::branch::Branch;
 use crate::error::{cannot_read, guarded};
 use crate::io::{Expected, LibraryFiles};
+use crate::options::version_keys;
 use crate::schema::Schema;
 use crate::snapshot::Snapshot;
-use crate::travel;
 
 #[derive(Debug)]
 pub(crate) struct Version {
@@ -90,15 +90,13 @@ impl Version {
         overrides: &[(&str, &str)],
     ) -> paimon::Table {
         let mut options: HashMap<_, _> = schema.options().clone();
-        for key in travel::option_keys().chain(["scan.mode"]) {
+        for key in version_keys().chain(["scan.mode"]) {
             options.remove(key);
         }
         // Sidecars would have the library read manifests in pieces, which are not cached.
-        for (key, value) in [("manifest.sidecar.enabled", "false")]
-            .iter()
-            .chain(overrides)
-        {
-            options.insert((*key).to_owned(), (*value).to_owned());
+        options.insert("manifest.sidecar.enabled".into(), "false".into());
+        for &(key, value) in overrides {
+            options.insert(key.into(), value.into());
         }
         let root = &self.branch.root;
         paimon::Table::new(
@@ -121,17 +119,11 @@ impl Version {
         let had_rows = (commit.total_record_count().zip(commit.delta_record_count()))
             .is_some_and(|(total, delta)| total > delta);
         let size = |key| snapshot.json[key].as_u64();
+        let base_size = size("baseManifestListSize");
+        let delta_size = size("deltaManifestListSize");
         let (mut base, delta) = futures::try_join!(
-            self.manifest_list(
-                commit.base_manifest_list(),
-                size("baseManifestListSize"),
-                had_rows
-            ),
-            self.manifest_list(
-                commit.delta_manifest_list(),
-                size("deltaManifestListSize"),
-                changes_rows
-            ),
+            self.manifest_list(commit.base_manifest_list(), base_size, had_rows),
+            self.manifest_list(commit.delta_manifest_list(), delta_size, changes_rows),
         )?;
         base.extend(delta);
         for manifest in &base {
@@ -154,25 +146,23 @@ impl Version {
     ) -> Result<Vec<ManifestFileMeta>> {
         let file = self.files.manifest_path(name)?;
         self.files.expect(file.clone(), Expected::of_size(size));
-        let list = guarded(ManifestList::read(
-            &self.files.file_io()?,
-            &file.to_string(),
-        ))
-        .await;
+        let io = self.files.file_io()?;
+        let list = guarded(ManifestList::read(&io, &file.to_string())).await;
+        let list = list.context(|| cannot_read(&file))?;
         // A file cut off after its header is valid Avro, and older snapshots do not give its size.
-        list.and_then(|list| match list.is_empty() && has_rows && size.is_none() {
-            true => Err(Error::corrupt(
-                "it is empty, but its snapshot counts rows in it",
-            )),
-            false => Ok(list),
-        })
-        .context(|| cannot_read(&file))
+        if list.is_empty() && has_rows && size.is_none() {
+            let error = Error::corrupt("it is empty, but its snapshot counts rows in it");
+            return Err(error.context(cannot_read(&file)));
+        }
+        Ok(list)
     }
 
     /// How many data files it has beside those of some splits.
     pub(crate) async fn files_beside(&self, splits: &[DataSplit]) -> Result<usize> {
-        let live =
-            |it: &ManifestFileMeta| it.num_added_files().saturating_sub(it.num_deleted_files());
+        let live = |file: &ManifestFileMeta| {
+            file.num_added_files()
+                .saturating_sub(file.num_deleted_files())
+        };
         let all = (self.manifests().await?.iter().map(live)).fold(0, i64::saturating_add);
         let given = splits.iter().map(|split| split.data_files().len()).sum();
         Ok(usize::try_from(all).unwrap_or(0).saturating_sub(given))
@@ -183,7 +173,8 @@ impl Version {
         let Some(snapshot) = &self.snapshot else {
             return Ok(Arc::default());
         };
-        let (commit, schema) = (&snapshot.commit, &self.schema.table);
+        let commit = &snapshot.commit;
+        let schema = &self.schema.table;
         let plan = async {
             self.manifests().await?;
             let unpacked = [("source.split.target-size", "1")];

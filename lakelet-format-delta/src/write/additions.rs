@@ -14,11 +14,10 @@ use crate::uri;
 pub(super) fn add(file: &WrittenFile, root: &Location, schema: &TableSchema) -> Result<Add> {
     let path = file.location.relative_to(root);
     let path = path.ok_or_else(|| Error::internal("a file is outside its table"))?;
+    let partition_values = partition_values(schema, &file.partition)?;
     Ok(Add {
         path: uri::of_relative(path),
-        partition_values: partition_values(schema, &file.partition)?
-            .into_iter()
-            .collect(),
+        partition_values: partition_values.into_iter().collect(),
         size: file.size,
         modification_time: Utc::now().timestamp_millis(),
         data_change: true,
@@ -45,20 +44,13 @@ pub(super) fn partition_values(
         };
         Ok((schema.columns[*column].physical_name.clone(), text))
     };
-    schema
-        .partition_columns
-        .iter()
-        .zip(values)
-        .map(pair)
-        .collect()
+    let columns = schema.partition_columns.iter();
+    columns.zip(values).map(pair).collect()
 }
 
 pub(super) fn timestamp(micros: i64, pattern: &str) -> Option<String> {
-    Some(
-        in_range(DateTime::from_timestamp_micros(micros)?)?
-            .format(pattern)
-            .to_string(),
-    )
+    let time = in_range(DateTime::from_timestamp_micros(micros)?)?;
+    Some(time.format(pattern).to_string())
 }
 
 /// Readers disagree on how to spell the other years.

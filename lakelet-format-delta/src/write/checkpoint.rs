@@ -17,52 +17,45 @@ use crate::snapshot::Snapshot;
 const USUAL_INTERVAL: Version = 10;
 
 pub(super) fn is_due(table: &Snapshot, version: Version) -> bool {
-    let interval = table
-        .property("delta.checkpointInterval")
-        .and_then(|it| it.parse().ok());
+    let interval = table.property("delta.checkpointInterval");
+    let interval = interval.and_then(|text| text.parse().ok());
     version.is_multiple_of(interval.unwrap_or(USUAL_INTERVAL))
 }
 
 pub(super) async fn write(storage: &Storage, root: &Location, version: Version) -> Result<()> {
     let log = Log::list(storage, root.clone()).await?;
-    let (table, segment) = (Snapshot::load(&log, version).await?, log.segment(version)?);
+    let table = Snapshot::load(&log, version).await?;
+    let segment = log.segment(version)?;
     if segment.commits.is_empty() {
         return Ok(());
     }
     let (bytes, actions) = engine::run(&segment, move |engine| encode(&table, engine)).await?;
-    let file = segment
-        .folder
-        .join(&format!("{version:020}.checkpoint.parquet"))?;
-    storage.put(&file, bytes.into()).await?;
+    let name = format!("{version:020}.checkpoint.parquet");
+    let folder = &segment.folder;
+    storage.put(&folder.join(&name)?, bytes.into()).await?;
     let hint = json!({"version": version, "size": actions}).to_string();
     storage
-        .put(&segment.folder.join(LAST_CHECKPOINT)?, hint.into())
+        .put(&folder.join(LAST_CHECKPOINT)?, hint.into())
         .await
 }
 
 /// Also counts the actions.
 fn encode(table: &Snapshot, engine: &dyn Engine) -> DeltaResult<(Vec<u8>, usize)> {
     let checkpoint = table.kernel.clone().create_checkpoint_writer(engine)?;
-    let (mut writer, mut actions) = (None, 0);
-    for batch in checkpoint.checkpoint_data(engine)? {
-        let batch = batch?.apply_selection_vector()?.try_into_record_batch()?;
-        let writer = match &mut writer {
-            Some(writer) => writer,
-            none => {
-                let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
-                let options = ArrowWriterOptions::new().with_properties(properties.build());
-                let options = options.with_skip_arrow_metadata(true);
-                none.insert(ArrowWriter::try_new_with_options(
-                    Vec::new(),
-                    batch.schema(),
-                    options,
-                )?)
-            }
-        };
+    let mut batches = (checkpoint.checkpoint_data(engine)?)
+        .map(|data| data?.apply_selection_vector()?.try_into_record_batch());
+    let no_actions = || delta_kernel::Error::missing_data("the log has no actions");
+    let first = batches.next().ok_or_else(no_actions)??;
+
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+    let options = ArrowWriterOptions::new().with_properties(properties.build());
+    let options = options.with_skip_arrow_metadata(true);
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), first.schema(), options)?;
+    let mut actions = 0;
+    for batch in std::iter::once(Ok(first)).chain(batches) {
+        let batch = batch?;
         writer.write(&batch)?;
         actions += batch.num_rows();
     }
-    let writer =
-        writer.ok_or_else(|| delta_kernel::Error::missing_data("the log has no actions"))?;
     Ok((writer.into_inner()?, actions))
 }

@@ -25,10 +25,8 @@ pub(super) fn logical(table: &Snapshot) -> Result<Schema> {
 /// The columns of data files, each with its position in the table.
 pub(super) fn stored(table: &Snapshot) -> Result<Vec<(usize, Field)>> {
     let mode = table.kernel.table_configuration().column_mapping_mode();
-    let columns = table.schema.fields().enumerate();
-    let columns =
-        columns.filter(|(position, _)| !table.schema.partition_columns.contains(position));
-    columns
+    (table.schema.fields().enumerate())
+        .filter(|(position, _)| !table.schema.partition_columns.contains(position))
         .map(|(position, column)| Ok((position, field(column, mode)?)))
         .collect()
 }
@@ -40,9 +38,8 @@ pub(crate) fn logical_field(column: &StructField) -> Result<Field> {
 fn field(column: &StructField, mode: ColumnMappingMode) -> Result<Field> {
     let field = part(column.physical_name(mode), column.data_type(), mode)?;
     let mut field = with_limits(field, column).with_nullable(column.is_nullable());
-    if let Some(id) = column
-        .column_mapping_id()
-        .filter(|_| mode != ColumnMappingMode::None)
+    if mode != ColumnMappingMode::None
+        && let Some(id) = column.column_mapping_id()
     {
         (field.metadata_mut()).insert(PARQUET_FIELD_ID_META_KEY.into(), id.to_string());
     }

@@ -61,46 +61,34 @@ pub(super) fn check(table: &Snapshot) -> Result<()> {
             "it needs Delta writer version {version}, and the highest supported is {HIGHEST_WRITER_VERSION}"
         )));
     }
-    let listed = table.protocol["writerFeatures"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let is_unknown =
-        |name: &&str| !HONOURED.contains(name) && OF_COLUMNS.iter().all(|it| it.0 != *name);
-    let mut needed = Vec::from_iter(listed.filter_map(Value::as_str).filter(is_unknown));
+    let listed = table.protocol["writerFeatures"].as_array();
+    let mut needed = Vec::from_iter(listed.into_iter().flatten().filter_map(Value::as_str));
+    needed.retain(|name| !HONOURED.contains(name) && OF_COLUMNS.iter().all(|(of, _)| of != name));
 
     let schema = table.metadata["schemaString"].as_str().unwrap_or_default();
     let schema = parse_deep_json(schema.as_bytes()).map_err(Error::corrupt)?;
-    needed.extend(
-        OF_COLUMNS
-            .iter()
-            .filter(|it| has_metadata(&schema, it.1))
-            .map(|it| it.0),
-    );
-    let has_constraint = table
-        .properties()
-        .keys()
-        .any(|key| key.starts_with("delta.constraints."));
-    needed.extend(has_constraint.then_some("checkConstraints"));
-    match needed.is_empty() {
-        true => Ok(()),
-        false => Err(Error::unsupported(format!(
-            "it needs Delta writer features that are not supported: `{}`",
-            needed.join("`, `")
-        ))),
+    for (feature, prefix) in OF_COLUMNS {
+        needed.extend(has_metadata(&schema, prefix).then_some(feature));
     }
+    let mut keys = table.properties().keys();
+    let has_constraint = keys.any(|key| key.starts_with("delta.constraints."));
+    needed.extend(has_constraint.then_some("checkConstraints"));
+    if needed.is_empty() {
+        return Ok(());
+    }
+    Err(Error::unsupported(format!(
+        "it needs Delta writer features that are not supported: `{}`",
+        needed.join("`, `")
+    )))
 }
 
 fn has_metadata(json: &Value, prefix: &str) -> bool {
     match json {
         Value::Array(items) => items.iter().any(|item| has_metadata(item, prefix)),
         Value::Object(members) => {
-            let mut keys = json["metadata"]
-                .as_object()
-                .into_iter()
-                .flat_map(|it| it.keys());
-            keys.any(|key| key.starts_with(prefix))
-                || members.values().any(|it| has_metadata(it, prefix))
+            let mut notes = json["metadata"].as_object().into_iter().flatten();
+            notes.any(|(key, _)| key.starts_with(prefix))
+                || members.values().any(|member| has_metadata(member, prefix))
         }
         _ => false,
     }

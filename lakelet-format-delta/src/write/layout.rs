@@ -22,22 +22,16 @@ pub(super) struct DeltaLayout {
 #[async_trait]
 impl FileLayout for DeltaLayout {
     fn partition_values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let columns = self.schema.partition_columns.iter();
-        Ok(columns
-            .map(|column| Arc::clone(rows.column(*column)))
-            .collect())
+        let projected = rows.project(&self.schema.partition_columns)?;
+        Ok(projected.columns().to_vec())
     }
 
     async fn destinations(&self, partitions: &[Vec<ScalarValue>]) -> Result<Vec<Destination>> {
         let destination = |values: &Vec<ScalarValue>| {
             let pairs = additions::partition_values(&self.schema, values)?.into_iter();
-            let name = partition_name(
-                pairs.map(|(key, text)| (key, text.unwrap_or_else(|| NULL_PARTITION.into()))),
-            );
-            Ok(Destination::new(
-                self.root.join(&name)?,
-                self.encoding.clone(),
-            ))
+            let pairs = pairs.map(|(key, text)| (key, text.unwrap_or(NULL_PARTITION.into())));
+            let folder = self.root.join(&partition_name(pairs))?;
+            Ok(Destination::new(folder, self.encoding.clone()))
         };
         partitions.iter().map(destination).collect()
     }

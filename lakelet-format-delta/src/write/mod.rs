@@ -75,23 +75,22 @@ impl DeltaTransaction {
     }
 
     fn next_version(&self) -> delta_kernel::Version {
-        self.log.latest_version() + 1
+        self.log.latest + 1
     }
 
     async fn commit_info(&self, change: &ChangeSet) -> Result<CommitInfo> {
-        let mode = if change.mode == WriteMode::Append {
-            "Append"
-        } else {
-            "Overwrite"
+        let mode = match change.mode {
+            WriteMode::Append => "Append",
+            _ => "Overwrite",
         };
         let rows: u64 = change.added.iter().map(|file| file.rows).sum();
         let mut info = CommitInfo::new("WRITE");
         info.operation_parameters = [("mode", mode.to_owned())].into();
-        info.operation_metrics = [
-            ("numFiles", change.added.len().to_string()),
-            ("numOutputRows", rows.to_string()),
-        ]
-        .into();
+        let metrics = [
+            ("numFiles", change.added.len() as u64),
+            ("numOutputRows", rows),
+        ];
+        info.operation_metrics = metrics.map(|(key, count)| (key, count.to_string())).into();
         info.read_version = Some(self.base.kernel.version());
         info.is_blind_append = Some(change.is_blind_append());
         // Again, since a writer that is not safe may have come while the statement ran.
@@ -119,10 +118,8 @@ impl Transaction for DeltaTransaction {
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::of([Operation::Append, Operation::Overwrite]);
         if self.base.is_on("delta.appendOnly") {
-            capabilities.withhold(
-                Operation::Overwrite,
-                "it has `delta.appendOnly`, so none of its rows may be replaced",
-            );
+            let reason = "it has `delta.appendOnly`, so none of its rows may be replaced";
+            capabilities.withhold(Operation::Overwrite, reason);
         }
         capabilities
     }
@@ -145,13 +142,10 @@ impl Transaction for DeltaTransaction {
 
     async fn refresh(&mut self) -> Result<Since> {
         self.log = Arc::new(Log::list(self.context.storage(), self.log.root.clone()).await?);
-        self.latest = Snapshot::load(&self.log, self.log.latest_version()).await?;
+        self.latest = Snapshot::latest(&self.log).await?;
         let is_same = |key: &str| self.latest.metadata[key] == self.base.metadata[key];
-        if !["id", "schemaString", "partitionColumns"]
-            .into_iter()
-            .all(is_same)
-            || self.latest.properties() != self.base.properties()
-        {
+        let keys = ["id", "schemaString", "partitionColumns"];
+        if !keys.into_iter().all(is_same) || self.latest.properties() != self.base.properties() {
             return Ok(Since::Altered("changed the table's columns or properties"));
         }
         features::check(&self.latest)?;
@@ -173,11 +167,8 @@ impl Transaction for DeltaTransaction {
             }));
         }
         for file in &attempt.change.added {
-            actions.push(Action::Add(additions::add(
-                file,
-                &self.log.root,
-                &self.base.schema,
-            )?));
+            let add = additions::add(file, &self.log.root, &self.base.schema)?;
+            actions.push(Action::Add(add));
         }
         let file = actions::commit_file(&self.log.root, self.next_version())?;
         attempt.create_file(&file, actions::lines(actions)?).await

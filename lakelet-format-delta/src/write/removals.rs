@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::timezone::Tz;
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
 use delta_kernel::{DeltaResult, Engine};
-use deltalake::arrow::array::{MapArray, RecordBatch, StructArray};
+use deltalake::arrow::array::{RecordBatch, StructArray};
 use deltalake::arrow::json::WriterBuilder;
 use deltalake::arrow::json::writer::JsonArray;
 use lakelet_core::Result;
@@ -14,12 +14,12 @@ use serde::Deserialize;
 
 use super::actions::{PartitionValues, Remove, VectorDescriptor};
 use crate::engine::{self, to_kernel};
-use crate::files::child;
+use crate::files::partition_values;
 use crate::log::Log;
 use crate::partition::PartitionsBuilder;
 use crate::snapshot::Snapshot;
 
-/// A `remove` action for each, without its time.
+/// A `remove` action for each, without its time, in the order of their paths.
 ///
 /// Readers match it to its `add` by the path's text and the deletion vector, so both are copied from
 /// the log as they stand.
@@ -31,11 +31,10 @@ pub(super) async fn of(
 ) -> Result<Vec<Remove>> {
     let zone = table.partition_zone(log, session_zone).await?;
     let segment = log.segment(table.kernel.version())?;
-    let (table, replaced) = (Arc::clone(table), replaced.clone());
-    engine::run(&segment, move |engine| {
-        replay(&table, &replaced, zone, engine)
-    })
-    .await
+    let table = Arc::clone(table);
+    let replaced = replaced.clone();
+    let work = move |engine: &dyn Engine| replay(&table, &replaced, zone, engine);
+    engine::run(&segment, work).await
 }
 
 fn replay(
@@ -44,22 +43,13 @@ fn replay(
     zone: Option<Tz>,
     engine: &dyn Engine,
 ) -> DeltaResult<Vec<Remove>> {
-    let scan = table
-        .kernel
-        .clone()
-        .scan_builder()
-        .without_row_transforms()
-        .build()?;
+    let scan = table.kernel.clone().scan_builder().without_row_transforms();
     let mut removals = Vec::new();
-    for batch in scan.scan_metadata(engine)? {
-        let live = batch?
-            .scan_files
-            .apply_selection_vector()?
-            .try_into_record_batch()?;
+    for batch in scan.build()?.scan_metadata(engine)? {
+        let live = batch?.scan_files.apply_selection_vector()?;
+        let live = live.try_into_record_batch()?;
         let adds = StructArray::from(live.clone());
-        let values = child(&adds, "fileConstantValues")
-            .and_then(|it| child::<MapArray>(it, "partitionValues"));
-        let values = values.map_err(to_kernel)?;
+        let values = partition_values(&adds).map_err(to_kernel)?;
         let mut partitions = PartitionsBuilder::new(Arc::clone(&table.schema));
         let places = Vec::from_iter((0..live.num_rows()).map(|row| partitions.add(values, row)));
         let partitions = partitions.finish(zone).map_err(to_kernel)?;
@@ -71,13 +61,13 @@ fn replay(
             }
         }
     }
+    removals.sort_by(|one, other| one.path.cmp(&other.path));
     Ok(removals)
 }
 
 fn scan_files(batch: &RecordBatch) -> DeltaResult<Vec<ScanFile>> {
-    let mut writer = WriterBuilder::new()
-        .with_explicit_nulls(true)
-        .build::<_, JsonArray>(Vec::new());
+    let builder = WriterBuilder::new().with_explicit_nulls(true);
+    let mut writer = builder.build::<_, JsonArray>(Vec::new());
     writer.write(batch)?;
     writer.finish()?;
     Ok(serde_json::from_slice(&writer.into_inner())?)
@@ -100,15 +90,13 @@ struct Constants {
 }
 
 fn removal(file: ScanFile) -> Remove {
+    let constants = file.file_constant_values;
     Remove {
         path: file.path,
         deletion_timestamp: 0,
         data_change: true,
         extended_file_metadata: true,
-        partition_values: file
-            .file_constant_values
-            .partition_values
-            .unwrap_or_default(),
+        partition_values: constants.partition_values.unwrap_or_default(),
         size: file.size,
         deletion_vector: file.deletion_vector,
     }

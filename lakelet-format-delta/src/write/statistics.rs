@@ -11,21 +11,14 @@ use serde_json::Value;
 
 use super::additions::{in_range, timestamp};
 use crate::schema::TableSchema;
+use crate::statistics::Side;
 
 /// A double holds this many digits exactly.
 const EXACT_DIGITS: u32 = 15;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Side {
-    Min,
-    Max,
-}
-
 /// As JSON, put together by hand so that decimals keep their digits.
 pub(super) fn of(file: &WrittenFile, schema: &TableSchema) -> String {
-    let nulls = file
-        .bounds
-        .iter()
+    let nulls = (file.bounds.iter())
         .filter_map(|(column, bounds)| Some(member(schema, *column, &bounds.nulls?.to_string())));
     let nulls = Vec::from_iter(nulls).join(",");
     let mut text = format!(r#"{{"numRecords":{}"#, file.rows);

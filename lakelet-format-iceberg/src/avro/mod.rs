@@ -2,6 +2,8 @@
 //!
 //! General Avro readers build a tree of values for each record, which for a manifest entry means
 //! hundreds of allocations. This one hands each field to a visitor, and skips what that ignores.
+//! It also takes manifests that the `iceberg` crate refuses: those of early writers, and those that
+//! lack their `schema` header.
 
 pub(crate) mod encoder;
 mod shape;
@@ -11,6 +13,7 @@ mod value;
 
 use lakelet_core::avro::{Header, Input, damaged};
 use lakelet_core::{Error, Result};
+use serde_json::Value as Json;
 
 use self::shape::Shape;
 pub(crate) use self::value::Value;
@@ -24,10 +27,8 @@ pub(crate) struct AvroFile<'a> {
 impl<'a> AvroFile<'a> {
     pub(crate) fn open(bytes: &'a [u8]) -> Result<Self> {
         let mut blocks = Input::new(bytes);
-        Ok(Self {
-            header: Header::read(&mut blocks)?,
-            blocks,
-        })
+        let header = Header::read(&mut blocks)?;
+        Ok(Self { header, blocks })
     }
 
     pub(crate) fn property(&self, key: &str) -> Option<&str> {
@@ -35,17 +36,11 @@ impl<'a> AvroFile<'a> {
     }
 
     /// The type of one field of its records, as JSON.
-    pub(crate) fn field_schema(&self, name: &str) -> Option<serde_json::Value> {
-        let mut schema: serde_json::Value =
-            serde_json::from_str(self.property("avro.schema")?).ok()?;
-        let mut fields = schema.get_mut("fields")?.as_array_mut()?.iter_mut();
-        Some(
-            fields
-                .find(|field| field["name"] == name)?
-                .get_mut("type")?
-                .take(),
-        )
-        .filter(|it| it.is_object())
+    pub(crate) fn field_schema(&self, name: &str) -> Option<Json> {
+        let schema: Json = serde_json::from_str(self.property("avro.schema")?).ok()?;
+        let fields = schema["fields"].as_array()?;
+        let field = fields.iter().find(|field| field["name"] == name)?;
+        field["type"].is_object().then(|| field["type"].clone())
     }
 
     /// Visits each record. Avro has no end marker, so a file that was cut between two blocks passes:

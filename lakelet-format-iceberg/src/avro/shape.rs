@@ -76,7 +76,10 @@ impl Shape {
         match self {
             Self::Array(inner) | Self::Map(inner) => inner.depth(),
             Self::Union(branches) => branches.iter().map(Self::depth).max().unwrap_or(0),
-            Self::Record(fields) => 1 + fields.iter().map(|it| it.1.depth()).max().unwrap_or(0),
+            Self::Record(fields) => {
+                let depths = fields.iter().map(|(_, shape)| shape.depth());
+                1 + depths.max().unwrap_or(0)
+            }
             _ => 0,
         }
     }

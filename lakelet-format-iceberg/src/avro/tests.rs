@@ -61,7 +61,7 @@ fn read(bytes: &[u8]) -> lakelet_core::Result<Vec<Row>> {
         record.fields(|name, value| {
             match name {
                 "number" => row.0 = Some(value.number()?),
-                "texts" => value.items(|item| item.text().map(|it| row.1.push(it.into())))?,
+                "texts" => value.items(|item| item.text().map(|text| row.1.push(text.into())))?,
                 "tuple" => {
                     if let [_, Some(Literal::Bytes(pair)), None] = &*value.tuple()? {
                         row.2 = pair[..].try_into().unwrap_or_default();

@@ -21,19 +21,16 @@ pub(super) fn walk<'a>(
         input,
     };
     visit(&mut value)?;
-    value
-        .unread
-        .map_or(Ok(()), |shape| skip(value.input, shape))
+    let Value { unread, input } = value;
+    unread.map_or(Ok(()), |shape| skip(input, shape))
 }
 
 fn branch<'s>(input: &mut Input<'_>, shape: &'s Shape) -> Result<&'s Shape> {
     let Shape::Union(branches) = shape else {
         return Ok(shape);
     };
-    let index = usize::try_from(input.long()?).ok();
-    index
-        .and_then(|index| branches.get(index))
-        .ok_or_else(damaged)
+    let index = usize::try_from(input.long()?).map_err(|_| damaged())?;
+    branches.get(index).ok_or_else(damaged)
 }
 
 fn skip(input: &mut Input<'_>, shape: &Shape) -> Result<()> {
@@ -135,9 +132,9 @@ impl<'a> Value<'_, 'a> {
             return Err(unexpected("a record"));
         };
         let mut literals = vec![None; fields.len()];
-        for ((_, shape), literal) in fields.iter().zip(&mut literals) {
+        for ((_, shape), slot) in fields.iter().zip(&mut literals) {
             walk(self.input, shape, |value| {
-                value.literal().map(|it| *literal = Some(it))
+                value.literal().map(|literal| *slot = Some(literal))
             })?;
         }
         Ok(literals.into())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Fields};
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use lakelet_core::scan::{ColumnSource, DeletedKeys, read_file};
 use lakelet_core::{Error, Result};
@@ -35,25 +35,20 @@ pub(super) async fn load(
         Ok((keys, size))
     };
     // A new schema may widen a key's type, and a new name mapping may change where it is found.
-    let newest_schema = table.metadata.schemas.last().map(|it| it.schema_id);
-    let identity = (
-        delete.size,
-        field_ids,
-        newest_schema,
-        table.metadata.name_mapping(),
-    );
+    let metadata = &table.metadata;
+    let newest = metadata.schemas.last().map(|schema| schema.schema_id);
+    let identity = (delete.size, field_ids, newest, metadata.name_mapping());
     let location = table.paths.resolve(&delete.path)?;
     table.cached(&location, identity, load).await
 }
 
 /// Whether a file has the field `id`, which `source` is or leads to.
 fn is_stored(source: &ColumnSource, id: i32, stored: &Fields) -> bool {
-    let found = stored.iter().find(
-        |field| match field.metadata().get(PARQUET_FIELD_ID_META_KEY) {
-            Some(stored_id) => stored_id.parse().ok() == source.field_id,
-            None => source.names.contains(field.name()),
-        },
-    );
+    let is_source = |field: &&FieldRef| match field.metadata().get(PARQUET_FIELD_ID_META_KEY) {
+        Some(stored_id) => stored_id.parse().ok() == source.field_id,
+        None => source.names.contains(field.name()),
+    };
+    let found = stored.iter().find(is_source);
     match (found.map(|field| field.data_type()), &source.children[..]) {
         (Some(_), _) if source.field_id == Some(id) => true,
         (Some(DataType::Struct(members)), [inner]) => is_stored(inner, id, members),

@@ -54,11 +54,8 @@ impl DeleteIndex {
         for file in files {
             let spec = table.metadata.spec(file.manifest.spec_id)?;
             let is_equality = matches!(file.content, Content::EqualityDeletes { .. });
-            let list = match only_data_file(&file) {
-                Some(path) => index
-                    .by_data_file
-                    .entry(within_store(path).into())
-                    .or_default(),
+            let list = match only_data_file(&file).map(within_store) {
+                Some(path) => index.by_data_file.entry(path.into()).or_default(),
                 None if is_equality && spec.is_unpartitioned() => &mut index.everywhere,
                 None => {
                     let partitions = index.by_partition.entry(spec.spec_id).or_default();
@@ -124,8 +121,8 @@ fn may_name(delete: &ListedFile, path: &str) -> bool {
 /// The least and the greatest path in a position delete file.
 fn path_bounds(delete: &ListedFile) -> Option<(&str, &str)> {
     let paths = delete.statistics(positions::PATH);
-    let (lower, upper) = (str::from_utf8(paths.lower?), str::from_utf8(paths.upper?));
-    lower.ok().zip(upper.ok())
+    let text = |bound| str::from_utf8(bound).ok();
+    text(paths.lower?).zip(text(paths.upper?))
 }
 
 struct FileDeletes {
@@ -142,15 +139,16 @@ enum Loaded {
 impl FileDeletes {
     fn delete_files(&self) -> Result<Vec<&ListedFile>> {
         let mut files = Vec::from_iter(self.index.applying_to(&self.data));
-        let is_vector = |it: &&&ListedFile| matches!(it.content, Content::DeletionVector { .. });
-        match Vec::from_iter(files.iter().filter(is_vector)).as_slice() {
+        let mut vectors = files.clone();
+        vectors.retain(|file| matches!(file.content, Content::DeletionVector { .. }));
+        match vectors.as_slice() {
             [] => {}
             // A vector includes all the positions that were deleted before it.
-            [_] => files.retain(|it| !matches!(it.content, Content::PositionDeletes { .. })),
+            [_] => files.retain(|file| !matches!(file.content, Content::PositionDeletes { .. })),
             [one, other, ..] => {
+                let paths = format!("{} and {}", one.path, other.path);
                 return Err(Error::corrupt(format!(
-                    "it has two deletion vectors, in {} and {}",
-                    one.path, other.path
+                    "it has two deletion vectors, in {paths}"
                 )));
             }
         }
@@ -177,7 +175,8 @@ impl FileDeletes {
 #[async_trait]
 impl Deletes for FileDeletes {
     async fn load(&self) -> Result<Deleted> {
-        let loads = Vec::from_iter(self.delete_files()?.into_iter().map(|it| self.load_one(it)));
+        let files = self.delete_files()?.into_iter();
+        let loads = Vec::from_iter(files.map(|file| self.load_one(file)));
         let mut loads = stream::iter(loads).buffer_unordered(CONCURRENT_DELETE_FILES);
         let mut deleted = Deleted::default();
         while let Some(loaded) = loads.try_next().await? {
@@ -198,8 +197,7 @@ impl Deletes for FileDeletes {
 
 impl fmt::Debug for FileDeletes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list()
-            .entries(self.index.applying_to(&self.data))
-            .finish()
+        let files = self.index.applying_to(&self.data);
+        f.debug_list().entries(files).finish()
     }
 }

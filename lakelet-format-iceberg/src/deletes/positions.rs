@@ -24,7 +24,7 @@ impl PositionsByPath {
     /// One set for each spelling of the data file's path.
     pub(super) fn of(&self, data_file: &str) -> Vec<Arc<RoaringTreemap>> {
         let wanted = within_store(data_file);
-        let first = self.0.partition_point(|it| within_store(&it.0) < wanted);
+        let first = (self.0).partition_point(|(path, _)| within_store(path) < wanted);
         (self.0[first..].iter())
             .take_while(|(path, _)| within_store(path) == wanted)
             .filter(|(path, _)| is_same_file(path, data_file))
@@ -46,7 +46,7 @@ pub(super) async fn load(table: &IcebergTable, delete: &Entry) -> Result<Arc<Pos
         let mapping = Arc::new(ColumnMapping::of_fields(MatchBy::FieldId, schema.fields()));
         let file = file_size::data_file(table, delete, &mapping)?;
         let by_path = group(&read_file(table.storage(), file, schema).await?)?;
-        let sizes = (by_path.0.iter()).map(|(path, it)| path.len() + it.serialized_size() + 128);
+        let sizes = (by_path.0.iter()).map(|(path, set)| path.len() + set.serialized_size() + 128);
         let size = sizes.sum();
         Ok((by_path, size))
     };

@@ -1,4 +1,6 @@
 //! Deletion vectors: a bitmap of one data file's deleted positions, inside a Puffin file.
+//!
+//! The `iceberg` crate keeps its decoder private.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -19,8 +19,8 @@ use lakelet_core::{Context, Error, Result};
 
 use self::storage::LibraryStorage;
 use crate::metadata::{self, Snapshot};
-use crate::schema::Schema;
 use crate::table::IcebergTable;
+use crate::types::Schema;
 
 /// The rows of a past snapshot, or the latest.
 pub(crate) async fn provider(
@@ -30,9 +30,8 @@ pub(crate) async fn provider(
 ) -> Result<Arc<dyn TableProvider>> {
     let written_with = past.and_then(|snapshot| snapshot.schema_id);
     if written_with.is_some_and(|id| id != schema.schema_id) {
-        return Err(refusal(
-            "the table's schema has changed since the branch was last written",
-        ));
+        let cause = "the table's schema has changed since the branch was last written";
+        return Err(refusal(cause));
     }
     let metadata = load_metadata(table).await?;
     // The library filters as if a column that a file lacks were NULL, whatever its default.
@@ -59,14 +58,13 @@ pub(crate) async fn provider(
 }
 
 async fn load_metadata(table: &IcebergTable) -> Result<Arc<TableMetadata>> {
-    let (storage, file) = (table.storage(), &table.metadata_file);
+    let storage = table.storage();
+    let file = &table.metadata_file;
     let load = async {
         let json = metadata::read_json(storage, file).await?;
         let parsed = serde_json::from_slice(&json).map_err(refusal);
-        Ok((
-            parsed.context(|| metadata::cannot_read(file))?,
-            4 * json.len(),
-        ))
+        let parsed = parsed.context(|| metadata::cannot_read(file))?;
+        Ok((parsed, 4 * json.len()))
     };
     let identity = metadata::identity(storage, file).await?;
     storage.cached(file, identity, load).await
@@ -108,10 +106,10 @@ impl TableProvider for LibraryScan {
             })
         };
         let support = |filter: &&Expr| {
-            Ok(match self.pruning && !filter.exists(is_unsafe)? {
-                true => TableProviderFilterPushDown::Inexact,
-                false => TableProviderFilterPushDown::Unsupported,
-            })
+            if self.pruning && !filter.exists(is_unsafe)? {
+                return Ok(TableProviderFilterPushDown::Inexact);
+            }
+            Ok(TableProviderFilterPushDown::Unsupported)
         };
         filters.iter().map(support).collect()
     }

@@ -54,11 +54,9 @@ impl StorageFactory for LibraryStorage {
 #[typetag::serde(name = "lakelet")]
 impl Storage for LibraryStorage {
     async fn exists(&self, path: &str) -> iceberg::Result<bool> {
-        let is_missing = |error: &iceberg::Error| {
-            Error::find_in(error).map(|it| it.kind()) == Some(ErrorKind::NotFound)
-        };
+        let is_missing = |error: Error| error.kind() == ErrorKind::NotFound;
         match self.metadata(path).await {
-            Err(error) if is_missing(&error) => Ok(false),
+            Err(error) if Error::find_in(&error).is_some_and(is_missing) => Ok(false),
             found => found.map(|_| true),
         }
     }
@@ -85,8 +83,10 @@ impl Storage for LibraryStorage {
     }
 
     async fn reader(&self, path: &str) -> iceberg::Result<Box<dyn FileRead>> {
-        let (storage, path) = (self.clone(), path.to_owned());
-        Ok(Box::new(RangeReader { storage, path }))
+        Ok(Box::new(RangeReader {
+            storage: self.clone(),
+            path: path.to_owned(),
+        }))
     }
 
     fn new_input(&self, path: &str) -> iceberg::Result<InputFile> {
@@ -137,8 +137,6 @@ impl FileRead for RangeReader {
 }
 
 fn unsupported() -> iceberg::Error {
-    iceberg::Error::new(
-        iceberg::ErrorKind::FeatureUnsupported,
-        "this storage only reads the table that it was made for",
-    )
+    let problem = "this storage only reads the table that it was made for";
+    iceberg::Error::new(iceberg::ErrorKind::FeatureUnsupported, problem)
 }

@@ -51,7 +51,9 @@ impl Entry {
         counts: &mut FileCounts,
         mut statistics: FileStatistics<'_>,
     ) -> Result<Option<Self>> {
-        let (mut status, mut sequence_number, mut file) = (None, None, Fields::default());
+        let mut status = None;
+        let mut sequence_number = None;
+        let mut file = Fields::default();
         record.fields(|name, value| {
             match name {
                 "status" => status = Some(value.number()?),
@@ -64,14 +66,14 @@ impl Entry {
             Ok(())
         })?;
         let status = required(status, "status")?;
-        *match status {
-            EXISTING => &mut counts.existing,
-            ADDED => &mut counts.added,
-            DELETED => &mut counts.deleted,
+        match status {
+            EXISTING => counts.existing += 1,
+            ADDED => counts.added += 1,
+            DELETED => {
+                counts.deleted += 1;
+                return Ok(None);
+            }
             other => return Err(Error::corrupt(format!("an entry has status {other}"))),
-        } += 1;
-        if status == DELETED {
-            return Ok(None);
         }
 
         // A new file is as old as its manifest. In version 1 everything has number 0.

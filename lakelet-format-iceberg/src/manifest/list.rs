@@ -92,7 +92,8 @@ pub(super) async fn read_list(table: &IcebergTable, list: &Location) -> Result<V
 
 fn parse(bytes: &[u8]) -> Result<Vec<ManifestFile>> {
     let mut files = Vec::new();
-    AvroFile::open(bytes)?.records(|record| ManifestFile::read(record).map(|it| files.push(it)))?;
+    let avro = AvroFile::open(bytes)?;
+    avro.records(|record| ManifestFile::read(record).map(|file| files.push(file)))?;
     Ok(files)
 }
 
@@ -110,8 +111,9 @@ async fn fill_in_counts(table: &IcebergTable, files: &mut [ManifestFile]) -> Res
 
 impl ManifestFile {
     fn read(record: &mut Value<'_, '_>) -> Result<Self> {
-        let (mut file, mut path) = (Self::default(), None);
-        let (mut added, mut existing, mut deleted) = (None, None, None);
+        let mut file = Self::default();
+        let mut path = None;
+        let [mut added, mut existing, mut deleted] = [None; 3];
         record.fields(|name, value| {
             match name {
                 "manifest_path" => path = Some(value.text()?),
@@ -128,9 +130,9 @@ impl ManifestFile {
                 "added_files_count" | "added_data_files_count" => added = value.count()?,
                 "existing_files_count" | "existing_data_files_count" => existing = value.count()?,
                 "deleted_files_count" | "deleted_data_files_count" => deleted = value.count()?,
-                "partitions" => {
-                    value.items(|it| FieldSummary::read(it).map(|it| file.partitions.push(it)))?;
-                }
+                "partitions" => value.items(|item| {
+                    FieldSummary::read(item).map(|summary| file.partitions.push(summary))
+                })?,
                 "key_metadata" if !value.bytes()?.is_empty() => return Err(encrypted()),
                 _ => {}
             }

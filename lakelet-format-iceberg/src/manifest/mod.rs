@@ -54,9 +54,11 @@ async fn load(table: &IcebergTable, file: &ManifestFile) -> Result<Arc<Manifest>
     let location = table.paths.resolve(&file.path)?;
     let cannot_read = || format!("cannot read manifest {location}");
     let load = async {
-        let (bytes, file) = (table.storage().read(&location).await?, file.clone());
-        let manifest = decode(move || Manifest::parse(&bytes, &file)).await;
-        let manifest = manifest.context(cannot_read)?;
+        let bytes = table.storage().read(&location).await?;
+        let file = file.clone();
+        // On another thread, so that all cores share the manifests of a large table.
+        let parsed = tokio::task::spawn_blocking(move || Manifest::parse(&bytes, &file)).await;
+        let manifest = parsed.map_err(Error::internal)?.context(cannot_read)?;
         let size = manifest.memory_size();
         Ok((manifest, size))
     };
@@ -65,18 +67,13 @@ async fn load(table: &IcebergTable, file: &ManifestFile) -> Result<Arc<Manifest>
     Ok(manifest)
 }
 
-/// Decodes on another thread, so that all cores share the manifests of a large table.
-async fn decode<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.map_err(Error::internal)?
-}
-
 impl Manifest {
     fn parse(bytes: &[u8], file: &ManifestFile) -> Result<Self> {
         let avro = AvroFile::open(bytes)?;
         let own_spec_id = avro.property("partition-spec-id");
         let own_spec_id = own_spec_id.and_then(|id| id.parse().ok());
-        let (mut entries, mut counts) = (Vec::new(), FileCounts::default());
+        let mut entries = Vec::new();
+        let mut counts = FileCounts::default();
         let mut statistics = StatisticsBuilder::default();
         avro.records(|record| {
             let entry = Entry::read(record, file, &mut counts, statistics.of(entries.len()))?;
@@ -92,9 +89,8 @@ impl Manifest {
             None => file.length.is_some_and(|listed| length < listed),
         };
         if is_cut {
-            return Err(Error::corrupt(
-                "it is cut short: the manifest list says that it holds more",
-            ));
+            let problem = "it is cut short: the manifest list says that it holds more";
+            return Err(Error::corrupt(problem));
         }
         Ok(Self {
             spec_id: file.spec_id.or(own_spec_id).unwrap_or(0),
@@ -107,14 +103,14 @@ impl Manifest {
 
     /// After this, a file has one partition value for each field of its spec.
     fn check_spec(&self, table: &IcebergTable, location: &Location) -> Result<()> {
-        let expected = table.metadata.spec(self.spec_id)?.fields.len();
-        match self.entries.iter().all(|it| it.partition.len() == expected) {
-            true => Ok(()),
-            false => Err(Error::corrupt(format!(
-                "the partitions in manifest {location} are not those of spec {}",
-                self.spec_id
-            ))),
+        let id = self.spec_id;
+        let expected = table.metadata.spec(id)?.fields.len();
+        if (self.entries.iter()).any(|entry| entry.partition.len() != expected) {
+            let problem =
+                format!("the partitions in manifest {location} are not those of spec {id}");
+            return Err(Error::corrupt(problem));
         }
+        Ok(())
     }
 
     pub(crate) fn files(self: &Arc<Self>) -> impl Iterator<Item = ListedFile> {

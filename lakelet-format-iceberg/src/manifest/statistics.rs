@@ -60,15 +60,13 @@ impl StatisticsBuilder {
 
     pub(super) fn finish(self) -> Statistics {
         // A copy leaves the builders' spare capacity behind.
-        let bounds = |builders: BTreeMap<i32, LargeBinaryBuilder>| {
-            let arrays = builders.iter().map(|(id, it)| (*id, it.finish_cloned()));
-            arrays.collect()
-        };
-        let nulls = self.nulls.iter().map(|(id, it)| (*id, it.finish_cloned()));
+        fn finish<B, A>(builders: BTreeMap<i32, B>, copy: fn(&B) -> A) -> BTreeMap<i32, A> {
+            BTreeMap::from_iter(builders.iter().map(|(id, builder)| (*id, copy(builder))))
+        }
         Statistics {
-            nulls: nulls.collect(),
-            lower: bounds(self.lower),
-            upper: bounds(self.upper),
+            nulls: finish(self.nulls, UInt64Builder::finish_cloned),
+            lower: finish(self.lower, LargeBinaryBuilder::finish_cloned),
+            upper: finish(self.upper, LargeBinaryBuilder::finish_cloned),
         }
     }
 }

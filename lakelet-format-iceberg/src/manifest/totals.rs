@@ -79,9 +79,8 @@ async fn parents_list(table: &IcebergTable, snapshot: &Snapshot) -> Option<Vec<M
         return is_first.then(Vec::new);
     };
     let path = table.metadata.snapshot(id).ok()?.manifest_list.as_ref()?;
-    read_list(table, &table.paths.resolve(path).ok()?)
-        .await
-        .ok()
+    let list = table.paths.resolve(path).ok()?;
+    read_list(table, &list).await.ok()
 }
 
 impl Keys {

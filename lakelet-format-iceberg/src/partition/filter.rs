@@ -2,18 +2,18 @@
 //!
 //! The result may pass partitions that hold no wanted row, but never fails one that does.
 
+use std::mem::discriminant;
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 use iceberg::spec::Transform;
 use lakelet_core::scan::range_of_like;
 
-use super::PartitionSpec;
 use super::transform::{self, Span, point};
 use crate::literal::Literal;
 use crate::manifest::FieldSummary;
+use crate::partition_spec::PartitionSpec;
 use crate::schema::Columns;
 
 #[derive(Debug)]
@@ -36,7 +36,8 @@ const ANY_PARTITION: PartitionFilter = PartitionFilter::All(Vec::new());
 impl PartitionFilter {
     pub(crate) fn new(filters: &[Expr], columns: &Columns, spec: &PartitionSpec) -> Self {
         let projector = Projector { columns, spec };
-        Self::All(filters.iter().map(|it| projector.project(it)).collect())
+        let parts = filters.iter().map(|filter| projector.project(filter));
+        Self::All(parts.collect())
     }
 
     /// Whether a file with these partition values may hold a wanted row.
@@ -77,9 +78,8 @@ fn overlap(spans: &[Span], least: Option<&Literal>, greatest: Option<&Literal>) 
     use std::cmp::Ordering::{self, Greater, Less};
     let is_beyond = |value: Option<&Literal>, side: Ordering, limit: &Bound<Literal>| {
         let order = |limit: &Literal| {
-            let is_comparable =
-                |it: &&Literal| std::mem::discriminant(*it) == std::mem::discriminant(limit);
-            value.filter(is_comparable).map(|value| value.cmp(limit))
+            let value = value.filter(|value| discriminant(*value) == discriminant(limit));
+            value.map(|value| value.cmp(limit))
         };
         match limit {
             Included(limit) => order(limit) == Some(side),
@@ -129,7 +129,7 @@ impl Projector<'_> {
             }
             Expr::InList(list) if !list.negated => {
                 let column = self.column(&list.expr)?;
-                let points = (list.list.iter()).map(|it| self.literal(it, column).map(point));
+                let points = (list.list.iter()).map(|item| self.literal(item, column).map(point));
                 (column, points.collect::<Option<_>>()?)
             }
             Expr::Like(like) => (self.column(&like.expr)?, vec![starting_like(like)?]),
@@ -139,10 +139,8 @@ impl Projector<'_> {
     }
 
     fn project_test(&self, column: usize, test: &Test) -> PartitionFilter {
-        let (id, source) = (
-            self.columns.fields[column].id,
-            self.columns.data_type(column),
-        );
+        let id = self.columns.fields[column].id;
+        let source = self.columns.data_type(column);
         let fields = self.spec.fields.iter().enumerate().filter(|(_, field)| {
             field.source_id == Some(id)
                 && !matches!(field.transform, Transform::Void | Transform::Unknown)
@@ -205,14 +203,7 @@ fn starting_like(like: &Like) -> Option<Span> {
     if like.negated || like.case_insensitive || like.escape_char.is_some() {
         return None;
     }
-    let pattern = like
-        .pattern
-        .as_literal()
-        .and_then(ScalarValue::try_as_str)??;
-    let range = range_of_like(pattern)?;
-    let literal = |text: &str| Literal::Bytes(text.as_bytes().into());
-    Some((
-        Included(literal(&range.start)),
-        Excluded(literal(&range.end)),
-    ))
+    let range = range_of_like(like.pattern.as_literal()?.try_as_str()??)?;
+    let [start, end] = [range.start, range.end].map(|text| Literal::Bytes(text.as_bytes().into()));
+    Some((Included(start), Excluded(end)))
 }

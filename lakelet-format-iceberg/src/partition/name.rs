@@ -7,9 +7,9 @@ use iceberg::spec::Transform;
 use lakelet_core::metastore::{NULL_PARTITION, partition_name};
 
 use super::transform::result_type;
-use super::{PartitionField, PartitionSpec};
 use crate::literal::Literal;
 use crate::metadata::Metadata;
+use crate::partition_spec::{PartitionField, PartitionSpec};
 use crate::schema::type_of;
 
 /// Names the partitions of one spec.
@@ -24,9 +24,8 @@ impl<'a> PartitionNamer<'a> {
             let source = source.unwrap_or(DataType::Null);
             (field, result_type(field.transform, &source))
         });
-        Self {
-            fields: fields.collect(),
-        }
+        let fields = fields.collect();
+        Self { fields }
     }
 
     /// Empty for a spec that is unpartitioned.
@@ -52,8 +51,8 @@ fn period(transform: Transform, value: &Literal) -> Option<String> {
     Some(match transform {
         Transform::Year => format!("{:04}", 1970 + count),
         Transform::Month => {
-            let (years, months) = (count.div_euclid(12), count.rem_euclid(12));
-            format!("{:04}-{:02}", 1970 + years, 1 + months)
+            let year = 1970 + count.div_euclid(12);
+            format!("{year:04}-{:02}", 1 + count.rem_euclid(12))
         }
         Transform::Day => NaiveDate::from_epoch_days(count as i32)?.to_string(),
         Transform::Hour => {

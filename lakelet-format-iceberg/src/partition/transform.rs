@@ -74,20 +74,19 @@ fn apply(transform: Transform, source: &DataType, value: &Literal) -> Option<Lit
     let integer = match (transform, value) {
         (Transform::Bucket(1..=0x7fff_ffff), _) => {
             let function = create_transform_function(&transform).ok()?;
-            match (function
-                .transform_literal(&hashed_as(source, value)?)
-                .ok()??)
-            .literal()
-            {
+            let bucket = function.transform_literal(&hashed_as(source, value)?);
+            match bucket.ok()??.literal() {
                 PrimitiveLiteral::Int(bucket) => (*bucket).into(),
                 _ => return None,
             }
         }
         (Transform::Truncate(width), Literal::Bytes(bytes)) => {
             let width = width as usize;
-            let end = match source.is_string() {
-                true => (str::from_utf8(bytes).ok()?.char_indices().nth(width)).map(|it| it.0),
-                false => Some(width),
+            let end = if source.is_string() {
+                let mut characters = str::from_utf8(bytes).ok()?.char_indices();
+                characters.nth(width).map(|(start, _)| start)
+            } else {
+                Some(width)
             };
             let kept = end.and_then(|end| bytes.get(..end)).unwrap_or(bytes);
             return Some(Literal::Bytes(kept.into()));
@@ -105,8 +104,10 @@ fn hashed_as(source: &DataType, value: &Literal) -> Option<Datum> {
     match (source, value) {
         (_, Literal::Bytes(bytes)) => Some(Datum::binary(bytes.iter().copied())),
         (DataType::Decimal128(..), Literal::Integer(digits)) => {
-            let (precision, scale) = (38, 0);
-            let decimal = PrimitiveType::Decimal { precision, scale };
+            let decimal = PrimitiveType::Decimal {
+                precision: 38,
+                scale: 0,
+            };
             Datum::try_from_bytes(&digits.to_be_bytes(), decimal).ok()
         }
         (DataType::Timestamp(TimeUnit::Nanosecond, _), Literal::Integer(nanos)) => {
@@ -129,11 +130,12 @@ pub(crate) fn periods_since_1970(
     };
     let days = ticks.div_euclid(per_day);
     let date = || NaiveDate::from_epoch_days(days.try_into().ok()?);
+    let years = || Some(date()?.year() - 1970);
     match transform {
         Transform::Hour => ticks.checked_div_euclid(per_day / 24),
         Transform::Day => Some(days),
-        Transform::Month => date().map(|it| ((it.year() - 1970) * 12 + it.month0() as i32).into()),
-        Transform::Year => date().map(|it| (it.year() - 1970).into()),
+        Transform::Month => Some((years()? * 12 + date()?.month0() as i32).into()),
+        Transform::Year => years().map(i128::from),
         _ => None,
     }
 }
@@ -154,7 +156,12 @@ mod tests {
         others: &[Literal],
         partition: Literal,
     ) -> bool {
-        let limits = |it: &Literal| [Bound::Included(it.clone()), Bound::Excluded(it.clone())];
+        let limits = |limit: &Literal| {
+            [
+                Bound::Included(limit.clone()),
+                Bound::Excluded(limit.clone()),
+            ]
+        };
         let one_sided = (others.iter().chain([&value]).flat_map(limits))
             .flat_map(|limit| [(limit.clone(), Bound::Unbounded), (Bound::Unbounded, limit)]);
         one_sided
@@ -178,7 +185,7 @@ mod tests {
         #[test]
         fn no_time_is_outside_its_projection(hours in -20_000..20_000i64, micros in -2..3i64, other: i64) {
             let value = hours * 3_600_000_000 + micros;
-            let others = [value - 1, value + 1, other].map(|it| Literal::Integer(it.into()));
+            let others = [value - 1, value + 1, other].map(|near| Literal::Integer(near.into()));
             let source = DataType::Timestamp(TimeUnit::Microsecond, None);
             for transform in [Transform::Year, Transform::Month, Transform::Day, Transform::Hour, Transform::Bucket(7)] {
                 let partition = by_library(transform, Datum::timestamp_micros(value));
@@ -193,7 +200,7 @@ mod tests {
             width in 1..20i32,
         ) {
             let partition = Literal::Integer(value.wrapping_sub(value.rem_euclid(width)).into());
-            let others = [value.wrapping_sub(1), value.wrapping_add(1), other].map(|it| Literal::Integer(it.into()));
+            let others = [value.wrapping_sub(1), value.wrapping_add(1), other].map(|near| Literal::Integer(near.into()));
             let transform = Transform::Truncate(width as u32);
             prop_assert!(holds(transform, &DataType::Int32, Literal::Integer(value.into()), &others, partition));
         }

@@ -13,7 +13,7 @@ use datafusion::common::ScalarValue;
 use lakelet_core::{Context, Error, Result};
 use serde_json::Value;
 
-use super::{Field, Type};
+use crate::types::{Field, Type};
 
 pub(super) fn initial_default(field: &Field) -> Result<Option<ScalarValue>> {
     let Some(json) = &field.initial_default else {

@@ -1,27 +1,18 @@
-//! A table's columns: as the metadata file lists them, and as the shared scan takes them.
+//! A table's columns, as the shared scan takes them.
 
 mod defaults;
 mod names;
-mod types;
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{self as arrow, DataType, SchemaRef};
+use datafusion::arrow::datatypes as arrow;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use lakelet_core::scan::{ColumnMapping, ColumnSource, MatchBy, unreadable_column};
 use lakelet_core::{Error, Result};
-use serde::Deserialize;
 
 use self::names::StoredNames;
-pub(crate) use self::types::{Field, Type};
 use crate::metadata::Metadata;
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) struct Schema {
-    #[serde(default)]
-    pub(crate) schema_id: i32,
-    pub(crate) fields: Vec<Field>,
-}
+use crate::types::{Field, Schema, Type};
 
 /// Some fields, in the same order in each of three forms.
 #[derive(Debug)]

@@ -6,8 +6,8 @@ use iceberg::spec::{MappedField, NameMapping};
 use lakelet_core::format::parse_deep_json;
 use lakelet_core::{Context, Error, Result};
 
-use super::Field;
 use crate::metadata::Metadata;
+use crate::types::Field;
 
 #[derive(Default)]
 pub(super) struct StoredNames(HashMap<i32, Vec<String>>);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::{self as arrow, DataType, Schema, SchemaRef};
+use datafusion::arrow::datatypes as arrow;
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use lakelet_core::storage::Location;
@@ -13,17 +14,18 @@ use lakelet_core::types::map_of;
 use lakelet_core::write::{Destination, Encoding, FileLayout, ParquetOptions};
 use lakelet_core::{Context, Result};
 
-use super::partitions::{self, Partitioner};
+use super::partitions::{self, BoundField};
 use crate::metadata::Metadata;
 use crate::partition::PartitionNamer;
-use crate::schema::{Field, Type};
 use crate::table::IcebergTable;
+use crate::types::{Field, Type};
 
 pub(super) struct IcebergLayout {
     /// Of the version that the statement started from.
     pub(super) metadata: Arc<Metadata>,
     pub(super) schema: SchemaRef,
-    pub(super) partitioner: Partitioner,
+    /// Those of the spec that new files are written under.
+    pub(super) partition_fields: Vec<BoundField>,
     encoding: Encoding,
     data_folder: Location,
 }
@@ -42,7 +44,7 @@ impl IcebergLayout {
         let options = ParquetOptions::compressed(codec.unwrap_or("zstd"))?;
         Ok(Self {
             encoding: Encoding::parquet(&schema, stored.collect::<Result<_>>()?, options)?,
-            partitioner: Partitioner::new(fields, metadata.default_spec()?)?,
+            partition_fields: partitions::bind(fields, metadata.default_spec()?)?,
             data_folder: base.folder("write.data.path", "data")?,
             schema: Arc::new(schema),
             metadata: Arc::clone(metadata),
@@ -67,15 +69,15 @@ fn with_ids(field: &Field) -> Result<arrow::Field> {
 #[async_trait]
 impl FileLayout for IcebergLayout {
     fn partition_values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        self.partitioner.values(rows)
+        let fields = self.partition_fields.iter();
+        fields.map(|field| field.values(rows)).collect()
     }
 
     async fn destinations(&self, partitions: &[Vec<ScalarValue>]) -> Result<Vec<Destination>> {
         let namer = PartitionNamer::new(&self.metadata, self.metadata.default_spec()?);
         let destination = |values: &Vec<ScalarValue>| {
-            let folder = self
-                .data_folder
-                .join(&namer.name(&partitions::literals(values)?))?;
+            let name = namer.name(&partitions::literals(values)?);
+            let folder = self.data_folder.join(&name)?;
             Ok(Destination::new(folder, self.encoding.clone()))
         };
         partitions.iter().map(destination).collect()

@@ -3,9 +3,9 @@
 //! The library's writer decodes and encodes each entry, which drops the fields that it does not know.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
 use iceberg::spec::Transform;
 use lakelet_core::avro::Output;
-use lakelet_core::scan::ColumnBounds;
 use lakelet_core::write::WrittenFile;
 use lakelet_core::{Error, Result};
 use serde_json::{Value as Json, json};
@@ -16,6 +16,7 @@ use crate::avro::encoder::{array, field, file_of, optional, record};
 use crate::avro::{AvroFile, required};
 use crate::literal::Literal;
 use crate::manifest::{ADDED, DELETED, EXISTING, FieldSummary, FileCounts, Manifest, ManifestFile};
+use crate::types::Field;
 
 /// Version 1 requires a block size, which no reader uses.
 const BLOCK_SIZE: i64 = 64 << 20;
@@ -23,9 +24,9 @@ const BLOCK_SIZE: i64 = 64 << 20;
 impl NextSnapshot<'_> {
     pub(super) async fn write_new_manifest(&self) -> Result<ManifestFile> {
         let files = &self.change.added;
-        let fields = &self.layout.partitioner.fields;
+        let fields = &self.layout.partition_fields;
         let base = &self.layout.metadata;
-        let ids = Vec::from_iter(base.current_schema()?.fields.iter().map(|it| it.id));
+        let columns = &base.current_schema()?.fields;
         let partitions = files.iter().map(|file| literals(&file.partition));
         let partitions = partitions.collect::<Result<Vec<_>>>()?;
 
@@ -46,28 +47,21 @@ impl NextSnapshot<'_> {
             if !self.has_sequence_numbers() {
                 entries.long(BLOCK_SIZE);
             }
-            statistics(&mut entries, file, &ids);
+            statistics(&mut entries, file, columns);
         }
 
         let spec_id = base.default_spec()?.spec_id;
         let schema = self.entry_schema(self.data_file_schema(fields));
-        let bytes = file_of(
-            &entries,
-            files.len(),
-            &schema,
-            &self.manifest_properties(spec_id, false)?,
-        )?;
-        let rows = files.iter().map(|file| file.rows).sum();
+        let properties = self.manifest_properties(spec_id, false)?;
+        let bytes = file_of(&entries, files.len(), &schema, &properties)?;
+        let only_added = |added| FileCounts {
+            added,
+            ..FileCounts::default()
+        };
         Ok(ManifestFile {
             spec_id: Some(spec_id),
-            counts: Some(FileCounts {
-                added: files.len() as u64,
-                ..FileCounts::default()
-            }),
-            rows: FileCounts {
-                added: rows,
-                ..FileCounts::default()
-            },
+            counts: Some(only_added(files.len() as u64)),
+            rows: only_added(files.iter().map(|file| file.rows).sum()),
             partitions: summaries(fields, &partitions).unwrap_or_default(),
             ..self.store_manifest(bytes).await?
         })
@@ -80,19 +74,18 @@ impl NextSnapshot<'_> {
         manifest: &Manifest,
         are_removed: &[bool],
     ) -> Result<ManifestFile> {
-        let bytes = self
-            .table
-            .storage()
-            .read(&self.table.paths.resolve(&listed.path)?)
-            .await?;
+        let location = self.table.paths.resolve(&listed.path)?;
+        let bytes = self.table.storage().read(&location).await?;
         let avro = AvroFile::open(&bytes)?;
         let schema = self.entry_schema(required(avro.field_schema("data_file"), "data_file")?);
-        let (mut counts, mut rows) = (FileCounts::default(), FileCounts::default());
-        let (mut entries, mut live) = (Output::default(), manifest.entries.iter().zip(are_removed));
+        let mut counts = FileCounts::default();
+        let mut rows = FileCounts::default();
+        let mut entries = Output::default();
+        let mut live = manifest.entries.iter().zip(are_removed);
         let mut oldest = self.sequence_number;
         avro.records(|record| {
-            let (mut status, mut snapshot_id, mut file_sequence_number, mut file) =
-                (None, None, None, None);
+            let [mut status, mut snapshot_id, mut file_sequence_number] = [None; 3];
+            let mut file = None;
             record.fields(|name, value| {
                 match name {
                     "status" => status = Some(value.number()?),
@@ -106,33 +99,22 @@ impl NextSnapshot<'_> {
             if status == Some(DELETED) {
                 return Ok(());
             }
-            let (entry, is_removed) = live
-                .next()
-                .ok_or_else(|| Error::corrupt("a manifest has changed"))?;
+            let changed = || Error::corrupt("a manifest has changed");
+            let (entry, is_removed) = live.next().ok_or_else(changed)?;
             let inherits = status == Some(ADDED) || listed.sequence_number == 0;
             let of_file = file_sequence_number.or(inherits.then_some(listed.sequence_number));
-            let (status, snapshot_id, count, row_count) = match is_removed {
-                true => (
-                    DELETED,
-                    Some(self.id),
-                    &mut counts.deleted,
-                    &mut rows.deleted,
-                ),
-                false => {
-                    oldest = oldest.min(entry.sequence_number);
-                    let added_by = snapshot_id.or(listed.added_snapshot_id);
-                    (EXISTING, added_by, &mut counts.existing, &mut rows.existing)
-                }
-            };
-            (*count, *row_count) = (*count + 1, *row_count + entry.rows.unwrap_or(0));
-            let snapshot_id = required(snapshot_id, "snapshot_id")?;
-            self.start_entry(
-                &mut entries,
-                status,
-                snapshot_id,
-                Some(entry.sequence_number),
-                of_file,
-            );
+            let of_data = Some(entry.sequence_number);
+            if *is_removed {
+                counts.deleted += 1;
+                rows.deleted += entry.rows.unwrap_or(0);
+                self.start_entry(&mut entries, DELETED, self.id, of_data, of_file);
+            } else {
+                counts.existing += 1;
+                rows.existing += entry.rows.unwrap_or(0);
+                oldest = oldest.min(entry.sequence_number);
+                let added_by = required(snapshot_id.or(listed.added_snapshot_id), "snapshot_id")?;
+                self.start_entry(&mut entries, EXISTING, added_by, of_data, of_file);
+            }
             entries.raw(required(file, "data_file")?);
             Ok(())
         })?;
@@ -151,12 +133,10 @@ impl NextSnapshot<'_> {
     }
 
     async fn store_manifest(&self, bytes: Vec<u8>) -> Result<ManifestFile> {
+        let name = format!("{}-m0.avro", uuid::Uuid::new_v4());
         let length = Some(bytes.len() as u64);
         Ok(ManifestFile {
-            path: self
-                .store(&format!("{}-m0.avro", uuid::Uuid::new_v4()), bytes)
-                .await?
-                .to_string(),
+            path: self.store(&name, bytes).await?.to_string(),
             length,
             sequence_number: self.sequence_number,
             min_sequence_number: self.sequence_number,
@@ -173,31 +153,28 @@ impl NextSnapshot<'_> {
         let schema_id = self.table.metadata.current_schema()?.schema_id;
         let schema = self.document.schema(schema_id);
         let spec = self.document.partition_fields(spec_id);
+        let version = self.table.metadata.format_version;
+        let content = if holds_deletes { "deletes" } else { "data" };
         Ok(vec![
             ("schema", schema.to_string()),
             ("schema-id", schema_id.to_string()),
             ("partition-spec", spec.to_string()),
             ("partition-spec-id", spec_id.to_string()),
-            (
-                "format-version",
-                self.table.metadata.format_version.to_string(),
-            ),
-            (
-                "content",
-                if holds_deletes { "deletes" } else { "data" }.into(),
-            ),
+            ("format-version", version.to_string()),
+            ("content", content.into()),
         ])
     }
 
     fn entry_schema(&self, data_file: Json) -> Json {
         let mut fields = vec![field(0, "status", "int")];
-        match self.has_sequence_numbers() {
-            true => fields.extend([
+        if self.has_sequence_numbers() {
+            fields.extend([
                 optional(1, "snapshot_id", "long"),
                 optional(3, "sequence_number", "long"),
                 optional(4, "file_sequence_number", "long"),
-            ]),
-            false => fields.push(field(1, "snapshot_id", "long")),
+            ]);
+        } else {
+            fields.push(field(1, "snapshot_id", "long"));
         }
         fields.push(field(2, "data_file", data_file));
         record("manifest_entry", fields)
@@ -212,46 +189,43 @@ impl NextSnapshot<'_> {
         of_file: Option<i64>,
     ) {
         out.long(status);
-        match self.has_sequence_numbers() {
-            true => [Some(snapshot_id), of_data, of_file]
-                .into_iter()
-                .fold(out, |out, it| out.optional(it, Output::long)),
-            false => out.long(snapshot_id),
-        };
+        if self.has_sequence_numbers() {
+            for number in [Some(snapshot_id), of_data, of_file] {
+                out.optional(number, Output::long);
+            }
+        } else {
+            out.long(snapshot_id);
+        }
     }
 
     fn data_file_schema(&self, partition: &[BoundField]) -> Json {
         let by_column = |id, name, key_id: i32, value: &str| {
-            let pair = [
-                field(key_id, "key", "int"),
-                field(key_id + 1, "value", value),
-            ];
-            let items = record(&format!("k{key_id}_v{}", key_id + 1), pair);
-            optional(
-                id,
-                name,
-                json!({"type": "array", "logicalType": "map", "items": items}),
-            )
+            let key = field(key_id, "key", "int");
+            let value = field(key_id + 1, "value", value);
+            let items = record(&format!("k{key_id}_v{}", key_id + 1), [key, value]);
+            let map = json!({"type": "array", "logicalType": "map", "items": items});
+            optional(id, name, map)
         };
-        let partition = partition
-            .iter()
-            .map(|it| optional(it.id, &avro_name(&it.name), partition_type(it)));
-        let fields = [
-            self.has_sequence_numbers()
-                .then(|| field(134, "content", "int")),
-            Some(field(100, "file_path", "string")),
-            Some(field(101, "file_format", "string")),
-            Some(field(102, "partition", record("r102", partition))),
-            Some(field(103, "record_count", "long")),
-            Some(field(104, "file_size_in_bytes", "long")),
-            (!self.has_sequence_numbers()).then(|| field(105, "block_size_in_bytes", "long")),
+        let member = |of: &BoundField| optional(of.id, &avro_name(&of.name), partition_type(of));
+        let partition = record("r102", partition.iter().map(member));
+        let mut fields = vec![
+            field(100, "file_path", "string"),
+            field(101, "file_format", "string"),
+            field(102, "partition", partition),
+            field(103, "record_count", "long"),
+            field(104, "file_size_in_bytes", "long"),
         ];
-        let of_statistics = [
+        if self.has_sequence_numbers() {
+            fields.insert(0, field(134, "content", "int"));
+        } else {
+            fields.push(field(105, "block_size_in_bytes", "long"));
+        }
+        fields.extend([
             by_column(109, "value_counts", 119, "long"),
             by_column(110, "null_value_counts", 121, "long"),
             by_column(125, "lower_bounds", 126, "bytes"),
             by_column(128, "upper_bounds", 129, "bytes"),
-        ];
+        ]);
         // Some readers expect these, though they are optional.
         let unused: [_; UNUSED_FIELDS] = [
             by_column(108, "column_sizes", 117, "long"),
@@ -261,47 +235,33 @@ impl NextSnapshot<'_> {
             optional(135, "equality_ids", array(136, "int")),
             optional(140, "sort_order_id", "int"),
         ];
-        record(
-            "r2",
-            fields
-                .into_iter()
-                .flatten()
-                .chain(of_statistics)
-                .chain(unused),
-        )
+        record("r2", fields.into_iter().chain(unused))
     }
 }
 
 const UNUSED_FIELDS: usize = 6;
 
-/// The fields of a `data_file` that follow its size. `ids` has each column's field id.
-fn statistics(out: &mut Output, file: &WrittenFile, ids: &[i32]) {
-    let columns = || {
-        file.bounds
-            .iter()
-            .map(|(column, bounds)| (i64::from(ids[*column]), bounds))
-    };
-    for counts_nulls in [false, true] {
-        let count = |it: &ColumnBounds| {
-            if counts_nulls {
-                it.nulls
-            } else {
-                Some(file.rows)
-            }
-        };
-        let pairs = columns().filter_map(|(id, bounds)| Some((id, count(bounds)?)));
-        out.long(1).items(pairs.collect(), |out, (id, count)| {
-            out.long(id).count(count)
-        });
+/// The fields of a `data_file` that follow its size.
+fn statistics(out: &mut Output, file: &WrittenFile, columns: &[Field]) {
+    let mut counts = [Vec::new(), Vec::new()];
+    let mut limits = [Vec::new(), Vec::new()];
+    let encoded = |value: &ScalarValue| Literal::of(value)?.to_bound(&value.data_type());
+    for (column, bounds) in &file.bounds {
+        let id = i64::from(columns[*column].id);
+        for (pairs, count) in counts.iter_mut().zip([Some(file.rows), bounds.nulls]) {
+            pairs.extend(count.map(|count| (id, count)));
+        }
+        for (pairs, limit) in limits.iter_mut().zip([&bounds.min, &bounds.max]) {
+            pairs.extend(limit.as_ref().and_then(encoded).map(|bytes| (id, bytes)));
+        }
     }
-    for is_lower in [true, false] {
-        let pairs = columns().filter_map(|(id, bounds)| {
-            let value = if is_lower { &bounds.min } else { &bounds.max }.as_ref()?;
-            Some((id, Literal::of(value)?.to_bound(&value.data_type())?))
-        });
-        out.long(1).items(pairs.collect(), |out, (id, bytes)| {
-            out.long(id).bytes(bytes)
-        });
+    for pairs in counts {
+        out.long(1)
+            .items(pairs, |out, (id, count)| out.long(id).count(count));
+    }
+    for pairs in limits {
+        out.long(1)
+            .items(pairs, |out, (id, bytes)| out.long(id).bytes(bytes));
     }
     out.raw(&[0; UNUSED_FIELDS]);
 }
@@ -312,22 +272,16 @@ fn summaries(
     partitions: &[Vec<Option<Literal>>],
 ) -> Option<Vec<FieldSummary>> {
     let summary = |(position, field): (usize, &BoundField)| {
-        let values = || {
-            partitions
-                .iter()
-                .map(|partition| partition[position].as_ref())
-        };
+        let values = partitions.iter().map(|values| values[position].as_ref());
         let bound = |value: Option<&Literal>| match value {
-            Some(value) => value
-                .to_bound(&field.data_type)
-                .map(|bytes| Some(bytes.into())),
+            Some(value) => Some(Some(value.to_bound(&field.data_type)?.into())),
             None => Some(None),
         };
         Some(FieldSummary {
-            contains_null: values().any(|value| value.is_none()),
+            contains_null: values.clone().any(|value| value.is_none()),
             contains_nan: Some(false),
-            lower: bound(values().flatten().min())?,
-            upper: bound(values().flatten().max())?,
+            lower: bound(values.clone().flatten().min())?,
+            upper: bound(values.flatten().max())?,
         })
     };
     fields.iter().enumerate().map(summary).collect()
@@ -345,17 +299,17 @@ fn partition_type(field: &BoundField) -> Json {
         DataType::Utf8 => json!("string"),
         DataType::Time64(_) => json!({"type": "long", "logicalType": "time-micros"}),
         DataType::Timestamp(unit, zone) => {
-            let logical = if *unit == TimeUnit::Nanosecond {
-                "timestamp-nanos"
-            } else {
-                "timestamp-micros"
+            let logical = match unit {
+                TimeUnit::Nanosecond => "timestamp-nanos",
+                _ => "timestamp-micros",
             };
             json!({"type": "long", "logicalType": logical, "adjust-to-utc": zone.is_some()})
         }
         DataType::Decimal128(precision, scale) => {
             let mut decimal = fixed(decimal_width(*precision));
             decimal["logicalType"] = "decimal".into();
-            (decimal["precision"], decimal["scale"]) = ((*precision).into(), (*scale).into());
+            decimal["precision"] = (*precision).into();
+            decimal["scale"] = (*scale).into();
             decimal
         }
         DataType::FixedSizeBinary(size) => {
@@ -393,13 +347,10 @@ fn decimal_width(precision: u8) -> usize {
 
 /// As Java spells a name that Avro does not allow. Readers go by the field id.
 fn avro_name(name: &str) -> String {
-    let spelled = name
-        .chars()
-        .enumerate()
-        .map(|(position, character)| match character {
-            '0'..='9' if position == 0 => format!("_{character}"),
-            'a'..='z' | 'A'..='Z' | '0'..='9' | '_' => character.to_string(),
-            _ => format!("_x{:X}", u32::from(character)),
-        });
-    spelled.collect()
+    let spell = |(position, character): (usize, char)| match character {
+        '0'..='9' if position == 0 => format!("_{character}"),
+        'a'..='z' | 'A'..='Z' | '0'..='9' | '_' => character.to_string(),
+        _ => format!("_x{:X}", u32::from(character)),
+    };
+    name.chars().enumerate().map(spell).collect()
 }

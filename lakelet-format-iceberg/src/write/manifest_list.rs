@@ -14,22 +14,17 @@ impl NextSnapshot<'_> {
         let mut out = Output::default();
         for manifest in manifests {
             let spec_id = required(manifest.spec_id, "partition_spec_id")?;
-            out.bytes(&manifest.path)
-                .count(required(manifest.length, "manifest_length")?);
-            out.long(spec_id.into());
+            let length = required(manifest.length, "manifest_length")?;
+            out.bytes(&manifest.path).count(length).long(spec_id.into());
             if self.has_sequence_numbers() {
                 out.long(manifest.holds_deletes.into());
-                out.long(manifest.sequence_number)
-                    .long(manifest.min_sequence_number);
+                out.long(manifest.sequence_number);
+                out.long(manifest.min_sequence_number);
             }
-            out.long(required(
-                manifest.added_snapshot_id.or(self.parent_id),
-                "added_snapshot_id",
-            )?);
-            for counts in [
-                required(manifest.counts, "added_files_count")?,
-                manifest.rows,
-            ] {
+            let added_by = manifest.added_snapshot_id.or(self.parent_id);
+            out.long(required(added_by, "added_snapshot_id")?);
+            let files = required(manifest.counts, "added_files_count")?;
+            for counts in [files, manifest.rows] {
                 out.count(counts.added)
                     .count(counts.existing)
                     .count(counts.deleted);
@@ -42,21 +37,16 @@ impl NextSnapshot<'_> {
         }
 
         let parent = self.parent_id.map_or("null".into(), |id| id.to_string());
+        let version = self.table.metadata.format_version;
         let properties = [
             ("snapshot-id", self.id.to_string()),
             ("parent-snapshot-id", parent),
             ("sequence-number", self.sequence_number.to_string()),
-            (
-                "format-version",
-                self.table.metadata.format_version.to_string(),
-            ),
+            ("format-version", version.to_string()),
         ];
         let bytes = file_of(&out, manifests.len(), &self.list_schema(), &properties)?;
-        self.store(
-            &format!("snap-{}-1-{}.avro", self.id, uuid::Uuid::new_v4()),
-            bytes,
-        )
-        .await
+        let name = format!("snap-{}-1-{}.avro", self.id, uuid::Uuid::new_v4());
+        self.store(&name, bytes).await
     }
 
     fn list_schema(&self) -> serde_json::Value {

@@ -27,6 +27,7 @@ use lakelet_core::{Context, Error, Result};
 
 use self::layout::IcebergLayout;
 use self::overwrite::Overwrite;
+use self::partitions::BoundField;
 pub(crate) use self::partitions::can_transform;
 use self::snapshot::NextSnapshot;
 use self::updates::MetadataDocument;
@@ -66,22 +67,17 @@ impl IcebergTransaction {
         let context = &self.base.context;
         let TableRecord { database, name, .. } = self.base.record.as_ref();
         let dropped = || conflict("dropped the table");
-        let record = context
-            .metastore()
-            .get_table(database, name)
-            .await?
-            .ok_or_else(dropped)?;
-        let metadata_file =
-            Location::parse(record.parameter(METADATA_LOCATION).ok_or_else(dropped)?)?;
+        let record = context.metastore().get_table(database, name).await?;
+        let record = record.ok_or_else(dropped)?;
+        let pointer = record.parameter(METADATA_LOCATION).ok_or_else(dropped)?;
+        let metadata_file = Location::parse(pointer)?;
         let bytes = metadata::read_json(context.storage(), &metadata_file).await?;
         let cannot_read = || metadata::cannot_read(&metadata_file);
         let table = IcebergTable {
             context: context.clone(),
             record: Arc::new(record),
             metadata: Arc::new(Metadata::parse(&bytes).context(cannot_read)?),
-            paths: Paths::AsWritten {
-                metadata_file: metadata_file.clone(),
-            },
+            paths: Paths::AsWritten(metadata_file.clone()),
             metadata_file: metadata_file.clone(),
         };
         Ok((table, MetadataDocument::parse(&bytes).context(cannot_read)?))
@@ -95,15 +91,13 @@ impl Transaction for IcebergTransaction {
     }
 
     fn partition_columns(&self) -> Vec<usize> {
-        self.layout.partitioner.identity_columns()
+        let fields = self.layout.partition_fields.iter();
+        fields.filter_map(BoundField::identity_column).collect()
     }
 
     fn is_partitioned(&self) -> bool {
-        self.layout
-            .partitioner
-            .fields
-            .iter()
-            .any(|field| !field.path.is_empty())
+        let mut fields = self.layout.partition_fields.iter();
+        fields.any(|field| !field.path.is_empty())
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -116,40 +110,35 @@ impl Transaction for IcebergTransaction {
 
     async fn replaced_files(&mut self, change: &ChangeSet) -> Result<Option<BTreeSet<LiveFile>>> {
         let table = self.latest.as_ref().map_or(&self.base, |(table, _)| table);
-        Ok(Some(
-            match Overwrite::of(&self.layout.partitioner.fields, change)? {
-                Some(overwrite) => overwrite.files_in(table).await?,
-                None => BTreeSet::new(),
-            },
-        ))
+        match Overwrite::of(&self.layout.partition_fields, change)? {
+            Some(overwrite) => overwrite.files_in(table).await.map(Some),
+            None => Ok(Some(BTreeSet::new())),
+        }
     }
 
     async fn prepare(&mut self, _: &ChangeSet) -> Result<Option<Box<dyn TableLock>>> {
         let TableRecord { database, name, .. } = self.base.record.as_ref();
-        self.base
-            .context
-            .metastore()
-            .lock_table(database, name)
-            .await
+        let metastore = self.base.context.metastore();
+        metastore.lock_table(database, name).await
     }
 
     async fn refresh(&mut self) -> Result<Since> {
         let latest = self.load_latest().await?;
         let (table, _) = self.latest.insert(latest);
-        for requirement in updates::requirements_of(&self.base.metadata)? {
-            if let Some(breach) = updates::breach_of(&requirement, &table.metadata)? {
-                return Ok(Since::Altered(breach));
-            }
+        let base = &self.base.metadata;
+        // No requirement can say that a version 1 table has no UUID, or which version a table has.
+        if table.metadata.table_uuid != base.table_uuid {
+            return Ok(Since::Altered("replaced the table"));
         }
-        Ok(
-            if table.metadata.format_version != self.base.metadata.format_version {
-                Since::Altered("changed the table's format version")
-            } else if table.metadata_file == self.base.metadata_file {
-                Since::Unchanged
-            } else {
-                Since::Committed
-            },
-        )
+        let is_alike = table.metadata.format_version == base.format_version
+            && updates::requirements_of(&table.metadata)? == updates::requirements_of(base)?;
+        Ok(if !is_alike {
+            Since::Altered("changed the table's columns, partitioning or format version")
+        } else if table.metadata_file == self.base.metadata_file {
+            Since::Unchanged
+        } else {
+            Since::Committed
+        })
     }
 
     async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
@@ -159,23 +148,17 @@ impl Transaction for IcebergTransaction {
         let snapshot =
             NextSnapshot::new(self.snapshot_id, &self.layout, &table, &document, attempt)?;
         let updates = snapshot.write().await?;
-        document.apply(updates, &table)?;
-        let file = table
-            .metadata_folder()?
-            .join(&name_after(&table.metadata_file))?;
+        document.apply(updates, &table.metadata, &table.metadata_file)?;
+        let name = name_after(&table.metadata_file);
+        let file = table.metadata_folder()?.join(&name)?;
         attempt.staged.put(&file, document.to_bytes()?).await?;
 
-        let expected = table
-            .record
-            .parameter(METADATA_LOCATION)
-            .unwrap_or_default();
+        let expected = table.record.parameter(METADATA_LOCATION);
         let record = pointing_to(&table.record, &file);
+        let metastore = table.context.metastore();
         attempt.ensure_locked().await?;
-        table
-            .context
-            .metastore()
-            .swap_table(&record, METADATA_LOCATION, expected)
-            .await
+        let swap = metastore.swap_table(&record, METADATA_LOCATION, expected.unwrap_or_default());
+        swap.await
     }
 
     async fn has_landed(&self) -> Result<bool> {

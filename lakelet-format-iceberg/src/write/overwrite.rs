@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use futures::TryStreamExt;
 use iceberg::spec::Transform;
-use lakelet_core::write::{ChangeSet, LiveFile, WriteMode, WrittenFile};
+use lakelet_core::write::{ChangeSet, LiveFile, WriteMode};
 use lakelet_core::{Error, Result};
 
 use super::partitions::{BoundField, literals};
@@ -42,29 +42,19 @@ impl Overwrite {
                     fields.iter().find(is_own).map(key)
                 };
                 let values = Vec::from_iter(named.iter().map(|(_, value)| value.clone()));
-                (
-                    named.iter().filter_map(of_column).collect(),
-                    [literals(&values)?].into(),
-                )
+                let keys = named.iter().filter_map(of_column);
+                (keys.collect(), [literals(&values)?].into())
             }
             WriteMode::OverwriteWritten => {
                 let is_real = |at: &usize| !fields[*at].path.is_empty();
                 let real = Vec::from_iter((0..fields.len()).filter(is_real));
-                let values = |file: &WrittenFile| {
-                    literals(&Vec::from_iter(
-                        real.iter().map(|at| file.partition[*at].clone()),
-                    ))
-                };
-                let mut partitions = change
-                    .added
-                    .iter()
-                    .map(values)
-                    .collect::<Result<HashSet<_>>>()?;
-                partitions.extend(real.is_empty().then(Vec::new));
-                (
-                    real.iter().map(|at| key(&fields[*at])).collect(),
-                    partitions,
-                )
+                let mut partitions = HashSet::from_iter(real.is_empty().then(Vec::new));
+                for file in &change.added {
+                    let values = real.iter().map(|at| file.partition[*at].clone());
+                    partitions.insert(literals(&Vec::from_iter(values))?);
+                }
+                let keys = real.iter().map(|at| key(&fields[*at]));
+                (keys.collect(), partitions)
             }
         };
         Ok((!partitions.is_empty()).then_some(Self { keys, partitions }))
@@ -78,15 +68,14 @@ impl Overwrite {
     ) -> Result<Overlap> {
         let spec = &table.metadata.spec(spec_id)?.fields;
         let value = |key: &Key| {
-            let position = spec
-                .iter()
-                .position(|it| (it.source_id, it.transform) == *key)?;
+            let mut keys = spec.iter().map(|field| (field.source_id, field.transform));
+            let position = keys.position(|own| own == *key)?;
             file.partition.get(position).cloned()
         };
         let known = Vec::from_iter(self.keys.iter().map(value));
         let agrees = |partition: &Vec<Option<Literal>>| {
             (known.iter().zip(partition))
-                .all(|(known, wanted)| known.as_ref().is_none_or(|it| it == wanted))
+                .all(|(known, wanted)| known.as_ref().is_none_or(|value| value == wanted))
         };
         Ok(match known.iter().cloned().collect::<Option<Vec<_>>>() {
             Some(values) if self.partitions.contains(&values) => Overlap::Inside,
@@ -111,10 +100,8 @@ impl Overwrite {
                     (_, content) => {
                         let holds_rows = matches!(content, Content::Data);
                         let partition = holds_rows.then(|| format!("{:?}", file.partition));
-                        found.insert(LiveFile {
-                            id: file.path.to_string(),
-                            partition,
-                        });
+                        let id = file.path.to_string();
+                        found.insert(LiveFile { id, partition });
                     }
                 }
             }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, Int32Array, LargeBinaryArray, RecordBatch, StringArray,
-    new_null_array,
+    Array, ArrayRef, AsArray, Decimal128Array, Int32Array, RecordBatch, new_null_array,
 };
+use datafusion::arrow::compute::kernels::substring::{substring, substring_by_char};
 use datafusion::arrow::compute::{cast, is_null, nullif};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type};
 use datafusion::common::ScalarValue;
@@ -14,13 +14,9 @@ use iceberg::transform::create_transform_function;
 use lakelet_core::{Context, Error, Result};
 
 use crate::literal::Literal;
-use crate::partition::{PartitionField, PartitionSpec, periods_since_1970, result_type};
-use crate::schema::{Field, Type};
-
-/// The fields of the spec that new files are written under.
-pub(super) struct Partitioner {
-    pub(super) fields: Vec<BoundField>,
-}
+use crate::partition::{periods_since_1970, result_type};
+use crate::partition_spec::{PartitionField, PartitionSpec};
+use crate::types::{Field, Type};
 
 pub(super) struct BoundField {
     pub(super) id: i32,
@@ -34,28 +30,9 @@ pub(super) struct BoundField {
     pub(super) is_uuid: bool,
 }
 
-impl Partitioner {
-    pub(super) fn new(columns: &[Field], spec: &PartitionSpec) -> Result<Self> {
-        let fields = spec.fields.iter().zip(1000..);
-        let fields = fields.map(|(field, usual_id)| BoundField::new(field, usual_id, columns));
-        Ok(Self {
-            fields: fields.collect::<Result<_>>()?,
-        })
-    }
-
-    pub(super) fn identity_columns(&self) -> Vec<usize> {
-        let fields = self.fields.iter();
-        fields.filter_map(BoundField::identity_column).collect()
-    }
-
-    pub(super) fn values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let values = |field: &BoundField| match field.source_values(rows)? {
-            Some(values) => transformed(field.transform, &values)
-                .context(|| format!("a value does not fit partition field `{}`", field.name)),
-            None => Ok(new_null_array(&field.data_type, rows.num_rows())),
-        };
-        self.fields.iter().map(values).collect()
-    }
+pub(super) fn bind(columns: &[Field], spec: &PartitionSpec) -> Result<Vec<BoundField>> {
+    let bind = |(field, usual_id)| BoundField::new(field, usual_id, columns);
+    spec.fields.iter().zip(1000..).map(bind).collect()
 }
 
 impl BoundField {
@@ -98,16 +75,17 @@ impl BoundField {
         }
     }
 
-    /// A field of a struct that is NULL is NULL too. `None` if the partition field is void.
-    fn source_values(&self, rows: &RecordBatch) -> Result<Option<ArrayRef>> {
+    /// The partition value of each row. A field of a struct that is NULL is NULL too.
+    pub(super) fn values(&self, rows: &RecordBatch) -> Result<ArrayRef> {
         let Some((column, members)) = self.path.split_first() else {
-            return Ok(None);
+            return Ok(new_null_array(&self.data_type, rows.num_rows()));
         };
         let mut values = Arc::clone(rows.column(*column));
         for member in members {
             values = nullif(values.as_struct().column(*member), &is_null(&values)?)?;
         }
-        Ok(Some(values))
+        transformed(self.transform, &values)
+            .context(|| format!("a value does not fit partition field `{}`", self.name))
     }
 }
 
@@ -129,9 +107,7 @@ pub(crate) fn can_transform(transform: Transform, source: &DataType) -> bool {
     match transform {
         Transform::Identity => !source.is_nested() && !source.is_null(),
         Transform::Bucket(1..=0x7fff_ffff) => {
-            can_transform(Transform::Identity, source)
-                && !source.is_floating()
-                && *source != Boolean
+            !source.is_nested() && !source.is_floating() && !matches!(source, Null | Boolean)
         }
         Transform::Truncate(1..=0x7fff_ffff) => {
             matches!(source, Int32 | Int64 | Decimal128(..) | Utf8 | LargeBinary)
@@ -166,9 +142,7 @@ fn transformed(transform: Transform, values: &ArrayRef) -> Result<ArrayRef> {
             let ticks = cast(values, &DataType::Int64)?;
             let periods: Int32Array = ticks.as_primitive::<Int64Type>().try_unary(|ticks| {
                 let periods = periods_since_1970(transform, values.data_type(), ticks.into());
-                periods
-                    .and_then(|it| it.try_into().ok())
-                    .ok_or_else(out_of_range)
+                narrowed(periods.ok_or_else(out_of_range)?)
             })?;
             Ok(Arc::new(periods))
         }
@@ -176,47 +150,30 @@ fn transformed(transform: Transform, values: &ArrayRef) -> Result<ArrayRef> {
 }
 
 fn truncated(values: &ArrayRef, width: u32) -> Result<ArrayRef> {
+    let length = Some(width.into());
     let floor = |value: i128| value - value.rem_euclid(width.into());
     Ok(match values.data_type() {
-        DataType::Int32 => Arc::new(
-            values
-                .as_primitive::<Int32Type>()
-                .try_unary::<_, Int32Type, _>(|value| {
-                    floor(value.into()).try_into().map_err(|_| out_of_range())
-                })?,
-        ),
-        DataType::Int64 => Arc::new(
-            values
-                .as_primitive::<Int64Type>()
-                .try_unary::<_, Int64Type, _>(|value| {
-                    floor(value.into()).try_into().map_err(|_| out_of_range())
-                })?,
-        ),
+        DataType::Int32 => {
+            let ints = values.as_primitive::<Int32Type>();
+            Arc::new(ints.try_unary::<_, Int32Type, _>(|int| narrowed(floor(int.into())))?)
+        }
+        DataType::Int64 => {
+            let longs = values.as_primitive::<Int64Type>();
+            Arc::new(longs.try_unary::<_, Int64Type, _>(|long| narrowed(floor(long.into())))?)
+        }
         DataType::Decimal128(precision, _) => {
-            let floors = values
-                .as_primitive::<Decimal128Type>()
-                .unary::<_, Decimal128Type>(floor);
+            let floors: Decimal128Array = values.as_primitive::<Decimal128Type>().unary(floor);
             let floors = floors.with_data_type(values.data_type().clone());
             floors.validate_decimal_precision(*precision)?;
             Arc::new(floors)
         }
-        DataType::Utf8 => {
-            let end = |text: &str| {
-                text.char_indices()
-                    .nth(width as usize)
-                    .map_or(text.len(), |it| it.0)
-            };
-            let texts = values.as_string::<i32>().iter();
-            Arc::new(StringArray::from_iter(
-                texts.map(|it| it.map(|text| &text[..end(text)])),
-            ))
-        }
-        _ => {
-            let all = values.as_binary::<i64>().iter();
-            let kept = all.map(|it| it.map(|bytes| &bytes[..bytes.len().min(width as usize)]));
-            Arc::new(LargeBinaryArray::from_iter(kept))
-        }
+        DataType::Utf8 => Arc::new(substring_by_char(values.as_string::<i32>(), 0, length)?),
+        _ => substring(values, 0, length)?,
     })
+}
+
+fn narrowed<T: TryFrom<i128>>(value: i128) -> Result<T> {
+    value.try_into().map_err(|_| out_of_range())
 }
 
 fn out_of_range() -> Error {

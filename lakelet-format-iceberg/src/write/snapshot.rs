@@ -13,6 +13,7 @@ use super::layout::IcebergLayout;
 use super::overwrite::{Overlap, Overwrite};
 use super::updates::MetadataDocument;
 use crate::manifest::{self, Content, Entry, ManifestFile};
+use crate::metadata;
 use crate::table::IcebergTable;
 
 /// Each total of a snapshot's summary, with the counts that raise and lower it.
@@ -60,6 +61,7 @@ impl<'a> NextSnapshot<'a> {
         document: &'a MetadataDocument,
         attempt: &Attempt<'a>,
     ) -> Result<Self> {
+        let parent = table.metadata.current_snapshot()?;
         let sequence_number = match table.metadata.format_version {
             1 => 0,
             _ => document.last_sequence_number.unwrap_or(0) + 1,
@@ -70,10 +72,7 @@ impl<'a> NextSnapshot<'a> {
             table,
             document,
             id,
-            parent_id: table
-                .metadata
-                .current_snapshot()?
-                .map(|parent| parent.snapshot_id),
+            parent_id: parent.map(|parent| parent.snapshot_id),
             sequence_number,
             staged: attempt.staged,
         })
@@ -84,7 +83,8 @@ impl<'a> NextSnapshot<'a> {
     }
 
     pub(super) async fn write(self) -> Result<Vec<TableUpdate>> {
-        let (added, mut counts) = (&self.change.added, Counts::new());
+        let added = &self.change.added;
+        let mut counts = Counts::new();
         let mut manifests = Vec::new();
         if !added.is_empty() {
             manifests.push(self.write_new_manifest().await?);
@@ -95,12 +95,10 @@ impl<'a> NextSnapshot<'a> {
         if let Some(parent) = self.table.metadata.current_snapshot()? {
             let mut old = manifest::manifests_of(self.table, parent).await?.to_vec();
             old.retain(|manifest| manifest.counts.is_none_or(|counts| counts.live() > 0));
-            manifests.extend(
-                match &Overwrite::of(&self.layout.partitioner.fields, self.change)? {
-                    Some(overwrite) => self.without(overwrite, &old, &mut counts).await?,
-                    None => old,
-                },
-            );
+            if let Some(overwrite) = Overwrite::of(&self.layout.partition_fields, self.change)? {
+                old = self.without(&overwrite, old, &mut counts).await?;
+            }
+            manifests.extend(old);
         }
         let list = self.write_manifest_list(&manifests).await?;
         self.updates(&list, counts)
@@ -115,28 +113,23 @@ impl<'a> NextSnapshot<'a> {
     async fn without(
         &self,
         overwrite: &Overwrite,
-        old: &[ManifestFile],
+        mut manifests: Vec<ManifestFile>,
         counts: &mut Counts,
     ) -> Result<Vec<ManifestFile>> {
-        let loaded: Vec<_> = manifest::load_all(self.table, old).try_collect().await?;
-        let mut manifests = Vec::new();
-        for (listed, manifest) in old.iter().zip(loaded) {
-            let mut are_removed = Vec::new();
+        let loaded = manifest::load_all(self.table, &manifests);
+        let loaded: Vec<_> = loaded.try_collect().await?;
+        for (listed, manifest) in manifests.iter_mut().zip(loaded) {
+            let mut removed = Vec::new();
             for file in &manifest.entries {
-                let is_removed =
-                    overwrite.overlap(self.table, manifest.spec_id, file)? == Overlap::Inside;
-                if is_removed {
+                let overlap = overwrite.overlap(self.table, manifest.spec_id, file)?;
+                if overlap == Overlap::Inside {
                     count_removal(file, counts);
                 }
-                are_removed.push(is_removed);
+                removed.push(overlap == Overlap::Inside);
             }
-            manifests.push(match are_removed.contains(&true) {
-                true => {
-                    self.rewrite_manifest(listed, &manifest, &are_removed)
-                        .await?
-                }
-                false => listed.clone(),
-            });
+            if removed.contains(&true) {
+                *listed = self.rewrite_manifest(listed, &manifest, &removed).await?;
+            }
         }
         Ok(manifests)
     }
@@ -145,10 +138,15 @@ impl<'a> NextSnapshot<'a> {
         let parent = self.table.metadata.current_snapshot()?;
         for (total, added, removed) in TOTALS {
             let count = |key| counts.get(key).copied().unwrap_or(0);
-            let before = parent.map_or(Some(0), |it| it.summary_text(total)?.parse::<u64>().ok());
-            let after =
-                before.and_then(|it| it.checked_add(count(added))?.checked_sub(count(removed)));
-            counts.extend(after.map(|after| (total, after)));
+            let stated = |parent: &metadata::Snapshot| parent.summary_text(total)?.parse().ok();
+            let after = |before: u64| {
+                before
+                    .checked_add(count(added))?
+                    .checked_sub(count(removed))
+            };
+            if let Some(after) = parent.map_or(Some(0), stated).and_then(after) {
+                counts.insert(total, after);
+            }
         }
         let mut properties: HashMap<_, _> = counts
             .into_iter()
@@ -197,11 +195,7 @@ fn count_removal(file: &Entry, counts: &mut Counts) {
         Content::EqualityDeletes { .. } => ("removed-delete-files", "removed-equality-deletes"),
         _ => ("removed-delete-files", "removed-position-deletes"),
     };
-    for (key, count) in [
-        (of_files, 1),
-        (of_rows, file.rows.unwrap_or(0)),
-        ("removed-files-size", file.size),
-    ] {
-        *counts.entry(key).or_default() += count;
-    }
+    *counts.entry(of_files).or_default() += 1;
+    *counts.entry(of_rows).or_default() += file.rows.unwrap_or(0);
+    *counts.entry("removed-files-size").or_default() += file.size;
 }

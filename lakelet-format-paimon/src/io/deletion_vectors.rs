@@ -1,8 +1,7 @@
 //! Deletion vectors: the positions of the rows in a data file that are deleted or replaced.
 //!
 //! An index file is a version byte, and then for each vector its length, its bytes and their CRC.
-
-use std::sync::Arc;
+//! The library keeps its decoder private.
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -44,32 +43,25 @@ impl Deletes for DeletionVector {
             let size = positions.serialized_size();
             Ok((positions, size))
         };
-        let positions: Arc<RoaringTreemap> =
-            storage.cached(file, self.offset.to_string(), load).await?;
         let mut deleted = Deleted::default();
-        deleted.positions = Some(positions);
+        deleted.positions = Some(storage.cached(file, self.offset.to_string(), load).await?);
         Ok(deleted)
     }
 }
-
-struct Checked(Bytes);
 
 /// A whole index file, whose checksums are right.
 pub(super) async fn index_file(storage: &Storage, file: &Location) -> Result<Bytes> {
     let load = async {
         let bytes = storage.read(file).await?;
         check(&bytes).context(|| cannot_read(file))?;
-        let size = bytes.len();
-        Ok((Checked(bytes), size))
+        Ok(bytes)
     };
-    Ok(storage.cached(file, "", load).await?.0.clone())
+    super::cached(storage, file, "index", load).await
 }
 
 fn check(index: &[u8]) -> Result<()> {
-    let [1, rest @ ..] = index else {
-        return Err(Error::corrupt("it is no index of deletion vectors"));
-    };
-    let mut rest = rest;
+    let no_index = || Error::corrupt("it is no index of deletion vectors");
+    let mut rest = index.strip_prefix(&[1]).ok_or_else(no_index)?;
     while !rest.is_empty() {
         let (vector, checksum, after) = split_entry(rest).ok_or_else(cut_short)?;
         if crc32fast::hash(vector) != checksum {

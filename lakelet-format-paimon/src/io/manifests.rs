@@ -11,17 +11,10 @@ use paimon::spec::{IndexManifest, Manifest, ManifestList};
 use super::{Expected, service, transcode};
 use crate::error::{cannot_read, guarded};
 
-struct Checked(Bytes);
-
 /// The file in Avro, the only form that the library takes, and known to decode.
 pub(super) async fn read(storage: &Storage, file: &Location, expected: Expected) -> Result<Bytes> {
-    let load = async {
-        let avro = load(storage, file, expected).await;
-        let avro = avro.context(|| cannot_read(file))?;
-        let size = avro.len();
-        Ok((Checked(avro), size))
-    };
-    Ok(storage.cached(file, "", load).await?.0.clone())
+    let avro = async { (load(storage, file, expected).await).context(|| cannot_read(file)) };
+    super::cached(storage, file, "manifest", avro).await
 }
 
 async fn load(storage: &Storage, file: &Location, expected: Expected) -> Result<Bytes> {
@@ -48,7 +41,8 @@ async fn load(storage: &Storage, file: &Location, expected: Expected) -> Result<
 }
 
 async fn count_records(file: &Location, avro: Bytes) -> Result<usize> {
-    let (io, path) = (service::file_io(Arc::new(avro))?, file.to_string());
+    let io = service::file_io(Arc::new(avro))?;
+    let path = file.to_string();
     Ok(match file.file_name() {
         name if name.starts_with("manifest-list-") => {
             guarded(ManifestList::read(&io, &path)).await?.len()

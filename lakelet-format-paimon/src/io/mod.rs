@@ -123,12 +123,8 @@ impl LibraryFiles {
     }
 
     async fn schema(&self, id: i64) -> Result<Bytes> {
-        let json = match self
-            .substitutes
-            .schemas
-            .iter()
-            .find(|schema| schema.id() == id)
-        {
+        let mut substitutes = self.substitutes.schemas.iter();
+        let json = match substitutes.find(|schema| schema.id() == id) {
             Some(substitute) => serde_json::to_vec(substitute),
             None => serde_json::to_vec(&self.branch.schema(id).await?.table),
         };
@@ -160,12 +156,7 @@ impl LibraryFiles {
             return fetch(storage, file, range).await;
         }
         let identity = format!("{range:?} of {size}");
-        let load = async {
-            let bytes = fetch(storage, file, range).await?;
-            let length = bytes.len();
-            Ok((Footer(bytes), length))
-        };
-        Ok(storage.cached(file, identity, load).await?.0.clone())
+        cached(storage, file, &identity, fetch(storage, file, range)).await
     }
 
     fn note_read(&self, file: &Location) {
@@ -175,8 +166,6 @@ impl LibraryFiles {
         recent.truncate(RECENT_FILES);
     }
 }
-
-struct Footer(Bytes);
 
 #[async_trait]
 impl Source for LibraryFiles {
@@ -195,6 +184,22 @@ impl Source for LibraryFiles {
     }
 }
 
+/// The bytes that `load` gives for a file. `identity` tells them from its other forms.
+async fn cached(
+    storage: &Storage,
+    file: &Location,
+    identity: &str,
+    load: impl Future<Output = Result<Bytes>>,
+) -> Result<Bytes> {
+    let load = async {
+        let bytes = load.await?;
+        let size = bytes.len();
+        Ok((bytes, size))
+    };
+    let bytes = storage.cached(file, identity, load).await?;
+    Ok(Arc::unwrap_or_clone(bytes))
+}
+
 async fn fetch(storage: &Storage, file: &Location, range: Range<u64>) -> Result<Bytes> {
     if range.is_empty() {
         return Ok(Bytes::new());
@@ -202,10 +207,10 @@ async fn fetch(storage: &Storage, file: &Location, range: Range<u64>) -> Result<
     let store = storage.store(file)?;
     let bytes = store.get_range(file.path(), range.clone()).await;
     let bytes = bytes.context(|| cannot_read(file))?;
-    match bytes.len() as u64 == range.end - range.start {
-        true => Ok(bytes),
-        false => Err(cut_short(file)),
+    if bytes.len() as u64 != range.end - range.start {
+        return Err(cut_short(file));
     }
+    Ok(bytes)
 }
 
 fn cut_short(file: &Location) -> Error {

@@ -5,6 +5,7 @@
 //! starts with one more field, and only the schema in the header has to change.
 
 use bytes::Bytes;
+use lakelet_core::avro::Input;
 use lakelet_core::{Error, Result};
 use serde_json::{Value, json};
 
@@ -40,12 +41,9 @@ pub(super) fn with_plain_rows(file: Bytes) -> Result<Bytes> {
 fn schema_text(file: &[u8]) -> Option<(usize, &[u8])> {
     let mut windows = file.windows(SCHEMA_KEY.len());
     let length_at = windows.position(|window| window == SCHEMA_KEY)? + SCHEMA_KEY.len();
-    // The length is doubled, and stored in groups of seven bits, the lowest first.
-    let digits = &file[length_at..];
-    let digits = &digits[..=digits.iter().take(4).position(|digit| *digit < 0x80)?];
-    let doubled = (digits.iter().rev()).fold(0, |sum, digit| sum << 7 | usize::from(digit & 0x7f));
-    let start = length_at + digits.len();
-    Some((start, file.get(start..start + doubled / 2)?))
+    let mut input = Input::new(&file[length_at..]);
+    let text = input.bytes().ok()?;
+    Some((file.len() - input.rest().len() - text.len(), text))
 }
 
 #[cfg(test)]

@@ -58,10 +58,10 @@ impl Source for Bytes {
     async fn read(&self, file: &Location, start: u64, length: Option<u64>) -> Result<Bytes> {
         let size = self.len() as u64;
         let end = length.map_or(size, |length| start.saturating_add(length));
-        match start <= end && end <= size {
-            true => Ok(self.slice(start as usize..end as usize)),
-            false => Err(super::cut_short(file)),
+        if start > end || end > size {
+            return Err(super::cut_short(file));
         }
+        Ok(self.slice(start as usize..end as usize))
     }
 }
 
@@ -81,11 +81,8 @@ impl FileIOProvider for Provider {
             source: Arc::clone(&self.0),
             file: Location::parse(path).map_err(for_library)?,
         };
-        let name = if self.0.list(&file.file).is_some() {
-            ""
-        } else {
-            "file"
-        };
+        let is_folder = self.0.list(&file.file).is_some();
+        let name = if is_folder { "" } else { "file" };
         let operator = Operator::from_parts(OperationContext::default(), Arc::new(file));
         Ok((operator, name.into()))
     }
@@ -172,10 +169,8 @@ impl Service for OneFile {
 
     async fn stat(&self, _: &OperationContext, _: &str, _: raw::OpStat) -> Reply<raw::RpStat> {
         if self.source.lacks(&self.file) {
-            return Err(opendal_core::Error::new(
-                ErrorKind::NotFound,
-                "there is no such file",
-            ));
+            let problem = "there is no such file";
+            return Err(opendal_core::Error::new(ErrorKind::NotFound, problem));
         }
         let size = self.source.size(&self.file).await.map_err(for_library)?;
         let metadata = Metadata::new(EntryMode::FILE).with_content_length(size);
@@ -187,9 +182,8 @@ impl Service for OneFile {
     }
 
     fn write(&self, _: &OperationContext, _: &str, _: raw::OpWrite) -> Reply<Writer> {
-        Ok(Writer(Some(
-            self.source.create(&self.file).map_err(for_library)?,
-        )))
+        let sink = self.source.create(&self.file).map_err(for_library)?;
+        Ok(Writer(Some(sink)))
     }
 
     fn delete(&self, _: &OperationContext) -> Reply<Self::Deleter> {

@@ -1,12 +1,13 @@
 //! Rewrites an ORC or Parquet manifest (see the option `manifest.format`) as Avro.
 
-use apache_avro::types::Value;
-use apache_avro::{Schema, Writer};
 use bytes::Bytes;
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Fields, Int32Type, Int64Type, TimeUnit};
+use datafusion::arrow::datatypes::{
+    DataType, Fields, Int8Type, Int16Type, Int32Type, Int64Type, TimeUnit, TimestampMillisecondType,
+};
 use futures::TryStreamExt;
+use lakelet_core::avro::{Compression, ContainerWriter, Output};
 use lakelet_core::scan::{FileType, ReadRequest};
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Error, Result, without_panic};
@@ -24,19 +25,22 @@ pub(super) async fn to_avro(
         let fields = opened.schema().fields().clone();
         let request = ReadRequest::new((0..fields.len()).collect());
         let batches: Vec<_> = opened.read(request).await?.try_collect().await?;
-        encode(&fields, batches)
+        encode(&fields, &batches)
     };
     without_panic(transcode).await
 }
 
-fn encode(fields: &Fields, batches: Vec<RecordBatch>) -> Result<Bytes> {
-    let schema = Schema::parse(&record_type("entry", fields)?).map_err(Error::corrupt)?;
-    let mut writer = Writer::new(&schema, Vec::new());
-    for batch in batches {
-        let entries = records(&StructArray::from(batch))?;
-        writer.extend(entries).map_err(Error::corrupt)?;
+fn encode(fields: &Fields, batches: &[RecordBatch]) -> Result<Bytes> {
+    let container = ContainerWriter::new(Compression::Snappy);
+    let mut file = container.header(&record_type("entry", fields)?.to_string(), &[]);
+    for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
+        let mut entries = Output::default();
+        for row in 0..batch.num_rows() {
+            write_record(&mut entries, batch.columns(), row)?;
+        }
+        container.add_block(batch.num_rows(), &entries, &mut file)?;
     }
-    Ok(writer.into_inner().map_err(Error::corrupt)?.into())
+    Ok(file.into())
 }
 
 fn record_type(name: &str, fields: &Fields) -> Result<serde_json::Value> {
@@ -68,69 +72,47 @@ fn nullable_type(name: &str, data_type: &DataType) -> Result<serde_json::Value> 
     Ok(json!(["null", avro_type]))
 }
 
-fn records(array: &StructArray) -> Result<Vec<Value>> {
-    let mut rows = vec![Vec::new(); array.len()];
-    for (field, column) in array.fields().iter().zip(array.columns()) {
-        for (row, value) in rows.iter_mut().zip(nullable_values(column)?) {
-            row.push((field.name().clone(), value));
-        }
+fn write_record(out: &mut Output, columns: &[ArrayRef], row: usize) -> Result<()> {
+    (columns.iter()).try_for_each(|column| write_nullable(out, column, row))
+}
+
+fn write_nullable(out: &mut Output, array: &ArrayRef, row: usize) -> Result<()> {
+    if array.is_null(row) {
+        out.long(0);
+        return Ok(());
     }
-    Ok(rows.into_iter().map(Value::Record).collect())
+    write_value(out.long(1), array, row)
 }
 
-fn nullable_values(array: &ArrayRef) -> Result<Vec<Value>> {
-    let in_union = |(row, value)| match array.is_null(row) {
-        true => Value::Union(0, Box::new(Value::Null)),
-        false => Value::Union(1, Box::new(value)),
-    };
-    Ok(values(array)?
-        .into_iter()
-        .enumerate()
-        .map(in_union)
-        .collect())
-}
-
-/// One for each row, with a placeholder for NULL.
-fn values(array: &ArrayRef) -> Result<Vec<Value>> {
-    Ok(match array.data_type() {
-        DataType::Int8 | DataType::Int16 | DataType::Int32 => {
-            let numbers = cast(array, &DataType::Int32)?;
-            let numbers = numbers.as_primitive::<Int32Type>().values();
-            numbers.iter().copied().map(Value::Int).collect()
-        }
-        DataType::Int64 => {
-            let numbers = array.as_primitive::<Int64Type>().values();
-            numbers.iter().copied().map(Value::Long).collect()
-        }
+fn write_value(out: &mut Output, array: &ArrayRef, row: usize) -> Result<()> {
+    match array.data_type() {
+        DataType::Int8 => out.long(array.as_primitive::<Int8Type>().value(row).into()),
+        DataType::Int16 => out.long(array.as_primitive::<Int16Type>().value(row).into()),
+        DataType::Int32 => out.long(array.as_primitive::<Int32Type>().value(row).into()),
+        DataType::Int64 => out.long(array.as_primitive::<Int64Type>().value(row)),
         DataType::Timestamp(_, zone) => {
-            let millis = cast(
-                array,
-                &DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
-            )?;
-            values(&cast(&millis, &DataType::Int64)?)?
+            let in_millis = DataType::Timestamp(TimeUnit::Millisecond, zone.clone());
+            let millis = cast(&array.slice(row, 1), &in_millis)?;
+            out.long(millis.as_primitive::<TimestampMillisecondType>().value(0))
         }
-        DataType::Utf8 | DataType::Utf8View => {
-            let texts = cast(array, &DataType::Utf8)?;
-            let texts = texts.as_string::<i32>().iter();
-            texts.map(|text| text.unwrap_or_default().into()).collect()
-        }
-        DataType::Binary | DataType::BinaryView => {
-            let bytes = cast(array, &DataType::Binary)?;
-            let bytes = bytes.as_binary::<i32>().iter();
-            bytes.map(|one| one.unwrap_or_default().into()).collect()
-        }
-        DataType::Struct(_) => records(array.as_struct())?,
+        DataType::Utf8 => out.bytes(array.as_string::<i32>().value(row)),
+        DataType::Utf8View => out.bytes(array.as_string_view().value(row)),
+        DataType::Binary => out.bytes(array.as_binary::<i32>().value(row)),
+        DataType::BinaryView => out.bytes(array.as_binary_view().value(row)),
+        DataType::Struct(_) => return write_record(out, array.as_struct().columns(), row),
         DataType::List(item) => {
-            let items = |list: Option<ArrayRef>| match list {
-                Some(list) if item.data_type().is_string() => values(&list),
-                Some(list) => nullable_values(&list),
-                None => Ok(Vec::new()),
-            };
-            let lists = array.as_list::<i32>().iter();
-            (lists.map(|list| items(list).map(Value::Array))).collect::<Result<_>>()?
+            let items = array.as_list::<i32>().value(row);
+            let is_text = item.data_type().is_string();
+            let write = if is_text { write_value } else { write_nullable };
+            if !items.is_empty() {
+                out.count(items.len() as u64);
+            }
+            (0..items.len()).try_for_each(|index| write(out, &items, index))?;
+            out.long(0)
         }
         other => return Err(unexpected(other)),
-    })
+    };
+    Ok(())
 }
 
 fn unexpected(data_type: &DataType) -> Error {

@@ -2,6 +2,7 @@
 //!
 //! A value that does not fit is an error, where Java may wrap it around or give NULL.
 
+use std::fmt::{Debug, UpperExp};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
@@ -98,10 +99,8 @@ pub(super) fn convert(values: &ArrayRef, from: &DataType, to: &DataType) -> Resu
         (_, Family::Text) => Ok(fit_length(&to_text(values, from)?, to)),
         (Family::Integer, Family::Timestamp) => {
             let seconds = ArrowType::Timestamp(TimeUnit::Second, None);
-            strict(
-                &strict(&strict(values, &ArrowType::Int64)?, &seconds)?,
-                &target,
-            )
+            let numbers = strict(values, &ArrowType::Int64)?;
+            strict(&strict(&numbers, &seconds)?, &target)
         }
         (Family::Timestamp, Family::Timestamp) => {
             strict(&truncate(values, precision(from), precision(to))?, &target)
@@ -149,18 +148,8 @@ fn truncate(timestamps: &ArrayRef, from: u32, to: u32) -> Result<ArrayRef> {
 
 fn to_text(values: &ArrayRef, from: &DataType) -> Result<ArrayRef> {
     Ok(match from {
-        DataType::Float(_) => {
-            let numbers = values.as_primitive::<Float32Type>().iter();
-            texts(numbers, |number| {
-                java_float(format!("{number:?}"), format!("{number:E}"))
-            })
-        }
-        DataType::Double(_) => {
-            let numbers = values.as_primitive::<Float64Type>().iter();
-            texts(numbers, |number| {
-                java_float(format!("{number:?}"), format!("{number:E}"))
-            })
-        }
+        DataType::Float(_) => texts(values.as_primitive::<Float32Type>().iter(), java_float),
+        DataType::Double(_) => texts(values.as_primitive::<Float64Type>().iter(), java_float),
         DataType::Timestamp(_) | DataType::LocalZonedTimestamp(_) => {
             let extra_digits = 9_usize.saturating_sub(precision(from) as usize);
             let full = strict(values, &ArrowType::Utf8)?;
@@ -173,8 +162,10 @@ fn to_text(values: &ArrayRef, from: &DataType) -> Result<ArrayRef> {
     })
 }
 
-/// Java's spelling of a number, from Rust's plain and scientific ones.
-fn java_float(plain: String, scientific: String) -> String {
+/// Java's spelling of a number.
+fn java_float(number: impl Debug + UpperExp) -> String {
+    let plain = format!("{number:?}");
+    let scientific = format!("{number:E}");
     match scientific.split_once('E') {
         None => plain.replace("inf", "Infinity"),
         Some((_, exponent)) if matches!(exponent.parse(), Ok(-3..=6)) => plain,
@@ -192,10 +183,8 @@ fn fit_length(values: &ArrayRef, to: &DataType) -> ArrayRef {
     };
     texts(values.as_string::<i32>().iter(), |text| {
         let padding = least.saturating_sub(text.chars().count());
-        let characters = text.chars().take(most);
-        characters
-            .chain(std::iter::repeat_n(' ', padding))
-            .collect()
+        let spaces = std::iter::repeat_n(' ', padding);
+        text.chars().take(most).chain(spaces).collect()
     })
 }
 
@@ -209,11 +198,7 @@ pub(super) fn without_padding(batch: RecordBatch, fields: &[DataField]) -> Resul
     };
     let columns = batch.columns().iter().zip(fields).map(unpadded).collect();
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(
-        batch.schema(),
-        columns,
-        &options,
-    )?)
+    RecordBatch::try_new_with_options(batch.schema(), columns, &options).map_err(Into::into)
 }
 
 fn texts<T>(values: impl Iterator<Item = Option<T>>, text: impl Fn(T) -> String) -> ArrayRef {
@@ -229,7 +214,8 @@ mod tests {
 
     fn converted(value: &str, from: &str, to: &str) -> Result<String> {
         let parse = |name| serde_json::from_value::<DataType>(json!(name)).unwrap();
-        let (from, to) = (parse(from), parse(to));
+        let from = parse(from);
+        let to = parse(to);
         assert!(exists(&from, &to) && !is_widening(&from, &to));
         let text: ArrayRef = Arc::new(StringArray::from(vec![value]));
         let old = strict(&text, &paimon_type_to_arrow(&from).unwrap())?;

@@ -34,12 +34,10 @@ impl<'a> DirectFiles<'a> {
         let fields = version.schema.table.fields();
         let layout = |(id, schema): (&i64, &'a Arc<Schema>)| {
             let stored = |column: &usize| Some((*column, schema.field(fields[*column].id())?));
+            let sources = sources(fields, schema.table.fields());
             let layout = Layout {
                 schema,
-                mapping: Arc::new(ColumnMapping::new(
-                    MatchBy::Name,
-                    sources(fields, schema.table.fields()),
-                )),
+                mapping: Arc::new(ColumnMapping::new(MatchBy::Name, sources)),
                 used: columns.iter().filter_map(stored).collect(),
             };
             (*id, layout)
@@ -55,10 +53,8 @@ impl<'a> DirectFiles<'a> {
         if needs_merging(self.version, split) {
             return Ok(None);
         }
-        let files = split.data_files().iter().enumerate();
-        files
-            .map(|(index, meta)| self.file(split, index, meta))
-            .collect()
+        let file = |(index, meta)| self.file(split, index, meta);
+        split.data_files().iter().enumerate().map(file).collect()
     }
 
     fn file(
@@ -77,13 +73,12 @@ impl<'a> DirectFiles<'a> {
             return Ok(None);
         };
         let fields = self.version.schema.table.fields();
+        let needs_library = |part: &DataType| layout.needs_library(part, file_type);
         let is_plain = layout.used.iter().all(|(column, stored)| {
             casts::is_widening(stored.data_type(), fields[*column].data_type())
-                && !schema::contains(stored.data_type(), &|part| {
-                    layout.needs_library(part, file_type)
-                })
+                && !schema::contains(stored.data_type(), &needs_library)
         });
-        let (true, Ok(reader)) = (is_plain, file_type.reader()) else {
+        let Some(reader) = file_type.reader().ok().filter(|_| is_plain) else {
             return Ok(None);
         };
 
@@ -176,12 +171,9 @@ fn source(wanted: &DataType, stored: &DataType) -> ColumnSource {
     let mut found = ColumnSource::default();
     found.children = match (wanted, stored) {
         (DataType::Row(wanted), DataType::Row(stored)) => sources(wanted.fields(), stored.fields()),
-        _ => {
-            let parts = schema::parts(wanted).into_iter().zip(schema::parts(stored));
-            parts
-                .map(|(wanted, stored)| source(wanted, stored))
-                .collect()
-        }
+        _ => (schema::parts(wanted).into_iter().zip(schema::parts(stored)))
+            .map(|(wanted, stored)| source(wanted, stored))
+            .collect(),
     };
     found
 }

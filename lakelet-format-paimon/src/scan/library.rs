@@ -102,9 +102,11 @@ impl TableProvider for LibraryScan {
         &self,
         filters: &[&Expr],
     ) -> PlanResult<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| match self.can_prune_by(filter) {
-            true => TableProviderFilterPushDown::Inexact,
-            false => TableProviderFilterPushDown::Unsupported,
+        let support = |filter: &&Expr| {
+            if self.can_prune_by(filter) {
+                return TableProviderFilterPushDown::Inexact;
+            }
+            TableProviderFilterPushDown::Unsupported
         };
         Ok(filters.iter().map(support).collect())
     }
@@ -133,13 +135,12 @@ impl TableProvider for LibraryScan {
 }
 
 fn from_plan(error: DataFusionError) -> Error {
-    let library_error = match error.find_root() {
-        DataFusionError::External(cause) => cause.downcast_ref(),
-        _ => None,
-    };
-    library_error
-        .map(error::describe)
-        .unwrap_or_else(|| error.into())
+    if let DataFusionError::External(cause) = error.find_root()
+        && let Some(cause) = cause.downcast_ref()
+    {
+        return error::describe(cause);
+    }
+    error.into()
 }
 
 /// Passes the library's rows on, and adds the table and the file to its errors.
@@ -194,13 +195,12 @@ impl ExecutionPlan for NamingErrors {
         task: Arc<TaskContext>,
     ) -> PlanResult<SendableRecordBatchStream> {
         let batches = self.input.execute(partition, task)?.map_err(from_plan);
-        let (files, context) = (self.version.files.clone(), self.context.clone());
+        let files = self.version.files.clone();
+        let context = self.context.clone();
         let batches =
             blame::naming_file(batches, context.storage().clone(), move || files.recent());
         let batches = batches.map(move |batch| Ok(batch.context(|| context.cannot_read())?));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            batches,
-        )))
+        let stream = RecordBatchStreamAdapter::new(self.schema(), batches);
+        Ok(Box::pin(stream))
     }
 }

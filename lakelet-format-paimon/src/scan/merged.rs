@@ -42,20 +42,19 @@ impl MergedFiles {
         on_keys: Option<Predicate>,
     ) -> Self {
         let columns = version.schema.columns();
+        let mapping = ColumnMapping::of_fields(MatchBy::Position, columns.fields());
         Self {
             version: Arc::clone(version),
             schemas,
             on_keys: on_keys.map(Arc::new),
-            mapping: Arc::new(ColumnMapping::of_fields(
-                MatchBy::Position,
-                columns.fields(),
-            )),
+            mapping: Arc::new(mapping),
             columns,
         }
     }
 
     pub(super) fn of_split(&self, split: &DataSplit) -> Result<DataFile> {
-        let (mut files, mut total_size) = (Vec::new(), 0_u64);
+        let mut files = Vec::new();
+        let mut total_size = 0_u64;
         for meta in split.data_files() {
             let file = Location::parse(&split.data_file_path(meta))?;
             let size = meta.file_size.try_into().ok();
@@ -67,18 +66,17 @@ impl MergedFiles {
             [only] => only.clone(),
             _ => Location::parse(split.bucket_path())?,
         };
-        let reader = SplitReader {
+        let reader = Arc::new(SplitReader {
             scan: self.clone(),
             split: split.clone(),
             files,
-        };
-        let mapping = Arc::clone(&self.mapping);
-        Ok(DataFile::new(
-            location,
-            total_size,
-            Arc::new(reader),
-            mapping,
-        ))
+        });
+        let mut file = DataFile::new(location, total_size, reader, Arc::clone(&self.mapping));
+        // A write that has read the split must see any change in it, which its size need not show.
+        // No store sees this tag, since the reader has its own storage.
+        let names = Vec::from_iter(split.data_files().iter().map(|meta| &meta.file_name));
+        file.e_tag = Some(format!("{names:?} {:?}", split.data_deletion_files()));
+        Ok(file)
     }
 }
 
@@ -187,14 +185,11 @@ impl OpenFile for SplitReader {
 
         let (schema, schemas) = retyping.schemas(&version.schema.table)?;
         let batch_size = request.batch_size.to_string();
-        let table = version.library_table(
-            &schema,
-            &version.files.with(Substitutes {
-                schemas,
-                data_files,
-            }),
-            &[("read.batch-size", &batch_size)],
-        )?;
+        let served = version.files.with(Substitutes {
+            schemas,
+            data_files,
+        });
+        let table = version.library_table(&schema, &served, &[("read.batch-size", &batch_size)])?;
         let mut builder = table.new_read_builder();
         let read_type = retyping.read_type();
         builder.with_read_type(read_type.clone());
@@ -205,18 +200,16 @@ impl OpenFile for SplitReader {
         }
         let batches = builder.new_read().and_then(|read| read.to_arrow(&[split]));
         let is_padded = (files.iter()).any(|file| io::file_type(file) == Some(FileType::Orc));
-        let batches = batches
-            .map_err(from_library)?
-            .map(move |batch| match batch {
-                Ok(batch) if is_padded => casts::without_padding(batch, &read_type),
-                other => other.map_err(from_library),
-            });
+        let batches = batches.map_err(from_library)?;
+        let batches = batches.map(move |batch| match batch {
+            Ok(batch) if is_padded => casts::without_padding(batch, &read_type),
+            other => other.map_err(from_library),
+        });
 
         let storage = version.branch.storage.clone();
         let batches = blame::naming_file(batches, storage, move || files.clone());
         let columns = Arc::new(scan.columns.project(&request.columns)?);
-        Ok(batches
-            .map(move |batch| retyping.finish(batch?, &columns))
-            .boxed())
+        let batches = batches.map(move |batch| retyping.finish(batch?, &columns));
+        Ok(batches.boxed())
     }
 }

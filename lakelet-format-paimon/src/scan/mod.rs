@@ -88,9 +88,8 @@ impl FilePlanner for Planner {
             let predicate = predicate::all(conditions.into_iter().flatten().collect());
 
             let planned = version.splits(Wanted::Visible(predicate)).await?;
-            request
-                .skipped
-                .add_files(version.files_beside(&planned).await?);
+            let skipped = version.files_beside(&planned).await?;
+            request.skipped.add_files(skipped);
             let is_new = |split: &&DataSplit| !taken.contains(&partition_of(split));
             let splits: Vec<_> = planned.iter().filter(is_new).collect();
             files.extend(self.files_of(version, &splits, on_keys, request).await?);
@@ -117,13 +116,12 @@ impl Planner {
 
         let mut files = Vec::with_capacity(splits.len());
         for split in splits {
-            let unmerged = match self.reads_directly {
-                true => direct.of_split(split)?,
-                false => None,
-            };
-            let parts = match unmerged {
-                Some(parts) => parts,
-                None => vec![merged.of_split(split)?],
+            let parts = if self.reads_directly
+                && let Some(parts) = direct.of_split(split)?
+            {
+                parts
+            } else {
+                vec![merged.of_split(split)?]
             };
             let values = values::of_row(split.partition(), &partition_fields)?;
             let constants = Vec::from_iter(self.partition_columns.iter().copied().zip(values));

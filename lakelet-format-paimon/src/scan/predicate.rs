@@ -56,10 +56,9 @@ impl Translator<'_> {
             }
             Expr::IsNull(column) => {
                 // The library would look the partition up by its bytes.
-                let field = self
-                    .field(column)
-                    .filter(|field| !has_long_nulls(field.data_type()))?;
-                self.builder.is_null(field.name()).ok()
+                let field = self.field(column)?;
+                let test = self.builder.is_null(field.name()).ok();
+                test.filter(|_| !has_long_nulls(field.data_type()))
             }
             _ => None,
         }
@@ -80,10 +79,8 @@ impl Translator<'_> {
 
     fn field(&self, column: &Expr) -> Option<&DataField> {
         let name = &column.try_as_col()?.name;
-        self.fields
-            .iter()
-            .copied()
-            .find(|field| field.name() == name)
+        let mut fields = self.fields.iter().copied();
+        fields.find(|field| field.name() == name)
     }
 }
 

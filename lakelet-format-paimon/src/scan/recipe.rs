@@ -42,10 +42,8 @@ pub(super) fn of(
         file_schemas,
         split: split.clone(),
     };
-    Some(ReaderRecipe::new(
-        "paimon",
-        serde_json::to_string(&recipe).ok()?,
-    ))
+    let text = serde_json::to_string(&recipe).ok()?;
+    Some(ReaderRecipe::new("paimon", text))
 }
 
 pub(crate) fn reader_from(recipe: &ReaderRecipe, storage: &Storage) -> Result<Arc<dyn FileReader>> {

@@ -46,15 +46,8 @@ impl Retyping {
         schemas: &FileSchemas,
     ) -> Result<Self> {
         let fields = table.table.fields();
-        let mut wanted: Vec<_> = columns
-            .iter()
-            .map(|column| fields[*column].clone())
-            .collect();
-        let ids: BTreeSet<_> = split
-            .data_files()
-            .iter()
-            .map(|file| file.schema_id)
-            .collect();
+        let mut wanted = Vec::from_iter(columns.iter().map(|column| fields[*column].clone()));
+        let ids = BTreeSet::from_iter(split.data_files().iter().map(|file| file.schema_id));
         let mut old_forms = Vec::new();
         for schema in ids.iter().rev().filter_map(|id| schemas.get(id)) {
             for (column, field) in wanted.iter_mut().enumerate() {
@@ -92,18 +85,14 @@ impl Retyping {
             return Ok((table.clone(), Vec::new()));
         }
         let as_wanted = |field| {
-            let mut wanted = self.wanted.iter();
-            wanted
-                .find(|one| one.id() == DataField::id(field))
-                .unwrap_or(field)
+            let is_same = |wanted: &&DataField| wanted.id() == DataField::id(field);
+            self.wanted.iter().find(is_same).unwrap_or(field)
         };
         let fields = table.fields().iter().map(as_wanted).chain(self.aliases());
         // Under an id that no file has, the library looks up the schema of every file.
         let table = with_fields(table, -1, fields.cloned().collect())?;
 
-        let old_schemas = self
-            .old_forms
-            .chunk_by(|a, b| Arc::ptr_eq(&a.schema, &b.schema));
+        let old_schemas = (self.old_forms).chunk_by(|a, b| Arc::ptr_eq(&a.schema, &b.schema));
         let renumbered = |forms: &[OldForm]| {
             let schema = &forms[0].schema.table;
             let renumber = |field: &DataField| {
@@ -111,11 +100,8 @@ impl Retyping {
                 let id = form.map_or(field.id(), |form| form.alias.id());
                 field.clone().with_id(id)
             };
-            with_fields(
-                schema,
-                schema.id(),
-                schema.fields().iter().map(renumber).collect(),
-            )
+            let fields = schema.fields().iter().map(renumber);
+            with_fields(schema, schema.id(), fields.collect())
         };
         Ok((table, old_schemas.map(renumbered).collect::<Result<_>>()?))
     }
@@ -125,18 +111,15 @@ impl Retyping {
         let (columns, old_columns) = batch.columns().split_at(self.wanted.len());
         let mut columns = columns.to_vec();
         for (form, old) in self.old_forms.iter().zip(old_columns) {
-            let (field, from) = (&self.wanted[form.column], form.alias.data_type());
+            let field = &self.wanted[form.column];
+            let from = form.alias.data_type();
             let converted = casts::convert(old, from, field.data_type());
             let converted = converted.context(|| describe(field, from))?;
             let newer = &columns[form.column];
             columns[form.column] = zip(&is_not_null(newer)?, newer, &converted)?;
         }
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        Ok(RecordBatch::try_new_with_options(
-            Arc::clone(schema),
-            columns,
-            &options,
-        )?)
+        RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options).map_err(Into::into)
     }
 }
 
@@ -169,11 +152,9 @@ fn merge_looks_at(table: &TableSchema, split: &DataSplit, field: &DataField) -> 
 }
 
 fn describe(field: &DataField, old: &DataType) -> String {
-    let (name, new) = (field.name(), type_name(field.data_type()));
-    format!(
-        "cannot read column `{name}` as {new} from files that have it as {}",
-        type_name(old)
-    )
+    let name = field.name();
+    let [new, old] = [field.data_type(), old].map(type_name);
+    format!("cannot read column `{name}` as {new} from files that have it as {old}")
 }
 
 fn nullable_field(id: i32, name: &str, data_type: &DataType) -> Result<DataField> {

@@ -28,7 +28,8 @@ pub(super) async fn write(
     }
     .map_err(from_library)?;
 
-    let (mut messages, mut held) = (BTreeMap::new(), 0);
+    let mut messages = BTreeMap::new();
+    let mut held = 0;
     let mut rows = insertion.rows().await?;
     while let Some(batch) = rows.try_next().await? {
         guarded(files.write_arrow_batch(&as_the_library_has_it(&batch, &schema)?)).await?;
@@ -50,11 +51,9 @@ pub(super) async fn write(
 /// Without the limits that nested fields carry.
 fn as_the_library_has_it(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = (batch.columns().iter().zip(schema.fields()))
-        .map(|(it, field)| cast(it, field.data_type()));
-    Ok(RecordBatch::try_new(
-        Arc::clone(schema),
-        columns.collect::<Result<_, _>>()?,
-    )?)
+        .map(|(column, field)| cast(column, field.data_type()));
+    let columns = columns.collect::<Result<_, _>>()?;
+    Ok(RecordBatch::try_new(Arc::clone(schema), columns)?)
 }
 
 /// A commit takes one message for each partition and bucket.
@@ -65,9 +64,7 @@ fn merge(all: &mut BTreeMap<(Vec<u8>, i32), CommitMessage>, more: Vec<CommitMess
             Entry::Occupied(mut place) => {
                 let earlier = place.get_mut();
                 earlier.new_files.extend(message.new_files);
-                earlier
-                    .new_changelog_files
-                    .extend(message.new_changelog_files);
+                (earlier.new_changelog_files).extend(message.new_changelog_files);
                 // A bucket's index file holds all of its keys so far.
                 if !message.new_index_files.is_empty() {
                     earlier.new_index_files = message.new_index_files;

@@ -52,7 +52,7 @@ impl WritingFiles {
 
     /// The id that the proposed snapshot has.
     pub(super) fn next_id(&self) -> i64 {
-        self.latest_id().unwrap_or(0) + 1
+        self.latest_id() + 1
     }
 
     /// `None` if the library found nothing to commit.
@@ -60,19 +60,19 @@ impl WritingFiles {
         self.proposal.lock().take()
     }
 
-    fn latest_id(&self) -> Option<i64> {
-        self.branch.snapshot_ids().next_back()
+    fn latest_id(&self) -> i64 {
+        self.branch.snapshot_ids().next_back().unwrap_or(0)
     }
 
     fn in_snapshot_folder<'a>(&self, file: &'a Location) -> Option<&'a str> {
-        file.relative_to(&self.branch.root)?
-            .strip_prefix("snapshot/")
+        let path = file.relative_to(&self.branch.root)?;
+        path.strip_prefix("snapshot/")
     }
 
     /// The files that are not served as they are to a reader.
     async fn whole(&self, file: &Location) -> Result<Option<Bytes>> {
         Ok(match self.in_snapshot_folder(file) {
-            Some(LATEST) => Some(self.latest_id().unwrap_or(0).to_string().into()),
+            Some(LATEST) => Some(self.latest_id().to_string().into()),
             Some(name) => {
                 let id = snapshot_id(name)
                     .ok_or_else(|| Error::internal(format!("there is no {file}")))?;
@@ -114,13 +114,9 @@ impl Source for WritingFiles {
     }
 
     fn list(&self, folder: &Location) -> Option<Vec<String>> {
+        let ids = self.branch.snapshot_ids();
         match folder.relative_to(&self.branch.root)? {
-            "snapshot" => Some(
-                self.branch
-                    .snapshot_ids()
-                    .map(|id| format!("snapshot-{id}"))
-                    .collect(),
-            ),
+            "snapshot" => Some(ids.map(|id| format!("snapshot-{id}")).collect()),
             // It then takes the schema that it was given for the latest.
             "schema" => Some(Vec::new()),
             _ => None,
@@ -144,15 +140,15 @@ impl Source for WritingFiles {
                     sizes: Arc::clone(&self.sizes),
                 })
             }
-            None => Box::new(Drafted(self.staged.create(file)?, self.staged.clone())),
+            None => Box::new(Staged(self.staged.create(file)?, self.staged.clone())),
         })
     }
 }
 
-struct Drafted(NewFile, StagedFiles);
+struct Staged(NewFile, StagedFiles);
 
 #[async_trait]
-impl Sink for Drafted {
+impl Sink for Staged {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.0.append(bytes)
     }

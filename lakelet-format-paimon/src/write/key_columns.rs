@@ -93,10 +93,9 @@ pub(super) fn copy_column(
 }
 
 fn key_type(column: &ColumnDescriptor) -> Result<Arc<Type>> {
-    let (name, info) = (
-        format!("_KEY_{}", column.name()),
-        column.self_type().get_basic_info(),
-    );
+    let name = format!("_KEY_{}", column.name());
+    let info = column.self_type().get_basic_info();
+    let id = info.has_id().then(|| info.id());
     let copy = Type::primitive_type_builder(&name, column.physical_type())
         .with_repetition(info.repetition())
         .with_logical_type(column.logical_type_ref().cloned())
@@ -104,10 +103,7 @@ fn key_type(column: &ColumnDescriptor) -> Result<Arc<Type>> {
         .with_length(column.type_length())
         .with_precision(column.type_precision())
         .with_scale(column.type_scale())
-        .with_id(
-            info.has_id()
-                .then(|| FIRST_KEY_ID.saturating_add(info.id())),
-        );
+        .with_id(id.map(|id| FIRST_KEY_ID.saturating_add(id)));
     Ok(Arc::new(copy.build()?))
 }
 

@@ -24,13 +24,16 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use lakelet_core::format::TableContext;
 use lakelet_core::metastore::{TableLock, TableRecord};
+use lakelet_core::storage::Location;
 use lakelet_core::write::{
     Attempt, Capabilities, ChangeSet, FileLayout, Insertion, LiveFile, Operation, ParquetOptions,
     Replaced, Since, StagedFiles, SwapOutcome, Transaction, WriteMode, WrittenFile,
 };
 use lakelet_core::{Context, Error, Result};
 use paimon::CommitMessage;
-use paimon::spec::{BinaryRow, DataField, Datum, TableSchema, extract_datum_from_arrow};
+use paimon::spec::{
+    BinaryRow, DataField, DataFileMeta, Datum, TableSchema, extract_datum_from_arrow,
+};
 
 use self::files::WritingFiles;
 use self::plain::PlainLayout;
@@ -86,23 +89,15 @@ impl PaimonTransaction {
     /// What the library has written, as core describes files.
     fn written_files(&self, staged: &StagedFiles) -> Result<Vec<WrittenFile>> {
         let published = staged.published();
-        let by_name: HashMap<_, _> = published
-            .iter()
-            .map(|file| (file.file_name(), file))
-            .collect();
+        let locate = locator(&published);
         let mut written = Vec::new();
         for message in &self.messages {
             let partition = self.partition_of(message)?;
             for file in &message.new_files {
-                let location = by_name.get(file.file_name.as_str());
-                let location =
-                    *location.ok_or_else(|| Error::internal("a new file was not published"))?;
-                written.push(WrittenFile::new(
-                    location.clone(),
-                    file.file_size as u64,
-                    file.row_count as u64,
-                    partition.clone(),
-                ));
+                let location = locate(file)?.clone();
+                let size = file.file_size as u64;
+                let rows = file.row_count as u64;
+                written.push(WrittenFile::new(location, size, rows, partition.clone()));
             }
         }
         Ok(written)
@@ -117,10 +112,8 @@ impl PaimonTransaction {
         if fields.is_empty() {
             return Ok(Vec::new());
         }
-        values::of_row(
-            &BinaryRow::from_serialized_bytes(&message.partition).map_err(from_library)?,
-            &fields,
-        )
+        let row = BinaryRow::from_serialized_bytes(&message.partition).map_err(from_library)?;
+        values::of_row(&row, &fields)
     }
 
     /// With `dynamic-partition-overwrite` off, the rows have no say in what an overwrite replaces.
@@ -136,13 +129,11 @@ impl PaimonTransaction {
 
     /// After `bucket` is changed, a key would be in two buckets until its partition is rewritten.
     async fn check_buckets(&self, added: &[WrittenFile]) -> Result<()> {
+        let buckets = self.table_schema().core_options().bucket();
+        let fields = self.table_schema().partition_fields();
         let written = added.iter().map(|file| &file.partition);
-        let schema = self.table_schema();
-        let (buckets, fields) = (schema.core_options().bucket(), schema.partition_fields());
-        let Some(written) = WriteMode::OverwriteWritten
-            .replaced(&self.partition_columns(), written)
-            .filter(|_| buckets > 0)
-        else {
+        let written = WriteMode::OverwriteWritten.replaced(&self.partition_columns(), written);
+        let Some(written) = written.filter(|_| buckets > 0) else {
             return Ok(());
         };
         for split in self.base.splits(Wanted::All).await?.iter() {
@@ -176,12 +167,8 @@ impl Transaction for PaimonTransaction {
     }
 
     fn layout(&self) -> Result<Arc<dyn FileLayout>> {
-        match PlainLayout::of(self)? {
-            Some(layout) => Ok(Arc::new(layout)),
-            None => Err(Error::unsupported(
-                "only the Paimon library can write its files",
-            )),
-        }
+        let refusal = || Error::unsupported("only the Paimon library can write its files");
+        Ok(Arc::new(PlainLayout::of(self)?.ok_or_else(refusal)?))
     }
 
     async fn write(&mut self, insertion: &Insertion) -> Result<Vec<WrittenFile>> {
@@ -209,23 +196,16 @@ impl Transaction for PaimonTransaction {
         // hidden from Hive.
         let registered = self.register_partitions(&change.added).await;
         registered.context(|| "cannot register its new partitions")?;
-        self.context
-            .metastore()
-            .lock_table(&self.record.database, &self.record.name)
-            .await
+        let TableRecord { database, name, .. } = self.record.as_ref();
+        self.context.metastore().lock_table(database, name).await
     }
 
     async fn refresh(&mut self) -> Result<Since> {
         let branch = Branch::main(self.context.storage(), self.base.branch.root.clone()).await?;
         let latest = self.latest.insert(Version::latest(&branch).await?);
         let commit = |of: &Version| {
-            Some(
-                of.snapshot
-                    .as_ref()?
-                    .commit
-                    .delta_manifest_list()
-                    .to_owned(),
-            )
+            let snapshot = of.snapshot.as_ref()?;
+            Some(snapshot.commit.delta_manifest_list().to_owned())
         };
         Ok(if latest.schema.table != self.base.schema.table {
             Since::Altered("changed the table's columns or options")
@@ -251,14 +231,23 @@ impl Transaction for PaimonTransaction {
         };
         let folder = self.base.branch.root.join("snapshot")?;
         let hint = folder.join(LATEST)?;
-        let outcome = attempt
-            .create_file(&folder.join(&format!("snapshot-{id}"))?, snapshot)
-            .await?;
+        let file = folder.join(&format!("snapshot-{id}"))?;
+        let outcome = attempt.create_file(&file, snapshot).await?;
         if matches!(outcome, SwapOutcome::Applied) {
             // Readers look past it.
             let _ = attempt.staged.put(&hint, id.to_string()).await;
         }
         Ok(outcome)
+    }
+}
+
+/// Finds a new file, of which the library gives only the name.
+fn locator<'a>(published: &'a [Location]) -> impl Fn(&DataFileMeta) -> Result<&'a Location> {
+    let by_name: HashMap<_, _> =
+        (published.iter().map(Location::file_name).zip(published)).collect();
+    move |file| {
+        let found = by_name.get(file.file_name.as_str()).copied();
+        found.ok_or_else(|| Error::internal("a new file was not published"))
     }
 }
 
@@ -279,10 +268,8 @@ async fn library_table(
         ("file.compression", parquet_codec(&version.schema.table)),
     ];
     let file_io = crate::io::service::file_io(Arc::clone(&files) as _)?;
-    Ok((
-        version.unpinned_table(&version.schema.table, file_io, &overrides),
-        files,
-    ))
+    let table = version.unpinned_table(&version.schema.table, file_io, &overrides);
+    Ok((table, files))
 }
 
 /// The table's own codec may be one that only ORC or Avro has.

@@ -16,6 +16,9 @@ use crate::schema::has_long_nulls;
 use crate::values;
 use crate::version::{Version, Wanted};
 
+/// The values that a PARTITION clause names, by key.
+pub(super) type Named = HashMap<String, Option<Datum>>;
+
 /// Gives each message the bytes that its partition has in the table, or else those that Java would.
 pub(super) async fn respell(
     transaction: &PaimonTransaction,
@@ -28,11 +31,8 @@ pub(super) async fn respell(
     }
     let mut stored = HashMap::new();
     for split in latest.splits(Wanted::All).await?.iter() {
-        let partition = split.partition();
-        stored.insert(
-            values::of_row(partition, &keys)?,
-            partition.to_serialized_bytes(),
-        );
+        let row = split.partition();
+        stored.insert(values::of_row(row, &keys)?, row.to_serialized_bytes());
     }
     for message in messages {
         let partition = transaction.partition_of(message)?;
@@ -76,10 +76,10 @@ fn as_java_has_it(partition: &[ScalarValue], keys: &[DataField]) -> Result<Vec<u
 /// unless only some keys are named, so those under other bytes are listed for it.
 pub(super) async fn overwrite(
     new_files: &[CommitMessage],
-    named: Option<HashMap<String, Option<Datum>>>,
+    named: Option<Named>,
     replaced: &Replaced,
     latest: &Version,
-) -> Result<(Vec<CommitMessage>, Option<HashMap<String, Option<Datum>>>)> {
+) -> Result<(Vec<CommitMessage>, Option<Named>)> {
     let keys = latest.schema.table.partition_fields();
     let mut messages = new_files.to_vec();
     if keys.is_empty() {
@@ -137,7 +137,8 @@ pub(super) async fn files_in(
 impl PaimonTransaction {
     /// For a table whose record has partition keys. A partition's folder holds its buckets.
     pub(super) async fn register_partitions(&self, files: &[WrittenFile]) -> Result<()> {
-        let (record, root) = (&self.record, &self.base.branch.root);
+        let record = &self.record;
+        let root = &self.base.branch.root;
         let keys = record.partition_keys.len();
         let partition = |file: &WrittenFile| {
             let (path, _) = file.location.relative_to(root)?.rsplit_once("/bucket-")?;
@@ -150,12 +151,10 @@ impl PaimonTransaction {
             Some(partition)
         };
         let partitions = Vec::from_iter(files.iter().filter_map(partition));
-        match partitions.is_empty() {
-            true => Ok(()),
-            false => {
-                let metastore = self.context.metastore();
-                persistently(|| metastore.add_partitions(record, &partitions)).await
-            }
+        if partitions.is_empty() {
+            return Ok(());
         }
+        let metastore = self.context.metastore();
+        persistently(|| metastore.add_partitions(record, &partitions)).await
     }
 }

@@ -52,45 +52,37 @@ impl PlainLayout {
                 DataType::Variant(_) | DataType::Vector(_) | DataType::Multiset(_)
             ) || timestamp_precision(part).is_some_and(|digits| !(1..=6).contains(&digits))
         };
+        let is_for_library =
+            |key: &String| FOR_THE_LIBRARY.iter().any(|start| key.starts_with(start));
+        let has_special_part = |field: &DataField| contains(field.data_type(), &is_special);
         let is_plain = schema.primary_keys().is_empty()
             && core.bucket() == -1
-            && !(schema.options().keys())
-                .any(|key| FOR_THE_LIBRARY.iter().any(|it| key.starts_with(it)))
-            && !schema
-                .fields()
-                .iter()
-                .any(|field| contains(field.data_type(), &is_special))
+            && !schema.options().keys().any(is_for_library)
+            && !schema.fields().iter().any(has_special_part)
             && schema.partition_fields().iter().all(has_plain_folders);
         if !is_plain {
             return Ok(None);
         }
         let options = ParquetOptions::compressed(parquet_codec(schema))?;
         let stored = build_target_arrow_schema(schema.fields()).map_err(from_library)?;
-        let stored = stored
-            .fields()
-            .iter()
-            .map(|field| field.as_ref().clone())
-            .enumerate();
+        let stored = stored.fields().iter().map(AsRef::as_ref).cloned();
+        let stored = stored.enumerate().collect();
         Ok(Some(Self {
             root: transaction.base.branch.root.clone(),
             schema: schema.clone(),
             partition_columns: transaction.base.schema.partition_columns(),
-            encoding: Encoding::parquet(&transaction.schema, stored.collect(), options)?,
+            encoding: Encoding::parquet(&transaction.schema, stored, options)?,
         }))
     }
 
     pub(super) async fn write(self, insertion: &Insertion) -> Result<Vec<CommitMessage>> {
         let layout = Arc::new(self);
-        let (keys, mut by_partition) = (
-            layout.schema.partition_fields(),
-            BTreeMap::<_, Vec<_>>::new(),
-        );
+        let keys = layout.schema.partition_fields();
+        let mut by_partition = BTreeMap::<_, Vec<_>>::new();
         for file in insertion.write_files(Arc::clone(&layout) as _).await? {
             let partition = binary_row(&keys, |key| file.partition.get(key))?;
-            by_partition
-                .entry(partition)
-                .or_default()
-                .push(layout.describe(&file)?);
+            let files = by_partition.entry(partition).or_default();
+            files.push(layout.describe(&file)?);
         }
         let message = |(partition, files)| CommitMessage::new(partition, 0, files);
         Ok(by_partition.into_iter().map(message).collect())
@@ -98,20 +90,21 @@ impl PlainLayout {
 
     fn describe(&self, file: &WrittenFile) -> Result<DataFileMeta> {
         let fields = self.schema.fields();
-        let bounds = |column: usize| file.bounds.iter().find(|it| it.0 == column).map(|it| &it.1);
-        // Paimon cannot compare binary values, and keeps no bounds of them.
-        let is_ordered = |column: &usize| {
-            !matches!(
-                fields[*column].data_type(),
-                DataType::Binary(_) | DataType::VarBinary(_)
-            )
-        };
+        let bounds: BTreeMap<_, _> = file
+            .bounds
+            .iter()
+            .map(|(at, bounds)| (*at, bounds))
+            .collect();
         let row = |value: fn(&ColumnBounds) -> &Option<ScalarValue>| {
-            binary_row(fields, |column| {
-                value(bounds(Some(column).filter(is_ordered)?)?).as_ref()
+            binary_row(fields, |column| match fields[column].data_type() {
+                // Paimon cannot compare binary values, and keeps no bounds of them.
+                DataType::Binary(_) | DataType::VarBinary(_) => None,
+                _ => value(bounds.get(&column)?).as_ref(),
             })
         };
-        let nulls = (0..fields.len()).map(|column| Some(bounds(column)?.nulls?.cast_signed()));
+        let least = row(|bounds| &bounds.min)?;
+        let greatest = row(|bounds| &bounds.max)?;
+        let nulls = (0..fields.len()).map(|column| Some(bounds.get(&column)?.nulls?.cast_signed()));
         let no_key = binary_row(&[], |_| None)?;
         // The library does not export the type of its statistics, but they can be read from JSON.
         let statistics = |least: Vec<u8>, greatest: Vec<u8>, nulls: Vec<Option<i64>>| {
@@ -123,7 +116,7 @@ impl PlainLayout {
             file_size: file.size.cast_signed(),
             row_count: file.rows.cast_signed(),
             key_stats: statistics(no_key.clone(), no_key.clone(), Vec::new())?,
-            value_stats: statistics(row(|it| &it.min)?, row(|it| &it.max)?, nulls.collect())?,
+            value_stats: statistics(least, greatest, nulls.collect())?,
             min_key: no_key.clone(),
             max_key: no_key,
             min_sequence_number: 0,
@@ -145,7 +138,8 @@ impl PlainLayout {
 
     /// Readers work a file's folder out from its partition, so this must be Java's spelling.
     fn folder_value(&self, value: &ScalarValue) -> Result<String> {
-        let (core, mut text) = (self.schema.core_options(), String::new());
+        let core = self.schema.core_options();
+        let mut text = String::new();
         match value {
             _ if value.is_null() => {}
             ScalarValue::Date32(Some(days)) if core.legacy_partition_name() => {
@@ -153,10 +147,10 @@ impl PlainLayout {
             }
             _ => spell(&value.to_array()?, 0, &mut text)?,
         }
-        Ok(match is_java_whitespace_only(&text) {
-            true => core.partition_default_name().to_owned(),
-            false => text,
-        })
+        if is_java_whitespace_only(&text) {
+            return Ok(core.partition_default_name().to_owned());
+        }
+        Ok(text)
     }
 }
 
@@ -172,43 +166,29 @@ pub(super) fn binary_row<'a>(
     fields: &[DataField],
     value: impl Fn(usize) -> Option<&'a ScalarValue>,
 ) -> Result<Vec<u8>> {
-    let of_field = |(position, field)| value(position).map_or(Ok(None), |it| datum(it, field));
-    let datums = fields
-        .iter()
-        .enumerate()
-        .map(of_field)
-        .collect::<Result<Vec<_>>>()?;
-    let typed = datums
-        .iter()
-        .map(Option::as_ref)
-        .zip(fields.iter().map(DataField::data_type));
+    let mut datums = Vec::new();
+    for (position, field) in fields.iter().enumerate() {
+        datums.push(value(position).map_or(Ok(None), |value| datum(value, field))?);
+    }
+    let types = fields.iter().map(DataField::data_type);
+    let typed = datums.iter().map(Option::as_ref).zip(types);
     Ok(BinaryRow::from_datums(&Vec::from_iter(typed)).to_serialized_bytes())
 }
 
 #[async_trait]
 impl FileLayout for PlainLayout {
     fn partition_values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        Ok(self
-            .partition_columns
-            .iter()
-            .map(|column| Arc::clone(rows.column(*column)))
-            .collect())
+        Ok(rows.project(&self.partition_columns)?.columns().to_vec())
     }
 
     async fn destinations(&self, partitions: &[Vec<ScalarValue>]) -> Result<Vec<Destination>> {
         let destination = |values: &Vec<ScalarValue>| {
             let texts = values.iter().map(|value| self.folder_value(value));
-            let name = partition_name(
-                self.schema
-                    .partition_keys()
-                    .iter()
-                    .zip(texts.collect::<Result<Vec<_>>>()?),
-            );
+            let texts = texts.collect::<Result<Vec<_>>>()?;
+            let name = partition_name(self.schema.partition_keys().iter().zip(texts));
             // The one character that Paimon escapes and Hive does not.
-            let folder = self
-                .root
-                .join(&name.replace('}', "%7D"))?
-                .join("bucket-0")?;
+            let name = name.replace('}', "%7D");
+            let folder = self.root.join(&name)?.join("bucket-0")?;
             Ok(Destination::new(folder, self.encoding.clone()))
         };
         partitions.iter().map(destination).collect()

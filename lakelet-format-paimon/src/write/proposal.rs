@@ -1,11 +1,9 @@
 //! Has the library write the manifests of the next snapshot.
 
-use std::collections::HashMap;
-
 use datafusion::common::ScalarValue;
 use lakelet_core::write::{Attempt, WriteMode};
 use lakelet_core::{Error, Result};
-use paimon::spec::{Datum, TableSchema};
+use paimon::spec::TableSchema;
 
 use super::{PaimonTransaction, datum, library_table, partitions, writers};
 use crate::error::{from_library, guarded};
@@ -17,18 +15,12 @@ impl PaimonTransaction {
         // Again, since a writer that is not safe may have come while the statement ran.
         let is_alone = writers::require_safe(latest, &self.record, &self.context).await?;
         let (table, files) = library_table(latest, attempt.staged).await?;
-        let builder = table
-            .new_write_builder()
-            .with_commit_user(writers::commit_user(is_alone));
+        let user = writers::commit_user(is_alone);
+        let builder = table.new_write_builder().with_commit_user(user);
         let proposer = builder.map_err(from_library)?.new_commit();
         match self.replaced(attempt.change) {
             Some(replaced) => {
-                let named = match &self.mode {
-                    WriteMode::OverwriteNamed(named) => {
-                        Some(named_partition(self.table_schema(), named)?)
-                    }
-                    _ => None,
-                };
+                let named = named_partition(self.table_schema(), &self.mode)?;
                 let (messages, named) =
                     partitions::overwrite(&self.messages, named, &replaced, latest).await?;
                 guarded(proposer.overwrite(messages, named)).await?;
@@ -44,13 +36,13 @@ impl PaimonTransaction {
     }
 }
 
-fn named_partition(
-    schema: &TableSchema,
-    named: &[(usize, ScalarValue)],
-) -> Result<HashMap<String, Option<Datum>>> {
+fn named_partition(schema: &TableSchema, mode: &WriteMode) -> Result<Option<partitions::Named>> {
+    let WriteMode::OverwriteNamed(named) = mode else {
+        return Ok(None);
+    };
     let pair = |(column, value): &(usize, ScalarValue)| {
         let field = &schema.fields()[*column];
         Ok((field.name().to_owned(), datum(value, field)?))
     };
-    named.iter().map(pair).collect()
+    named.iter().map(pair).collect::<Result<_>>().map(Some)
 }

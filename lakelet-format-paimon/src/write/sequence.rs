@@ -31,12 +31,11 @@ pub(super) async fn follow(
     }
     let greatest = greatest_numbers(latest).await?;
     let published = staged.published();
+    let locate = super::locator(&published);
     let storage = &latest.branch.storage;
     for message in messages {
-        let least = message
-            .new_files
-            .iter()
-            .map(|file| file.min_sequence_number);
+        let files = message.new_files.iter();
+        let least = files.map(|file| file.min_sequence_number);
         let taken = greatest.get(&bucket(latest, &message.partition, message.bucket));
         let step = match (least.min(), taken) {
             (Some(least), Some(taken)) if least <= *taken => {
@@ -45,10 +44,7 @@ pub(super) async fn follow(
             _ => continue,
         };
         for file in &mut message.new_files {
-            let mut locations = published.iter();
-            let location = locations.find(|location| location.file_name() == file.file_name);
-            let location =
-                location.ok_or_else(|| Error::internal("a new file was not published"))?;
+            let location = locate(file)?;
             // No commit names the file yet, so it can change.
             let bytes = raised(&storage.read(location).await?, step).map_err(Error::internal)?;
             file.file_size = bytes.len() as i64;
@@ -101,20 +97,15 @@ fn raised(file: &Bytes, step: i64) -> ParquetResult<Vec<u8>> {
             let mut column = get_typed_column_reader::<Int64Type>(column);
             let mut levels = Vec::new();
             let mut values = Vec::new();
-            column.read_records(
-                group.num_rows() as usize,
-                Some(&mut levels),
-                None,
-                &mut values,
-            )?;
-            values
-                .iter_mut()
-                .for_each(|value| *value = value.saturating_add(step));
+            let rows = group.num_rows() as usize;
+            column.read_records(rows, Some(&mut levels), None, &mut values)?;
+            for value in &mut values {
+                *value = value.saturating_add(step);
+            }
             if let Some(mut column) = copy.next_column()? {
                 let levels = (leaf.max_def_level() > 0).then_some(levels.as_slice());
-                column
-                    .typed::<Int64Type>()
-                    .write_batch(&values, levels, None)?;
+                let numbers = column.typed::<Int64Type>();
+                numbers.write_batch(&values, levels, None)?;
                 column.close()?;
             }
         }

@@ -1,4 +1,4 @@
-//! Iceberg's types, and the Arrow type of each.
+//! Iceberg's schemas and types, and the Arrow type of each.
 
 use std::sync::Arc;
 
@@ -6,6 +6,14 @@ use datafusion::arrow::datatypes::{self as arrow, DataType, TimeUnit};
 use iceberg::arrow::{DEFAULT_MAP_FIELD_NAME, UTC_TIME_ZONE};
 use lakelet_core::{Error, Result};
 use serde::Deserialize;
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Schema {
+    #[serde(default)]
+    pub(crate) schema_id: i32,
+    pub(crate) fields: Vec<Field>,
+}
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -16,7 +24,7 @@ pub(crate) struct Field {
     #[serde(rename = "type")]
     pub(crate) field_type: Type,
     pub(crate) doc: Option<String>,
-    pub(super) initial_default: Option<serde_json::Value>,
+    pub(crate) initial_default: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -48,7 +56,7 @@ impl Type {
     }
 
     /// The same type that the `iceberg` crate gives.
-    pub(super) fn to_arrow(&self) -> Result<DataType> {
+    pub(crate) fn to_arrow(&self) -> Result<DataType> {
         let members = || {
             let fields = self.children().iter().map(Field::to_arrow);
             fields.collect::<Result<arrow::Fields>>()
@@ -98,7 +106,8 @@ fn fixed(name: &str) -> Option<DataType> {
 fn decimal(name: &str) -> Option<DataType> {
     let digits = name.strip_prefix("decimal(")?.strip_suffix(')')?;
     let (precision, scale) = digits.split_once(',')?;
-    let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+    let precision = precision.trim().parse().ok()?;
+    let scale = scale.trim().parse().ok()?;
     arrow::validate_decimal_precision_and_scale::<arrow::Decimal128Type>(precision, scale).ok()?;
     Some(DataType::Decimal128(precision, scale))
 }
