@@ -62,10 +62,11 @@ impl Lake {
             let columns = batch
                 .columns()
                 .iter()
-                .map(|it| ArrayFormatter::try_new(it, &options));
+                .map(|column| ArrayFormatter::try_new(column, &options));
             let columns = columns.collect::<Result<Vec<_>, _>>()?;
-            let line =
-                |row| Vec::from_iter(columns.iter().map(|it| it.value(row).to_string())).join("|");
+            let line = |row| {
+                Vec::from_iter(columns.iter().map(|column| column.value(row).to_string())).join("|")
+            };
             lines.extend((0..batch.num_rows()).map(line));
         }
         Ok(lines)
@@ -89,7 +90,12 @@ impl Lake {
             .rows(&format!("SELECT file_path FROM `{table}$data_files`"))
             .await?;
         let on_disk = |file: &String| Location::parse(file).ok()?.local_path();
-        let paths = Vec::from_iter(files.iter().filter_map(on_disk).filter(|it| it.exists()));
+        let paths = Vec::from_iter(
+            files
+                .iter()
+                .filter_map(on_disk)
+                .filter(|path| path.exists()),
+        );
         assert!(
             !paths.is_empty() && paths.len() == files.len(),
             "{files:?} are not on disk"
@@ -181,7 +187,8 @@ impl Lake {
         let record = record.expect("CREATE TABLE stores a record");
         assert_eq!(plugins.format_of(&record)?.name(), asked_for.name());
         let mut unmarked = record;
-        (unmarked.parameters, unmarked.storage) = Default::default();
+        unmarked.parameters.clear();
+        unmarked.storage = Default::default();
         let claim = asked_for.format.claim(&unmarked);
         assert!(
             claim <= Some(Claim::FileLayout),

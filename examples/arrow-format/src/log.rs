@@ -25,22 +25,22 @@ impl Log {
     pub(super) async fn start(folder: &Location, staged: &StagedFiles) -> Result<()> {
         // A commit that finds its own bytes in place counts as done, so no two may be alike.
         let unique = format!("# {}\n", RandomState::new().hash_one(()));
-        match staged
+        if !staged
             .put_if_absent(&folder.join("_log/0")?, unique)
             .await?
         {
-            true => Ok(()),
-            false => Err(Error::conflict(format!(
+            return Err(Error::conflict(format!(
                 "{folder} has become another table"
-            ))),
+            )));
         }
+        Ok(())
     }
 
     pub(super) async fn open(storage: &Storage, folder: Location) -> Result<Self> {
         let commits = storage.list(&folder.join("_log")?).await?;
         let versions = commits
             .iter()
-            .filter_map(|it| it.location.filename()?.parse().ok());
+            .filter_map(|commit| commit.location.filename()?.parse().ok());
         Ok(Self {
             latest: versions
                 .max()
@@ -51,8 +51,10 @@ impl Log {
     }
 
     pub(super) async fn files(&self, version: i64) -> Result<Vec<Entry>> {
-        let commits =
-            try_join_all(Vec::from_iter((1..=version).map(|it| self.added_by(it)))).await?;
+        let commits = try_join_all(Vec::from_iter(
+            (1..=version).map(|number| self.added_by(number)),
+        ))
+        .await?;
         Ok(commits.into_iter().flatten().collect())
     }
 

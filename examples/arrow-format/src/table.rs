@@ -48,7 +48,10 @@ impl Table for ArrowTable {
 
     async fn metadata_table(&self, _: &str) -> Result<Arc<dyn TableProvider>> {
         let files = self.log.files(self.log.latest).await?.into_iter();
-        metadata_tables::data_files(files.map(|it| (it.file.to_string(), it.size)), Vec::new())
+        metadata_tables::data_files(
+            files.map(|entry| (entry.file.to_string(), entry.size)),
+            Vec::new(),
+        )
     }
 }
 

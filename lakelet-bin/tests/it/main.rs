@@ -31,6 +31,7 @@ mod pruning;
 #[cfg(feature = "hms")]
 mod real_hms;
 mod redaction;
+mod released;
 mod s3;
 mod saved_files;
 mod scan;

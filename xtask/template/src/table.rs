@@ -75,7 +75,7 @@ impl Table for TemplateTable {
     async fn metadata_table(&self, _: &str) -> Result<Arc<dyn TableProvider>> {
         let files = self.files().await?.into_iter();
         metadata_tables::data_files(
-            files.map(|it| (it.location.to_string(), it.size)),
+            files.map(|file| (file.location.to_string(), file.size)),
             Vec::new(),
         )
     }

@@ -35,7 +35,7 @@ impl FileLayout for TemplateTable {
             .schema
             .fields()
             .iter()
-            .map(|it| Field::clone(it))
+            .map(|field| Field::clone(field))
             .enumerate();
         let options = ParquetOptions::compressed("snappy")?;
         let encoding = Encoding::parquet(&self.schema, columns.collect(), options)?;

@@ -47,6 +47,22 @@ async fn lake_with_new_table() -> Lake {
 }
 
 #[tokio::test]
+async fn only_an_insert_that_does_not_read_its_table_is_a_blind_append() {
+    let lake = lake_with_new_table().await;
+    let statements = [
+        ("INSERT INTO t VALUES (1)", true),
+        ("INSERT INTO t SELECT id + 1 FROM t", false),
+        ("INSERT INTO t SELECT * FROM t VERSION AS OF 1", true),
+        ("INSERT OVERWRITE t VALUES (1)", false),
+    ];
+    for (version, (sql, is_blind)) in (1..).zip(statements) {
+        lake.rows(sql).await;
+        let info = action(&lake, version, "commitInfo");
+        assert_eq!(info["commitInfo"]["isBlindAppend"], is_blind, "{sql}");
+    }
+}
+
+#[tokio::test]
 async fn writer_features_that_cannot_be_honoured_are_refused_by_name() {
     let lake = lake_with_new_table().await;
     let refuses = async |feature: &str| {

@@ -256,9 +256,10 @@ fn listing(bucket: &std::path::Path, query: &HashMap<String, String>) -> String 
         .get("continuation-token")
         .map_or(0, |token| token.parse().unwrap());
     let end = entries.len().min(start + KEYS_PER_PAGE);
-    let next = match end < entries.len() {
-        true => format!("<NextContinuationToken>{end}</NextContinuationToken>"),
-        false => String::new(),
+    let next = if end < entries.len() {
+        format!("<NextContinuationToken>{end}</NextContinuationToken>")
+    } else {
+        String::new()
     };
     format!(
         "<ListBucketResult>{}{next}</ListBucketResult>",

@@ -135,6 +135,53 @@ async fn rows_never_go_into_a_table_that_has_taken_the_place_of_theirs() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn an_insert_fails_only_if_a_rival_changes_the_rows_that_it_read() {
+    const NEXT: &str = "INSERT INTO t SELECT max(id) + min(n), 1 FROM t, slow WHERE p = 1";
+    for format in FORMATS {
+        for (rival, has_landed, ids) in [
+            ("INSERT INTO t VALUES (5, 1)", false, &["1", "2", "5"][..]),
+            ("INSERT OVERWRITE t VALUES (5, 1)", false, &["2", "5"]),
+            ("INSERT INTO t VALUES (5, 2)", true, &["1", "2", "5", "10"]),
+        ] {
+            let lake = lake_with_rival(&partitioned(format), rival).await;
+            if has_landed {
+                lake.rows(NEXT).await;
+            } else {
+                let error = lake.error(NEXT).await;
+                assert!(
+                    error.contains("changed the rows that the query read"),
+                    "{error}"
+                );
+            }
+            assert_eq!(lake.rows(IDS).await, ids, "{format}: {rival}");
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_overwrite_fails_if_a_rival_changes_another_partition_that_it_read() {
+    for format in FORMATS {
+        let lake = lake_with_rival(&partitioned(format), "INSERT INTO t VALUES (5, 2)").await;
+        lake.error("INSERT OVERWRITE t PARTITION (p = 1) SELECT id + n FROM t, slow WHERE p = 2")
+            .await;
+        assert_eq!(lake.rows(IDS).await, ["1", "2", "5"], "{format}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn under_a_library_s_reader_any_commit_conflicts_with_a_read() {
+    let lake = lake_with_rival(&partitioned("iceberg"), "INSERT INTO t VALUES (5, 2)").await;
+    lake.rows("SET lakelet.scan.reader = 'library'").await;
+    let error = lake
+        .error("INSERT INTO t SELECT id + n, p FROM t, slow WHERE p = 1")
+        .await;
+    assert!(
+        error.contains("changed the rows that the query read"),
+        "{error}"
+    );
+}
+
 const KEYED: &str = "(id INT PRIMARY KEY, p INT) WITH (format = 'paimon')";
 
 #[tokio::test(flavor = "multi_thread")]
