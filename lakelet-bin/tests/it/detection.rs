@@ -167,6 +167,7 @@ fn stand_ins_claim_their_create_statements_and_name_their_feature() {
         (Some("delta"), None, "delta"),
         (Some("paimon"), None, "paimon"),
         (None, Some("ICEBERG"), "iceberg"),
+        (Some("iceberg"), Some("com.example.Handler"), "iceberg"),
         (None, Some("io.delta.hive.DeltaStorageHandler"), "delta"),
         (
             None,

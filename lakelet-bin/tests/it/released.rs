@@ -9,7 +9,7 @@ use crate::write::FORMATS;
 async fn its_catalog_and_tables_open_and_take_writes() {
     let (lake, _s3) = lake_on_s3().await;
     lake.copy_fixture("released/home", "home");
-    lake.copy_fixture("released/bucket", "s3/lake");
+    lake.copy_fixture("released/bucket", "s3/like-oss");
     lake.rows("USE sales").await;
     let tables = ["delta", "iceberg", "keyed", "paimon", "parquet"];
     assert_eq!(lake.rows("SHOW TABLES").await, tables);
@@ -42,5 +42,5 @@ async fn its_catalog_and_tables_open_and_take_writes() {
     for table in tables {
         lake.rows(&format!("DROP TABLE {table}")).await;
     }
-    assert_eq!(lake.files("s3/lake/warehouse"), [""; 0]);
+    assert_eq!(lake.files("s3/like-oss/warehouse"), [""; 0]);
 }
