@@ -35,7 +35,7 @@ impl TableFormat for TemplateFormat {
     }
 
     async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>> {
-        Ok(Arc::new(TemplateTable::new(&record, context)?))
+        Ok(Arc::new(TemplateTable::new(record, context)?))
     }
 
     fn defines(&self, definition: &TableDefinition) -> bool {

@@ -18,14 +18,16 @@ use lakelet_core::{Error, Result};
 pub(crate) struct TemplateTable {
     pub(crate) schema: SchemaRef,
     pub(crate) folder: Location,
-    context: TableContext,
+    pub(crate) record: TableRecord,
+    pub(crate) context: TableContext,
 }
 
 impl TemplateTable {
-    pub(crate) fn new(record: &TableRecord, context: TableContext) -> Result<Self> {
+    pub(crate) fn new(record: TableRecord, context: TableContext) -> Result<Self> {
         Ok(Self {
             schema: record.schema()?,
             folder: record.folder()?,
+            record,
             context,
         })
     }

@@ -6,8 +6,9 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Field, SchemaRef};
 use datafusion::common::ScalarValue;
 use lakelet_core::Result;
+use lakelet_core::metastore::TableLock;
 use lakelet_core::write::{
-    Attempt, Destination, Encoding, FileLayout, ParquetOptions, SwapOutcome, Transaction,
+    Attempt, ChangeSet, Destination, Encoding, FileLayout, ParquetOptions, SwapOutcome, Transaction,
 };
 
 use crate::table::TemplateTable;
@@ -20,6 +21,14 @@ impl Transaction for TemplateTable {
 
     fn layout(&self) -> Result<Arc<dyn FileLayout>> {
         Ok(Arc::new(self.clone()))
+    }
+
+    /// A folder has no version to swap, so only the lock keeps out a rival between the checks and the commit.
+    async fn prepare(&mut self, _: &ChangeSet) -> Result<Option<Box<dyn TableLock>>> {
+        let metastore = self.context.metastore();
+        metastore
+            .lock_table(&self.record.database, &self.record.name)
+            .await
     }
 
     async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
