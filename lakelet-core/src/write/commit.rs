@@ -110,6 +110,10 @@ impl Commit {
             }
             self.staged.reopen();
             self.staged.roll_back(data_files).await;
+            if self.staged.mark() != data_files {
+                // The attempt showed the hidden data files, and so they have gone with it.
+                return Err(conflict("committed"));
+            }
             retries.pause().await?;
         }
     }
@@ -193,4 +197,63 @@ impl Attempt<'_> {
 pub fn conflict(what: &str) -> Error {
     Error::conflict(format!("another writer {what} while the statement ran"))
         .with_help("nothing was written; run the statement again")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use datafusion::arrow::datatypes::{Schema, SchemaRef};
+
+    use super::*;
+    use crate::storage::Storage;
+    use crate::write::{FileLayout, ReadSet, WrittenFile};
+
+    /// Shows its files, loses one race, and wins the next.
+    struct ShowsFilesTooEarly {
+        has_lost: bool,
+    }
+
+    #[async_trait::async_trait]
+    impl Transaction for ShowsFilesTooEarly {
+        fn schema(&self) -> SchemaRef {
+            Arc::new(Schema::empty())
+        }
+
+        fn layout(&self) -> Result<Arc<dyn FileLayout>> {
+            Err(Error::internal("its file is written already"))
+        }
+
+        async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
+            attempt.staged.publish_held().await?;
+            if std::mem::replace(&mut self.has_lost, true) {
+                return Ok(SwapOutcome::Applied);
+            }
+            Ok(SwapOutcome::Conflict)
+        }
+    }
+
+    #[tokio::test]
+    async fn a_write_whose_files_went_with_a_lost_attempt_is_not_committed() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let target = Location::from_user(&folder.path().join("data").to_string_lossy())?;
+        let staged = StagedFiles::new(Storage::new(0), folder.path().to_owned());
+        let mut file = staged.create(&target)?;
+        file.append(b"1")?;
+        staged.hold(file).await?;
+        let commit = Commit {
+            transaction: Box::new(ShowsFilesTooEarly { has_lost: false }),
+            change: ChangeSet {
+                mode: WriteMode::Append,
+                added: vec![WrittenFile::new(target, 1, 1, Vec::new())],
+                removed: Default::default(),
+                read: ReadSet::default(),
+            },
+            knows_removed: true,
+            staged,
+        };
+        let outcome = commit.run().await.map_err(|error| error.kind());
+        assert!(matches!(outcome, Err(ErrorKind::Conflict)), "{outcome:?}");
+        Ok(())
+    }
 }

@@ -31,9 +31,12 @@ struct State {
     is_discarded: bool,
 }
 
-/// How many files had been published at some point.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Mark(usize);
+/// How many files had been published at some point, and how many were still hidden.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Mark {
+    published: usize,
+    held: usize,
+}
 
 impl StagedFiles {
     /// For the engine. A format is handed its own.
@@ -68,6 +71,7 @@ impl StagedFiles {
     }
 
     /// Shows the files of a layout that [`hides_files`](super::FileLayout::hides_files).
+    /// An attempt that does so and then meets a conflict is not repeated.
     pub async fn publish_held(&self) -> Result<()> {
         let held = std::mem::take(&mut self.state.lock().held);
         // All are waited for, so that none appears after a failure has been cleaned up.
@@ -105,7 +109,11 @@ impl StagedFiles {
 
     /// Where the write stands, before an attempt to commit.
     pub(super) fn mark(&self) -> Mark {
-        Mark(self.state.lock().published.len())
+        let state = self.state.lock();
+        Mark {
+            published: state.published.len(),
+            held: state.held.len(),
+        }
     }
 
     /// The files that have been published so far.
@@ -116,7 +124,7 @@ impl StagedFiles {
     /// Deletes what was published after the mark, unless all is kept. A file that cannot be
     /// deleted stays behind, and no commit names it.
     pub(super) async fn roll_back(&self, mark: Mark) {
-        let _ = self.delete_since(mark).await;
+        let _ = self.delete_since(mark.published).await;
     }
 
     /// Deletes all of it, unless it is kept.
@@ -136,13 +144,13 @@ impl StagedFiles {
         let abandoned =
             stream::iter(held).for_each_concurrent(CONCURRENT_UPLOADS, SealedFile::abandon);
         abandoned.await;
-        self.delete_since(Mark(0)).await
+        self.delete_since(0).await
     }
 
-    async fn delete_since(&self, mark: Mark) -> Result<()> {
+    async fn delete_since(&self, published: usize) -> Result<()> {
         let files = {
             let mut state = self.state.lock();
-            let start = if state.is_kept { usize::MAX } else { mark.0 };
+            let start = if state.is_kept { usize::MAX } else { published };
             let start = start.min(state.published.len());
             state.published.split_off(start)
         };
