@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
+use tokio::sync::RwLock;
 
 use crate::storage::{Location, NewFile, SealedFile, Storage};
-use crate::{Error, Result};
+use crate::{Error, Result, without_panic};
 
 /// How many files are sent to their store at once.
 pub(super) const CONCURRENT_UPLOADS: usize = 8;
@@ -19,6 +20,8 @@ pub struct StagedFiles {
     storage: Storage,
     spill_dir: Arc<PathBuf>,
     state: Arc<Mutex<State>>,
+    /// Held for reading by each request that makes a file appear.
+    sending: Arc<RwLock<()>>,
 }
 
 #[derive(Debug, Default)]
@@ -45,6 +48,7 @@ impl StagedFiles {
             storage,
             spill_dir: Arc::new(spill_dir),
             state: Arc::default(),
+            sending: Arc::default(),
         }
     }
 
@@ -82,19 +86,28 @@ impl StagedFiles {
 
     /// Writes a small file, under a name that no other writer will use.
     pub async fn put(&self, target: &Location, bytes: impl Into<Bytes>) -> Result<()> {
-        self.note(|state| state.published.push(target.clone()))?;
-        self.storage.put(target, bytes.into()).await
+        let bytes = bytes.into();
+        self.send(target, move |staged, target| async move {
+            staged.note(|state| state.published.push(target.clone()))?;
+            staged.storage.put(&target, bytes).await
+        })
+        .await
     }
 
     /// Writes a file, or returns false if its name is taken. No other writer may come
     /// to write the same bytes.
     pub async fn put_if_absent(&self, target: &Location, bytes: impl Into<Bytes>) -> Result<bool> {
-        let is_ours = self.storage.put_if_absent(target, bytes.into()).await?;
-        if is_ours {
-            // Even a commit's file, since CREATE TABLE AS may yet fail.
-            self.state.lock().published.push(target.clone());
-        }
-        Ok(is_ours)
+        let bytes = bytes.into();
+        self.send(target, move |staged, target| async move {
+            staged.note(|_| ())?;
+            let is_ours = staged.storage.put_if_absent(&target, bytes).await?;
+            if is_ours {
+                // Even a commit's file, since CREATE TABLE AS may yet fail.
+                staged.state.lock().published.push(target);
+            }
+            Ok(is_ours)
+        })
+        .await
     }
 
     /// From now on nothing is deleted. The commit loop calls it before each attempt.
@@ -144,6 +157,7 @@ impl StagedFiles {
         let abandoned =
             stream::iter(held).for_each_concurrent(CONCURRENT_UPLOADS, SealedFile::abandon);
         abandoned.await;
+        drop(self.sending.write().await);
         self.delete_since(0).await
     }
 
@@ -158,8 +172,34 @@ impl StagedFiles {
     }
 
     async fn show(&self, file: SealedFile) -> Result<()> {
-        self.note(|state| state.published.push(file.target.clone()))?;
-        file.publish(&self.storage).await
+        if let Err(error) = self.storage.announce(&file.target).await {
+            file.abandon().await;
+            return Err(error);
+        }
+        self.send(&file.target.clone(), move |staged, target| async move {
+            staged.note(|state| state.published.push(target))?;
+            file.publish(&staged.storage).await
+        })
+        .await
+    }
+
+    /// Runs the request to its end even if the statement is cancelled. Given up halfway, it could
+    /// still make its file appear, after the clean-up.
+    async fn send<T, F>(
+        &self,
+        target: &Location,
+        request: impl FnOnce(Self, Location) -> F,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        // This may wait long for a rival.
+        self.storage.announce(target).await?;
+        let sending = Arc::clone(&self.sending).read_owned().await;
+        let request = without_panic(request(self.clone(), target.clone()));
+        let task = tokio::spawn(request.inspect(move |_| drop(sending)));
+        task.await.map_err(Error::internal)?
     }
 
     fn note(&self, change: impl FnOnce(&mut State)) -> Result<()> {
@@ -168,6 +208,31 @@ impl StagedFiles {
             return Err(Error::internal("the write has been given up"));
         }
         change(&mut state);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_that_is_on_its_way_when_the_write_is_cancelled_is_deleted_too() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let target = Location::from_user(&folder.path().join("file").to_string_lossy())?;
+        for turns_before_cancelling in 1..40 {
+            let staged = StagedFiles::new(Storage::new(0), folder.path().to_owned());
+            let mut put = staged.put_if_absent(&target, "1").boxed();
+            for _ in 0..turns_before_cancelling {
+                if (&mut put).now_or_never().is_some() {
+                    break;
+                }
+                tokio::task::yield_now().await;
+            }
+            drop(put);
+            staged.discard().await?;
+            assert_eq!(std::fs::read_dir(folder.path())?.count(), 0);
+        }
         Ok(())
     }
 }

@@ -79,7 +79,7 @@ impl Storage {
     }
 
     /// Comes before every request that makes a file appear.
-    pub(super) async fn announce(&self, file: &Location) -> Result<()> {
+    pub(crate) async fn announce(&self, file: &Location) -> Result<()> {
         match &self.claim {
             Some(claim) if claim.expect(file) => claim.list_files().boxed().await,
             _ => Ok(()),
