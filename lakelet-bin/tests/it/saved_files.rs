@@ -287,3 +287,18 @@ fn the_output_of_the_command_line_reads_back() {
         assert_eq!(rows_of(&table), rows_of("source"), "{extension}");
     }
 }
+
+#[tokio::test]
+async fn what_another_engine_inserts_is_read_by_the_rules_of_the_serde() {
+    const ID: &str = "10e02754-6ea3-4178-ac68-5a1276452f82";
+    for (name, bytes) in [
+        (format!("20260131_210250_00161_9t3xv_{ID}"), "3632"),
+        ("000000_0_copy_1".to_owned(), "3632"),
+        (format!("part-00000-{ID}-c000"), "3632"),
+        (format!("part-00000-{ID}-c000.json"), "62"),
+    ] {
+        let lake = table("(b BINARY)", "format = 'json'").await;
+        lake.write(&format!("t/{name}"), r#"{"b": "62"}"#);
+        assert_eq!(lake.rows("SELECT b FROM t").await, [bytes], "{name}");
+    }
+}

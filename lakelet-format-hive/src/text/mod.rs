@@ -200,7 +200,7 @@ impl TextReader {
 
     fn reading_of(&self, name: &str) -> &Reading {
         match &self.strict {
-            Some((extension, strict)) if !name.ends_with(&format!(".{extension}")) => strict,
+            Some((extension, strict)) if !strict::is_inserted(name, extension) => strict,
             _ => &self.usual,
         }
     }

@@ -3,8 +3,8 @@
 //! A file is read as it was meant, or refused with the line and the cause. So every value is checked,
 //! whichever columns a query wants, and nothing that has two readings is guessed at.
 //!
-//! To other engines such a table is one of OpenCSVSerde or HCatalog's JsonSerDe. What an INSERT adds
-//! is written and read by the rules of those, and is known by the end of its name.
+//! To other engines such a table is one of OpenCSVSerde or HCatalog's JsonSerDe. What any
+//! engine's INSERT adds is written and read by the rules of those, and is known by its name.
 
 mod columns;
 mod csv;
@@ -15,10 +15,11 @@ mod numbers;
 mod pending;
 mod scalars;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use lakelet_core::Result;
 use lakelet_core::format::TableDefinition;
+use regex::Regex;
 
 use super::{Settings, Syntax, TextKind};
 
@@ -53,6 +54,19 @@ pub(super) fn own_extension(kind: TextKind, settings: Settings<'_, '_>) -> Optio
         _ => return None,
     };
     is_set(settings).then_some(extension)
+}
+
+/// Whether a file has the name that Lakelet, Trino, Hive or Spark gives to those of an INSERT.
+pub(super) fn is_inserted(file: &str, own_extension: &str) -> bool {
+    static OF_OTHERS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let trino = "[0-9]{8}_[0-9]{6}_[0-9]{5}_[a-z0-9]{5}_[0-9a-f-]{36}";
+        let hive = "0[0-9]{5}_[0-9]+(_copy_[0-9]+)?";
+        let spark = "part-[0-9]{5}-[0-9a-f-]{36}[.-]c[0-9]{3}";
+        let codec = "gz|bz2|zst|deflate|lz4|snappy";
+        Regex::new(&format!(r"(^|/)({trino}|{hive}|{spark})(\.({codec}))?$")).ok()
+    });
+    file.ends_with(&format!(".{own_extension}"))
+        || OF_OTHERS.as_ref().is_some_and(|names| names.is_match(file))
 }
 
 pub(super) fn is_set(settings: Settings<'_, '_>) -> bool {
