@@ -24,10 +24,21 @@ const SNAPPY_MAX_RATIO: usize = 22;
 impl Codec {
     /// Fails if the result would be longer than `limit`.
     pub(crate) fn decompress(self, packed: &[u8], limit: usize) -> Result<Vec<u8>> {
-        let damaged = |cause: &dyn Display| {
-            Error::corrupt(cause).context(format!("a block of {self:?} data is damaged"))
-        };
-        let too_long = || damaged(&"it expands beyond the size of a block");
+        let bytes = self.decompress_up_to(packed, limit)?;
+        bytes.ok_or_else(|| self.too_long())
+    }
+
+    fn too_long(self) -> Error {
+        self.damaged(&"it expands beyond the size of a block")
+    }
+
+    fn damaged(self, cause: &dyn Display) -> Error {
+        Error::corrupt(cause).context(format!("a block of {self:?} data is damaged"))
+    }
+
+    /// `None` if the result would be longer than `limit`.
+    pub(crate) fn decompress_up_to(self, packed: &[u8], limit: usize) -> Result<Option<Vec<u8>>> {
+        let damaged = |cause: &dyn Display| self.damaged(cause);
         let read = |decoder: &mut dyn Read| {
             let mut bytes = Vec::new();
             let outcome = decoder.take(limit as u64 + 1).read_to_end(&mut bytes);
@@ -38,8 +49,11 @@ impl Codec {
             Self::Zstd => read(&mut zstd::Decoder::with_buffer(packed)?)?,
             Self::Snappy => {
                 let length = snap::raw::decompress_len(packed).map_err(|error| damaged(&error))?;
-                if length > limit.min(packed.len().saturating_mul(SNAPPY_MAX_RATIO)) {
-                    return Err(too_long());
+                if length > packed.len().saturating_mul(SNAPPY_MAX_RATIO) {
+                    return Err(self.too_long());
+                }
+                if length > limit {
+                    return Ok(None);
                 }
                 let bytes = snap::raw::Decoder::new().decompress_vec(packed);
                 bytes.map_err(|error| damaged(&error))?
@@ -53,9 +67,6 @@ impl Codec {
             Self::Bzip2 => read(&mut bzip2::bufread::BzDecoder::new(packed))?,
             Self::Xz => read(&mut liblzma::bufread::XzDecoder::new(packed))?,
         };
-        if bytes.len() > limit {
-            return Err(too_long());
-        }
-        Ok(bytes)
+        Ok((bytes.len() <= limit).then_some(bytes))
     }
 }

@@ -8,6 +8,7 @@
 
 mod arrays;
 pub mod avro;
+pub mod cancellation;
 mod codec;
 pub mod config;
 pub mod context;
@@ -15,6 +16,7 @@ pub mod date_pattern;
 mod error;
 pub mod expressions;
 pub mod format;
+pub mod memory;
 pub mod metastore;
 pub mod operators;
 pub mod plugin;

@@ -8,6 +8,7 @@
 pub mod conditions;
 pub mod functions;
 pub mod grammar;
+pub mod lazy;
 pub mod once;
 pub mod planner;
 pub mod simplify;

@@ -10,7 +10,7 @@ use lakelet_core::Result;
 use lakelet_core::format::Notices;
 
 use crate::engine::Engine;
-pub use crate::optimizer::{DistributedPlanner, portable, with_key_filters};
+pub use crate::optimizer::{DistributedPlanner, completed, portable};
 pub use crate::upstream::ForgetExec;
 
 /// The settings of a session that a worker must share.

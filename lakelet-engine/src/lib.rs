@@ -5,6 +5,7 @@
 //!
 //! [`browse`], [`editing`] and [`cluster`] are for programs that host an engine, such as a server or a shell.
 
+mod bounded;
 pub mod browse;
 mod catalog;
 pub mod cluster;

@@ -21,14 +21,12 @@ use crate::scope::Scope;
 #[derive(Debug)]
 pub struct Rows {
     query: Box<DataFrame>,
-    memory_limit: usize,
     spill_dir: PathBuf,
 }
 
 impl Rows {
     pub(crate) fn of_plan(scope: Scope, plan: LogicalPlan) -> Self {
         Self {
-            memory_limit: scope.engine.config().memory_limit,
             spill_dir: scope.engine.spill_dir(),
             query: Box::new(DataFrame::new(scope.datafusion, plan)),
         }
@@ -58,7 +56,7 @@ impl Rows {
     /// stops the query.
     pub async fn stream(self) -> Result<BatchStream> {
         let unwound = |panic: Box<dyn std::any::Any + Send>| Error::from_panic(&*panic);
-        let starting = AssertUnwindSafe(optimizer::execute(*self.query, self.memory_limit));
+        let starting = AssertUnwindSafe(optimizer::execute(*self.query));
         let batches = starting.catch_unwind().await.map_err(unwound)??;
         let batches = AssertUnwindSafe(batches).catch_unwind().map(move |batch| {
             let batch = batch.map_err(unwound)?;

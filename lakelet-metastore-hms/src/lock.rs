@@ -18,6 +18,8 @@ use crate::thrift::calls::{CheckLock, Heartbeat, Lock, ShowLocks, Thrown, Unlock
 const MAX_WAIT: Duration = Duration::from_secs(180);
 const FIRST_POLL_PAUSE: Duration = Duration::from_millis(20);
 const MAX_POLL_PAUSE: Duration = Duration::from_secs(1);
+/// For so long a server that has stalled is asked whether it has granted a lock after all.
+const MAX_SEARCH: Duration = Duration::from_secs(600);
 /// A stock server takes a lock away after five minutes without a heartbeat.
 const MAX_HEARTBEAT_PAUSE: Duration = Duration::from_secs(60);
 
@@ -89,7 +91,7 @@ impl TableLock for HmsLock {
     }
 }
 
-async fn request(client: &Client, database: &str, name: &str) -> Result<hms::LockResponse> {
+async fn request(client: &Arc<Client>, database: &str, name: &str) -> Result<hms::LockResponse> {
     let agent = FastStr::from(format!("lakelet-{}", uuid::Uuid::new_v4()));
     let host = sysinfo::System::host_name().unwrap_or_else(|| "unknown".to_owned());
     let rqst = hms::LockRequest {
@@ -108,30 +110,60 @@ async fn request(client: &Client, database: &str, name: &str) -> Result<hms::Loc
     };
     match client.write(&Lock { rqst }).await {
         // Left alone, a lock that we never heard of would block every writer until it expired.
-        Err(Failure::NoAnswer(error)) => find(client, database, name, agent).await.ok_or(error),
+        Err(Failure::NoAnswer(error)) => {
+            let unanswered = Unanswered::new(client, database, name, agent);
+            if let Some(lock) = unanswered.find().await {
+                return Ok(lock);
+            }
+            tokio::spawn(unanswered.release_when_granted());
+            Err(error)
+        }
         outcome => Ok(outcome?),
     }
 }
 
-async fn find(
-    client: &Client,
-    database: &str,
-    name: &str,
+/// A request for a lock, which the server may yet carry out.
+struct Unanswered {
+    client: Arc<Client>,
+    search: ShowLocks,
     agent: FastStr,
-) -> Option<hms::LockResponse> {
-    let rqst = hms::ShowLocksRequest {
-        dbname: Some(FastStr::new(database)),
-        tablename: Some(FastStr::new(name)),
-        ..Default::default()
-    };
-    let locks = client.read(&ShowLocks { rqst }).await.ok()?.locks?;
-    let ours = locks
-        .into_iter()
-        .find(|lock| lock.agent_info.as_ref() == Some(&agent))?;
-    Some(hms::LockResponse {
-        lockid: ours.lockid,
-        state: ours.state,
-    })
+}
+
+impl Unanswered {
+    fn new(client: &Arc<Client>, database: &str, name: &str, agent: FastStr) -> Self {
+        let rqst = hms::ShowLocksRequest {
+            dbname: Some(FastStr::new(database)),
+            tablename: Some(FastStr::new(name)),
+            ..Default::default()
+        };
+        Self {
+            client: Arc::clone(client),
+            search: ShowLocks { rqst },
+            agent,
+        }
+    }
+
+    async fn find(&self) -> Option<hms::LockResponse> {
+        let locks = self.client.read(&self.search).await.ok()?.locks?;
+        let is_ours = |agent: &Option<FastStr>| agent.as_ref() == Some(&self.agent);
+        let ours = locks.into_iter().find(|lock| is_ours(&lock.agent_info))?;
+        Some(hms::LockResponse {
+            lockid: ours.lockid,
+            state: ours.state,
+        })
+    }
+
+    async fn release_when_granted(self) {
+        let start = Instant::now();
+        while start.elapsed() < MAX_SEARCH {
+            sleep((start.elapsed() / 4).max(FIRST_POLL_PAUSE)).await;
+            if let Some(lock) = self.find().await
+                && unlock(&self.client, lock.lockid).await.is_ok()
+            {
+                return;
+            }
+        }
+    }
 }
 
 /// Failures here need no report: `ensure_held` meets them too, and the server expires the lock.

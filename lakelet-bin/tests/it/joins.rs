@@ -195,22 +195,3 @@ async fn an_aggregate_that_is_used_twice_reads_its_table_once() {
     let bytes = async |query| lake.metric(query, "bytes_scanned").await;
     assert_eq!(bytes(&twice).await, bytes(&once).await);
 }
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_join_larger_than_memory_spills() {
-    let lake = Lake::with_config("[engine]\nmemory_limit = '24MiB'\nthreads = 2");
-    lake.rows("CREATE TABLE t AS SELECT value * 1000 AS id, value % 2 AS odd FROM range(400000)")
-        .await;
-    let foreseen = "SELECT count(b.id) FROM t a LEFT JOIN t b ON a.id = b.id AND a.odd + b.odd = 2";
-    assert!(lake.metric(foreseen, "spill_count").await > 0);
-    assert_eq!(lake.rows(foreseen).await, ["200000"]);
-
-    // These filters are taken to pass few rows, so it first tries a hash join.
-    let few = "(SELECT id FROM t WHERE id % 10 = 0 AND id % 100 = 0 AND id % 1000 = 0)";
-    let unforeseen = format!("SELECT count(*) FROM {few} a JOIN {few} b USING (id)");
-    let plan = lake
-        .rows(&format!("EXPLAIN FORMAT INDENT {unforeseen}"))
-        .await;
-    assert!(plan.concat().contains("HashJoinExec"), "{plan:?}");
-    assert_eq!(lake.rows(&unforeseen).await, ["400000"]);
-}

@@ -17,6 +17,7 @@ mod estate;
 mod file_readers;
 #[cfg(feature = "glue")]
 mod glue;
+mod growth;
 mod hive;
 #[cfg(feature = "hms")]
 mod hms;
@@ -25,6 +26,7 @@ mod joins;
 mod lake;
 mod library;
 mod limits;
+mod memory;
 mod odd_files;
 mod paimon;
 mod pruning;

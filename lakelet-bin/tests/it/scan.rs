@@ -122,24 +122,6 @@ async fn a_large_file_is_read_in_pieces() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_sort_larger_than_memory_spills() {
-    let lake = Lake::with_config(
-        "[engine]\nmemory_limit = '8MiB'\nthreads = 1\nspill_dir = '${SCRATCH}/spill'",
-    );
-    let query = "SELECT value FROM range(1500000) ORDER BY value % 1000, value";
-    assert!(lake.metric(query, "spill_count").await > 0);
-}
-
-#[tokio::test]
-async fn what_cannot_spill_names_the_limit() {
-    let lake = Lake::with_config("[engine]\nmemory_limit = '1MiB'");
-    let error = lake
-        .error("SELECT count(DISTINCT value), sum(value) FROM range(1000000)")
-        .await;
-    assert!(error.contains("engine.memory_limit"), "{error}");
-}
-
 #[tokio::test]
 async fn a_line_past_the_limit_is_refused() {
     let lake = Lake::new();

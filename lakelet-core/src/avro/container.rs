@@ -8,7 +8,7 @@ use flate2::write::DeflateEncoder;
 
 use super::{Input, Output, damaged};
 use crate::codec::Codec;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 const MAGIC: &[u8] = b"Obj\x01";
 /// The length of the marker that follows the header and each block.
@@ -94,17 +94,31 @@ impl Header {
 
     /// The encoded records in what a block stores.
     pub fn decompress<'a>(&self, stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        self.decompress_within(stored, MAX_BLOCK_SIZE)
+    }
+
+    /// The same, unless they would take more memory than `room`.
+    pub(crate) fn decompress_within<'a>(
+        &self,
+        stored: &'a [u8],
+        room: usize,
+    ) -> Result<Cow<'a, [u8]>> {
+        let expand = |codec: Codec, packed| match room {
+            MAX_BLOCK_SIZE.. => codec.decompress(packed, MAX_BLOCK_SIZE),
+            _ => (codec.decompress_up_to(packed, room)?)
+                .ok_or_else(|| memory::too_large("a block of an Avro file")),
+        };
         match self.codec {
             None => Ok(stored.into()),
             Some(Codec::Snappy) => {
                 let (packed, checksum) = stored.split_last_chunk().ok_or_else(damaged)?;
-                let records = Codec::Snappy.decompress(packed, MAX_BLOCK_SIZE)?;
+                let records = expand(Codec::Snappy, packed)?;
                 if crc32fast::hash(&records) != u32::from_be_bytes(*checksum) {
                     return Err(damaged());
                 }
                 Ok(records.into())
             }
-            Some(codec) => Ok(codec.decompress(stored, MAX_BLOCK_SIZE)?.into()),
+            Some(codec) => Ok(expand(codec, stored)?.into()),
         }
     }
 }

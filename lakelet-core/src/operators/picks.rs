@@ -16,6 +16,11 @@ use crate::{Error, Result};
 pub static COALESCE: Operator =
     Operator::infallible("Coalesce", type_of_first, coalesce).called_on_null();
 
+/// The same of two operands, where the second may be computed only for the rows that need it. The
+/// planner sees to that once the query is planned.
+pub static COALESCE_LAZILY: Operator =
+    Operator::infallible("CoalesceLazily", type_of_first, coalesce).called_on_null();
+
 /// The field of a struct at a position. DataFusion's takes what lies under a NULL struct.
 pub static FIELD: Operator = Operator::infallible("Field", type_of_last, field);
 

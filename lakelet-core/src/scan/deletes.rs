@@ -3,18 +3,21 @@
 use std::any::Any;
 use std::collections::HashSet;
 use std::fmt::{self, Debug};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use datafusion::arrow::datatypes::{Fields, Schema};
 use datafusion::arrow::row::RowConverter;
+use datafusion::execution::memory_pool::MemoryReservation;
+use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
 use super::ColumnSource;
 use super::conversion::checked_cast;
 use crate::Result;
 use crate::arrays::row_converter;
+use crate::memory::Memory;
 
 /// How many files' deletes are loaded at once.
 pub(super) const CONCURRENT_LOADS: usize = 16;
@@ -50,6 +53,9 @@ pub struct DeletedKeys {
     pub(super) sources: Vec<ColumnSource>,
     encoder: RowConverter,
     keys: HashSet<Box<[u8]>>,
+    key_bytes: usize,
+    /// Of the files that are being read with it.
+    reservation: Mutex<Weak<MemoryReservation>>,
 }
 
 impl DeletedKeys {
@@ -61,7 +67,7 @@ impl DeletedKeys {
         batches: &[RecordBatch],
     ) -> Result<Self> {
         let encoder = row_converter(fields.iter().map(|field| field.data_type()))?;
-        let mut keys = HashSet::new();
+        let mut keys = HashSet::<Box<[u8]>>::new();
         for batch in batches {
             let columns = batch.columns().iter().zip(&fields);
             let columns = columns.map(|(keys, field)| checked_cast(keys, field.data_type()));
@@ -72,13 +78,27 @@ impl DeletedKeys {
             fields,
             sources,
             encoder,
+            key_bytes: keys.iter().map(|key| key.len()).sum(),
             keys,
+            reservation: Mutex::default(),
         })
     }
 
     /// Roughly how many bytes the set takes.
     pub fn memory_size(&self) -> usize {
-        self.keys.iter().map(|key| key.len() + 32).sum()
+        self.key_bytes + 32 * self.keys.len()
+    }
+
+    /// Charges for the set, once however many files share it.
+    pub(super) fn reserve(&self, memory: &Memory) -> Result<Arc<MemoryReservation>> {
+        let mut shared = self.reservation.lock();
+        if let Some(reservation) = shared.upgrade() {
+            return Ok(reservation);
+        }
+        let reservation = memory.require("a set of equality deletes", self.memory_size())?;
+        let reservation = Arc::new(reservation);
+        *shared = Arc::downgrade(&reservation);
+        Ok(reservation)
     }
 
     pub(super) fn len(&self) -> usize {

@@ -9,6 +9,7 @@ use datafusion::physical_plan::metrics::{Count, MetricBuilder};
 use object_store::ObjectStore;
 
 use super::{DataFile, ReadRequest};
+use crate::memory::{Memory, charged};
 use crate::storage::Storage;
 use crate::{Error, Result};
 
@@ -31,6 +32,10 @@ impl FileBytes {
             store: storage.store(&file.location)?,
             scanned: Count::new(),
         })
+    }
+
+    pub(super) fn memory(&self) -> &Memory {
+        self.storage.memory()
     }
 
     /// Counts what is read from now on among the request's metrics.
@@ -62,7 +67,11 @@ impl FileBytes {
         // Stores refuse empty ranges.
         let mut asked = ranges.to_vec();
         asked.retain(|range| !range.is_empty());
-        let mut fetched = self.fetch(&asked).await?.into_iter();
+        let lengths = asked.iter().map(|range| (range.end - range.start) as usize);
+        let total = lengths.fold(0, usize::saturating_add);
+        let reservation = self.memory().require("a part of a file", total)?;
+        let fetched = self.fetch(&asked).await?.into_iter();
+        let mut fetched = fetched.map(|bytes| charged(bytes, &reservation));
         let bytes_of = |range: &Range<u64>| {
             let length = (range.end - range.start) as usize;
             self.scanned.add(length);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::{and, filter_record_batch};
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::expressions::{CastExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -14,6 +15,7 @@ use super::conversion::{Binding, keeps_order};
 use super::{BatchStream, DataFile, DeletedKeys, ReadRequest};
 use crate::arrays::batch_of;
 use crate::expressions::{self, with_columns_replaced};
+use crate::memory::Memory;
 use crate::storage::Storage;
 use crate::{Context, Error, Result};
 
@@ -65,7 +67,7 @@ async fn open(
         stored: &stored,
     };
 
-    let assembler = Assembler::new(&columns, &request.columns, deleted.keys)?;
+    let assembler = Assembler::new(&columns, &request.columns, deleted.keys, storage.memory())?;
     let predicate = request.predicate.as_ref();
     let request = ReadRequest {
         columns: assembler.stored_columns.clone(),
@@ -141,6 +143,7 @@ struct Assembler {
     schema: SchemaRef,
     columns: Vec<Binding>,
     deleted_keys: Vec<(Arc<DeletedKeys>, Vec<Binding>)>,
+    _reservations: Vec<Arc<MemoryReservation>>,
     /// What must be read of the file, ascending.
     stored_columns: Vec<usize>,
 }
@@ -150,7 +153,10 @@ impl Assembler {
         file: &FileColumns<'_>,
         wanted: &[usize],
         deleted_keys: Vec<Arc<DeletedKeys>>,
+        memory: &Memory,
     ) -> Result<Self> {
+        let reservations = deleted_keys.iter().map(|keys| keys.reserve(memory));
+        let _reservations = reservations.collect::<Result<_>>()?;
         let columns = wanted.iter().map(|column| file.bind(*column));
         let columns = columns.collect::<Result<Vec<_>>>()?;
         let deleted_keys = deleted_keys
@@ -170,6 +176,7 @@ impl Assembler {
             schema: Arc::new(file.table.project(wanted)?),
             columns,
             deleted_keys,
+            _reservations,
             stored_columns,
         })
     }

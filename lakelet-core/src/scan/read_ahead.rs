@@ -12,6 +12,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 
 use crate::Error;
+use crate::memory::Memory;
 use crate::storage::MAX_REQUESTS;
 
 /// A thread has at most this many bytes of pieces under way, or else two pieces.
@@ -25,11 +26,13 @@ pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 pub(super) struct Window {
     size: AtomicUsize,
     largest: usize,
+    memory: Memory,
 }
 
 impl Window {
-    pub(super) fn new(threads: usize, has_limit: bool) -> Self {
+    pub(super) fn new(threads: usize, has_limit: bool, memory: Memory) -> Self {
         Self {
+            memory,
             size: AtomicUsize::new(if has_limit { 1 } else { 4 }),
             largest: (MAX_REQUESTS / threads.max(1)).max(4),
         }
@@ -76,5 +79,6 @@ impl Window {
     fn has_room(&self, pieces: usize, bytes: u64) -> bool {
         pieces < self.size.load(Ordering::Relaxed).min(self.largest)
             && (pieces < 2 || bytes <= BYTES_AHEAD)
+            && (pieces == 0 || self.memory.can_spare(bytes.min(BYTES_AHEAD) as usize))
     }
 }

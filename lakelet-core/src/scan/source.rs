@@ -154,9 +154,11 @@ impl FileSource for SharedSource {
                 partition,
             },
         };
+        let memory = self.origin.storage.memory().clone();
+        let window = Window::new(scan.file_groups.len(), scan.limit.is_some(), memory);
         Ok(Arc::new(Opener {
             reader: Arc::new(reader),
-            window: Arc::new(Window::new(scan.file_groups.len(), scan.limit.is_some())),
+            window: Arc::new(window),
         }))
     }
 

@@ -41,6 +41,7 @@ use self::secrets::Secrets;
 pub use self::staged::NewFile;
 pub(crate) use self::staged::SealedFile;
 use self::version::ListedVersion;
+use crate::memory::Memory;
 use crate::{Context, Error, ErrorKind, Result};
 
 /// Fetching this much takes about as long as one more request would.
@@ -59,6 +60,7 @@ pub struct Storage {
     secrets: Arc<Secrets>,
     cache: moka::future::Cache<CacheKey, CacheEntry>,
     range_cache: RangeCache,
+    memory: Memory,
     observer: Observer,
     small_file: Option<Arc<SmallFile>>,
     version: Option<Arc<ListedVersion>>,
@@ -81,12 +83,28 @@ impl Storage {
             secrets: Arc::new(Secrets::new(Vec::new())),
             cache,
             range_cache: RangeCache::new(0),
+            memory: Memory::default(),
             observer: Observer::default(),
             small_file: None,
             version: None,
             claim: None,
             fence: None,
         }
+    }
+
+    /// The same storage, whose readers charge this memory for the bytes that they hold.
+    pub fn charging(self, memory: Memory) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// What readers and writers charge for the bytes that they hold.
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// About how much its caches hold now.
+    pub fn cached_bytes(&self) -> usize {
+        (self.cache.weighted_size() + self.range_cache.bytes()) as usize
     }
 
     /// The store that holds a location. Address it with [`Location::path`]. It connects on first use.

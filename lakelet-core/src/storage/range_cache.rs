@@ -26,6 +26,10 @@ impl RangeCache {
         let cache = Cache::builder().eviction_policy(EvictionPolicy::lru());
         Self(cache.max_capacity(capacity).weigher(weight).build())
     }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.0.weighted_size()
+    }
 }
 
 impl Storage {

@@ -10,16 +10,15 @@ use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::compute::interleave_record_batch;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{HashMap, ScalarValue};
-use datafusion::execution::memory_pool::MemoryConsumer;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::encoding::{FinishedFile, GrowingFile};
-use super::spill::{Piece, Spill};
 use super::staged_files::CONCURRENT_UPLOADS;
 use super::{Destination, FileLayout, StagedFiles, WriteLimits, WrittenFile};
 use crate::arrays::row_converter;
+use crate::memory::{Piece, Spill, compacted, used_bytes};
 use crate::scan::BatchStream;
 use crate::{Error, ErrorKind, Result, without_panic};
 
@@ -36,7 +35,7 @@ pub(super) async fn write(
     row_group_bytes: usize,
 ) -> Result<Vec<WrittenFile>> {
     let writer = Arc::new(Writer {
-        spill: Spill::new(staged.spill_dir()),
+        spill: limits.memory.spill(),
         layout,
         staged,
         limits,
@@ -104,7 +103,7 @@ struct Group {
 
 impl Writer {
     async fn consume(self: Arc<Self>, mut stream: BatchStream) -> Result<()> {
-        let reservation = MemoryConsumer::new("TableWriter").register(&self.limits.memory);
+        let reservation = self.limits.memory.spillable("a write");
         let mut buffer = Vec::new();
         let mut rows = 0;
         let mut bytes = 0;
@@ -113,10 +112,11 @@ impl Writer {
                 continue;
             }
             rows += batch.num_rows();
-            bytes += memory_size(&batch);
-            buffer.push(batch);
+            bytes += used_bytes(&batch);
+            buffer.push(compacted(batch)?);
             let is_full = bytes >= self.row_group_bytes || rows >= ROW_GROUP_ROWS;
-            if is_full || reservation.try_resize(bytes).is_err() {
+            // They are copied as they are sorted into partitions, or encoded.
+            if is_full || reservation.try_resize(2 * bytes).is_err() {
                 self.flush(std::mem::take(&mut buffer), false).await?;
                 rows = 0;
                 bytes = 0;
@@ -198,7 +198,7 @@ impl Writer {
         is_last: bool,
     ) -> Result<Option<FinishedFile>> {
         let full = self.row_group_bytes;
-        let bytes: usize = batches.iter().map(memory_size).sum();
+        let bytes: usize = batches.iter().map(used_bytes).sum();
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
         let is_large = bytes >= full / LARGE_PIECE_DIVISOR || rows >= ROW_GROUP_ROWS / 2;
         let mut waiting = partition.waiting.lock();
@@ -258,13 +258,4 @@ impl Writer {
         self.written.lock().push(description);
         Ok(())
     }
-}
-
-/// Without the parts of its buffers that it only shares with other slices.
-fn memory_size(batch: &RecordBatch) -> usize {
-    let size = |column: &ArrayRef| {
-        let of_slice = column.to_data().get_slice_memory_size();
-        of_slice.unwrap_or_else(|_| column.get_array_memory_size())
-    };
-    batch.columns().iter().map(size).sum()
 }

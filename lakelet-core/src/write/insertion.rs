@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::common::ScalarValue;
-use datafusion::execution::memory_pool::MemoryPool;
 
 use super::{FileLayout, ReadSet, StagedFiles, WriteMode, WrittenFile, files};
 use crate::Result;
+use crate::memory::Memory;
 use crate::scan::BatchStream;
 
 /// Rows that take this much memory make a row group.
@@ -34,10 +34,8 @@ pub struct WriteLimits {
     pub threads: usize,
     /// A file ends with the row group that takes it to this size.
     pub file_bytes: usize,
-    /// The engine's, in bytes.
-    pub memory_limit: usize,
     /// Where buffered rows are accounted for.
-    pub memory: Arc<dyn MemoryPool>,
+    pub memory: Memory,
 }
 
 /// Rows to write. Ask for them once.
@@ -86,8 +84,13 @@ impl Insertion {
         self.source.stream().await
     }
 
+    /// What such a writer charges for the rows that it holds.
+    pub fn memory(&self) -> &Memory {
+        &self.limits.memory
+    }
+
     /// How many bytes of rows such a writer may hold.
     pub fn buffer_bytes(&self) -> usize {
-        self.limits.memory_limit / MEMORY_DIVISOR
+        self.limits.memory.limit() / MEMORY_DIVISOR
     }
 }

@@ -18,7 +18,6 @@ mod mode;
 mod parquet;
 mod read_set;
 mod spelling;
-mod spill;
 mod staged_files;
 mod transaction;
 

@@ -52,10 +52,6 @@ impl StagedFiles {
         }
     }
 
-    pub(super) fn spill_dir(&self) -> &std::path::Path {
-        &self.spill_dir
-    }
-
     /// Starts a file under a name that no other writer will use. It appears with [`Self::publish`].
     pub fn create(&self, target: &Location) -> Result<NewFile> {
         let file = NewFile::create(&self.storage, target, &self.spill_dir)?;

@@ -1,5 +1,7 @@
 //! GROUP BY, and the step that computes a SELECT's aggregates.
 
+use std::collections::{HashMap, HashSet};
+
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, ident, lit, when};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
@@ -190,7 +192,8 @@ impl Planner<'_> {
             return Err(refusal("more than one grouping set, all of them empty,"));
         }
 
-        let mut taken = Vec::new();
+        let mut taken = HashSet::new();
+        let mut totals = HashMap::new();
         for (written, call) in written_calls.into_iter().zip(&mut calls) {
             if let Expr::AggregateFunction(function) = &written
                 && function.func.name() == "grouping"
@@ -209,15 +212,15 @@ impl Planner<'_> {
                 name = self.names.fresh("aggregate");
                 *call = std::mem::take(call).alias(&name);
             }
-            results.push((written, ident(&name)));
-            taken.push(name);
+            totals.insert(written, ident(&name));
+            taken.insert(name);
         }
         calls.extend(firsts);
         if groups.is_empty() && calls.is_empty() {
             calls.push(count(lit(1_i64)));
         }
         for expr in exprs {
-            **expr = over_groups(std::mem::take(*expr), &results)?;
+            **expr = over_groups(std::mem::take(*expr), &results, &totals)?;
         }
         aggregate(plan, groups, calls)
     }
@@ -239,10 +242,13 @@ fn product(sets: &[Vec<usize>], choices: &[Vec<usize>]) -> Result<Sets> {
 }
 
 /// A constant key stands only for a whole item, and not for each use of that constant.
-fn over_groups(expr: Expr, results: &[(Expr, Expr)]) -> Result<Expr> {
+fn over_groups(expr: Expr, keys: &[(Expr, Expr)], totals: &HashMap<Expr, Expr>) -> Result<Expr> {
     let is_constant = expr.as_literal().is_some();
     rewritten(expr, |part| {
-        match (results.iter().find(|(written, _)| written == part), part) {
+        if is_aggregate(part) {
+            return Ok(totals.get(part).cloned());
+        }
+        match (keys.iter().find(|(written, _)| written == part), part) {
             (_, Expr::Literal(..)) if !is_constant => Ok(None),
             (Some((_, result)), _) => Ok(Some(result.clone())),
             (None, Expr::Column(column)) => {

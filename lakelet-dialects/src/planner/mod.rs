@@ -5,6 +5,7 @@
 //! as soon as it is made, every column of a step has a name of its own, and a subquery that depends
 //! on its row becomes a join at once.
 
+mod compiled;
 mod expressions;
 mod from;
 mod grouping;
@@ -17,6 +18,7 @@ mod scope;
 mod select;
 mod select_list;
 mod sets;
+mod size;
 mod steps;
 mod subqueries;
 mod value;
@@ -42,6 +44,7 @@ use self::query::WithQuery;
 pub(crate) use self::relation::Named;
 pub use self::relation::Relation;
 use self::scope::{Level, Scope};
+pub(crate) use self::size::require_at_most;
 use self::steps::Names;
 pub(crate) use self::value::{Value, exprs_of};
 
@@ -118,7 +121,10 @@ impl<'a> Surroundings<'a> {
 
     /// The rows of a query.
     pub fn plan(self, query: &ast::Query) -> Result<Relation> {
-        self.planner().query(query)
+        let mut rows = self.planner().query(query)?;
+        size::check(&rows.plan)?;
+        rows.plan = compiled::with_deep_parts_compiled(rows.plan, self.state)?;
+        Ok(rows)
     }
 
     /// The value of an expression that has no columns, if it has one before the query runs.

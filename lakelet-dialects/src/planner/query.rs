@@ -10,17 +10,18 @@ use datafusion::sql::sqlparser::ast::{
     self, Cte, LimitClause, OrderBy, Query, SetExpr, SetOperator,
 };
 use lakelet_core::types::Kind;
-use lakelet_core::{Error, Result};
+use lakelet_core::{Error, Result, cancellation};
 
 use super::select::Block;
 use super::steps::rewritten;
-use super::{Planner, Relation, Scope, Value, refusal, refuse_if};
+use super::{Planner, Relation, Scope, Value, refusal, refuse_if, size};
 
 pub(super) struct WithQuery {
     name: String,
     rows: Relation,
     /// Of the query whose parameters it may use.
     depth: usize,
+    is_used: bool,
 }
 
 /// What follows a query's body.
@@ -92,6 +93,7 @@ impl Planner<'_> {
     /// The query of a WITH RECURSIVE may read itself.
     #[recursive::recursive]
     fn query_named(&mut self, query: &Query, itself: Option<&Cte>) -> Result<Relation> {
+        cancellation::check()?;
         let known = self.with_queries.len();
         let outer_names = std::mem::take(&mut self.names);
         for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
@@ -195,6 +197,7 @@ impl Planner<'_> {
             name: cte.alias.name.value.clone(),
             rows: self.aliased(rows, Some(&cte.alias))?,
             depth: self.levels.len(),
+            is_used: false,
         };
         self.with_queries.push(with_query);
         Ok(())
@@ -202,12 +205,15 @@ impl Planner<'_> {
 
     pub(super) fn with_query(&mut self, table: &TableReference) -> Result<Option<Relation>> {
         let is_wanted =
-            |known: &&WithQuery| table.schema().is_none() && known.name == table.table();
-        let Some(WithQuery { rows, depth, .. }) = self.with_queries.iter().rfind(is_wanted) else {
+            |known: &&mut WithQuery| table.schema().is_none() && known.name == table.table();
+        let Some(found) = self.with_queries.iter_mut().rfind(is_wanted) else {
             return Ok(None);
         };
-        let mut rows = rows.clone();
-        let depth = *depth;
+        if std::mem::replace(&mut found.is_used, true) {
+            size::check(&found.rows.plan)?;
+        }
+        let mut rows = found.rows.clone();
+        let depth = found.depth;
         if depth > 0 && depth < self.levels.len() {
             let mut passed = |part: &Expr| match part {
                 Expr::OuterReferenceColumn(field, _) => {

@@ -1,5 +1,6 @@
 //! Builds the steps of a plan. Their columns have no qualifiers, and no two have one name.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -183,12 +184,13 @@ pub(super) fn parts<'a>(
     is_wanted: impl Fn(&Expr) -> bool,
 ) -> Result<Vec<Expr>> {
     let mut found = Vec::new();
+    let mut seen = HashSet::new();
     for expr in exprs {
         expr.apply(|part| {
             if !is_wanted(part) {
                 return Ok(TreeNodeRecursion::Continue);
             }
-            if !found.contains(part) {
+            if seen.insert(part) {
                 found.push(part.clone());
             }
             Ok(TreeNodeRecursion::Jump)

@@ -21,19 +21,17 @@ mod value;
 use std::fmt::Display;
 
 use datafusion::common::TableReference;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast;
 use lakelet_core::metastore::TableRecord;
-use lakelet_core::{Error, ErrorKind, Result};
+use lakelet_core::{Error, Result};
 
 use self::dialect::Rules;
 use self::record::Definition;
 pub use self::record::query_text;
-use crate::planner::{Surroundings, Table};
+use crate::planner::{Surroundings, Table, require_at_most};
 
 /// A view that reads another twice doubles the plan, so short texts can stand for huge ones.
 const MAX_STEPS: usize = 10_000;
@@ -84,25 +82,9 @@ impl View {
             ..Surroundings::new(state)
         };
         let rows = around.plan(&self.query)?;
-        check_size(&rows.plan)?;
+        require_at_most(MAX_STEPS, &rows.plan)?;
         columns::declare(rows, &self.definition, self.selects_all, state)
     }
-}
-
-fn check_size(plan: &LogicalPlan) -> Result<()> {
-    let mut steps = 0;
-    plan.apply_with_subqueries(|_| {
-        steps += 1;
-        if steps > MAX_STEPS {
-            return Ok(TreeNodeRecursion::Stop);
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    if steps > MAX_STEPS {
-        let message = format!("its plan has more than {MAX_STEPS} steps");
-        return Err(Error::new(ErrorKind::LimitExceeded, message));
-    }
-    Ok(())
 }
 
 /// The refusal of a construct that is not known to mean the same here.

@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::execute_stream_partitioned;
-use datafusion::prelude::{DataFrame, SessionConfig};
+use datafusion::prelude::SessionConfig;
 
 use super::key_filters::add_key_filters;
-use super::{ADD_KEY_FILTERS, GROUP_ONCE};
+use super::{ADD_KEY_FILTERS, GROUP_ONCE, WRAP_STEPS};
+use crate::bounded::wrap_steps;
 use crate::upstream::{self, Plan};
 
 /// Runs queries on other machines.
@@ -39,21 +39,11 @@ pub(super) async fn offer(
     }
 }
 
-/// The rows of a query, in as many streams as it has.
-pub(crate) async fn execute_in_parts(query: DataFrame) -> Result<Vec<SendableRecordBatchStream>> {
-    let (state, query) = query.into_parts();
-    let plan = state.create_physical_plan(&query).await?;
-    match offer(&state, &query, &plan).await? {
-        Some(batches) => Ok(vec![batches]),
-        None => execute_stream_partitioned(plan, state.task_ctx()),
-    }
-}
-
 /// A state that plans no step whose parts must share memory, and none that only Lakelet can spell.
 /// It has no query planner, which the caller gives it.
 pub fn portable(state: &SessionState) -> SessionStateBuilder {
     let mut rules = state.physical_optimizers().to_vec();
-    rules.retain(|rule| ![ADD_KEY_FILTERS, GROUP_ONCE].contains(&rule.name()));
+    rules.retain(|rule| ![ADD_KEY_FILTERS, GROUP_ONCE, WRAP_STEPS].contains(&rule.name()));
 
     let mut builder = SessionStateBuilder::new_from_existing(state.clone())
         .with_physical_optimizer_rules(rules)
@@ -66,7 +56,8 @@ pub fn portable(state: &SessionState) -> SessionStateBuilder {
     builder
 }
 
-/// Adds the key filters whose join and scan are both in this part of a [`portable`] plan.
-pub fn with_key_filters(part: Plan, config: &SessionConfig) -> Result<Plan> {
-    add_key_filters(part, config.options())
+/// A part of a [`portable`] plan as a worker runs it: inside its memory limit, and with the key filters
+/// whose join and scan are both in that part.
+pub fn completed(part: Plan, config: &SessionConfig) -> Result<Plan> {
+    wrap_steps(add_key_filters(part, config.options())?, config.options())
 }

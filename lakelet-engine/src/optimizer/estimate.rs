@@ -29,8 +29,6 @@ pub(super) struct Estimate {
     pub(super) rows: f64,
     /// Were there no filters. If a table's key is unique, it has this many values.
     pub(super) unfiltered_rows: f64,
-    /// If every filter passes all rows, and all keys match.
-    pub(super) most_rows: f64,
     /// In rows read. A filter on a join's keys saves its share of this.
     pub(super) work: f64,
     pub(super) columns: Vec<Values>,
@@ -137,7 +135,6 @@ impl Estimate {
         };
         if let Some(limit) = step.fetch() {
             estimate.rows = estimate.rows.min(limit as f64);
-            estimate.most_rows = estimate.most_rows.min(limit as f64);
         }
         estimate.rows = estimate.rows.max(1.0);
         (estimate.columns).resize(width, Values::up_to(estimate.unfiltered_rows));
@@ -162,7 +159,6 @@ impl Estimate {
         Self {
             rows,
             unfiltered_rows: rows,
-            most_rows: known.unwrap_or(f64::INFINITY),
             work: rows,
             columns: columns.collect(),
         }
@@ -177,7 +173,6 @@ impl Estimate {
         Self {
             rows: sum(|input| input.rows),
             unfiltered_rows: sum(|input| input.unfiltered_rows),
-            most_rows: sum(|input| input.most_rows),
             work: sum(|input| input.work),
             columns: (0..inputs[0].columns.len()).map(widest).collect(),
         }
@@ -200,7 +195,6 @@ impl Estimate {
         let both = Self {
             rows,
             unfiltered_rows: left.unfiltered_rows.max(right.unfiltered_rows),
-            most_rows: (left.most_rows + 1.0) * (right.most_rows + 1.0),
             work: left.work + right.work + rows,
             columns: [left.columns.as_slice(), &right.columns].concat(),
         };
@@ -226,11 +220,9 @@ impl Estimate {
         // Nobody groups by a key that has as many values as there are rows.
         let combinations = keys.iter().map(|key| key.distinct).product::<f64>();
         let groups_of = |rows: f64| combinations.min(rows / 2.0).max(1.0);
-        let most_rows = self.most_rows * groups.groups().len() as f64;
         Self {
             rows: groups_of(self.rows),
             unfiltered_rows: groups_of(self.unfiltered_rows),
-            most_rows: if keys.is_empty() { 1.0 } else { most_rows },
             work: self.work + self.rows * GROUPING_WORK,
             columns: keys,
         }

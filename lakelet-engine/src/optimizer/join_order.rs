@@ -1,6 +1,6 @@
 //! Finds the cheapest order for a graph's joins, and the side of each to build a hash table from.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::estimate::{Estimate, key_count};
@@ -73,12 +73,17 @@ pub(super) fn cheapest(graph: &JoinGraph, estimates: &[Estimate]) -> Option<Rc<T
         })
     };
     let mut parts = Vec::from_iter(estimates.iter().enumerate().map(leaf));
+    let mut known_rows = HashMap::new();
     while parts.len() > EXHAUSTIVE_INPUTS {
         let pairs = (parts.iter().enumerate())
             .flat_map(|(index, a)| parts[..index].iter().map(move |b| (a, b)))
             .filter(|(a, b)| sizes.connects(a.inputs, b.inputs));
-        let joins = pairs.map(|(a, b)| join(a, b, sizes.rows(a.inputs | b.inputs)));
-        let smallest = joins.min_by(|a, b| a.cost.rows.total_cmp(&b.cost.rows))?;
+        let sized = pairs.map(|(a, b)| {
+            let rows = known_rows.entry(a.inputs | b.inputs);
+            (a, b, *rows.or_insert_with_key(|inputs| sizes.rows(*inputs)))
+        });
+        let (a, b, rows) = sized.min_by(|one, other| one.2.total_cmp(&other.2))?;
+        let smallest = join(a, b, rows);
         parts.retain(|part| part.inputs & smallest.inputs == 0);
         parts.push(Rc::new(smallest));
     }

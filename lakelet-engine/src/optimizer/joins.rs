@@ -9,15 +9,15 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::compute::SortOptions;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_plan::joins::{
-    CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
+    CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode,
 };
 use datafusion::physical_plan::with_new_children_if_necessary;
+use lakelet_core::cancellation;
 
 use super::estimate::{Estimate, bytes_per_row};
 use super::join_graph::JoinGraph;
@@ -32,25 +32,9 @@ use crate::upstream::{Plan, shielded};
 const HASH_BYTES_PER_ROW: f64 = 32.0;
 
 #[derive(Debug)]
-pub(super) struct PlanJoins(pub(super) Budget);
-
-/// For each step that must hold all of its input in memory.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Budget {
-    pub(super) bytes: f64,
-    /// Whether to go by the most rows that an input can have, and not by the likely number.
-    pub(super) assumes_worst_case: bool,
-}
-
-impl Budget {
-    fn holds(self, input: &Plan, estimate: &Estimate) -> bool {
-        let rows = if self.assumes_worst_case {
-            estimate.most_rows
-        } else {
-            estimate.rows
-        };
-        rows * (2.0 * bytes_per_row(&input.schema()) + HASH_BYTES_PER_ROW) <= self.bytes
-    }
+pub(super) struct PlanJoins {
+    /// How many bytes a step can expect to hold before it spills.
+    pub(super) room: f64,
 }
 
 impl PhysicalOptimizerRule for PlanJoins {
@@ -58,8 +42,8 @@ impl PhysicalOptimizerRule for PlanJoins {
         if config.optimizer.join_reordering {
             plan = without_needless_padding(plan, &[])?;
         }
-        let budget = self.0;
-        Ok(Methods { config, budget }.plan(plan)?.plan)
+        let room = self.room;
+        Ok(Methods { config, room }.plan(plan)?.plan)
     }
 
     fn name(&self) -> &str {
@@ -88,11 +72,16 @@ impl Planned {
 
 pub(super) struct Methods<'a> {
     config: &'a ConfigOptions,
-    budget: Budget,
+    room: f64,
 }
 
 impl Methods<'_> {
+    fn holds(&self, input: &Plan, estimate: &Estimate) -> bool {
+        estimate.rows * (2.0 * bytes_per_row(&input.schema()) + HASH_BYTES_PER_ROW) <= self.room
+    }
+
     fn plan(&self, plan: Plan) -> Result<Planned> {
+        cancellation::check()?;
         if self.config.optimizer.join_reordering
             && let Some(graph) = JoinGraph::of(&plan)?
         {
@@ -129,7 +118,7 @@ impl Methods<'_> {
         let shared = step.downcast_ref::<SharedResultExec>();
         let is_optional = shared.is_some_and(SharedResultExec::is_optional);
         match inputs {
-            [input] if is_optional && !self.budget.holds(&step, input) => {
+            [input] if is_optional && !self.holds(&step, input) => {
                 Ok(Arc::clone(step.children()[0]))
             }
             [left, right] if let Some(join) = step.downcast_ref::<HashJoinExec>() => {
@@ -137,9 +126,9 @@ impl Methods<'_> {
                     && join.join_type.supports_swap()
                     && !join.null_aware
                     && builds_right_cheaper(join, left, right)
-                    && self.budget.holds(join.right(), right);
+                    && (self.holds(join.right(), right) || right.rows < left.rows);
                 if is_better_swapped {
-                    return join.swap_inputs(self.mode(right, left));
+                    return join.swap_inputs(self.mode(join.right(), right, left));
                 }
                 self.building_left(step, inputs)
             }
@@ -155,7 +144,7 @@ impl Methods<'_> {
         }
     }
 
-    /// A hash join with its sides as they are, or a join that spills if the left one is too large.
+    /// A hash join with its sides as they are.
     pub(super) fn building_left(&self, step: Plan, sides: &[Estimate]) -> Result<Plan> {
         let (Some(join), [left, right]) = (step.downcast_ref::<HashJoinExec>(), sides) else {
             return Ok(step);
@@ -167,28 +156,18 @@ impl Methods<'_> {
                 .with_partition_mode(PartitionMode::CollectLeft);
             return builder.build_exec();
         }
-        if !self.budget.holds(join.left(), left) && can_merge(join) {
-            return Ok(Arc::new(SortMergeJoinExec::try_new(
-                Arc::clone(join.left()),
-                Arc::clone(join.right()),
-                join.on.clone(),
-                join.filter.clone(),
-                join.join_type,
-                vec![SortOptions::default(); join.on.len()],
-                join.null_equality,
-            )?));
-        }
-        let mode = self.mode(left, right);
+        let mode = self.mode(join.left(), left, right);
         join.builder().with_partition_mode(mode).build_exec()
     }
 
     /// One thread builds a shared table while the others wait. A table for each thread needs the
-    /// rows of both sides dealt out by key.
-    fn mode(&self, build: &Estimate, probe: &Estimate) -> PartitionMode {
+    /// rows of both sides dealt out by key, but also spills on all threads.
+    fn mode(&self, built: &Plan, build: &Estimate, probe: &Estimate) -> PartitionMode {
         let options = &self.config.optimizer;
         let waiting = self.config.execution.target_partitions.saturating_sub(1) as f64;
         let is_small = build.rows <= options.hash_join_single_partition_threshold_rows as f64;
-        if is_small || build.rows * waiting <= probe.rows || !options.repartition_joins {
+        let is_quick = build.rows * waiting <= probe.rows && self.holds(built, build);
+        if is_small || is_quick || !options.repartition_joins {
             return PartitionMode::CollectLeft;
         }
         PartitionMode::Partitioned
@@ -202,12 +181,4 @@ fn builds_right_cheaper(join: &HashJoinExec, left: &Estimate, right: &Estimate) 
         Cost::of_join(Cost::of(build), Cost::of(probe), matches, filters).total()
     };
     cost(right, left, join.join_type.swap()) < cost(left, right, join.join_type)
-}
-
-fn can_merge(join: &HashJoinExec) -> bool {
-    let schema = join.left().schema();
-    let is_plain = |key: &Arc<dyn datafusion::physical_expr::PhysicalExpr>| {
-        key.data_type(&schema).is_ok_and(|kind| !kind.is_nested())
-    };
-    join.projection.is_none() && join.on.iter().all(|(key, _)| is_plain(key))
 }

@@ -5,18 +5,24 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{StreamExt, TryStreamExt, future, stream};
+use lakelet_core::memory::Memory;
 use lakelet_core::scan::{KeySet, KeySlot};
 use parking_lot::Mutex;
 
+use crate::bounded::memory_of;
 use crate::upstream::Plan;
 
 /// Of more rows than this no filter is made, since it would no longer fit a processor's cache.
 const MOST_ROWS: usize = 1 << 24;
+/// Nor of keys that take more than this part of the memory limit, since the join may spill its own.
+const MEMORY_DIVISOR: usize = 8;
+const BYTES_PER_KEY: usize = 8;
 
 /// A key of the input's rows, and where to leave its values.
 pub(super) type Wanted = (Arc<dyn PhysicalExpr>, KeySlot);
@@ -38,6 +44,9 @@ struct Seen {
     /// For each batch, the values of each wanted key.
     batches: Vec<Vec<ArrayRef>>,
     rows: usize,
+    reservation: Option<MemoryReservation>,
+    /// There were too many keys.
+    is_given_up: bool,
     ended_partitions: usize,
 }
 
@@ -50,16 +59,23 @@ impl KeyCollectorExec {
 }
 
 impl Collector {
-    fn note(&self, batch: &RecordBatch) -> Result<()> {
+    fn note(&self, batch: &RecordBatch, memory: &Memory) -> Result<()> {
         let keys =
             (self.wanted.iter()).map(|(key, _)| key.evaluate(batch)?.into_array(batch.num_rows()));
-        let keys = keys.collect::<Result<_>>()?;
-        let mut seen = self.seen.lock();
+        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let bytes = BYTES_PER_KEY * keys.len() * batch.num_rows();
+        let seen = &mut *self.seen.lock();
         seen.rows += batch.num_rows();
-        if seen.rows <= MOST_ROWS {
-            seen.batches.push(keys);
-        } else {
+        let reservation =
+            (seen.reservation).get_or_insert_with(|| memory.spillable("a key filter"));
+        seen.is_given_up |=
+            seen.rows > MOST_ROWS || reservation.size() > memory.limit() / MEMORY_DIVISOR;
+        if seen.is_given_up {
             seen.batches.clear();
+            reservation.free();
+        } else {
+            seen.batches.push(keys);
+            reservation.grow(bytes);
         }
         Ok(())
     }
@@ -68,10 +84,11 @@ impl Collector {
         let mut seen = self.seen.lock();
         seen.ended_partitions += 1;
         let partitions = input.properties().partitioning.partition_count();
-        if seen.ended_partitions != partitions || seen.rows > MOST_ROWS {
+        if seen.ended_partitions != partitions || seen.is_given_up {
             return Ok(());
         }
         let batches = std::mem::take(&mut seen.batches);
+        let _reservation = seen.reservation.take();
         for (index, (key, slot)) in self.wanted.iter().enumerate() {
             let values = Vec::from_iter(batches.iter().map(|keys| Arc::clone(&keys[index])));
             let keys = KeySet::new(&key.data_type(&input.schema())?, &values)?;
@@ -110,9 +127,10 @@ impl ExecutionPlan for KeyCollectorExec {
     ) -> Result<SendableRecordBatchStream> {
         let input = Arc::clone(&self.input);
         let collector = Arc::clone(&self.collector);
+        let memory = memory_of(&context);
         let batches = stream::once(async move { input.execute(partition, context) }).try_flatten();
-        let noted =
-            batches.map(move |batch| batch.and_then(|rows| collector.note(&rows).map(|()| rows)));
+        let noted = batches
+            .map(move |batch| batch.and_then(|rows| collector.note(&rows, &memory).map(|()| rows)));
 
         let input = Arc::clone(&self.input);
         let collector = Arc::clone(&self.collector);

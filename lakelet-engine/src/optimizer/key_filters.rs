@@ -38,6 +38,9 @@ use crate::upstream::{ForgetExec, Plan};
 
 type Filter = Arc<dyn PhysicalExpr>;
 
+/// A step gets those of the nearest joins. In a long chain, every scan would get one from every join.
+const MOST_FILTERS: usize = 12;
+
 pub(super) fn add_key_filters(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     // A recursive query runs its joins again and again, with other keys.
     if !config.optimizer.enable_join_dynamic_filter_pushdown
@@ -71,6 +74,7 @@ impl Descent {
         }
         // With no column to follow, a filter would go into every input, even one that is shared.
         filters.retain(|filter| !collect_columns(filter).is_empty());
+        filters.drain(..filters.len().saturating_sub(MOST_FILTERS));
         if !filters.is_empty()
             && let Some(scan) = scan::with_conditions(&step, &filters)?
         {

@@ -2,13 +2,15 @@
 //!
 //! | Step | Does |
 //! |---|---|
+//! | [`barriers`] | Keeps the planning of a deep plan in proportion to its depth |
 //! | [`repeats`] | Marks aggregates that occur more than once, to compute them once |
 //! | [`joins`] | Orders joins by [`estimate`]d cost, and chooses how each is run |
 //! | [`key_filters`] | Hands the keys of each join's built side to the scans under its other side |
 //! | [`rollups`] | Makes the levels of a ROLLUP from groups, not from rows |
-//! | [`memory_retry`] | Plans again with joins that spill, if memory runs out before the first row |
 //! | [`distribution`] | Offers the query to a cluster |
+//! | [`start`] | Runs all that off the runtime's threads, and starts the query |
 
+mod barriers;
 mod distribution;
 mod estimate;
 mod join_graph;
@@ -17,12 +19,12 @@ mod join_tree;
 mod joins;
 mod key_collector;
 mod key_filters;
-mod memory_retry;
 mod outer_joins;
 mod repeats;
 mod rollups;
 mod selectivity;
 mod shared_result;
+mod start;
 
 use std::sync::Arc;
 
@@ -32,17 +34,19 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
-pub use self::distribution::{DistributedPlanner, portable, with_key_filters};
-pub(crate) use self::distribution::{Distribution, execute_in_parts};
-use self::joins::{Budget, PlanJoins};
-pub(crate) use self::memory_retry::execute;
+pub(crate) use self::distribution::Distribution;
+pub use self::distribution::{DistributedPlanner, completed, portable};
+use self::joins::PlanJoins;
+pub(crate) use self::start::{execute, execute_in_parts};
+use crate::bounded;
 use crate::upstream::{PhysicalRule, physical};
 
 const ADD_KEY_FILTERS: &str = "AddKeyFilters";
 const GROUP_ONCE: &str = "GroupOnce";
+const WRAP_STEPS: &str = "WrapSteps";
 
-/// A hash table, which cannot spill, is planned to take at most this part of the memory limit.
-const HASH_TABLE_DIVISOR: usize = 3;
+/// A step is expected to spill if it would hold more than this part of the memory limit.
+const HOLDING_DIVISOR: usize = 3;
 
 pub(crate) fn install(
     mut builder: SessionStateBuilder,
@@ -57,7 +61,15 @@ pub(crate) fn install(
     let add_key_filters = physical(ADD_KEY_FILTERS, key_filters::add_key_filters);
     rules.insert(place, add_key_filters);
     rules.insert(place + 1, physical(GROUP_ONCE, rollups::group_once));
-    plan_joins(rules, memory_limit, false);
+    let plan_joins: PhysicalRule = Arc::new(PlanJoins {
+        room: (memory_limit / HOLDING_DIVISOR) as f64,
+    });
+    if let Some(place) = (rules.iter()).position(|rule| rule.name() == plan_joins.name()) {
+        rules[place] = plan_joins;
+        let one_phase = physical("CollectInOnePhase", bounded::collect_in_one_phase);
+        rules.insert(place + 1, one_phase);
+    }
+    rules.push(physical(WRAP_STEPS, bounded::wrap_steps));
     builder.with_query_planner(Arc::new(repeats::Planner::default()))
 }
 
@@ -68,15 +80,4 @@ pub(crate) fn set_defaults(options: &mut ConfigOptions) {
     options.execution.perfect_hash_join_min_key_density = 0.05;
     // A megabyte of Parquet can hold millions of rows.
     options.optimizer.repartition_file_min_size = 1 << 20;
-}
-
-/// Puts [`PlanJoins`] in the place of the rule with its name.
-fn plan_joins(rules: &mut [PhysicalRule], memory_limit: usize, assumes_worst_case: bool) {
-    let rule: PhysicalRule = Arc::new(PlanJoins(Budget {
-        bytes: (memory_limit / HASH_TABLE_DIVISOR) as f64,
-        assumes_worst_case,
-    }));
-    for place in rules.iter_mut().filter(|old| old.name() == rule.name()) {
-        *place = Arc::clone(&rule);
-    }
 }

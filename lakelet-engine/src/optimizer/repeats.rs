@@ -26,10 +26,11 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, Phy
 use lakelet_dialects::once::Once;
 use parking_lot::Mutex;
 
+use super::barriers::{Barrier, with_barriers};
 use super::shared_result::{SharedResult, SharedResultExec};
-use crate::upstream::Plan;
+use crate::upstream::{ForgetExec, Plan};
 
-/// DataFusion's planner, after the repeats are marked.
+/// DataFusion's planner, after the barriers are put in and the repeats are marked.
 #[derive(Debug, Default)]
 pub(super) struct Planner {
     /// Of the one query that is being planned, by their numbers.
@@ -39,6 +40,8 @@ pub(super) struct Planner {
 #[async_trait]
 impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, state: &SessionState) -> Result<Plan> {
+        let with_barriers = with_barriers(plan)?;
+        let plan = with_barriers.as_ref().unwrap_or(plan);
         let repeats = find(plan)?;
         let planner =
             DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self::default())]);
@@ -60,6 +63,9 @@ impl ExtensionPlanner for Planner {
         inputs: &[Plan],
         state: &SessionState,
     ) -> Result<Option<Plan>> {
+        if node.as_any().is::<Barrier>() {
+            return Ok(Some(ForgetExec::hiding_statistics(Arc::clone(&inputs[0]))));
+        }
         let threads = state.config().target_partitions();
         let result = match node.as_any().downcast_ref::<Once>() {
             Some(once) => {

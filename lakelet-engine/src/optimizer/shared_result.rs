@@ -1,14 +1,13 @@
-//! Rows that several parts of a plan need, computed once and kept in memory.
+//! Rows that several parts of a plan need, computed once and kept.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, execute_stream,
@@ -16,9 +15,11 @@ use datafusion::physical_plan::{
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt, stream};
 
+use crate::bounded::{Kept, Spool, memory_of};
 use crate::upstream::Plan;
 
-type Outcome = Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusionError>>;
+/// The rows of each partition.
+type Outcome = Result<Arc<[Kept]>, Arc<DataFusionError>>;
 
 /// What the copies of one part of a plan have in common.
 #[derive(Debug, Default)]
@@ -69,19 +70,18 @@ impl SharedResultExec {
     }
 }
 
-async fn compute(input: Plan, context: Arc<TaskContext>) -> Outcome {
-    let memory = MemoryConsumer::new("SharedResult").register(context.memory_pool());
+async fn compute(input: Plan, partitions: usize, context: Arc<TaskContext>) -> Outcome {
+    let memory = memory_of(&context);
+    let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
+    let spool = |_| Spool::new(&memory, "a result that is used twice", metrics.clone());
+    let mut spools = Vec::from_iter((0..partitions).map(spool));
     let mut rows = execute_stream(input, context)?;
-    let mut batches = Vec::new();
+    let mut turn = 0;
     while let Some(batch) = rows.try_next().await? {
-        // An aggregate's batches are slices of one array, which each would count whole.
-        for column in batch.columns() {
-            let bytes = column.to_data().get_slice_memory_size();
-            memory.try_grow(bytes.map_err(DataFusionError::from)?)?;
-        }
-        batches.push(batch);
+        spools[turn % partitions].push(batch)?;
+        turn += 1;
     }
-    Ok(Arc::new((batches, memory)))
+    Ok(spools.iter_mut().map(Spool::take).collect())
 }
 
 impl ExecutionPlan for SharedResultExec {
@@ -115,15 +115,12 @@ impl ExecutionPlan for SharedResultExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let start = || compute(Arc::clone(&self.input), context).boxed().shared();
+        let input = Arc::clone(&self.input);
+        let start = || compute(input, self.partitions(), context).boxed().shared();
         let outcome = self.result.rows.get_or_init(start).clone();
-        let partitions = self.partitions();
         let share = async move {
             let kept = outcome.await.map_err(DataFusionError::Shared)?;
-            let ours = (partition..kept.0.len()).step_by(partitions);
-            Ok::<_, DataFusionError>(stream::iter(
-                ours.map(move |index| Ok(kept.0[index].clone())),
-            ))
+            Ok::<_, DataFusionError>(kept[partition].read())
         };
         let batches = stream::once(share).try_flatten();
         let stream = RecordBatchStreamAdapter::new(self.schema(), batches);

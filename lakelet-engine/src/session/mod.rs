@@ -8,6 +8,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::prelude::SessionContext;
 use futures::FutureExt;
+use lakelet_core::cancellation::off_thread;
 use lakelet_core::context::{Notices, Progress};
 use lakelet_core::{Result, without_panic};
 
@@ -80,7 +81,7 @@ impl Session {
     /// Plans a statement, and changes nothing.
     pub async fn describe(&self, sql: &str) -> Result<Description> {
         let plan = async {
-            match Statement::parse(sql)? {
+            match parse(sql).await? {
                 Some(statement) => statement.describe(&self.shared).await,
                 None => Ok(Description::default()),
             }
@@ -106,7 +107,7 @@ impl Session {
     }
 
     /// Waits until every cancelled write has ended. One that had begun to commit goes on, and then
-    /// says so in a notice; any other deletes its files.
+    /// says so in a notice. Any other deletes its files, and is waited for only a second and a half.
     pub async fn finish_writes(&self) {
         let writes = self.shared.update(|scope| Arc::clone(&scope.writes));
         drop(writes.write().await);
@@ -132,7 +133,7 @@ impl Session {
         tracing::debug!("running {}", sql::without_values(sql));
         scope.progress.reset();
         let run = async {
-            match Statement::parse(sql)? {
+            match parse(sql).await? {
                 Some(statement) => statement.run(&self.shared, scope).await,
                 None => Ok(None),
             }
@@ -147,4 +148,9 @@ impl Session {
             .update(|scope| scope.last_notices = lines.as_slice().into());
         lines
     }
+}
+
+async fn parse(sql: &str) -> Result<Option<Statement>> {
+    let sql = sql.to_owned();
+    off_thread(async move { Statement::parse(&sql) }).await
 }

@@ -118,7 +118,6 @@ impl SchemaProvider for SessionSchema {
 #[derive(Debug)]
 struct SealedView {
     query: DataFrame,
-    memory_limit: usize,
 }
 
 impl SealedView {
@@ -129,7 +128,6 @@ impl SealedView {
         let plan = (state.analyzer()).execute_and_check(plan, state.config_options(), |_, _| {})?;
         let sealed = Arc::new(Self {
             query: DataFrame::new(state, plan),
-            memory_limit: scope.engine.config().memory_limit,
         });
         let schema = Arc::clone(sealed.schema());
         Ok(Arc::new(StreamingTable::try_new(schema, vec![sealed])?))
@@ -142,7 +140,7 @@ impl PartitionStream for SealedView {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches = optimizer::execute(self.query.clone(), self.memory_limit);
+        let batches = optimizer::execute(self.query.clone());
         let stream = batches.try_flatten_stream();
         Box::pin(RecordBatchStreamAdapter::new(self.schema().clone(), stream))
     }

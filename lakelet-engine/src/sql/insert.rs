@@ -13,7 +13,7 @@ use super::counted;
 use super::cursor::Cursor;
 use super::lexer::Kind;
 use super::query::Query;
-use super::sources::{Sources, transaction_on};
+use super::sources::{Target, transaction_on};
 use super::table::partition_value;
 use crate::catalog::TableName;
 use crate::scope::Scope;
@@ -131,8 +131,8 @@ impl Insert {
             query.cast_values(schema.project(targets)?.fields(), &cast, &mut scope)?;
         }
         let read = read_set_of(table, &scope);
-        let sources = Sources::sharing(&scope, table, opened, read.clone());
-        let plan = query.plan_from(&sources).await?;
+        let target = Target::new(table, opened, read.clone());
+        let plan = query.plan_for(Some(target), &scope).await?;
         let given = plan.schema().fields();
         let names = Vec::from_iter(given.iter().map(|field| field.name().clone()));
         let targets = known.map_or_else(|| positions(&schema, &names, &constants), Ok)?;

@@ -35,10 +35,17 @@ pub(super) struct Sources<'a> {
 }
 
 /// The table that the statement writes, which is open already.
-struct Target {
+pub(super) struct Target {
     name: String,
     table: Arc<dyn Table>,
     read: ReadSet,
+}
+
+impl Target {
+    pub(super) fn new(name: &TableName, table: Arc<dyn Table>, read: ReadSet) -> Self {
+        let name = name.to_string();
+        Self { name, table, read }
+    }
 }
 
 #[derive(Clone)]
@@ -112,19 +119,10 @@ impl<'a> Sources<'a> {
         }
     }
 
-    /// For a statement that writes this table, and must read the version that it writes on.
-    pub(super) fn sharing(
-        scope: &'a Scope,
-        name: &TableName,
-        table: Arc<dyn Table>,
-        read: ReadSet,
-    ) -> Self {
+    /// A statement that writes a table must read the version that it writes on.
+    pub(super) fn sharing(scope: &'a Scope, target: Option<Target>) -> Self {
         Self {
-            target: Some(Target {
-                name: name.to_string(),
-                table,
-                read,
-            }),
+            target,
             ..Self::new(scope)
         }
     }

@@ -128,18 +128,32 @@ fn may_be_sorted(side: &Plan) -> Result<bool> {
 pub struct ForgetExec {
     input: Plan,
     properties: Arc<PlanProperties>,
+    hides_statistics: bool,
 }
 
 impl ForgetExec {
     /// Puts the step above `input`.
     pub fn over(input: Plan) -> Plan {
+        Self::of(input, false)
+    }
+
+    /// The same, but it claims nothing of their number either.
+    pub(crate) fn hiding_statistics(input: Plan) -> Plan {
+        Self::of(input, true)
+    }
+
+    fn of(input: Plan, hides_statistics: bool) -> Plan {
         let properties = Arc::new(PlanProperties::new(
             EquivalenceProperties::new(input.schema()),
             Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
             input.pipeline_behavior(),
             input.boundedness(),
         ));
-        Arc::new(Self { input, properties })
+        Arc::new(Self {
+            input,
+            properties,
+            hides_statistics,
+        })
     }
 }
 
@@ -157,7 +171,7 @@ impl ExecutionPlan for ForgetExec {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Self::over(children.swap_remove(0)))
+        Ok(Self::of(children.swap_remove(0), self.hides_statistics))
     }
 
     fn execute(
@@ -173,6 +187,9 @@ impl ExecutionPlan for ForgetExec {
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
+        if self.hides_statistics {
+            return Ok(Arc::new(Statistics::new_unknown(&self.schema())));
+        }
         self.input.partition_statistics(partition)
     }
 
@@ -182,7 +199,8 @@ impl ExecutionPlan for ForgetExec {
 
     /// So that a join can still leave out the columns that are not needed.
     fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
-        Ok(Some(Self::over(make_with_child(projection, &self.input)?)))
+        let input = make_with_child(projection, &self.input)?;
+        Ok(Some(Self::of(input, self.hides_statistics)))
     }
 }
 

@@ -18,6 +18,7 @@ use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableScan};
 use datafusion::optimizer::OptimizerConfig;
+use lakelet_core::cancellation;
 use lakelet_core::operators::failures::{MayHold, can_fail};
 use lakelet_dialects::conditions::{conjuncts, size_of_tree};
 use lakelet_dialects::simplify::{Simplifier, props_of};
@@ -25,8 +26,9 @@ use lakelet_dialects::simplify::{Simplifier, props_of};
 use super::rule::Rewritten;
 use super::steps::filtered;
 
-/// A condition that would grow past this on its way through projections stays above them.
-const MOST_PARTS: usize = 1_000;
+/// The conditions that take in the expressions of a projection stay above it, once they would have more
+/// parts than this together. In a chain of projections they would otherwise grow without end.
+const MOST_PARTS: usize = 300;
 
 pub(super) fn push_filters(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
     let plan = Pusher { config }.push(plan, Vec::new())?;
@@ -45,8 +47,12 @@ pub(super) fn is_pinned(condition: &Expr, schema: &DFSchema) -> bool {
 }
 
 pub(super) fn is_over(schema: &DFSchema, expr: &Expr) -> bool {
-    let columns = expr.column_refs();
-    columns.iter().all(|column| schema.has_column(column))
+    !uses_column(expr, |column| !schema.has_column(column))
+}
+
+pub(super) fn uses_column(expr: &Expr, is_wanted: impl Fn(&Column) -> bool) -> bool {
+    let found = expr.exists(|part| Ok(part.try_as_col().is_some_and(&is_wanted)));
+    found.unwrap_or(true)
 }
 
 pub(super) fn with_columns(expr: Expr, by: impl Fn(&Column) -> Option<Expr>) -> Result<Expr> {
@@ -62,6 +68,7 @@ pub(super) fn with_columns(expr: Expr, by: impl Fn(&Column) -> Option<Expr>) -> 
 impl Pusher<'_> {
     #[recursive::recursive]
     pub(super) fn push(&self, plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
+        cancellation::check()?;
         let schema = Arc::clone(plan.schema());
         let uses_only = |condition: &Expr, is_allowed: &dyn Fn(&Column) -> bool| {
             condition.column_refs().into_iter().all(is_allowed)
@@ -161,14 +168,20 @@ impl Pusher<'_> {
         let source = |column: &Column| exprs.get(schema.maybe_index_of_column(column)?);
         let mut down = Vec::new();
         let mut stay = Vec::new();
+        let mut parts = 0;
         for condition in conditions {
             let sources = || condition.column_refs().into_iter().filter_map(source);
             let is_renaming = sources().all(|expr| expr.clone().unalias().try_as_col().is_some());
             let inlined = with_columns(condition.clone(), |column| {
                 Some(source(column)?.clone().unalias())
             })?;
+            parts += if is_renaming {
+                0
+            } else {
+                size_of_tree(&inlined)
+            };
             let must_stay = sources().any(Expr::is_volatile)
-                || (!is_renaming && size_of_tree(&inlined) > MOST_PARTS)
+                || (!is_renaming && parts > MOST_PARTS)
                 || (!stay.is_empty() && is_pinned(&condition, schema));
             match (must_stay, is_renaming) {
                 (true, _) => stay.push(condition),

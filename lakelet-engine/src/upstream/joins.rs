@@ -17,11 +17,12 @@ use datafusion::logical_expr::utils::can_hash;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, Join, LogicalPlan, Operator, when,
 };
+use lakelet_core::cancellation;
 use lakelet_core::operators::Operator as Own;
 use lakelet_core::operators::keys::IDENTITY;
 use lakelet_dialects::conditions::{all, any, conjuncts, operands};
 
-use super::filters::{Pusher, is_over, is_pinned, with_columns};
+use super::filters::{Pusher, is_over, is_pinned, uses_column, with_columns};
 use super::steps::{all_columns, filtered, projected};
 
 impl Pusher<'_> {
@@ -72,6 +73,7 @@ impl Pusher<'_> {
         }
         let mut plan = waiting.remove(0);
         while !waiting.is_empty() {
+            cancellation::check()?;
             let linked_by = |conditions: &[Expr]| {
                 let is_linked = |next: &LogicalPlan| {
                     let key_in = |condition| as_key(condition, plan.schema(), next.schema());
@@ -84,7 +86,11 @@ impl Pusher<'_> {
             let both = plan.schema().join(next.schema())?;
             let mut on = take_keys(&mut free, sides);
             on.extend(take_keys(&mut pinned, sides));
-            let mut rest = Vec::from_iter(free.extract_if(.., |test| is_over(&both, test)));
+            // The narrow side is searched first, and rules most conditions out.
+            let is_due = |test: &mut Expr| {
+                uses_column(test, |column| sides[1].has_column(column)) && is_over(&both, test)
+            };
+            let mut rest = Vec::from_iter(free.extract_if(.., is_due));
             rest.extend(hints(&pinned, &both, &sides));
             plan = LogicalPlan::Join(Join::try_new(
                 Arc::new(plan),
@@ -205,7 +211,7 @@ fn as_key(condition: &Expr, left: &DFSchema, right: &DFSchema) -> Option<(Expr, 
     let is_of = |side, expr: &Expr| expr.any_column_refs() && is_over(side, expr);
     let (one, other) = [(one, other), (other, one)]
         .into_iter()
-        .find(|(a, b)| is_of(left, a) && is_of(right, b))?;
+        .find(|(a, b)| is_of(right, b) && is_of(left, a))?;
     let data_type = one.get_type(left).ok().filter(can_hash)?;
     let key = |value: &Expr| match op {
         Operator::Eq => value.clone(),

@@ -4,23 +4,25 @@
 //! `tests` has queries for some of the faults, which stock DataFusion must still get wrong.
 
 mod dependencies;
+mod distinct;
 mod false_properties;
 mod filters;
 mod final_order;
 mod guards;
 mod joins;
 mod lone_once;
+mod merge_joins;
 mod null_peers;
 mod physical_pushdown;
 mod repeated_calls;
 mod rule;
 mod simplify;
-mod single_distinct;
 mod sorts;
 mod statistics;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod window_filters;
 mod window_keys;
 
 use std::sync::Arc;
@@ -46,15 +48,17 @@ use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_optimizer::topk_aggregation::TopKAggregation;
 use lakelet_dialects::functions::aggregate_each_frame;
 
+use self::distinct::group_for_distinct;
 pub use self::false_properties::ForgetExec;
 use self::false_properties::forget_false_properties;
 use self::final_order::{keep_final_order, keep_sorted_together};
 use self::lone_once::drop_lone_once;
+use self::merge_joins::hash_what_cannot_merge;
 pub(crate) use self::physical_pushdown::shielded;
 use self::physical_pushdown::{pick_columns_early, push_top_k_filters};
 use self::rule::{LogicalRule, bottom_up, logical};
 pub(crate) use self::rule::{PhysicalRule, Plan, physical};
-use self::single_distinct::group_for_distinct;
+pub(crate) use self::window_filters::SKIPPING_NULLS;
 
 pub(crate) fn install(builder: SessionStateBuilder) -> SessionStateBuilder {
     let mut builder = builder.with_optimizer_rules(logical_rules(false));
@@ -80,6 +84,7 @@ pub(crate) fn install(builder: SessionStateBuilder) -> SessionStateBuilder {
     // The last rule checks the plan.
     let last = rules.len() - 1;
     rules.insert(last, physical("RestoreSorts", sorts::restore_sorts));
+    rules.insert(0, physical("HashWhatCannotMerge", hash_what_cannot_merge));
     rules.insert(0, physical("KeepFinalOrder", keep_final_order));
     rules.push(physical("KeepSortedTogether", keep_sorted_together));
     builder
@@ -107,6 +112,7 @@ pub(crate) fn logical_rules(is_portable: bool) -> Vec<LogicalRule> {
         bottom_up("compute_window_keys", window_keys::compute_window_keys),
         bottom_up("keep_group_keys", dependencies::keep_group_keys),
         Arc::new(OptimizeProjections::new()),
+        bottom_up("filter_arguments", window_filters::filter_arguments),
         bottom_up("aggregate_each_frame", aggregate_each_frame),
         logical("drop_lone_once", None, |plan, _| {
             drop_lone_once(plan, false)
@@ -123,4 +129,7 @@ pub(crate) fn set_defaults(options: &mut ConfigOptions) {
     options.sql_parser.default_null_ordering = "nulls_last".into();
     // It fails where the two kinds of plan differ on whether a column can be NULL.
     options.execution.skip_physical_aggregate_schema_check = true;
+    // An exchange that spills has a file open for each thread, and its reader waits for ever on the
+    // first while the rows are in the second. So each file is closed after one batch.
+    options.execution.max_spill_file_size_bytes = 1;
 }

@@ -8,6 +8,8 @@
 //!                                             Scan
 //! ```
 
+use std::collections::HashMap;
+
 use datafusion::error::Result;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
 
@@ -20,10 +22,13 @@ pub(super) fn without_repeated_calls(plan: LogicalPlan) -> Result<LogicalPlan> {
         _ => return Ok(plan),
     };
     let calls = Vec::from_iter(named.iter().map(|call| call.clone().unalias()));
-    let first_like = |position: usize| {
-        let is_same = |call: &Expr| *call == calls[position] && !call.is_volatile();
-        calls.iter().position(is_same).unwrap_or(position)
-    };
+    let mut positions = HashMap::new();
+    for (position, call) in calls.iter().enumerate() {
+        if !call.is_volatile() {
+            positions.entry(call).or_insert(position);
+        }
+    }
+    let first_like = |position: usize| *positions.get(&calls[position]).unwrap_or(&position);
     let firsts = (0..calls.len()).filter(|index| first_like(*index) == *index);
     let kept = Vec::from_iter(firsts.map(|index| named[index].clone()));
     if kept.len() == calls.len() {

@@ -10,6 +10,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
+use lakelet_core::cancellation;
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -62,6 +63,7 @@ impl<F: Fn(LogicalPlan, &dyn OptimizerConfig) -> Rewritten> OptimizerRule for Lo
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+        cancellation::check()?;
         (self.rewrite)(plan, config)
     }
 }
@@ -80,6 +82,7 @@ struct Physical {
 
 impl PhysicalOptimizerRule for Physical {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        cancellation::check()?;
         (self.optimize)(plan, config)
     }
 

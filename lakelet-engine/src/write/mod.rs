@@ -4,17 +4,24 @@ mod assignment;
 mod assignment_cast;
 mod query_rows;
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakelet_core::write::StagedFiles;
 use lakelet_core::{Error, ErrorKind, Result, without_panic};
 use tokio::sync::oneshot;
+use tokio::time::sleep;
 
 pub(crate) use self::assignment::Assignment;
 pub(crate) use self::assignment_cast::AssignmentCast;
 pub(crate) use self::query_rows::QueryRows;
 use crate::scope::Scope;
+
+/// A cancelled write is waited for so long, while it deletes its files. A store may have stalled.
+const CLEAN_UP_TIME: Duration = Duration::from_millis(1500);
 
 /// The work that makes a write visible. It runs to its end even if the statement is cancelled.
 pub(crate) type Finish = BoxFuture<'static, Result<()>>;
@@ -37,11 +44,13 @@ where
     let running = Arc::clone(&scope.writes).read_owned().await;
     let (_awaited, cancelled) = oneshot::channel::<()>();
     let task = tokio::spawn(async move {
+        let cancelled = cancelled.shared();
         let finish = tokio::select! {
             biased;
-            _ = cancelled => Err(Error::invalid("the statement was cancelled")),
+            _ = cancelled.clone() => Err(Error::invalid("the statement was cancelled")),
             finish = without_panic(staging) => finish,
         };
+        let has_begun_commit = finish.is_ok();
         let outcome = match finish {
             Ok(finish) => {
                 tracing::debug!("committing");
@@ -50,12 +59,21 @@ where
             Err(error) => Err(error),
         };
         if outcome.is_err() {
-            if let Err(error) = staged.discard().await {
-                notices.push(format!("a file was left behind: {}", error.summary()));
+            let mut clean_up = pin!(async {
+                if let Err(error) = staged.discard().await {
+                    notices.push(format!("a file was left behind: {}", error.summary()));
+                }
+                tidy.await;
+            });
+            tokio::select! {
+                () = &mut clean_up => {}
+                () = cancelled.then(|_| sleep(CLEAN_UP_TIME)), if !has_begun_commit => {
+                    notices.push("the cancelled write has not yet deleted all of its files".to_owned());
+                    drop(running);
+                    clean_up.await;
+                }
             }
-            tidy.await;
         }
-        drop(running);
         outcome
     });
     let outcome = task.await.map_err(Error::internal)?;

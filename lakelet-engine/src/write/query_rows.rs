@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::DataFrame;
 use futures::StreamExt;
@@ -13,6 +12,7 @@ use lakelet_core::write::{Insertion, RowSource, StagedFiles, WriteLimits};
 use lakelet_core::{Error, Result};
 
 use super::Assignment;
+use crate::bounded::Batches;
 use crate::optimizer;
 use crate::scope::Scope;
 
@@ -39,8 +39,7 @@ impl QueryRows {
         let limits = WriteLimits {
             threads: engine.config().threads,
             file_bytes: self.scope.settings.target_file_size(),
-            memory_limit: engine.config().memory_limit,
-            memory: Arc::clone(&engine.runtime().memory_pool),
+            memory: engine.storage().memory().clone(),
         };
         Insertion::new(Arc::clone(self) as _, staged, limits)
     }
@@ -54,7 +53,7 @@ impl QueryRows {
         DataFrame::new(self.scope.datafusion.clone(), self.plan.clone())
     }
 
-    fn assigned(&self, stream: SendableRecordBatchStream) -> BatchStream {
+    fn assigned(&self, stream: Batches) -> BatchStream {
         let assignment = Arc::clone(&self.assignment);
         let count = Arc::clone(&self.count);
         let progress = Arc::clone(&self.scope.progress);
@@ -79,6 +78,6 @@ impl RowSource for QueryRows {
     }
 
     async fn stream(&self) -> Result<BatchStream> {
-        Ok(self.assigned(self.query().execute_stream().await?))
+        Ok(self.assigned(optimizer::execute(self.query()).await?))
     }
 }

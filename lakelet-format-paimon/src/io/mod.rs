@@ -8,6 +8,7 @@ pub(crate) mod far_timestamps;
 mod manifests;
 mod old_avro;
 pub(crate) mod service;
+pub(crate) mod small_groups;
 mod transcode;
 
 use std::collections::{HashMap, VecDeque};
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use lakelet_core::memory::charged;
 use lakelet_core::scan::{ColumnMapping, DataFile, FileReader, FileType, MatchBy};
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Context, Error, Result};
@@ -49,12 +51,12 @@ impl Expected {
     }
 }
 
-/// What the library is served from memory.
+/// What the library is served in place of what is stored.
 #[derive(Debug, Default)]
 pub(crate) struct Substitutes {
     /// In place of the branch's schemas with the same ids.
     pub(crate) schemas: Vec<TableSchema>,
-    pub(crate) data_files: HashMap<Location, Bytes>,
+    pub(crate) data_files: HashMap<Location, Arc<dyn Source>>,
 }
 
 /// The files of one branch, for one statement. To the library, every branch is the main one.
@@ -109,9 +111,7 @@ impl LibraryFiles {
         let storage = &self.branch.storage;
         let path = file.relative_to(&self.branch.root).unwrap_or_default();
         let name = file.file_name();
-        if let Some(substitute) = self.substitutes.data_files.get(file) {
-            Ok(Some(substitute.clone()))
-        } else if let Some(Ok(id)) = path.strip_prefix("schema/schema-").map(str::parse) {
+        if let Some(Ok(id)) = path.strip_prefix("schema/schema-").map(str::parse) {
             self.schema(id).await.map(Some)
         } else if path.strip_prefix("manifest/") == Some(name) {
             (manifests::read(storage, file, self.expected(file)).await).map(Some)
@@ -153,7 +153,9 @@ impl LibraryFiles {
             && range.end.saturating_add(FOOTER_END_SLACK) >= size
             && range.end.saturating_sub(start) <= LARGEST_CACHED_FOOTER;
         if !is_footer {
-            return fetch(storage, file, range).await;
+            let length = range.end.saturating_sub(start) as usize;
+            let reservation = (storage.memory()).require("a merge of Paimon's files", length)?;
+            return Ok(charged(fetch(storage, file, range).await?, &reservation));
         }
         let identity = format!("{range:?} of {size}");
         cached(storage, file, &identity, fetch(storage, file, range)).await
@@ -170,6 +172,9 @@ impl LibraryFiles {
 #[async_trait]
 impl Source for LibraryFiles {
     async fn size(&self, file: &Location) -> Result<u64> {
+        if let Some(substitute) = self.substitutes.data_files.get(file) {
+            return substitute.size(file).await;
+        }
         match self.whole(file).await? {
             Some(whole) => Ok(whole.len() as u64),
             None => self.data_size(file).await,
@@ -177,6 +182,9 @@ impl Source for LibraryFiles {
     }
 
     async fn read(&self, file: &Location, start: u64, length: Option<u64>) -> Result<Bytes> {
+        if let Some(substitute) = self.substitutes.data_files.get(file) {
+            return substitute.read(file, start, length).await;
+        }
         match self.whole(file).await? {
             Some(whole) => whole.read(file, start, length).await,
             None => self.data(file, start, length).await,

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use datafusion::arrow::datatypes::SchemaRef;
 use futures::StreamExt;
 use lakelet_core::scan::{
@@ -18,8 +17,9 @@ use paimon::spec::{DataFileMeta, DataType, Predicate};
 
 use super::direct::needs_merging;
 use super::retyped::Retyping;
-use super::{FileSchemas, blame, casts};
+use super::{FileSchemas, blame, casts, merge_memory};
 use crate::error::{cannot_read, from_library};
+use crate::io::service::Source;
 use crate::io::{self, Expected, Substitutes, far_timestamps};
 use crate::options;
 use crate::schema::{contains, timestamp_precision};
@@ -119,11 +119,11 @@ impl SplitReader {
         Ok(())
     }
 
-    /// The split as the library must see it, and the files in it that exist only in memory.
+    /// The split as the library must see it, and the files in it that are not as they are stored.
     async fn for_library(
         &self,
         columns: &[usize],
-    ) -> Result<(DataSplit, HashMap<Location, Bytes>)> {
+    ) -> Result<(DataSplit, HashMap<Location, Arc<dyn Source>>)> {
         let version = &self.scan.version;
         let fields = version.schema.table.fields();
         let reads = |test: &dyn Fn(&DataType) -> bool| {
@@ -133,25 +133,32 @@ impl SplitReader {
             && !reads(&|part| timestamp_precision(part) > Some(6));
 
         let mut metas = self.split.data_files().to_vec();
-        let mut in_memory = HashMap::new();
+        let mut substitutes = HashMap::<_, Arc<dyn Source>>::new();
+        let unread = (fields.iter().enumerate()).filter(|(column, _)| !columns.contains(column));
+        let unread = Vec::from_iter(unread.map(|(_, field)| field.name()));
+        let storage = &version.branch.storage;
+        for (position, copy) in merge_memory::copies(storage, &metas, &self.files, &unread).await? {
+            let file = &self.files[position];
+            metas[position].file_size = copy.size(file).await? as i64;
+            substitutes.insert(file.clone(), Arc::new(copy));
+        }
         for (meta, file) in metas.iter_mut().zip(&self.files) {
             let size = meta.file_size.try_into().unwrap_or_default();
             if may_rewrite
-                && let Some(parquet) =
-                    far_timestamps::rewritten(&version.branch.storage, file, size)
-                        .await
-                        .context(|| cannot_read(file))?
+                && let Some(parquet) = far_timestamps::rewritten(storage, file, size)
+                    .await
+                    .context(|| cannot_read(file))?
             {
                 let path = format!("{file}.parquet");
                 meta.file_name.push_str(".parquet");
                 meta.file_size = parquet.len() as i64;
-                in_memory.insert(Location::parse(&path)?, parquet);
+                substitutes.insert(Location::parse(&path)?, Arc::new(parquet));
                 meta.external_path = Some(path);
             }
         }
         // Left to itself, the library reads a lone file as it is, even one that may hold deletes.
         let merges = needs_merging(version, &self.split);
-        Ok((rebuilt(&self.split, metas, merges)?, in_memory))
+        Ok((rebuilt(&self.split, metas, merges)?, substitutes))
     }
 }
 
@@ -184,7 +191,8 @@ impl OpenFile for SplitReader {
         let retyping = Retyping::new(&version.schema, &request.columns, &split, &scan.schemas)?;
 
         let (schema, schemas) = retyping.schemas(&version.schema.table)?;
-        let batch_size = request.batch_size.to_string();
+        let batch_size =
+            merge_memory::rows_per_run(split.data_files(), request.batch_size).to_string();
         let served = version.files.with(Substitutes {
             schemas,
             data_files,

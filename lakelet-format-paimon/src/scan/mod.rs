@@ -7,6 +7,7 @@ mod blame;
 mod casts;
 mod direct;
 mod library;
+mod merge_memory;
 mod merged;
 mod predicate;
 mod recipe;

@@ -9,6 +9,7 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
 use lakelet_core::Result;
+use lakelet_core::memory::used_bytes;
 use lakelet_core::write::{Insertion, WriteMode};
 use paimon::CommitMessage;
 use paimon::arrow::build_target_arrow_schema;
@@ -30,14 +31,16 @@ pub(super) async fn write(
 
     let mut messages = BTreeMap::new();
     let mut held = 0;
+    let reservation = insertion.memory().spillable("a write");
     let mut rows = insertion.rows().await?;
     while let Some(batch) = rows.try_next().await? {
         guarded(files.write_arrow_batch(&as_the_library_has_it(&batch, &schema)?)).await?;
-        held += batch.get_array_memory_size();
-        // The library bounds the memory of each bucket, but not their number.
-        if held > insertion.buffer_bytes() {
+        held += used_bytes(&batch);
+        // The library bounds the memory of each bucket, but not their number. It sorts a copy.
+        if held > insertion.buffer_bytes() || reservation.try_resize(2 * held).is_err() {
             merge(&mut messages, guarded(files.prepare_commit()).await?);
             held = 0;
+            reservation.free();
         }
     }
     merge(&mut messages, guarded(files.prepare_commit()).await?);

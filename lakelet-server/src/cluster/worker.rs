@@ -11,6 +11,7 @@ use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -119,7 +120,13 @@ fn complete(event: WorkerPlanRewriteEvent) -> Result<WorkerPlanRewriteEventRespo
     if DistributedConfig::from_session_config(event.session_config)?.collect_metrics {
         return Ok(WorkerPlanRewriteEventResponse::new(event.plan));
     }
-    let plan = cluster::with_key_filters(event.plan, event.session_config)?;
+    // Given other inputs, the library's union would deal them out to the workers in another way.
+    let is_dealt_union = |step: &Plan| Ok(step.name() == "ChildrenIsolatorUnionExec");
+    let plan = if event.plan.exists(is_dealt_union)? {
+        event.plan
+    } else {
+        cluster::completed(event.plan, event.session_config)?
+    };
     // The library replaces these when they are at the top.
     let plan = if plan.is::<RepartitionExec>() || plan.is::<BroadcastExec>() {
         let input = Arc::new(ReportPanics(Arc::clone(plan.children()[0])));

@@ -90,3 +90,27 @@ async fn a_lock_whose_reply_was_lost_is_found_among_others() {
     assert_unlocks(&server).await;
     assert_eq!(server.methods(), ["lock", "show_locks", "unlock"]);
 }
+
+#[tokio::test]
+async fn a_lock_that_is_granted_after_its_request_was_given_up_is_released() {
+    let agent = OnceLock::new();
+    let server = Responder::start(move |request| match request.method.as_str() {
+        "lock" => {
+            agent.get_or_init(|| request.arguments::<Lock>().rqst.agent_info);
+            Action::HangUp
+        }
+        "show_locks" => {
+            let ours = thrift::ShowLocksResponseElement {
+                lockid: LOCK_ID,
+                agent_info: agent.get().unwrap().clone(),
+                ..Default::default()
+            };
+            let locks = Some(Vec::from_iter((request.repeats > 1).then_some(ours)));
+            Action::reply(ShowLocksResult::Ok(thrift::ShowLocksResponse { locks }))
+        }
+        _ => Action::done(),
+    })
+    .await;
+    assert!(connect(&server.uri()).lock_table("db", "t").await.is_err());
+    assert_unlocks(&server).await;
+}

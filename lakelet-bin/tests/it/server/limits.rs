@@ -100,6 +100,21 @@ async fn a_query_stops_when_it_is_cancelled_or_its_client_goes() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn joins_that_give_no_row_for_long_leave_the_only_thread_to_the_timeout() {
+    let lake = Lake::new();
+    let server = Process::server(&lake, "query_timeout = '2s'\n[engine]\nthreads = 1", &[]);
+    let client = server.client().await;
+    let sides = "range(300000) x, range(300000) y WHERE x.value + y.value < 0";
+    for key in ["true", "x.value / 300000 = y.value / 300000"] {
+        let query = format!("SELECT count(*) FROM {sides} AND {key}");
+        let timeout = "server.query_timeout";
+        client.fails(&query, Code::DeadlineExceeded, timeout).await;
+        server.until_metric("memory_bytes", 0).await;
+    }
+    assert_eq!(server.get("/health"), "ok\n");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_query_over_the_memory_limit_fails_alone() {
     let lake = Lake::new();
     let server = Process::server(&lake, "[engine]\nmemory_limit = '8MiB'", &[]);

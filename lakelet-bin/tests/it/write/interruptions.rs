@@ -8,6 +8,7 @@ use super::FORMATS;
 use crate::cli::{Done, User};
 use crate::lake::files_under;
 use crate::s3::double::S3;
+use crate::s3::lake_on_s3;
 
 const ENDLESS: &str = "SELECT value AS id, md5(value::STRING) AS hash FROM range(1000000000000)";
 
@@ -145,4 +146,30 @@ fn a_full_disk_leaves_the_table_as_it_was() {
         assert_eq!(files(&user), before, "{format}");
         assert_eq!(user.print("csv", "SELECT id FROM t"), "id\n1\n");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cancelled_write_does_not_wait_for_a_stalled_store() {
+    let (lake, s3) = lake_on_s3().await;
+    lake.rows("CREATE TABLE t (a INT) WITH (format = 'iceberg', location = 's3://lake/t')")
+        .await;
+    let (stall, mut stalled) = tokio::sync::mpsc::unbounded_channel();
+    let (resume, resumed) = std::sync::mpsc::channel::<()>();
+    s3.fail(move |request, _| {
+        if request.method == "PUT" {
+            let _ = stall.send(());
+            let _ = resumed.recv();
+        }
+        None
+    });
+    tokio::select! {
+        _ = lake.run("INSERT INTO t VALUES (1)") => panic!("the store has not stalled"),
+        _ = stalled.recv() => {}
+    }
+    lake.session.finish_writes().await;
+    let notices = lake.take_notices().concat();
+    assert!(notices.contains("not yet deleted"), "{notices}");
+
+    drop(resume);
+    assert_eq!(lake.rows("SELECT count(*) FROM t").await, ["0"]);
 }

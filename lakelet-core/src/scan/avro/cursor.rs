@@ -18,8 +18,9 @@ pub(super) struct Block {
 }
 
 impl Block {
-    pub(super) fn encoded_rows(&self, header: &Header) -> Result<Bytes> {
-        Ok(match header.decompress(&self.stored)? {
+    /// Fails if they would take more memory than `room`.
+    pub(super) fn encoded_rows(&self, header: &Header, room: usize) -> Result<Bytes> {
+        Ok(match header.decompress_within(&self.stored, room)? {
             Cow::Borrowed(_) => self.stored.clone(),
             Cow::Owned(rows) => rows.into(),
         })

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::execution::memory_pool::MemoryReservation;
 use futures::{StreamExt, TryStreamExt, stream};
 
 pub(super) use self::columns::columns;
@@ -21,11 +22,15 @@ use super::file_bytes::FileBytes;
 use super::legacy_time::WriterMarks;
 use super::{BatchStream, DataFile, FileReader, OpenFile, ReadRequest};
 use crate::avro::{Header, damaged};
+use crate::memory::Memory;
 use crate::storage::Storage;
 use crate::{Error, Result};
 
 /// A batch of wide rows ends early, once it holds this many encoded bytes.
-const BATCH_BYTES: usize = 32 * 1024 * 1024;
+const BATCH_BYTES: usize = 8 << 20;
+
+/// A block is held as it is encoded, as it is rewritten for the decoder, and as it is decoded.
+const COPIES_OF_A_BLOCK: usize = 3;
 
 #[derive(Debug)]
 pub(super) struct AvroReader;
@@ -113,6 +118,8 @@ impl OpenFile for AvroFile {
                 .transpose()?,
             schema: Arc::new(head.schema.project(&request.columns)?),
             head: Arc::clone(head),
+            memory: self.bytes.memory().clone(),
+            decoded: self.bytes.memory().require("a block of an Avro file", 0)?,
             expected_rows: self.bytes.file.rows.filter(|_| is_whole),
             cursor,
             next_row,
@@ -155,6 +162,9 @@ struct Read {
     decoder: Option<Decoder>,
     /// Counted from the start of the file wherever that matters, which is if any row is deleted.
     next_row: u64,
+    memory: Memory,
+    /// For the latest batch.
+    decoded: MemoryReservation,
     /// The only sign that a file was cut between two blocks.
     expected_rows: Option<u64>,
 }
@@ -164,13 +174,16 @@ impl Read {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         let mut rows = 0;
         let mut bytes = 0;
+        self.decoded.free();
         while rows < self.request.batch_size.max(1) && bytes < BATCH_BYTES {
             let Some(block) = self.cursor.block(&self.head.header).await? else {
                 break;
             };
             rows += block.rows as usize;
             if let Some(decoder) = &mut self.decoder {
-                let encoded = block.encoded_rows(&self.head.header)?;
+                let room = (self.memory.available() / COPIES_OF_A_BLOCK).max(BATCH_BYTES);
+                let encoded = block.encoded_rows(&self.head.header, room)?;
+                self.decoded.grow(encoded.len());
                 decoder.push(block.rows, &encoded)?;
                 bytes += encoded.len();
             }

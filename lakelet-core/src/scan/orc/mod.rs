@@ -32,8 +32,12 @@ use super::file_bytes::FileBytes;
 use super::legacy_time::Calendar;
 use super::pruning::{Containers, may_match};
 use super::{BatchStream, ColumnBounds, DataFile, FileReader, OpenFile, ReadRequest};
+use crate::memory::rows_per_batch;
 use crate::storage::Storage;
 use crate::{Error, Result};
+
+/// Nothing tells how wide the rows are until some are decoded.
+const FIRST_BATCH_ROWS: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct OrcReader;
@@ -204,16 +208,25 @@ impl Read {
     }
 
     /// With no decoder, the batches have no columns.
-    fn batches(self: Arc<Self>, rows: Range<u64>, mut decoder: Option<Decoder>) -> BatchStream {
-        let size = self.request.batch_size.max(1);
-        let batches = rows.clone().step_by(size).map(move |first| {
+    fn batches(self: Arc<Self>, mut rows: Range<u64>, mut decoder: Option<Decoder>) -> BatchStream {
+        let most = self.request.batch_size.max(1);
+        let mut size = most.min(FIRST_BATCH_ROWS);
+        let mut next = move || {
+            let first = rows.start;
             let count = (rows.end - first).min(size as u64) as usize;
+            if count == 0 {
+                return Ok(None);
+            }
+            rows.start += count as u64;
             let columns = match &mut decoder {
                 Some(decoder) => decoder.next(count)?.as_struct().columns().to_vec(),
                 None => Vec::new(),
             };
-            self.request.live_batch(&self.schema, columns, first, count)
-        });
-        futures::stream::iter(batches).boxed()
+            let bytes = columns.iter().map(|column| column.get_buffer_memory_size());
+            size = rows_per_batch(most, count, bytes.sum());
+            let batch = self.request.live_batch(&self.schema, columns, first, count);
+            batch.map(Some)
+        };
+        futures::stream::iter(std::iter::from_fn(move || next().transpose())).boxed()
     }
 }

@@ -149,6 +149,11 @@ impl OpenFile for ParquetFile {
     }
 }
 
+fn size_of_all(ranges: &[PageRange]) -> u64 {
+    let sizes = ranges.iter().map(PageRange::size);
+    sizes.fold(0, u64::saturating_add)
+}
+
 fn scalars(values: &ArrayRef) -> impl Iterator<Item = ScalarValue> {
     (0..values.len()).filter_map(|index| ScalarValue::try_from_array(values, index).ok())
 }
@@ -207,10 +212,12 @@ impl Reading {
         };
         while self.fetching.len() <= ahead
             && self.fetching.iter().map(|fetch| fetch.size).sum::<u64>() < BYTES_AHEAD
-            && let Some((ranges, rows)) = self.waiting.pop_front()
+            && let Some((ranges, rows)) = self.waiting.pop_front_if(|(ranges, _)| {
+                let memory = self.file.bytes.memory();
+                self.fetching.is_empty() || memory.can_spare(size_of_all(ranges) as usize)
+            })
         {
-            let sizes = ranges.iter().map(PageRange::size);
-            let size = sizes.fold(0, u64::saturating_add).min(BYTES_AHEAD);
+            let size = size_of_all(&ranges).min(BYTES_AHEAD);
             let bytes = self.file.bytes.clone();
             let task = SpawnedTask::spawn(async move { Chunks::fetch(&bytes, &ranges).await });
             self.fetching.push_back(Fetch { rows, size, task });

@@ -25,6 +25,7 @@ use super::selection::{Positions, Selection};
 use super::skipping::WantedRows;
 use crate::Result;
 use crate::arrays::batch_of;
+use crate::memory::rows_per_batch;
 use crate::scan::ReadRequest;
 use crate::scan::file_bytes::cut_short;
 
@@ -37,6 +38,8 @@ pub(super) struct RowGroup {
     first_row: u64,
     /// The rows still to come.
     runs: VecDeque<Range<u32>>,
+    /// Less than the request's if the rows are wide.
+    batch_size: usize,
     window_size: usize,
 }
 
@@ -48,13 +51,19 @@ impl RowGroup {
         wanted: WantedRows,
         request: &ReadRequest,
     ) -> Result<Self> {
+        let group = metadata.row_group(wanted.group);
+        let leaves = (request.columns.iter()).flat_map(|column| footer.leaves(*column));
+        let sizes = leaves.map(|leaf| group.column(leaf).uncompressed_size().max(0) as usize);
+        let bytes = sizes.fold(0, usize::saturating_add);
+        let batch_size = rows_per_batch(request.batch_size, wanted.count as usize, bytes);
+
         let chunks = Arc::new(chunks);
         let mut sources = Vec::new();
         let mut others = Vec::new();
         for &column in &request.columns {
             let data_type = footer.schema.field(column).data_type();
             let leaf = footer.leaves(column).next().ok_or_else(cut_short)?;
-            let chunk = metadata.row_group(wanted.group).column(leaf);
+            let chunk = group.column(leaf);
             let Some(layout) = FlatColumn::layout(chunk, data_type) else {
                 sources.push(Source::Arrow(others.len()));
                 others.push(column);
@@ -79,7 +88,7 @@ impl RowGroup {
             let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, for_reader)
                 .with_row_groups(vec![wanted.group])
                 .with_projection(mask)
-                .with_batch_size(request.batch_size)
+                .with_batch_size(batch_size)
                 // The other policy reads skipped pages too, and those were not fetched.
                 .with_row_selection_policy(RowSelectionPolicy::Selectors);
             match &wanted.pages {
@@ -100,7 +109,8 @@ impl RowGroup {
             },
             first_row: wanted.first_row,
             runs: wanted.runs().into(),
-            window_size: request.batch_size.max(1),
+            batch_size,
+            window_size: batch_size,
         })
     }
 
@@ -131,7 +141,7 @@ impl RowGroup {
             rows.retain(&live);
         }
         let batches = (window.len() / rows.len().max(1)).clamp(1, MOST_BATCHES_IN_WINDOW);
-        self.window_size = request.batch_size.max(1).saturating_mul(batches);
+        self.window_size = self.batch_size.saturating_mul(batches);
 
         if rows.is_empty() {
             return Ok(Some(RecordBatch::new_empty(Arc::clone(&self.schema))));

@@ -27,8 +27,9 @@ use crate::{Error, Result};
 
 /// The longest wait for an answer, or for more of one.
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
-/// The same, where a part of a file must be sent first.
-const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
+/// A request gets another second for so many bytes that it must send first.
+const SLOWEST_UPLOAD: usize = 64 << 10;
+const MAX_UPLOAD_TIME: Duration = Duration::from_secs(280);
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(3);
 
@@ -134,11 +135,9 @@ impl Http {
     }
 
     async fn attempt(&self, request: &HttpRequest) -> Result<Response<Bytes>, Fault> {
-        let time_limit = if request.method().is_safe() {
-            READ_TIMEOUT
-        } else {
-            UPLOAD_TIMEOUT
-        };
+        let sending =
+            Duration::from_secs((request.body().content_length() / SLOWEST_UPLOAD) as u64);
+        let time_limit = READ_TIMEOUT + sending.min(MAX_UPLOAD_TIME);
         let answer = timeout(time_limit, self.client.execute(request.clone())).await;
         let (head, body) = answer.map_err(|_| Fault::Silent)??.into_parts();
         let mut body = body.bytes_stream();

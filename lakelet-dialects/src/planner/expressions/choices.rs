@@ -5,10 +5,14 @@ use datafusion::functions::core::expr_fn::nullif;
 use datafusion::logical_expr::{Expr, Operator};
 use datafusion::sql::sqlparser::ast::{self, CaseWhen};
 use lakelet_core::Result;
-use lakelet_core::operators::picks::COALESCE;
+use lakelet_core::operators::picks::{COALESCE, COALESCE_LAZILY};
 
-use crate::conditions::case_of;
-use crate::planner::{Planner, Scope, Value, exprs_of};
+use crate::conditions::{case_of, size_of_tree};
+use crate::planner::steps::contains;
+use crate::planner::{Planner, Scope, Value, exprs_of, subqueries};
+
+/// CASE has a copy of each operand of `coalesce`. Nested, those would double a tree at each level.
+const MOST_COPIED_PARTS: usize = 40;
 
 impl Planner<'_> {
     pub(super) fn case(
@@ -108,6 +112,16 @@ impl Planner<'_> {
         };
         if exprs.is_empty() {
             return Ok(like.by(rest));
+        }
+        // A subquery is guarded by the CASE that it is in.
+        let has_subquery = |expr: &Expr| contains(expr, subqueries::is_call);
+        if exprs
+            .iter()
+            .any(|expr| size_of_tree(expr) > MOST_COPIED_PARTS)
+            && !exprs[1..].iter().chain([&rest]).any(has_subquery)
+        {
+            let before = |rest, first| COALESCE_LAZILY.call([first, rest]);
+            return Ok(like.by(exprs.into_iter().rfold(rest, before)));
         }
         let tests = exprs.iter().cloned().map(Expr::is_not_null).collect();
         exprs.push(rest);

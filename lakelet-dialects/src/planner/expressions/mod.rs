@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, TrimWhereField, UnaryOperator,
 };
 use lakelet_core::types::{Kind, type_name};
-use lakelet_core::{Error, Result};
+use lakelet_core::{Error, Result, cancellation};
 
 pub(crate) use self::access::field;
 pub(crate) use self::aggregates::{Clauses, extreme};
@@ -35,6 +35,7 @@ impl Planner<'_> {
     pub(super) fn expr(&mut self, expr: &ast::Expr, scope: &Scope) -> Result<Value> {
         use ast::Expr as Sql;
 
+        cancellation::check()?;
         let test = match expr {
             Sql::IsNull(value) => self.expr(value, scope)?.expr.is_null(),
             Sql::IsNotNull(value) => self.expr(value, scope)?.expr.is_not_null(),

@@ -17,13 +17,19 @@ use super::call::{Wanted, as_call};
 use super::domain::Domain;
 use super::simple::{self, PulledUp};
 use super::{
-    Subquery, is_call, is_repeatable, plan_can_fail, reads_work_table, repeatable, with_arguments,
+    Subquery, is_call, is_repeatable, nests_subqueries, plan_can_fail, reads_work_table,
+    repeatable, with_arguments,
 };
 use crate::conditions::{all, any, case_of, conjuncts, operands};
 use crate::planner::Value;
+use crate::planner::size;
 use crate::planner::steps::{
     self, Names, contains, extend, has_columns, one_row, only_where, replaced,
 };
+
+/// DataFusion's passes take twice as long for each level of its scalar subqueries. One that has so many
+/// inside it becomes a join.
+const MOST_NESTED_SUBQUERIES: usize = 2;
 
 /// Gives the plan the columns with which the expressions no longer need subqueries.
 pub(in crate::planner) fn attach<'e>(
@@ -244,7 +250,10 @@ impl<'a> Joiner<'a> {
                 .otherwise(lit(false))?;
             return self.resolve(subquery.total(Value::boolean(truth))?.expr, guards);
         }
-        if !subquery.is_correlated() && !reads_work_table(&subquery.plan, None) {
+        if !subquery.is_correlated()
+            && !reads_work_table(&subquery.plan, None)
+            && !nests_subqueries(&subquery.plan, MOST_NESTED_SUBQUERIES)
+        {
             let value = Expr::ScalarSubquery(logical_expr::Subquery {
                 subquery: Arc::new(subquery.plan),
                 outer_ref_columns: Vec::new(),
@@ -317,8 +326,10 @@ impl<'a> Joiner<'a> {
         let parameters = (0..)
             .zip(types)
             .map(|(index, data_type)| super::parameter(index, data_type));
+        let plan = push(&domain, subquery.plan)?;
+        size::check(&plan)?;
         Ok(Matching {
-            plan: push(&domain, subquery.plan)?,
+            plan,
             conditions: vec![domain.equals(parameters)],
             arguments,
         })

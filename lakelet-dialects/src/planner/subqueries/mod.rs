@@ -42,6 +42,12 @@ fn is_correlated(plan: &LogicalPlan) -> bool {
     has_step(plan, |step| has_expr(step, Expr::contains_outer))
 }
 
+/// Whether it has scalar subqueries within one another, to so many levels.
+fn nests_subqueries(plan: &LogicalPlan, levels: usize) -> bool {
+    let is_deep = |part: &Expr| matches!(part, Expr::ScalarSubquery(inner) if nests_subqueries(&inner.subquery, levels - 1));
+    levels == 0 || has_step(plan, |step| has_expr(step, |expr| contains(expr, is_deep)))
+}
+
 fn plan_can_fail(plan: &LogicalPlan) -> bool {
     has_step(plan, |step| {
         let schema = datafusion::logical_expr::utils::merge_schema(&step.inputs());

@@ -12,6 +12,7 @@ use datafusion::arrow::datatypes::Field;
 use datafusion::logical_expr::{ExplainFormat, ExplainOption, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::{DFParserBuilder, ExplainStatement, Statement};
 use datafusion::sql::sqlparser::ast;
+use lakelet_core::cancellation::off_thread;
 use lakelet_core::{Error, ErrorKind, Result, types};
 use lakelet_dialects::grammar::{Grammar, MAX_NESTING};
 use lakelet_dialects::planner::Surroundings;
@@ -21,7 +22,7 @@ pub(super) use self::names::check_names;
 pub(crate) use self::names::in_lower_case;
 use self::tokens::Names;
 use super::cursor::Cursor;
-use super::sources::Sources;
+use super::sources::{Sources, Target};
 use super::{places, refusal};
 use crate::scope::Scope;
 use crate::sql::Description;
@@ -77,17 +78,26 @@ impl Query {
     }
 
     pub(super) async fn plan(self, scope: &Scope) -> Result<LogicalPlan> {
-        self.plan_from(&Sources::new(scope)).await
+        self.plan_for(None, scope).await
     }
 
-    pub(super) async fn plan_from(self, sources: &Sources<'_>) -> Result<LogicalPlan> {
-        self.check_parameters(sources.scope.parameters.as_ref())?;
-        self.plan_in(sources).await
+    /// For a statement that writes to the `target`.
+    pub(super) async fn plan_for(
+        self,
+        target: Option<Target>,
+        scope: &Scope,
+    ) -> Result<LogicalPlan> {
+        self.check_parameters(scope.parameters.as_ref())?;
+        self.plan_off_thread(target, scope.clone()).await
+    }
+
+    async fn plan_off_thread(self, target: Option<Target>, scope: Scope) -> Result<LogicalPlan> {
+        off_thread(async move { self.plan_in(&Sources::sharing(&scope, target)).await }).await
     }
 
     pub(super) async fn describe(self, scope: &Scope) -> Result<Description> {
         let mut parameters = vec![None; self.names.parameters];
-        let plan = match self.plan_in(&Sources::new(scope)).await {
+        let plan = match self.plan_off_thread(None, scope.clone()).await {
             // Some expressions can be planned only once their parameters have types.
             Err(error) if !parameters.is_empty() && error.kind() != ErrorKind::NotFound => None,
             planned => Some(planned?),

@@ -1,7 +1,8 @@
-//! Holds rows on disk until their partition has enough for a row group.
+//! Holds rows on disk.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use datafusion::arrow::array::RecordBatch;
@@ -12,56 +13,70 @@ use parking_lot::Mutex;
 use crate::{Error, Result};
 
 /// One file without a name, which goes when it is closed. It is made on first use.
-pub(super) struct Spill {
+#[derive(Debug)]
+pub struct Spill {
     folder: PathBuf,
     file: Mutex<Option<File>>,
 }
 
-/// Some rows of one partition.
-pub(super) enum Piece {
+/// Some batches that are kept for later.
+#[derive(Clone, Debug)]
+pub enum Piece {
+    /// There was room for them.
     Memory(Vec<RecordBatch>),
-    Disk { start: u64, length: usize },
+    /// Where a [`Spill`] has them.
+    Disk(Range<u64>),
 }
 
 impl Spill {
-    pub(super) fn new(folder: &Path) -> Self {
+    pub(crate) fn new(folder: &Path) -> Self {
         Self {
             folder: folder.to_owned(),
             file: Mutex::default(),
         }
     }
 
-    pub(super) fn store(&self, batches: &[RecordBatch]) -> Result<Piece> {
+    /// At least one batch.
+    pub fn store(&self, batches: &[RecordBatch]) -> Result<Piece> {
         let first = batches.first().ok_or_else(|| Error::internal("no rows"))?;
         let mut writer = StreamWriter::try_new(Vec::new(), first.schema_ref())?;
         batches.iter().try_for_each(|batch| writer.write(batch))?;
-        let bytes = writer.into_inner()?;
-        let start = self.with_file(|file| {
-            let start = file.seek(SeekFrom::End(0))?;
-            file.write_all(&bytes).map(|()| start)
-        })?;
-        let length = bytes.len();
-        Ok(Piece::Disk { start, length })
+        self.append(&writer.into_inner()?).map(Piece::Disk)
     }
 
-    pub(super) fn load(&self, pieces: Vec<Piece>) -> Result<Vec<RecordBatch>> {
+    /// The batches of these pieces, in their order.
+    pub fn load(&self, pieces: impl IntoIterator<Item = Piece>) -> Result<Vec<RecordBatch>> {
         let mut all = Vec::new();
         for piece in pieces {
             match piece {
                 Piece::Memory(batches) => all.extend(batches),
-                Piece::Disk { start, length } => {
-                    let mut bytes = vec![0; length];
-                    self.with_file(|file| {
-                        file.seek(SeekFrom::Start(start))?;
-                        file.read_exact(&mut bytes)
-                    })?;
-                    for batch in StreamReader::try_new(bytes.as_slice(), None)? {
+                Piece::Disk(range) => {
+                    for batch in StreamReader::try_new(self.read(range)?.as_slice(), None)? {
                         all.push(batch?);
                     }
                 }
             }
         }
         Ok(all)
+    }
+
+    /// Puts bytes right after the last ones, and says where that is.
+    pub fn append(&self, bytes: &[u8]) -> Result<Range<u64>> {
+        self.with_file(|file| {
+            let start = file.seek(SeekFrom::End(0))?;
+            file.write_all(bytes)?;
+            Ok(start..start + bytes.len() as u64)
+        })
+    }
+
+    /// Bytes that were appended.
+    pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.with_file(|file| {
+            file.seek(SeekFrom::Start(range.start))?;
+            file.read_exact(&mut bytes)
+        })?;
+        Ok(bytes)
     }
 
     fn with_file<T>(&self, work: impl FnOnce(&mut File) -> std::io::Result<T>) -> Result<T> {

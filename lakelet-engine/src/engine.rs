@@ -1,18 +1,18 @@
 //! What all sessions share: memory, storage, caches and the configured catalogs.
 
-mod memory;
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
+use lakelet_core::memory::Memory;
 use lakelet_core::plugin::Plugins;
 use lakelet_core::storage::Storage;
 use lakelet_core::{Context, Result, operators};
 use lakelet_dialects::functions;
 
+use crate::bounded::Pool;
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::{optimizer, upstream};
@@ -39,7 +39,13 @@ struct Shared {
 impl Engine {
     /// Builds an engine. Catalogs connect on first use, so this reaches none of them.
     pub fn new(config: Config) -> Result<Self> {
-        let pool = memory::pool(config.memory_limit);
+        let cache_bytes = (config.memory_limit / CACHE_DIVISOR).min(MAX_CACHE_BYTES);
+        let storage = Storage::new(cache_bytes as u64)
+            .keeping_ranges((config.memory_limit / KEPT_RANGES_DIVISOR) as u64)
+            .with_secrets(config.secrets.clone());
+        let pool = Arc::new(Pool::new(config.memory_limit, storage.clone()));
+        let spill_dir = (config.spill_dir.clone()).unwrap_or_else(std::env::temp_dir);
+        let storage = storage.charging(Memory::new(pool.clone(), &spill_dir));
         let mut runtime = RuntimeEnvBuilder::new().with_memory_pool(pool);
         if let Some(folder) = &config.spill_dir {
             std::fs::create_dir_all(folder)
@@ -50,11 +56,8 @@ impl Engine {
             let catalog = Catalog::new(options, &config)?;
             Ok((catalog.name.clone(), Arc::new(catalog)))
         });
-        let cache_bytes = (config.memory_limit / CACHE_DIVISOR).min(MAX_CACHE_BYTES);
         Ok(Self(Arc::new(Shared {
-            storage: Storage::new(cache_bytes as u64)
-                .keeping_ranges((config.memory_limit / KEPT_RANGES_DIVISOR) as u64)
-                .with_secrets(config.secrets.clone()),
+            storage,
             runtime: runtime.build_arc()?,
             catalogs: catalogs.collect::<Result<_>>()?,
             config,
@@ -117,7 +120,7 @@ impl Engine {
     /// Some functions take the time zone when they are registered, so a SET builds this anew.
     pub(crate) fn datafusion_state(&self, config: SessionConfig) -> SessionState {
         let builder = SessionStateBuilder::new()
-            .with_config(config)
+            .with_config(config.with_extension(Arc::new(self.storage().memory().clone())))
             .with_runtime_env(Arc::clone(&self.0.runtime));
         let mut builder = builder.with_default_features();
         functions::install(&mut builder);
