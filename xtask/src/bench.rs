@@ -25,6 +25,10 @@ enum Subject {
     Latency,
     /// CREATE TABLE AS in each format, beside DuckDB's COPY, then into 1,000 partitions
     Write,
+    /// Queries that hold much, under a small memory limit
+    Memory,
+    /// How planning grows with the length of the SQL
+    Growth,
     /// 32 clients on one server for five minutes
     Load,
 }
@@ -56,6 +60,8 @@ impl Bench {
             Subject::Text => ("text", None, &[Python]),
             Subject::Latency => ("latency", None, &[Python, Minio]),
             Subject::Write => ("write", None, &[Python]),
+            Subject::Memory => ("memory", None, &[Python]),
+            Subject::Growth => ("growth", None, &[Python]),
             Subject::Load => ("load", None, &[Python, Duckdb2]),
         };
         Peers::install(peers)?
