@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
+from urllib.request import urlopen
 
 from bench import answers, arguments, engines, lakes, suites
 from peers import process
@@ -20,7 +21,7 @@ Sample = tuple[float, float]
 def main() -> None:
     parser = arguments.parser("load", scale="0.1")
     parser.add_argument("--clients", type=int, default=32)
-    parser.add_argument("--minutes", type=int, default=5)
+    parser.add_argument("--minutes", type=int, default=30)
     options = parser.parse_args()
     process.unwind_on_termination()
 
@@ -42,16 +43,21 @@ def main() -> None:
             start = time.monotonic()
             end = start + 60 * options.minutes
             clients = [pool.submit(ask, server, work, it, end) for it in range(options.clients)]
-            memory = [watch_for_a_minute(server) for _ in range(options.minutes)]
+            minutes = [watch_for_a_minute(server) for _ in range(options.minutes)]
             samples = [sample for client in clients for sample in client.result()]
 
     print(f"{options.clients} clients, TPC-H at scale {options.scale}. Every answer was right.\n")
     print("| Minute | Queries | Median | 99th percentile | Resident memory, median | Highest |")
     print("|--:|--:|--:|--:|--:|--:|")
+    memory = [sizes for sizes, _ in minutes]
     for minute, sizes in enumerate(memory):
         times = [seconds for at, seconds in samples if (at - start) // 60 == minute]
         print_row(str(minute + 1), times, sizes)
     print_row("All", [seconds for _, seconds in samples], sum(memory, []))
+    print(f"\nThe slowest health check took {max(slowest for _, slowest in minutes):.2f} s.")
+    third = len(memory) // 3
+    last, before = (statistics.mean(sum(memory[-n * third :][:third], [])) for n in (1, 2))
+    print(f"The last third of the time has {last / before:.3f} times the memory of the one before.")
 
 
 def ask(server: Server, work: list[tuple[str, list[Row]]], first: int, end: float) -> list[Sample]:
@@ -67,12 +73,15 @@ def ask(server: Server, work: list[tuple[str, list[Row]]], first: int, end: floa
     return samples
 
 
-def watch_for_a_minute(server: Server) -> list[int]:
-    sizes, end = [], time.monotonic() + 60
-    while time.monotonic() < end:
+def watch_for_a_minute(server: Server) -> tuple[list[int], float]:
+    """The resident memory twice a second, and the longest wait for a health check."""
+    sizes, slowest, end = [], 0.0, time.monotonic() + 60
+    while (start := time.monotonic()) < end:
+        urlopen(f"http://{server.address}/health", timeout=10).close()
+        slowest = max(slowest, time.monotonic() - start)
         sizes.append(server.resident_bytes())
         time.sleep(0.5)
-    return sizes
+    return sizes, slowest
 
 
 def print_row(label: str, times: list[float], sizes: list[int]) -> None:

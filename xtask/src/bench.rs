@@ -29,7 +29,7 @@ enum Subject {
     Memory,
     /// How planning grows with the length of the SQL
     Growth,
-    /// 32 clients on one server for five minutes
+    /// 32 clients on one server for half an hour
     Load,
 }
 

@@ -9,6 +9,7 @@
 //! }
 //! ```
 
+mod allocator;
 mod arguments;
 mod demo;
 mod doctor;
@@ -62,7 +63,8 @@ fn run(arguments: &Arguments, signals: Signals) -> Outcome {
     logging::start(arguments.verbose, is_service);
     let config = || arguments.config().map_err(Stop::Usage);
     let output = || Output::open(arguments.output.as_deref(), arguments.format);
-    let runner = || Runner::start(config()?, arguments.timing, signals.clone());
+    let for_engine = || config().inspect(|config| allocator::watch(config.memory_limit()));
+    let runner = || Runner::start(for_engine()?, arguments.timing, signals.clone());
 
     match &arguments.command {
         Some(Command::Completions { shell }) => output()?.print(&Arguments::completions(*shell)),
@@ -75,10 +77,10 @@ fn run(arguments: &Arguments, signals: Signals) -> Outcome {
         }
         #[cfg(feature = "server")]
         Some(Command::Serve { listen, workers }) => {
-            server::serve(config()?, listen, workers, &signals)
+            server::serve(for_engine()?, listen, workers, &signals)
         }
         #[cfg(feature = "server")]
-        Some(Command::Worker { listen }) => server::work(config()?, listen, &signals),
+        Some(Command::Worker { listen }) => server::work(for_engine()?, listen, &signals),
         #[cfg(feature = "server")]
         Some(Command::HashPassword) => server::hash_password(&signals),
         #[cfg(not(feature = "server"))]

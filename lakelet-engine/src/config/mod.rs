@@ -70,6 +70,11 @@ impl Config {
         &self.entries
     }
 
+    /// How many bytes all queries may hold together.
+    pub fn memory_limit(&self) -> usize {
+        self.memory_limit
+    }
+
     /// How many threads a query may keep busy.
     pub fn threads(&self) -> usize {
         self.threads
