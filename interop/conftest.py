@@ -16,6 +16,7 @@ from peers.moto import start_moto
 from peers.paimon import JavaPaimon
 from peers.sail import Sail
 from peers.spark import start_spark
+from peers.spark3 import start_spark3
 from peers.trino import start_trino
 from writes.peers import Peers
 
@@ -61,6 +62,12 @@ def metastore(tmp_path_factory):
 def spark(tmp_path_factory, metastore):
     with start_spark(tmp_path_factory.mktemp("spark"), metastore) as spark:
         yield spark
+
+
+@pytest.fixture(scope="module")
+def spark3(tmp_path_factory, metastore):
+    with start_spark3(tmp_path_factory.mktemp("spark3"), metastore) as spark3:
+        yield spark3
 
 
 @pytest.fixture(scope="session")

@@ -13,12 +13,23 @@ from peers.proxy import start_proxy
 from writes.samples import FORMATS
 
 OLD, NEW = {(1, 1), (2, 2)}, {(3, 2), (4, 3)}
+# Done twice, it would delete the row that it inserted.
+MERGE = """MERGE INTO {table} AS t USING (VALUES (2), (4)) AS s (id) ON t.id = s.id
+           WHEN MATCHED AND t.p = 2 THEN UPDATE SET p = 3 WHEN MATCHED THEN DELETE
+           WHEN NOT MATCHED THEN INSERT VALUES (s.id, 3)"""
 # Each statement, with the rows before and after it. None stands for no table.
 STATEMENTS = {
     "insert": ("INSERT INTO {table} {rows}", OLD, OLD | NEW),
     "overwrite": ("INSERT OVERWRITE {table} {rows}", OLD, {(1, 1)} | NEW),
+    "merge": (MERGE, OLD, {(1, 1), (2, 3), (4, 3)}),
+    "replace": ("CREATE OR REPLACE TABLE {table} {layout} AS {rows}", OLD, NEW),
     "create": ("CREATE TABLE {table} {layout} AS {rows}", None, NEW),
 }
+CASES = [
+    (table_format, kind)
+    for table_format, kind in itertools.product(FORMATS, STATEMENTS)
+    if table_format != "parquet" or kind not in ("merge", "replace")
+]
 
 
 @dataclass
@@ -75,8 +86,7 @@ def select(rows):
 
 
 @pytest.mark.parametrize("mishap", ["kill", "lost_reply"])
-@pytest.mark.parametrize("kind", STATEMENTS)
-@pytest.mark.parametrize("table_format", FORMATS)
+@pytest.mark.parametrize(("table_format", "kind"), CASES)
 def test_all_rows_or_none(table_format, kind, mishap, lakelet_hms, metastore, minio, schema):
     template, before, after = STATEMENTS[kind]
     secret, outcomes = minio.create_secret(), []

@@ -1,12 +1,13 @@
-"""Eight processes insert into one table at once, and one of them is another engine."""
+"""Eight processes write to one table at once, and one of them is another engine."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from changes.modes import MODES
 from writes.samples import FORMATS
 
-WRITERS, INSERTS = 8, 25
+WRITERS, INSERTS, UPDATES = 8, 25, 4
 # Lakelet's writers share the peer's partitions, and race each other to make two more.
 THEIR_PARTITIONS, OUR_PARTITIONS = 3, 5
 
@@ -45,3 +46,32 @@ def test_every_row_is_there_once(table_format, store, lakelet_hms, peers, minio,
         peer.result()
 
     assert lakelet_hms.query(secret, f"SELECT id, p FROM {table} ORDER BY id") == rows
+
+
+@pytest.mark.parametrize(
+    "name", ["iceberg_2_positions", "delta_rewrites", "paimon_append", "paimon_key"]
+)
+def test_no_update_is_lost(name, lakelet_hms, peers, minio, schema):
+    mode, secret = MODES[name], minio.create_secret()
+    key = ", PRIMARY KEY (id)" if mode.has_key else ""
+    lakelet_hms.query(
+        secret,
+        f"""CREATE TABLE {name} (id INT, n INT {key})
+            WITH ({mode.options}, location = 's3://lake/{schema}/{name}')""",
+        f"INSERT INTO {name} VALUES (0, 0), (-1, 0)",
+    )
+
+    def add(_writer):
+        lakelet_hms.query(secret, *[f"UPDATE {name} SET n = n + 1 WHERE id = 0"] * UPDATES)
+
+    def total():
+        return sum(n for (n,) in lakelet_hms.query(secret, f"SELECT n FROM {name}"))
+
+    with ThreadPoolExecutor(WRITERS) as pool:
+        peer = pool.submit(peers.add_one_by_one, mode.format, name, UPDATES)
+        while not peer.done() and total() == 0:
+            pass
+        list(pool.map(add, range(WRITERS - 1)))
+        peer.result()
+
+    assert total() == WRITERS * UPDATES

@@ -15,9 +15,10 @@ from peers.rows import assert_same_rows
 from writes import samples
 
 # Hive 2 has no zoned timestamps, and its Avro keeps milliseconds.
-# Its JSON has no NaN, and keeps bytes as text.
+# Its JSON has no NaN, and keeps bytes as text. ORC cannot hold the last second of 1969.
 HIVE = {
     "parquet_types": ("parquet", samples.types(without=["tz"])),
+    "orc_types": ("orc", samples.types(without=["tz", "ms", "us"])),
     "text_types": ("text", samples.types(without=["tz"])),
     "avro_types": ("avro", samples.types(without=["tz", "us"])),
     "json_types": ("json", samples.types(without=["tz", "nan", "bin"])),

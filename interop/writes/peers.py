@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, write_deltalake
+from deltalake.exceptions import CommitFailedError as DeltaCommitFailed
 from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import Table
+from trino.exceptions import TrinoExternalError
 
 from fixtures import paimon_steps
 from fixtures.iceberg import hive_catalog
@@ -69,6 +71,26 @@ class Peers:
                 )
             else:
                 self.trino.query(f"INSERT INTO hive.{self.schema}.{table} VALUES {row}")
+
+    def add_one_by_one(self, table_format: str, table: str, times: int) -> None:
+        """Has the format's peer add 1 to `n` where `id` is 0, so many times.
+
+        Java Paimon has no commit that depends on what it read, so it adds rows of 1.
+        """
+        if table_format == "paimon":
+            self.insert_one_by_one(table_format, table, [(id + 1, 1) for id in range(times)])
+            return
+        for _ in range(1000):
+            with suppress(DeltaCommitFailed, TrinoExternalError):
+                if table_format == "delta":
+                    self.delta_rs(table).update({"n": "n + 1"}, predicate="id = 0")
+                else:
+                    in_trino = f"iceberg.{self.schema}.{table}"
+                    self.trino.query(f"UPDATE {in_trino} SET n = n + 1 WHERE id = 0")
+                times -= 1
+            if times == 0:
+                return
+        raise AssertionError("the peer never won a commit")
 
     def _append_until_committed(self, table: str, rows: pa.Table) -> None:
         for _ in range(1000):

@@ -9,19 +9,28 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{is_null, nullif};
 use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::arrow::row::{RowConverter, SortField};
 
 use crate::Result;
 
 /// It has so many rows even if it has no columns.
-pub(crate) fn batch_of(
-    schema: &SchemaRef,
-    columns: Vec<ArrayRef>,
-    rows: usize,
-) -> Result<RecordBatch> {
+pub fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     let batch = RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?;
     Ok(batch)
+}
+
+/// The same rows, with one more column at the end.
+pub fn with_column(rows: &RecordBatch, name: &str, values: ArrayRef) -> Result<RecordBatch> {
+    let field = Arc::new(Field::new(name, values.data_type().clone(), true));
+    let fields = rows.schema_ref().fields().iter().cloned().chain([field]);
+    let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+    batch_of(
+        &schema,
+        [rows.columns(), &[values]].concat(),
+        rows.num_rows(),
+    )
 }
 
 pub(crate) fn struct_of(
@@ -57,7 +66,7 @@ pub(crate) fn map_of(
 }
 
 /// A field of a struct, which is NULL wherever the struct is.
-pub(crate) fn masked(structs: &StructArray, position: usize) -> Result<ArrayRef> {
+pub fn masked(structs: &StructArray, position: usize) -> Result<ArrayRef> {
     let values = structs.column(position);
     if structs.null_count() == 0 || values.data_type().is_null() {
         return Ok(Arc::clone(values));

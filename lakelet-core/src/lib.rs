@@ -6,7 +6,7 @@
 //!
 //! This crate knows no SQL, no session and no plugin. To run SQL, see the crate `lakelet`.
 
-mod arrays;
+pub mod arrays;
 pub mod avro;
 pub mod cancellation;
 mod codec;

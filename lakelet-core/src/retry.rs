@@ -27,9 +27,14 @@ impl Default for Retries {
 }
 
 impl Retries {
+    /// Whether it has gone on for too long.
+    pub fn is_spent(&self) -> bool {
+        self.started.elapsed() > TIMEOUT
+    }
+
     /// Waits for a random time, so that rivals part ways. Fails once it has gone on for too long.
     pub async fn pause(&mut self) -> Result<()> {
-        if self.started.elapsed() > TIMEOUT {
+        if self.is_spent() {
             let problem = format!("other writers have kept committing first for {TIMEOUT:?}");
             return Err(Error::conflict(problem));
         }

@@ -98,7 +98,7 @@ impl Engine {
     }
 
     pub(crate) fn spill_dir(&self) -> std::path::PathBuf {
-        (self.0.config.spill_dir.clone()).unwrap_or_else(std::env::temp_dir)
+        self.0.storage.memory().spill_dir().to_owned()
     }
 
     /// DataFusion's settings before any SET.

@@ -40,6 +40,8 @@ pub(crate) struct File {
     /// Its place among the [`Files::partitions`].
     pub(crate) partition: usize,
     pub(crate) deletion_vector: Option<Box<DeletionVector>>,
+    /// With row tracking: the id of its first row, and the version that added it.
+    pub(crate) tracking: Option<(i64, i64)>,
 }
 
 impl Files {
@@ -129,6 +131,9 @@ fn read_adds(
     let times: &Int64Array = child(adds, "modificationTime")?;
     let vectors: &StructArray = child(adds, "deletionVector")?;
     let values = partition_values(adds)?;
+    let constants: &StructArray = child(adds, "fileConstantValues")?;
+    let row_ids: &Int64Array = child(constants, "baseRowId")?;
+    let versions: &Int64Array = child(constants, "defaultRowCommitVersion")?;
     for row in 0..adds.len() {
         let path = paths.value(row);
         let mut file = || -> Result<File> {
@@ -139,6 +144,9 @@ fn read_adds(
                 modified: DateTime::from_timestamp_millis(times.value(row)),
                 partition: partitions.add(values, row),
                 deletion_vector: vector.transpose()?.map(Box::new),
+                tracking: row_ids
+                    .is_valid(row)
+                    .then(|| (row_ids.value(row), versions.value(row))),
             })
         };
         files.push(file().context(|| damaged(path))?);

@@ -5,13 +5,14 @@
 //! A statement lists the table's `log`, and picks the files that make up a version. The kernel under
 //! `deltalake` replays them, through our `engine`, into a `snapshot` (protocol and `schema`) and its
 //! `files`. Both are cached by the identity of those log files. The `planner` hands the files to
-//! the shared scan, which reads them. `creation` makes new tables, and `write` adds versions.
+//! the shared scan, which reads them. `creation` makes new tables, `definition` alters them, and `write` adds versions.
 //!
 //! Two versions of Arrow meet here: `deltalake::arrow` holds what the log says, and
 //! `datafusion::arrow` what the engine sees. Only single values cross from one to the other.
 
 mod commit_info;
 mod creation;
+mod definition;
 mod deletion_vector;
 mod engine;
 mod files;

@@ -81,6 +81,7 @@ impl FilePlanner for DeltaPlanner {
             planned.constants = files.partitions.values(file.partition)?;
             planned.heeds_writer_marks = true;
             planned.rows = rows.get(index);
+            (planned.first_row_id, planned.row_version) = file.tracking.unzip();
             planned.bounds = (statistics.iter())
                 .map(|(column, known)| (*column, known.bounds(index, vector.is_some())))
                 .collect();

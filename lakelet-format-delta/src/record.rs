@@ -1,9 +1,12 @@
 //! How a metastore records a Delta table. It holds markers and a location; all else is in the log.
 
 use lakelet_core::format::{TableDefinition, writable};
-use lakelet_core::metastore::{Column, TableRecord};
+use lakelet_core::metastore::{Column, Properties, TableRecord};
 use lakelet_core::storage::Location;
+use lakelet_core::types::hive_type_name;
 use lakelet_core::{Error, Result};
+
+use crate::snapshot::Snapshot;
 
 const PROVIDER: &str = "spark.sql.sources.provider";
 const STORAGE_HANDLER: &str = "io.delta.hive.DeltaStorageHandler";
@@ -76,6 +79,42 @@ pub(crate) fn of(
     record.parameters.extend(markers);
     writable::set(&mut record, is_writable);
     record
+}
+
+/// Repeats a change of definition. Most records have a decoy, but Athena's and Glue's list the columns.
+pub(crate) fn follow(record: &mut TableRecord, old: &Snapshot, new: &Snapshot) {
+    let comment = |table: &Snapshot| {
+        Properties::from_iter(
+            table.metadata["description"]
+                .as_str()
+                .map(|text| ("comment".into(), text.into())),
+        )
+    };
+    record.mirror_properties(&comment(old), &comment(new));
+    let is_listed = |name: &String, columns: &[Column]| {
+        columns
+            .iter()
+            .any(|column| column.name.eq_ignore_ascii_case(name))
+    };
+    let data_columns = |table: &Snapshot| {
+        let fields = table
+            .schema
+            .arrow
+            .fields()
+            .iter()
+            .filter(|field| !is_listed(field.name(), &record.partition_keys));
+        Vec::from_iter(
+            fields.map(|field| Column::new(field.name(), hive_type_name(field.data_type()))),
+        )
+    };
+    let [before, after] = [old, new].map(data_columns);
+    if before != after
+        && before
+            .iter()
+            .all(|column| is_listed(&column.name, &record.storage.columns))
+    {
+        record.storage.columns = after;
+    }
 }
 
 fn checked_location(definition: &TableDefinition) -> Result<Location> {

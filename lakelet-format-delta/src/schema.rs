@@ -8,13 +8,11 @@ use delta_kernel::table_configuration::TableConfiguration;
 use delta_kernel::table_features::ColumnMappingMode;
 use deltalake::kernel::{DataType as DeltaType, MetadataValue, PrimitiveType, StructField};
 use lakelet_core::format::parse_deep_json;
+use lakelet_core::format::spark_types::DECLARED_TYPE;
 use lakelet_core::scan::{ColumnMapping, ColumnSource, MatchBy, padded_column, unreadable_column};
 use lakelet_core::types::{TextLimit, children, declared_field, map_of, map_type};
 use serde::Deserialize;
 use serde_json::Value;
-
-/// Where Spark notes the type of a column that holds CHAR(n) or VARCHAR(n).
-pub(crate) const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
 /// The kernel cannot parse a schema with much more than this many levels of JSON.
 const KERNEL_DEPTH: usize = 96;
@@ -218,7 +216,7 @@ pub(crate) fn arrow_type(delta_type: &DeltaType) -> Result<DataType, String> {
 }
 
 /// Whether the protocol allows this change of type, which leaves old files as they are.
-fn is_widening(from: &PrimitiveType, to: &PrimitiveType) -> bool {
+pub(crate) fn is_widening(from: &PrimitiveType, to: &PrimitiveType) -> bool {
     use PrimitiveType::*;
     let digits = |number: &PrimitiveType| match number {
         Byte | Short | Integer => Some((10, 0)),

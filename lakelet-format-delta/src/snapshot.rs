@@ -88,6 +88,29 @@ impl Snapshot {
     fn replay(segment: &Segment, engine: &dyn Engine) -> DeltaResult<Self> {
         let log = kernel_segment(segment)?;
         let [protocol, metadata] = newest_actions(&log, engine, [PROTOCOL_NAME, METADATA_NAME])?;
+        Self::of_actions(log, segment.version, protocol, metadata)
+    }
+
+    /// The latest version, as it would be with these actions. The kernel checks them.
+    pub(crate) async fn redefined(
+        log: &Log,
+        protocol: Value,
+        metadata: Value,
+    ) -> Result<Arc<Self>> {
+        let segment = log.segment(log.latest)?;
+        let own = segment.clone();
+        let build = move |_: &dyn Engine| {
+            Self::of_actions(kernel_segment(&own)?, own.version, protocol, metadata)
+        };
+        engine::run(&segment, build).await.map(Arc::new)
+    }
+
+    fn of_actions(
+        log: LogSegment,
+        version: Version,
+        protocol: Value,
+        metadata: Value,
+    ) -> DeltaResult<Self> {
         let needs = ReaderProtocol::deserialize(&protocol)?;
         needs.check().map_err(to_kernel)?;
 
@@ -101,7 +124,7 @@ impl Snapshot {
             Metadata::deserialize(for_kernel)?,
             Protocol::deserialize(needs.for_kernel())?,
             TABLE_URL.clone(),
-            segment.version,
+            version,
         )?;
         Ok(Self {
             schema: Arc::new(TableSchema::new(&configuration, &declared)),

@@ -6,12 +6,15 @@ use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, Int64Array, StringArray};
 use datafusion::catalog::TableProvider;
 use delta_kernel::Version;
-use lakelet_core::format::{Table, TableContext, TableDefinition, TableVersion, metadata_tables};
+use lakelet_core::format::{
+    Alteration, Table, TableContext, TableDefinition, TableVersion, metadata_tables,
+};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::SharedScan;
 use lakelet_core::write::Transaction;
 use lakelet_core::{Error, Result};
 
+use crate::definition::Definition;
 use crate::files::{File, Files};
 use crate::history::History;
 use crate::log::Log;
@@ -28,6 +31,32 @@ pub(crate) struct DeltaTable {
 }
 
 impl DeltaTable {
+    /// A new definition comes with the name of its operation.
+    async fn begin(
+        &self,
+        base: Arc<Snapshot>,
+        new: Option<(&'static str, Definition)>,
+    ) -> Result<Box<dyn Transaction>> {
+        let mut redefinition = None;
+        if let Some((operation, definition)) = new {
+            let (protocol, metadata) = definition.into_actions();
+            redefinition = Some((
+                operation,
+                Snapshot::redefined(&self.log, protocol, metadata).await?,
+            ));
+        }
+        let record = Arc::clone(&self.record);
+        let transaction = DeltaTransaction::new(
+            self.context.clone(),
+            record,
+            Arc::clone(&self.log),
+            base,
+            redefinition,
+        )?;
+        writers::require_safe(&self.log, &self.record).await?;
+        Ok(Box::new(transaction))
+    }
+
     async fn history(&self) -> Result<History<'_>> {
         let latest = Snapshot::latest(&self.log).await?;
         Ok(History::new(&self.log, &latest))
@@ -104,14 +133,23 @@ impl Table for DeltaTable {
     }
 
     async fn transaction(&self) -> Result<Box<dyn Transaction>> {
-        let transaction = DeltaTransaction::new(
-            self.context.clone(),
-            Arc::clone(&self.record),
-            Arc::clone(&self.log),
-            Snapshot::latest(&self.log).await?,
-        )?;
-        writers::require_safe(&self.log, &self.record).await?;
-        Ok(Box::new(transaction))
+        self.begin(Snapshot::latest(&self.log).await?, None).await
+    }
+
+    async fn alteration(&self, changes: &[Alteration]) -> Result<Box<dyn Transaction>> {
+        let base = Snapshot::latest(&self.log).await?;
+        let (operation, definition) = Definition::altered(&base, changes)?;
+        self.begin(base, Some((operation, definition))).await
+    }
+
+    async fn replacement(&self, definition: TableDefinition) -> Result<Box<dyn Transaction>> {
+        let base = Snapshot::latest(&self.log).await?;
+        let definition = Definition::new(definition, Some(&base))?;
+        self.begin(
+            base,
+            Some(("CREATE OR REPLACE TABLE AS SELECT", definition)),
+        )
+        .await
     }
 
     async fn definition(&self) -> Result<TableDefinition> {

@@ -7,6 +7,7 @@
 //! This is no catch-all. Hudi and ACID tables look like plain Hive but would give deleted and
 //! repeated rows if read so, and any record that is not understood is refused by name.
 
+mod alter;
 mod avro_schema;
 mod columns;
 mod file_format;

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
-use lakelet_core::format::{RegisteredPartitions, Table, TableVersion, metadata_tables};
+use lakelet_core::format::{
+    Alteration, RegisteredPartitions, Table, TableDefinition, TableVersion, metadata_tables,
+};
 use lakelet_core::metastore::PartitionFilter;
 use lakelet_core::scan::SharedScan;
 use lakelet_core::write::Transaction;
 use lakelet_core::{Error, Result};
 
+use crate::alter::HiveAlteration;
 use crate::listing::IfMissing;
 use crate::table::HiveTable;
 use crate::write::HiveTransaction;
@@ -28,6 +31,15 @@ impl Table for HiveTable {
 
     async fn transaction(&self) -> Result<Box<dyn Transaction>> {
         Ok(Box::new(HiveTransaction::new(self.clone())?))
+    }
+
+    async fn alteration(&self, changes: &[Alteration]) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(HiveAlteration::new(self.clone(), changes).await?))
+    }
+
+    async fn replacement(&self, definition: TableDefinition) -> Result<Box<dyn Transaction>> {
+        self.require_same_definition(definition).await?;
+        self.transaction().await
     }
 
     fn metadata_table_names(&self) -> &'static [&'static str] {

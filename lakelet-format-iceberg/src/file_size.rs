@@ -72,6 +72,10 @@ impl FileReader for SizeCheckingReader {
         Some(recipe_for(self.file_type))
     }
 
+    fn gives_positions(&self) -> bool {
+        self.inner.gives_positions()
+    }
+
     fn can_split(&self, file: &DataFile) -> bool {
         self.inner.can_split(file)
     }

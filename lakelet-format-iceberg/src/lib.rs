@@ -1,4 +1,4 @@
-//! Reads Apache Iceberg tables of format versions 1 to 3, and writes those of versions 1 and 2.
+//! Reads and writes Apache Iceberg tables of format versions 1 to 3.
 //!
 //! Linking this crate registers the table format `iceberg`. It only plans: core's shared scan reads
 //! the files. A query passes through the modules in this order:
@@ -7,7 +7,7 @@
 //! 2. `operations` picks a snapshot, and `schema` turns that snapshot's columns into Arrow's.
 //! 3. `planner` walks the `manifest`s, skips by `partition`, and gives each file its `deletes`.
 //!
-//! `creation` makes new tables, and `write` adds snapshots.
+//! `creation` makes new tables, and `write` adds snapshots and alters definitions.
 //!
 //! The metadata file and the manifests are decoded here, not by the `iceberg` crate. That crate
 //! refuses whole tables that the specification allows (a geometry column, an unknown transform, a

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use lakelet_core::format::{TableVersion, parse_deep_json};
+use lakelet_core::metastore::Properties;
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Context, Error, Result};
 use serde::Deserialize;
@@ -126,6 +127,13 @@ impl Metadata {
 
     pub(crate) fn property(&self, key: &str) -> Option<&str> {
         self.properties.get(key)?.as_str()
+    }
+
+    /// Those that are text, as all should be.
+    pub(crate) fn text_properties(&self) -> Properties {
+        let text =
+            |(key, value): (&String, &Value)| Some((key.clone(), value.as_str()?.to_owned()));
+        self.properties.iter().filter_map(text).collect()
     }
 
     /// As JSON.

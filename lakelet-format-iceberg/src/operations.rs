@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
-use lakelet_core::format::{Table, TableDefinition, TableVersion};
+use lakelet_core::format::{Alteration, Table, TableDefinition, TableVersion};
 use lakelet_core::scan::SharedScan;
 use lakelet_core::write::Transaction;
 use lakelet_core::{Context, Result};
@@ -12,7 +12,7 @@ use lakelet_core::{Context, Result};
 use crate::planner::SnapshotPlanner;
 use crate::schema::Columns;
 use crate::table::IcebergTable;
-use crate::write::IcebergTransaction;
+use crate::write::{IcebergAlteration, IcebergTransaction};
 use crate::{creation, library, metadata_tables};
 
 #[async_trait]
@@ -41,6 +41,16 @@ impl Table for IcebergTable {
 
     async fn transaction(&self) -> Result<Box<dyn Transaction>> {
         Ok(Box::new(IcebergTransaction::new(self.clone())?))
+    }
+
+    async fn alteration(&self, changes: &[Alteration]) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(IcebergAlteration::new(self.clone(), changes)?))
+    }
+
+    async fn replacement(&self, definition: TableDefinition) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(
+            IcebergTransaction::replacing(self.clone(), definition).await?,
+        ))
     }
 
     async fn definition(&self) -> Result<TableDefinition> {

@@ -85,6 +85,8 @@ impl FilePlanner for SnapshotPlanner {
                 file.bounds = (request.columns.iter())
                     .filter_map(|&column| Some((column, self.bounds(&listed, column)?)))
                     .collect();
+                file.first_row_id = listed.first_row_id;
+                file.row_version = listed.first_row_id.map(|_| listed.sequence_number);
                 file.deletes = deletes.of(listed);
                 files.push(file);
             }

@@ -51,15 +51,7 @@ pub(crate) fn record_of(
     moved: bool,
     writable: bool,
 ) -> Result<TableRecord> {
-    let columns = Columns::new(metadata, metadata.current_schema()?)?;
-    definition.columns = (columns.arrow.fields().iter().zip(&columns.fields))
-        .map(|(arrow, field)| {
-            let mut column = Column::new(&field.name, hive_type_name(arrow.data_type()));
-            column.comment.clone_from(&field.doc);
-            column
-        })
-        .collect();
-
+    definition.columns = columns_of(metadata)?;
     // What Java's HiveCatalog writes when Hive itself is not among the engines.
     definition.is_managed = false;
     definition.partitioning.clear();
@@ -80,6 +72,17 @@ pub(crate) fn record_of(
         definition.properties.extend(marker);
     }
     Ok(definition.into_record())
+}
+
+/// As a record lists them.
+pub(crate) fn columns_of(metadata: &Metadata) -> Result<Vec<Column>> {
+    let columns = Columns::new(metadata, metadata.current_schema()?)?;
+    let listed = (columns.arrow.fields().iter().zip(&columns.fields)).map(|(arrow, field)| {
+        let mut column = Column::new(&field.name, hive_type_name(arrow.data_type()));
+        column.comment.clone_from(&field.doc);
+        column
+    });
+    Ok(listed.collect())
 }
 
 /// Fails if a statement has any of the options that only registering takes.

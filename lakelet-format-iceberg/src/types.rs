@@ -25,6 +25,7 @@ pub(crate) struct Field {
     pub(crate) field_type: Type,
     pub(crate) doc: Option<String>,
     pub(crate) initial_default: Option<serde_json::Value>,
+    pub(crate) write_default: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -142,6 +143,7 @@ impl From<TypeJson> for Type {
             field_type,
             doc: None,
             initial_default: None,
+            write_default: None,
         };
         match json {
             TypeJson::Primitive(name) => Self::Primitive(name),

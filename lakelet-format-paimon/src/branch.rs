@@ -147,10 +147,27 @@ impl Branch {
 
     /// It is newer than the latest snapshot's if the table was altered since.
     pub(crate) async fn latest_schema(&self) -> Result<Arc<Schema>> {
-        let listed = self.schemas.keys().next_back().copied();
         let snapshot = self.latest_snapshot().await?;
         let committed = snapshot.map(|snapshot| snapshot.commit.schema_id());
-        self.schema(listed.max(committed).unwrap_or(0)).await
+        for id in self
+            .schemas
+            .keys()
+            .rev()
+            .take_while(|id| Some(**id) > committed)
+        {
+            match self.schema(*id).await {
+                // Its writer is still at work, was killed, or has given up.
+                Ok(schema) if schema.awaits_snapshot => {}
+                Err(error) if error.kind() == ErrorKind::NotFound && *id > 0 => {}
+                found => return found,
+            }
+        }
+        self.schema(committed.unwrap_or(0)).await
+    }
+
+    /// An id that no schema file has.
+    pub(crate) fn next_schema_id(&self) -> i64 {
+        self.schemas.keys().next_back().map_or(0, |id| id + 1)
     }
 
     pub(crate) async fn all_schemas(&self) -> Result<Vec<Arc<Schema>>> {

@@ -47,7 +47,7 @@ pub(crate) async fn create(
     Ok(record)
 }
 
-fn first_schema(definition: &TableDefinition) -> Result<TableSchema> {
+pub(crate) fn first_schema(definition: &TableDefinition) -> Result<TableSchema> {
     let mut options = definition.properties.clone();
     options.retain(|key, _| !key.eq_ignore_ascii_case(record::LOCATION_PROPERTY));
     writable::take(&mut options)?;
@@ -71,11 +71,11 @@ fn first_schema(definition: &TableDefinition) -> Result<TableSchema> {
         .options(options)
         .comment(comment);
     for (field, column) in definition.fields()?.iter().zip(&definition.columns) {
-        let data_type = serde_json::from_value::<paimon::spec::DataType>(paimon_type(field));
-        let data_type = data_type.map_err(Error::internal)?;
-        let data_type = data_type.copy_with_nullable(field.is_nullable());
-        let data_type = data_type.map_err(from_library)?;
-        schema = schema.column_with_description(field.name(), data_type, column.comment.clone());
+        schema = schema.column_with_description(
+            field.name(),
+            library_type(field)?,
+            column.comment.clone(),
+        );
     }
     let invalid = |error| Error::invalid(from_library(error).summary());
     let schema = TableSchema::new(0, &schema.build().map_err(invalid)?);
@@ -88,6 +88,14 @@ fn first_schema(definition: &TableDefinition) -> Result<TableSchema> {
         }
     }
     Ok(schema)
+}
+
+pub(crate) fn library_type(field: &Field) -> Result<paimon::spec::DataType> {
+    let data_type = serde_json::from_value::<paimon::spec::DataType>(paimon_type(field));
+    data_type
+        .map_err(Error::internal)?
+        .copy_with_nullable(field.is_nullable())
+        .map_err(from_library)
 }
 
 /// As a schema file spells it. The library numbers the fields of rows.

@@ -64,6 +64,47 @@ pub(crate) async fn of(
     Ok(record)
 }
 
+/// Repeats a change of schema in the table's record, as Paimon's Hive catalog does.
+pub(crate) async fn follow(
+    record: &TableRecord,
+    old: &TableSchema,
+    new: &TableSchema,
+    context: &TableContext,
+) {
+    let zoned = zoned_type(new, &record.database, context)
+        .await
+        .unwrap_or("timestamp");
+    let properties = |schema: &TableSchema| {
+        let comment = schema
+            .comment()
+            .map(|text| ("comment".to_owned(), text.to_owned()));
+        schema
+            .options()
+            .clone()
+            .into_iter()
+            .chain(comment)
+            .collect()
+    };
+    let edit = |record: &mut TableRecord| {
+        let is_data = |field: &&DataField| {
+            !record
+                .partition_keys
+                .iter()
+                .any(|key| key.name.eq_ignore_ascii_case(field.name()))
+        };
+        if old.fields() != new.fields() {
+            record.storage.columns = new
+                .fields()
+                .iter()
+                .filter(is_data)
+                .map(|field| column(field, zoned))
+                .collect();
+        }
+        record.mirror_properties(&properties(old), &properties(new));
+    };
+    context.mirror(record, edit).await;
+}
+
 /// Paimon's connector expects Hive's zoned type where Hive has one. Hive 2 could not parse it.
 async fn zoned_type(
     schema: &TableSchema,

@@ -15,16 +15,21 @@ use paimon::spec::{DataField, DataType, TableSchema};
 use serde_json::{Map, Value, json};
 
 use crate::error::from_library;
+use crate::options::{is_on, merges_by};
 
 /// Readers ignore this key. It tells a schema file that Lakelet wrote from any other, even from the
 /// same schema written in the same millisecond.
 pub(crate) const CREATION_ID: &str = "uuid";
+
+/// Nor do they know this one. Its file is that of a CREATE OR REPLACE, and counts only with its snapshot.
+pub(crate) const AWAITS_SNAPSHOT: &str = "awaitsSnapshot";
 
 #[derive(Debug, serde::Deserialize, serde::Serialize)]
 pub(crate) struct Schema {
     pub(crate) table: TableSchema,
     /// Whether Lakelet wrote the file.
     pub(crate) is_lakelets: bool,
+    pub(crate) awaits_snapshot: bool,
     /// By field id, the types that the library does not know. In `table` they are bytes.
     unknown_types: HashMap<i32, String>,
 }
@@ -33,6 +38,7 @@ impl Schema {
     pub(crate) fn parse(file: &[u8]) -> Result<Self> {
         let mut json: Map<String, Value> = parse_deep_json(file).map_err(Error::corrupt)?;
         let is_lakelets = json.contains_key(CREATION_ID);
+        let awaits_snapshot = json.contains_key(AWAITS_SNAPSHOT);
         fill_in_old_defaults(&mut json);
 
         let mut unknown_types = HashMap::new();
@@ -56,6 +62,7 @@ impl Schema {
         Ok(Self {
             table,
             is_lakelets,
+            awaits_snapshot,
             unknown_types,
         })
     }
@@ -63,6 +70,18 @@ impl Schema {
     /// Whether writers choose a key's bucket as they go, and note it in an index.
     pub(crate) fn has_dynamic_buckets(&self) -> bool {
         !self.table.primary_keys().is_empty() && self.table.core_options().bucket() == -1
+    }
+
+    /// Whether batch reads leave out the files of level 0, until a compaction has merged them.
+    pub(crate) fn hides_new_files(&self) -> bool {
+        let table = &self.table;
+        let has_vectors = is_on(table, "deletion-vectors.enabled")
+            && !is_on(table, "deletion-vectors.merge-on-read");
+        (has_vectors && !table.primary_keys().is_empty()) || merges_by(table, "first-row")
+    }
+
+    pub(crate) fn has_unknown_types(&self) -> bool {
+        !self.unknown_types.is_empty()
     }
 
     pub(crate) fn field(&self, id: i32) -> Option<&DataField> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
-use lakelet_core::format::{Table, TableContext, TableDefinition, TableVersion};
+use lakelet_core::format::{Alteration, Table, TableContext, TableDefinition, TableVersion};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::write::Transaction;
 use lakelet_core::{Error, Result};
@@ -12,8 +12,8 @@ use lakelet_core::{Error, Result};
 use crate::branch::Branch;
 use crate::travel::{self, Selector};
 use crate::version::Version;
-use crate::write::PaimonTransaction;
-use crate::{creation, metadata_tables, options, scan};
+use crate::write::{NextSchema, PaimonAlteration, PaimonTransaction};
+use crate::{creation, metadata_tables, options, record, scan};
 
 #[derive(Debug)]
 pub(crate) struct PaimonTable {
@@ -59,7 +59,25 @@ impl Table for PaimonTable {
     async fn transaction(&self) -> Result<Box<dyn Transaction>> {
         let base = Version::latest(&self.main).await?;
         let transaction =
-            PaimonTransaction::new(self.context.clone(), Arc::clone(&self.record), base);
+            PaimonTransaction::new(self.context.clone(), Arc::clone(&self.record), base, None);
+        Ok(Box::new(transaction.await?))
+    }
+
+    async fn alteration(&self, changes: &[Alteration]) -> Result<Box<dyn Transaction>> {
+        let base = Version::latest(&self.main).await?;
+        let next = NextSchema::altered(&base, changes)?;
+        Ok(Box::new(
+            PaimonAlteration::new(self.context.clone(), Arc::clone(&self.record), base, next)
+                .await?,
+        ))
+    }
+
+    async fn replacement(&self, definition: TableDefinition) -> Result<Box<dyn Transaction>> {
+        let base = Version::latest(&self.main).await?;
+        record::check_clauses(&definition)?;
+        let next = NextSchema::replacing(&base, &creation::first_schema(&definition)?)?;
+        let transaction =
+            PaimonTransaction::new(self.context.clone(), Arc::clone(&self.record), base, next);
         Ok(Box::new(transaction.await?))
     }
 

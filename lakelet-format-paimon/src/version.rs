@@ -16,7 +16,7 @@ use crate::options::version_keys;
 use crate::schema::Schema;
 use crate::snapshot::Snapshot;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Version {
     pub(crate) branch: Arc<Branch>,
     pub(crate) schema: Arc<Schema>,
@@ -74,12 +74,13 @@ impl Version {
         files: &LibraryFiles,
         overrides: &[(&str, &str)],
     ) -> Result<paimon::Table> {
-        let snapshot = (self.snapshot.as_ref())
-            .ok_or_else(|| Error::internal("a table without a snapshot has no files to read"))?;
         // By default a search of a global index misses the rows written since it was built.
         let overrides = [&[("global-index.enabled", "false")], overrides].concat();
         let table = self.unpinned_table(schema, files.file_io()?, &overrides);
-        Ok(table.copy_with_pinned_snapshot(&snapshot.commit))
+        Ok(match &self.snapshot {
+            Some(snapshot) => table.copy_with_pinned_snapshot(&snapshot.commit),
+            None => table,
+        })
     }
 
     /// The same, where the library finds the latest snapshot through `file_io`.

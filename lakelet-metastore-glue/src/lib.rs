@@ -20,6 +20,7 @@ mod options;
 mod partitions;
 mod records;
 mod tables;
+mod updates;
 
 use lakelet_core::plugin::MetastorePlugin;
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use aws_sdk_glue::types::{Database, PartitionError, Table, TableAttributes};
+use aws_sdk_glue::types::{Database, PartitionError, TableAttributes};
 use lakelet_core::config::CatalogOptions;
 use lakelet_core::metastore::{
     DatabaseRecord, LINK_TARGET, Metastore, PartitionFilter, PartitionRecord, SwapOutcome,
@@ -13,10 +13,10 @@ use lakelet_core::metastore::{
 use lakelet_core::{Error, ErrorKind, Result};
 
 use crate::client::{Client, Connector, found};
-use crate::failure::Failure;
 use crate::options::GlueOptions;
 use crate::tables::Address;
-use crate::{lake_formation, partitions, records};
+use crate::updates::link_refusal;
+use crate::{lake_formation, partitions, records, updates};
 
 /// The most that Glue lists in a page of databases or tables.
 const NAMES_PER_PAGE: i32 = 100;
@@ -199,30 +199,22 @@ impl Metastore for GlueMetastore {
         expected: &str,
     ) -> Result<SwapOutcome> {
         let address = Address::new(self.writer_of(table).await?, &table.database, &table.name);
-        let stored = address.require().await?;
-        let version = replaceable_version(&stored)?.to_owned();
-        let current = records::read_map(stored.parameters.clone());
-        let Some(parameters) = table.swapped_parameters(&current, key, expected) else {
-            return Ok(SwapOutcome::Conflict);
-        };
-        // An update would drop the columns that the caller is not shown.
-        lake_formation::require_whole(&address, &stored).await?;
-        let client = &address.client;
-        let request = (client.glue.update_table())
-            .set_catalog_id(client.catalog_id.clone())
-            .database_name(&table.database)
-            .table_input(records::updated_table(stored, &parameters)?)
-            .version_id(version)
-            // Glue stops taking updates of a table that has too many archived versions.
-            .skip_archive(true);
-        match client.once(|| request.clone().send()).await {
-            Ok(_) => Ok(SwapOutcome::Applied),
-            Err(Failure::Refused(error)) if error.kind() == ErrorKind::Conflict => {
-                Ok(SwapOutcome::Conflict)
-            }
-            Err(Failure::NoAnswer(error)) => Ok(SwapOutcome::Unknown(error)),
-            Err(failure) => Err(failure.into()),
-        }
+        updates::update_table(&address, table, Some((key, expected)), false).await
+    }
+
+    async fn alter_table(
+        &self,
+        table: &TableRecord,
+        guard: Option<(&str, &str)>,
+    ) -> Result<SwapOutcome> {
+        let address = Address::new(self.writer_of(table).await?, &table.database, &table.name);
+        updates::update_table(&address, table, guard, true).await
+    }
+
+    async fn rename_table(&self, table: &TableRecord, database: &str, name: &str) -> Result<()> {
+        let from = Address::new(self.writer_of(table).await?, &table.database, &table.name);
+        let to = Address::new(self.writer_in(database).await?, database, name);
+        updates::rename_table(&from, &to).await
     }
 
     async fn add_partitions(
@@ -259,27 +251,15 @@ impl Metastore for GlueMetastore {
         table: &TableRecord,
         partitions: &[PartitionRecord],
     ) -> Result<()> {
-        let client = self.writer_of(table).await?;
-        for partition in partitions {
-            let values = Some(partition.values.clone());
-            let request = (client.glue.get_partition())
-                .set_catalog_id(client.catalog_id.clone())
-                .database_name(&table.database)
-                .table_name(&table.name)
-                .set_partition_values(values.clone());
-            let reply = found(client.repeatable(|| request.clone().send()).await)?;
-            let Some(stored) = reply.and_then(|reply| reply.partition) else {
-                continue;
-            };
-            let request = (client.glue.update_partition())
-                .set_catalog_id(client.catalog_id.clone())
-                .database_name(&table.database)
-                .table_name(&table.name)
-                .set_partition_value_list(values)
-                .partition_input(records::updated_partition(stored, partition));
-            found(client.repeatable(|| request.clone().send()).await)?;
-        }
-        Ok(())
+        updates::update_partitions(&self.writer_of(table).await?, table, partitions, false).await
+    }
+
+    async fn set_partition_columns(
+        &self,
+        table: &TableRecord,
+        partitions: &[PartitionRecord],
+    ) -> Result<()> {
+        updates::update_partitions(&self.writer_of(table).await?, table, partitions, true).await
     }
 
     async fn drop_partition(&self, table: &TableRecord, values: &[String]) -> Result<()> {
@@ -294,21 +274,6 @@ impl Metastore for GlueMetastore {
     }
 }
 
-/// The version that guards an update, if the record can be replaced without loss.
-fn replaceable_version(stored: &Table) -> Result<&str> {
-    if stored.target_table.is_some() {
-        return Err(link_refusal("it"));
-    }
-    if stored.view_definition.is_some() {
-        return Err(Error::unsupported(
-            "it is a Data Catalog view, whose definition an update would lose",
-        ));
-    }
-    stored.version_id().ok_or_else(|| {
-        Error::unsupported("its record has no VersionId, so an update could undo another writer's")
-    })
-}
-
 fn forgive_existing(client: &Client<'_>, failed: &PartitionError) -> Result<()> {
     let detail = failed.error_detail();
     let code = detail.and_then(|detail| detail.error_code());
@@ -320,9 +285,4 @@ fn forgive_existing(client: &Client<'_>, failed: &PartitionError) -> Result<()> 
         error if error.kind() == ErrorKind::AlreadyExists => Ok(()),
         error => Err(error.context(format!("cannot add the partition {values:?}"))),
     }
-}
-
-fn link_refusal(subject: &str) -> Error {
-    Error::unsupported(format!("{subject} is a resource link, which is read-only"))
-        .with_help("attach the catalog that it points to, with `catalog_id` and `region`")
 }

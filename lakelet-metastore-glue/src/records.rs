@@ -182,7 +182,7 @@ fn read_columns(stored: Option<Vec<glue::Column>>) -> Vec<Column> {
     stored.into_iter().flatten().map(read).collect()
 }
 
-fn write_columns(columns: &[Column]) -> Result<Vec<glue::Column>> {
+pub(crate) fn write_columns(columns: &[Column]) -> Result<Vec<glue::Column>> {
     let write = |column: &Column| {
         glue::Column::builder()
             .name(&column.name)

@@ -251,7 +251,33 @@ impl Metastore for HmsMetastore {
         expected: &str,
     ) -> Result<SwapOutcome> {
         let stored = self.require_table(table).await?;
-        Ok(updates::swap_table(&self.client, stored, table, key, expected).await?)
+        Ok(
+            updates::update_table(&self.client, stored, table, Some((key, expected)), false)
+                .await?,
+        )
+    }
+
+    async fn alter_table(
+        &self,
+        table: &TableRecord,
+        guard: Option<(&str, &str)>,
+    ) -> Result<SwapOutcome> {
+        let stored = self.require_table(table).await?;
+        Ok(updates::update_table(&self.client, stored, table, guard, true).await?)
+    }
+
+    async fn rename_table(&self, table: &TableRecord, database: &str, name: &str) -> Result<()> {
+        if self.fetch_table(database, name).await?.is_some() {
+            return Err(Error::already_exists(format!(
+                "table `{database}.{name}` already exists"
+            )));
+        }
+        let stored = self.require_table(table).await?;
+        match updates::rename_table(&self.client, stored, table, database, name).await? {
+            SwapOutcome::Applied => Ok(()),
+            SwapOutcome::Conflict => Err(Error::conflict("another writer has changed it")),
+            SwapOutcome::Unknown(error) => Err(Error::unknown_outcome(error.summary())),
+        }
     }
 
     async fn lock_table(&self, database: &str, name: &str) -> Result<Option<Box<dyn TableLock>>> {
@@ -309,7 +335,18 @@ impl Metastore for HmsMetastore {
         partitions: &[PartitionRecord],
     ) -> Result<()> {
         for batch in partitions.chunks(PARTITIONS_PER_CALL) {
-            updates::update_partitions(&self.client, table, batch).await?;
+            updates::update_partitions(&self.client, table, batch, false).await?;
+        }
+        Ok(())
+    }
+
+    async fn set_partition_columns(
+        &self,
+        table: &TableRecord,
+        partitions: &[PartitionRecord],
+    ) -> Result<()> {
+        for batch in partitions.chunks(PARTITIONS_PER_CALL) {
+            updates::update_partitions(&self.client, table, batch, true).await?;
         }
         Ok(())
     }

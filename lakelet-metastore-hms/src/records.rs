@@ -151,7 +151,7 @@ fn read_columns(stored: Option<Vec<hms::FieldSchema>>) -> Vec<Column> {
     stored.into_iter().flatten().map(read).collect()
 }
 
-fn write_columns(columns: &[Column]) -> Option<Vec<hms::FieldSchema>> {
+pub(crate) fn write_columns(columns: &[Column]) -> Option<Vec<hms::FieldSchema>> {
     let write = |column: &Column| hms::FieldSchema {
         name: Some(FastStr::new(&column.name)),
         r#type: Some(FastStr::new(&column.hive_type)),

@@ -1,4 +1,4 @@
-//! Changes the parameters of tables and partitions, and sends the rest back as it was received.
+//! Changes the parameters, columns and names of records, and sends the rest back as it was received.
 
 use hive_metastore as hms;
 use lakelet_core::metastore::{PartitionRecord, SwapOutcome, TableRecord, partition_name};
@@ -12,6 +12,10 @@ use crate::thrift::verbatim::{REPLY, RawStruct, Verbatim};
 /// The argument of both calls that holds the new records.
 const NEW_RECORDS: i16 = 3;
 
+/// The fields of a table and of a partition that hold the storage descriptor.
+const TABLE_STORAGE: i16 = 7;
+const PARTITION_STORAGE: i16 = 6;
+
 /// Without it the server lists the folder, to count its files anew.
 const DO_NOT_UPDATE_STATS: (FastStr, FastStr) = (
     FastStr::from_static_str("DO_NOT_UPDATE_STATS"),
@@ -19,31 +23,98 @@ const DO_NOT_UPDATE_STATS: (FastStr, FastStr) = (
 );
 
 /// Applies the edits of `table` to `stored`, which has just been fetched.
-pub(crate) async fn swap_table(
+pub(crate) async fn update_table(
     client: &Client,
     mut stored: RawStruct,
     table: &TableRecord,
-    key: &str,
-    expected: &str,
+    guard: Option<(&str, &str)>,
+    with_columns: bool,
 ) -> Result<SwapOutcome, Failure> {
     // Older servers ignore the expected value, so it is compared here too.
-    let current = records::read_map(stored.decoded::<hms::Table>().await?.parameters);
-    let Some(parameters) = table.swapped_parameters(&current, key, expected) else {
+    let current = records::read_table(&table.database, &table.name, stored.decoded().await?);
+    let Some(updated) = table.updated(&current, guard, with_columns) else {
         return Ok(SwapOutcome::Conflict);
     };
     let mut properties = vec![DO_NOT_UPDATE_STATS];
     // The server refuses to check a parameter that the new record lacks.
-    if parameters.contains_key(key) && current.contains_key(key) {
+    if let Some((key, expected)) = guard
+        && updated.parameters.contains_key(key)
+        && current.parameters.contains_key(key)
+    {
         properties.push(("expected_parameter_key".into(), FastStr::new(key)));
         properties.push(("expected_parameter_value".into(), FastStr::new(expected)));
     }
     let edit = hms::Table {
-        parameters: records::write_map(&parameters),
+        parameters: records::write_map(&updated.parameters),
         temporary: None,
         ..Default::default()
     };
     stored.overlay(RawStruct::of(&edit).await?);
+    if updated.storage.columns != current.storage.columns {
+        edit_storage(&mut stored, TABLE_STORAGE, with_columns_of(&updated)).await?;
+    }
+    replace_table(client, &stored, table, properties).await
+}
 
+pub(crate) async fn rename_table(
+    client: &Client,
+    mut stored: RawStruct,
+    table: &TableRecord,
+    database: &str,
+    name: &str,
+) -> Result<SwapOutcome, Failure> {
+    let current = records::read_table(&table.database, &table.name, stored.decoded().await?);
+    // The server moves a managed table's folder, and so breaks every path in its metadata, unless the
+    // same call gives it a location that is spelled differently.
+    if let Some(folder) = current
+        .storage
+        .location
+        .as_ref()
+        .filter(|_| !current.parameter_is("EXTERNAL", "true"))
+    {
+        let respelled = folder
+            .strip_suffix('/')
+            .map_or_else(|| format!("{folder}/"), str::to_owned);
+        let edit = hms::StorageDescriptor {
+            location: Some(respelled.into()),
+            ..Default::default()
+        };
+        edit_storage(&mut stored, TABLE_STORAGE, edit).await?;
+    }
+    let edit = hms::Table {
+        db_name: Some(FastStr::new(database)),
+        table_name: Some(FastStr::new(name)),
+        temporary: None,
+        ..Default::default()
+    };
+    stored.overlay(RawStruct::of(&edit).await?);
+    replace_table(client, &stored, table, vec![DO_NOT_UPDATE_STATS]).await
+}
+
+fn with_columns_of(table: &TableRecord) -> hms::StorageDescriptor {
+    hms::StorageDescriptor {
+        cols: records::write_columns(&table.storage.columns),
+        ..Default::default()
+    }
+}
+
+async fn edit_storage(
+    record: &mut RawStruct,
+    field: i16,
+    edit: hms::StorageDescriptor,
+) -> Result<(), Failure> {
+    let mut storage = record.child(field).await?;
+    storage.overlay(RawStruct::of(&edit).await?);
+    record.set_child(field, &storage);
+    Ok(())
+}
+
+async fn replace_table(
+    client: &Client,
+    stored: &RawStruct,
+    table: &TableRecord,
+    properties: Vec<(FastStr, FastStr)>,
+) -> Result<SwapOutcome, Failure> {
     let call = calls::AlterTable {
         dbname: FastStr::new(&table.database),
         tbl_name: FastStr::new(&table.name),
@@ -53,7 +124,7 @@ pub(crate) async fn swap_table(
         },
     };
     let mut call = Verbatim::new(&call).await?;
-    call.arguments.set_child(NEW_RECORDS, &stored);
+    call.arguments.set_child(NEW_RECORDS, stored);
     match client.write(&call).await {
         Ok(_) => Ok(SwapOutcome::Applied),
         Err(Failure::Exception(exception))
@@ -72,6 +143,7 @@ pub(crate) async fn update_partitions(
     client: &Client,
     table: &TableRecord,
     partitions: &[PartitionRecord],
+    with_columns: bool,
 ) -> Result<(), Failure> {
     let keys = table.partition_keys.iter();
     let keys = Vec::from_iter(keys.map(|key| key.name.to_lowercase()));
@@ -93,6 +165,9 @@ pub(crate) async fn update_partitions(
                 ..Default::default()
             };
             stored.overlay(RawStruct::of(&edit).await?);
+            if with_columns {
+                edit_storage(&mut stored, PARTITION_STORAGE, with_columns_of(table)).await?;
+            }
             updated.push(stored);
         }
     }

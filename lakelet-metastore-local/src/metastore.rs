@@ -55,6 +55,26 @@ impl LocalMetastore {
         let file = self.file()?;
         blocking(move || file.write(change)?).await
     }
+
+    async fn update_table(
+        &self,
+        table: &TableRecord,
+        guard: Option<(&str, &str)>,
+        with_columns: bool,
+    ) -> Result<SwapOutcome> {
+        let table = table.clone();
+        let guard = guard.map(|(key, expected)| (key.to_owned(), expected.to_owned()));
+        let file = self.file()?;
+        blocking(move || {
+            let guard = guard
+                .as_ref()
+                .map(|(key, expected)| (key.as_str(), expected.as_str()));
+            let committed =
+                file.write(|records| queries::alter_table(records, table, guard, with_columns))?;
+            Ok(committed.unwrap_or_else(SwapOutcome::Unknown))
+        })
+        .await
+    }
 }
 
 #[async_trait]
@@ -135,16 +155,23 @@ impl Metastore for LocalMetastore {
         key: &str,
         expected: &str,
     ) -> Result<SwapOutcome> {
+        self.update_table(table, Some((key, expected)), false).await
+    }
+
+    async fn alter_table(
+        &self,
+        table: &TableRecord,
+        guard: Option<(&str, &str)>,
+    ) -> Result<SwapOutcome> {
+        self.update_table(table, guard, true).await
+    }
+
+    async fn rename_table(&self, table: &TableRecord, database: &str, name: &str) -> Result<()> {
         let table = table.clone();
-        let key = key.to_owned();
-        let expected = expected.to_owned();
-        let file = self.file()?;
-        blocking(move || {
-            let committed =
-                file.write(|records| queries::swap_table(records, table, &key, &expected))?;
-            Ok(committed.unwrap_or_else(SwapOutcome::Unknown))
-        })
-        .await
+        let database = database.to_owned();
+        let name = name.to_owned();
+        self.write(move |records| queries::rename_table(records, &table, &database, &name))
+            .await
     }
 
     async fn lock_table(&self, database: &str, name: &str) -> Result<Option<Box<dyn TableLock>>> {
@@ -170,7 +197,18 @@ impl Metastore for LocalMetastore {
     ) -> Result<()> {
         let table = table.clone();
         let partitions = partitions.to_vec();
-        self.write(move |records| queries::set_partition_parameters(records, &table, partitions))
+        self.write(move |records| queries::update_partitions(records, &table, partitions, false))
+            .await
+    }
+
+    async fn set_partition_columns(
+        &self,
+        table: &TableRecord,
+        partitions: &[PartitionRecord],
+    ) -> Result<()> {
+        let table = table.clone();
+        let partitions = partitions.to_vec();
+        self.write(move |records| queries::update_partitions(records, &table, partitions, true))
             .await
     }
 

@@ -85,22 +85,36 @@ pub(crate) fn drop_table(records: &Connection, database: &str, name: &str) -> Re
     Ok(())
 }
 
-pub(crate) fn swap_table(
+pub(crate) fn alter_table(
     records: &Connection,
     table: TableRecord,
-    key: &str,
-    expected: &str,
+    guard: Option<(&str, &str)>,
+    with_columns: bool,
 ) -> Result<SwapOutcome> {
-    let mut current = get_table(records, &table.database, &table.name)?
+    let stored = get_table(records, &table.database, &table.name)?
         .ok_or_else(|| no_table(&table.database, &table.name))?;
-    let Some(parameters) = table.swapped_parameters(&current.parameters, key, expected) else {
+    let Some(current) = table.updated(&stored, guard, with_columns) else {
         return Ok(SwapOutcome::Conflict);
     };
-    current.parameters = parameters;
     let json = to_json(&StoredTable::new(current))?;
     let update = "UPDATE tables SET record = ? WHERE database_name = ? AND name = ?";
     records.execute(update, (json, table.database, table.name))?;
     Ok(SwapOutcome::Applied)
+}
+
+pub(crate) fn rename_table(
+    records: &Connection,
+    table: &TableRecord,
+    database: &str,
+    name: &str,
+) -> Result<()> {
+    get_database(records, database)?.ok_or_else(|| no_database(database))?;
+    let id = table_id(records, &table.database, &table.name)?;
+    let update = "UPDATE OR IGNORE tables SET database_name = ?, name = ? WHERE id = ?";
+    match records.execute(update, (database, name, id))? {
+        0 => Err(Error::already_exists(format!("table `{database}.{name}` already exists")).into()),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn list_partitions(
@@ -148,10 +162,11 @@ pub(crate) fn add_partitions(
     Ok(())
 }
 
-pub(crate) fn set_partition_parameters(
+pub(crate) fn update_partitions(
     records: &Connection,
     table: &TableRecord,
     partitions: Vec<PartitionRecord>,
+    with_columns: bool,
 ) -> Result<()> {
     let id = table_id(records, &table.database, &table.name)?;
     let query = "SELECT record FROM partitions WHERE table_id = ? AND partition_values = ?";
@@ -162,6 +177,9 @@ pub(crate) fn set_partition_parameters(
             let stored: StoredPartition = from_json(&json)?;
             let mut partition = stored.into_record(changed.values.clone());
             partition.parameters = changed.updated_parameters(&partition.parameters);
+            if with_columns {
+                partition.storage.columns.clone_from(&table.storage.columns);
+            }
             let json = to_json(&StoredPartition::new(partition))?;
             records.execute(update, (json, id, key))?;
         }

@@ -13,7 +13,7 @@ use futures::{StreamExt, TryStreamExt, future};
 use lakelet_core::format::Notices;
 use lakelet_core::{Error, without_panic};
 use lakelet_engine::config::ServerConfig;
-use lakelet_engine::{Description, Inserted};
+use lakelet_engine::{Changed, Description};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
@@ -42,7 +42,7 @@ pub(crate) enum Started {
     /// It has run.
     Done {
         /// How many rows, if it is one that inserts.
-        inserted: Option<u64>,
+        changed: Option<u64>,
         notices: Vec<String>,
     },
 }
@@ -80,21 +80,21 @@ impl Queries {
         let mut query = self.begin(&client, Arc::clone(&sql));
         let unless_done = query.cancelled.clone().drop_guard();
         let started = tokio::spawn(async move {
-            let inserted = Inserted::default();
+            let changed = Changed::default();
             let notices = query.notices.clone();
-            let run = (client.session).execute_with(&sql, parameters, inserted.clone(), notices);
+            let run = (client.session).execute_with(&sql, parameters, changed.clone(), notices);
             let turn = queries.turns.turn();
             let mut outcome = queries.limited(&mut query, &turn, run).await;
             if outcome.as_ref().is_err_and(is_interruption) {
                 // A commit that has begun goes on, and then the client must not be told otherwise.
                 client.session.finish_writes().await;
-                outcome = inserted.get().map_or(outcome, |_| Ok(None));
+                outcome = changed.get().map_or(outcome, |_| Ok(None));
             }
-            query.rows = inserted.get().copied().unwrap_or(0);
+            query.rows = changed.get().copied().unwrap_or(0);
             match outcome {
                 Ok(Some(rows)) => Ok(Started::Planned(Planned { rows, query })),
                 other => query.end(other).map(|(_, notices)| Started::Done {
-                    inserted: inserted.get().copied(),
+                    changed: changed.get().copied(),
                     notices,
                 }),
             }

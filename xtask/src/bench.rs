@@ -25,6 +25,8 @@ enum Subject {
     Latency,
     /// CREATE TABLE AS in each format, beside DuckDB's COPY, then into 1,000 partitions
     Write,
+    /// DELETE and MERGE on TPC-H's line items, beside delta-rs and Sail
+    Changes,
     /// Queries that hold much, under a small memory limit
     Memory,
     /// How planning grows with the length of the SQL
@@ -60,6 +62,7 @@ impl Bench {
             Subject::Text => ("text", None, &[Python]),
             Subject::Latency => ("latency", None, &[Python, Minio]),
             Subject::Write => ("write", None, &[Python]),
+            Subject::Changes => ("changes", None, &[Python, Sail]),
             Subject::Memory => ("memory", None, &[Python]),
             Subject::Growth => ("growth", None, &[Python]),
             Subject::Load => ("load", None, &[Python, Duckdb2]),

@@ -27,6 +27,8 @@ pub enum Peer {
     Python,
     /// A Python environment for Sail, whose client cannot be installed beside Spark.
     Sail,
+    /// A Python environment for Spark 3.5, the last that Java Iceberg is packaged for.
+    Spark3,
     /// A Python environment for DuckDB 2, which only the benchmarks use.
     Duckdb2,
     /// The Trino server, whose jars also hold HDFS.
@@ -44,6 +46,7 @@ impl Peer {
     pub const ALL: &[Peer] = &[
         Peer::Python,
         Peer::Sail,
+        Peer::Spark3,
         Peer::Trino,
         Peer::Paimon,
         Peer::Minio,
@@ -54,6 +57,7 @@ impl Peer {
         match self {
             Peer::Python => "python",
             Peer::Sail => "sail",
+            Peer::Spark3 => "spark3",
             Peer::Duckdb2 => "duckdb2",
             Peer::Trino => "trino",
             Peer::Paimon => "paimon",
@@ -69,7 +73,9 @@ impl Peer {
     /// Text that changes whenever the peer must be installed again.
     fn pinned_versions(self) -> Result<String> {
         Ok(match self {
-            Peer::Python | Peer::Sail | Peer::Duckdb2 => fs::read_to_string(self.requirements())?,
+            Peer::Python | Peer::Sail | Peer::Spark3 | Peer::Duckdb2 => {
+                fs::read_to_string(self.requirements())?
+            }
             Peer::Trino => TRINO.to_owned(),
             Peer::Paimon => PYPAIMON_WITH_JAR.to_owned(),
             Peer::Minio => MINIO.to_owned(),
@@ -129,7 +135,7 @@ impl Peers {
             fs::remove_dir_all(&home)?;
         }
         match peer {
-            Peer::Python | Peer::Sail | Peer::Duckdb2 => {
+            Peer::Python | Peer::Sail | Peer::Spark3 | Peer::Duckdb2 => {
                 install_environment(&home, &peer.requirements())?
             }
             Peer::Trino => install_from_conda(&home, TRINO)?,

@@ -13,6 +13,7 @@
 //!
 //! A file that holds `${FORMAT}` runs once for each of [`FORMATS`], which `skipif` can name. In it,
 //! `${PLUGIN}` is that format's plugin, and `${SCHEMA_FOLDER}` its folder for the schema `default`.
+//! One that holds `${MODE}` runs once for each of [`MODES`], with those options of WITH in its place.
 
 use std::future;
 use std::path::Path;
@@ -23,6 +24,20 @@ use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 use crate::lake::{Lake, files_under};
 use crate::views::view_record;
 use crate::write::FORMATS;
+
+/// The ways in which tables take changes of their rows, each by a name for `skipif`.
+pub const MODES: [(&str, &str); 6] = [
+    ("iceberg_1", "format = 'iceberg', 'format-version' = '1'"),
+    ("iceberg_2", "format = 'iceberg'"),
+    ("iceberg_3", "format = 'iceberg', 'format-version' = '3'"),
+    ("delta_plain", "format = 'delta'"),
+    (
+        "delta_full",
+        "format = 'delta', 'delta.enableDeletionVectors' = 'true', 'delta.enableChangeDataFeed' = 'true',
+         'delta.columnMapping.mode' = 'name', 'delta.enableRowTracking' = 'true', 'delta.enableTypeWidening' = 'true'",
+    ),
+    ("paimon", "format = 'paimon'"),
+];
 
 const TINY_PIECES: &str = "SET datafusion.execution.target_partitions = 7;
     SET datafusion.execution.batch_size = 3; SET datafusion.optimizer.repartition_file_min_size = 1";
@@ -72,13 +87,16 @@ async fn run_files(settings: &str, new_lake: impl AsyncFn() -> Lake) {
     let mut failures = Vec::new();
     for file in files {
         let text = std::fs::read_to_string(&file).unwrap();
-        let formats = if text.contains("${FORMAT}") {
-            &FORMATS[..]
+        let variants = if text.contains("${MODE}") {
+            MODES.to_vec()
+        } else if text.contains("${FORMAT}") {
+            FORMATS.map(|format| (format, "")).to_vec()
         } else {
-            &[""]
+            vec![("", "")]
         };
-        for &format in formats {
+        for (format, mode) in variants {
             let script = (text.replace("${FORMAT}", format))
+                .replace("${MODE}", &mode.replace('\n', ""))
                 .replace("${PLUGIN}", &format.replace("parquet", "hive"))
                 .replace(
                     "${SCHEMA_FOLDER}",

@@ -9,7 +9,9 @@ use std::sync::Arc;
 pub use self::notices::{Notices, Pending};
 pub use self::progress::Progress;
 pub use self::settings::Settings;
-use crate::metastore::{Metastore, PartitionFilter, PartitionRecord, TableRecord};
+use crate::metastore::{
+    Metastore, PartitionFilter, PartitionRecord, SwapOutcome, TableRecord, alter_mirror,
+};
 use crate::storage::{Location, Storage};
 use crate::{Error, ErrorKind, Result};
 
@@ -83,6 +85,38 @@ impl TableContext {
             }
         }
         Ok(partitions)
+    }
+
+    /// Copies a change that has been committed to the table's own files into its record, for other
+    /// engines to see. A failure is only a notice.
+    pub async fn mirror(&self, table: &TableRecord, edit: impl FnOnce(&mut TableRecord)) {
+        let stored = async {
+            let Some(read) = self
+                .metastore
+                .get_table(&table.database, &table.name)
+                .await?
+            else {
+                return Ok(());
+            };
+            let mut edited = read.clone();
+            edit(&mut edited);
+            if edited == read {
+                return Ok(());
+            }
+            match alter_mirror(self.metastore.as_ref(), &read, &edited, None).await? {
+                SwapOutcome::Applied => Ok(()),
+                SwapOutcome::Conflict => Err(Error::conflict("another writer has changed it")),
+                SwapOutcome::Unknown(error) => Err(error),
+            }
+        };
+        if let Err(error) = stored.await {
+            let notice = format!(
+                "{} is altered, but its record is not: {}",
+                self.name,
+                error.summary()
+            );
+            self.notices.push(notice);
+        }
     }
 
     /// For a location that a statement gives as that of existing files. Fails if it is in an object

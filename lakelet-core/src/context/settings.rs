@@ -93,6 +93,13 @@ impl Settings {
         Self(own)
     }
 
+    /// For the target of a statement that changes rows: its latest version, through the shared scan.
+    pub fn for_changing_rows(&self) -> Self {
+        let mut own = self.without_those_of_formats();
+        own.0.remove(READER);
+        own
+    }
+
     pub(crate) fn pruning(&self) -> bool {
         self.get(PRUNING) == Some("true")
     }

@@ -1,8 +1,10 @@
 //! What a table's files mean. A [`TableFormat`] claims metastore records and opens them.
 
+mod alteration;
 mod deep_json;
 mod definition;
 pub mod metadata_tables;
+pub mod spark_types;
 pub mod writable;
 
 use std::fmt::{self, Debug};
@@ -12,6 +14,9 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
 
+pub use self::alteration::{
+    Alteration, ColumnChange, ColumnPath, is_wider_type, type_change_refusal,
+};
 pub use self::deep_json::parse_deep_json;
 pub use self::definition::{Clause, Partitioning, TableDefinition};
 pub use crate::context::{Notices, TableContext};
@@ -160,6 +165,18 @@ pub trait Table: Debug + Send + Sync {
     /// cannot be written, and listings show it.
     async fn transaction(&self) -> Result<Box<dyn Transaction>> {
         Err(cannot_be("written"))
+    }
+
+    /// Begins a write that makes these changes, all or none, and keeps the metastore's record in step.
+    /// A change that old files could not follow is an error.
+    async fn alteration(&self, _changes: &[Alteration]) -> Result<Box<dyn Transaction>> {
+        Err(cannot_be("altered"))
+    }
+
+    /// Begins a write that gives the table this definition in place of its own. The engine has it
+    /// overwrite all the rows, with ones of the new columns.
+    async fn replacement(&self, _definition: TableDefinition) -> Result<Box<dyn Transaction>> {
+        Err(cannot_be("replaced"))
     }
 
     /// The columns, keys, partitioning and properties that would create a table like this one.

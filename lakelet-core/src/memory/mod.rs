@@ -71,6 +71,11 @@ impl Memory {
         }
     }
 
+    /// Where the files go that hold what does not fit.
+    pub fn spill_dir(&self) -> &Path {
+        &self.spill_dir
+    }
+
     /// A new file for what does not fit.
     pub fn spill(&self) -> Spill {
         Spill::new(&self.spill_dir)

@@ -2,6 +2,7 @@
 
 pub mod contract;
 mod filter;
+mod mirror;
 mod partition_name;
 mod records;
 mod spark_schema;
@@ -12,12 +13,13 @@ use std::fmt::Debug;
 use async_trait::async_trait;
 
 pub use self::filter::{Comparison, KeyCondition, KeyValue, PartitionFilter};
+pub use self::mirror::alter_mirror;
 pub use self::partition_name::{NULL_PARTITION, parse_partition_name, partition_name};
 pub use self::records::{
     AWAITS_PARTITIONS, CREATION_ID, Column, DatabaseRecord, LINK_TARGET, NOT_NULL, PartitionRecord,
     Properties, StorageDescriptor, TableKind, TableRecord, remove_statistics,
 };
-pub use self::spark_schema::{spark_columns, spark_schema_json};
+pub use self::spark_schema::{set_spark_schema_json, spark_columns, spark_schema_json};
 use crate::{Error, Result};
 
 /// A catalog of databases, tables and partitions.
@@ -124,6 +126,21 @@ pub trait Metastore: Debug + Send + Sync {
         Err(refusal("update tables"))
     }
 
+    /// As [`Metastore::swap_table`], but it also stores the data columns if those were edited, and the
+    /// key and its expected value may be left out. [`TableRecord::updated`] works this out.
+    async fn alter_table(
+        &self,
+        _table: &TableRecord,
+        _guard: Option<(&str, &str)>,
+    ) -> Result<SwapOutcome> {
+        Err(refusal("alter tables"))
+    }
+
+    /// Gives a table and its partitions another name, or fails with `AlreadyExists`. No file moves.
+    async fn rename_table(&self, _table: &TableRecord, _database: &str, _name: &str) -> Result<()> {
+        Err(refusal("rename tables"))
+    }
+
     /// Waits for the exclusive lock that other engines take on a table. `None` if this metastore
     /// has no locks.
     async fn lock_table(&self, _database: &str, _name: &str) -> Result<Option<Box<dyn TableLock>>> {
@@ -158,6 +175,15 @@ pub trait Metastore: Debug + Send + Sync {
         _partitions: &[PartitionRecord],
     ) -> Result<()> {
         Err(refusal("update partitions"))
+    }
+
+    /// Gives each of these partitions the table's data columns.
+    async fn set_partition_columns(
+        &self,
+        _table: &TableRecord,
+        _partitions: &[PartitionRecord],
+    ) -> Result<()> {
+        Err(refusal("alter partitions"))
     }
 
     /// Drops the record of the partition with these values.

@@ -172,6 +172,24 @@ impl TableRecord {
         }
     }
 
+    /// Repeats what has changed among the properties that a table keeps in its own files. A parameter
+    /// that is no copy of one of those stays as it is.
+    pub fn mirror_properties(&mut self, old: &Properties, new: &Properties) {
+        for key in old
+            .keys()
+            .chain(new.keys())
+            .filter(|key| old.get(*key) != new.get(*key))
+        {
+            let is_own = key.starts_with("lakelet.")
+                || (self.parameter(key).is_some() && !old.contains_key(key));
+            match new.get(key) {
+                _ if is_own && key != "comment" => None,
+                Some(value) => self.parameters.insert(key.clone(), value.clone()),
+                None => self.parameters.remove(key),
+            };
+        }
+    }
+
     /// Fails unless the partition has one value for each partition key.
     pub fn check_partition(&self, partition: &PartitionRecord) -> Result<()> {
         let keys = self.partition_keys.len();

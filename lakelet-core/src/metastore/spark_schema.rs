@@ -37,6 +37,22 @@ pub fn spark_schema_json(record: &TableRecord) -> Result<String> {
     })
 }
 
+/// The reverse of [`spark_schema_json`]. A metastore's parameters hold only so many characters each.
+pub fn set_spark_schema_json(record: &mut TableRecord, json: &str) {
+    const PART_LENGTH: usize = 4000;
+    let part = format!("{SCHEMA}.part.");
+    let parameters = &mut record.parameters;
+    parameters.retain(|key, _| key != SCHEMA && !key.starts_with(&part));
+    let characters = Vec::from_iter(json.chars());
+    let parts = characters.chunks(PART_LENGTH).map(String::from_iter);
+    parameters.insert(format!("{SCHEMA}.numParts"), parts.len().to_string());
+    parameters.extend(
+        parts
+            .enumerate()
+            .map(|(index, text)| (format!("{part}{index}"), text)),
+    );
+}
+
 /// A list that Spark stores as a count and numbered parameters.
 fn numbered<'a>(record: &'a TableRecord, count: &str, item: &str) -> Result<Vec<&'a str>> {
     let Some(length) = record.parameter(&format!("{SCHEMA}.{count}")) else {

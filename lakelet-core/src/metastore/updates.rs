@@ -4,11 +4,15 @@
 
 use std::sync::Arc;
 
-use super::{PartitionRecord, Properties, TableRecord};
+use super::{Column, PartitionRecord, Properties, TableRecord};
 
-/// A record's parameters as its metastore gave them. It is no part of the record's value.
+/// A record as its metastore gave it. It is no part of the record's value.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Baseline(Option<Arc<Properties>>);
+pub(crate) struct Baseline {
+    parameters: Option<Arc<Properties>>,
+    /// Only of a table.
+    columns: Option<Arc<[Column]>>,
+}
 
 impl PartialEq for Baseline {
     fn eq(&self, _: &Self) -> bool {
@@ -20,12 +24,15 @@ impl Eq for Baseline {}
 
 impl Baseline {
     fn of(parameters: &Properties) -> Self {
-        Self(Some(Arc::new(parameters.clone())))
+        Self {
+            parameters: Some(Arc::new(parameters.clone())),
+            columns: None,
+        }
     }
 
     /// A record that no metastore gave is taken for an edit of the stored one.
     fn or<'a>(&'a self, stored: &'a Properties) -> &'a Properties {
-        self.0.as_deref().unwrap_or(stored)
+        self.parameters.as_deref().unwrap_or(stored)
     }
 }
 
@@ -33,6 +40,32 @@ impl TableRecord {
     /// For a metastore to call on each record that it returns, so that later edits can be told.
     pub fn mark_as_read(&mut self) {
         self.baseline = Baseline::of(&self.parameters);
+        self.baseline.columns = Some(self.storage.columns.as_slice().into());
+    }
+
+    /// What is to be stored in place of `stored`, or `None` for a conflict. Only its parameters differ,
+    /// and `with_columns`, for [`alter_table`](super::Metastore::alter_table), its data columns.
+    pub fn updated(
+        &self,
+        stored: &Self,
+        guard: Option<(&str, &str)>,
+        with_columns: bool,
+    ) -> Option<Self> {
+        let mut altered = stored.clone();
+        altered.parameters = match guard {
+            Some((key, expected)) => self.swapped_parameters(&stored.parameters, key, expected)?,
+            None => self.edited_parameters(&stored.parameters, None)?,
+        };
+        let read = self
+            .baseline
+            .columns
+            .as_deref()
+            .unwrap_or(&stored.storage.columns);
+        if with_columns && self.storage.columns != read {
+            altered.storage.columns.clone_from(&self.storage.columns);
+            return (stored.storage.columns == read).then_some(altered);
+        }
+        Some(altered)
     }
 
     /// The parameters that [`swap_table`](super::Metastore::swap_table) is to store in place of
@@ -46,11 +79,17 @@ impl TableRecord {
         if super::records::lookup(stored, key) != Some(expected) {
             return None;
         }
+        let mut swapped = self.edited_parameters(stored, Some(key))?;
+        copy_parameter(key, &self.parameters, &mut swapped);
+        Some(swapped)
+    }
+
+    fn edited_parameters(&self, stored: &Properties, except: Option<&str>) -> Option<Properties> {
         let read = self.baseline.or(stored);
         let edited = &self.parameters;
         let mut swapped = stored.clone();
         // Without `EXTERNAL`, Hive takes a table for managed, and deletes its files with it.
-        let is_editable = |name: &&str| *name != key && *name != "EXTERNAL";
+        let is_editable = |name: &&str| Some(*name) != except && *name != "EXTERNAL";
         for name in edited_keys(read, edited).filter(is_editable) {
             let current = stored.get(name);
             if current != read.get(name) && current != edited.get(name) {
@@ -58,7 +97,6 @@ impl TableRecord {
             }
             copy_parameter(name, edited, &mut swapped);
         }
-        copy_parameter(key, edited, &mut swapped);
         Some(swapped)
     }
 }

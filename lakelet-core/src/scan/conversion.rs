@@ -79,6 +79,8 @@ pub(super) enum Conversion {
     CastTwice(DataType, DataType),
     /// The integers that dates or times are stored as, once divided by this.
     Counts(i64, DataType),
+    /// From positions to addresses, of which this is the first.
+    Address(i64),
     /// To or from text, as TRY_CAST does it.
     Text(DataType),
     Struct(Fields, Vec<Binding>),
@@ -155,6 +157,7 @@ impl Conversion {
             Self::Cast(to) => checked_cast(array, to)?,
             Self::CastTwice(meant, to) => checked_cast(&checked_cast(array, meant)?, to)?,
             Self::Counts(divisor, to) => checked_cast(&counts(array, *divisor)?, to)?,
+            Self::Address(first) => unary::<Int64Type, Int64Type>(array, |at| first | at),
             Self::Text(to) => Cast::TRY_IN_UTC.apply(array, to)?,
             Self::Struct(fields, bindings) => {
                 let stored = array.as_struct_opt().ok_or_else(mismatch)?;

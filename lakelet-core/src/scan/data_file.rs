@@ -41,6 +41,12 @@ pub struct DataFile {
     /// Where marks are heeded, and the table's timestamps have no zone: the zone in which to read an
     /// instant whose file names none. Without it, timestamps stay instants.
     pub wall_clock_zone: Option<Arc<str>>,
+    /// In a table that tracks rows: a row that stores no id has this one, plus its position.
+    pub first_row_id: Option<i64>,
+    /// In such a table: when the rows that store no version were last changed.
+    pub row_version: Option<i64>,
+    /// The column of its rows' addresses, and the first of those.
+    pub(super) address: Option<(usize, i64)>,
 }
 
 impl DataFile {
@@ -64,6 +70,9 @@ impl DataFile {
             deletes: None,
             heeds_writer_marks: false,
             wall_clock_zone: None,
+            first_row_id: None,
+            row_version: None,
+            address: None,
         }
     }
 
@@ -72,12 +81,12 @@ impl DataFile {
         format!("{} {:?} {:?}", self.size, self.modified, self.e_tag)
     }
 
-    pub(super) fn constant(&self, column: usize) -> Option<&ScalarValue> {
+    pub(crate) fn constant(&self, column: usize) -> Option<&ScalarValue> {
         let (_, value) = self.constants.iter().find(|(index, _)| *index == column)?;
         Some(value)
     }
 
-    pub(super) async fn deleted(&self) -> Result<Deleted> {
+    pub(crate) async fn deleted(&self) -> Result<Deleted> {
         match &self.deletes {
             Some(deletes) => deletes.load().await,
             None => Ok(Deleted::default()),

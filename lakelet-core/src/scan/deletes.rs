@@ -20,7 +20,7 @@ use crate::arrays::row_converter;
 use crate::memory::Memory;
 
 /// How many files' deletes are loaded at once.
-pub(super) const CONCURRENT_LOADS: usize = 16;
+pub(crate) const CONCURRENT_LOADS: usize = 16;
 
 /// Loads a file's deleted rows. It is asked once for each range of the file, so it should go through
 /// [`Storage::cached`](crate::storage::Storage::cached).

@@ -11,7 +11,7 @@ use datafusion::physical_expr::expressions::{CastExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::conversion::{Binding, keeps_order};
+use super::conversion::{Binding, Conversion, keeps_order};
 use super::{BatchStream, DataFile, DeletedKeys, ReadRequest};
 use crate::arrays::batch_of;
 use crate::expressions::{self, with_columns_replaced};
@@ -69,8 +69,10 @@ async fn open(
 
     let assembler = Assembler::new(&columns, &request.columns, deleted.keys, storage.memory())?;
     let predicate = request.predicate.as_ref();
+    let mut read = assembler.stored_columns.clone();
     let request = ReadRequest {
-        columns: assembler.stored_columns.clone(),
+        with_positions: read.pop_if(|last| *last == stored.fields().len()).is_some(),
+        columns: read,
         predicate: predicate.and_then(|predicate| columns.stored_predicate(predicate)),
         deleted: deleted.positions,
         ..request
@@ -92,6 +94,13 @@ impl FileColumns<'_> {
     pub(super) fn bind(&self, column: usize) -> Result<Binding> {
         let field = &self.table.fields()[column];
         let stored = self.stored.fields();
+        if let Some((_, first)) = self.file.address.filter(|(own, _)| *own == column) {
+            // The reader gives the positions after the stored columns.
+            return Ok(Binding::Stored {
+                index: stored.len(),
+                conversion: Conversion::Address(first),
+            });
+        }
         let mapping = &self.file.mapping;
         let source = mapping.columns.get(column);
         let binding = match self.file.constant(column) {
@@ -128,7 +137,7 @@ impl FileColumns<'_> {
             Binding::Constant(value) => return Some(lit(value)),
             Binding::Stored { index, .. } => index,
         };
-        let from = self.stored.field(index).data_type();
+        let from = self.stored.fields().get(index)?.data_type();
         let to = self.table.field(column).data_type();
         let mut stored = expressions::column(self.stored, index);
         if from != to {

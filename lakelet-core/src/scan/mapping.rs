@@ -12,7 +12,7 @@ use crate::types::children;
 pub enum MatchBy {
     /// One of its names: exactly, or failing that in any case.
     Name,
-    /// Its field id; or one of its names, where the file's fields at that level have no ids.
+    /// Its field id; or one of its names, where it or the file's fields at that level have no ids.
     FieldId,
     /// Its position.
     Position,
@@ -98,8 +98,10 @@ impl ColumnSource {
             MatchBy::NameUnlessNumbered if stored.iter().all(is_numbered) => {
                 self.find(MatchBy::Position, position, stored)
             }
-            MatchBy::FieldId if stored.iter().any(|field| field_id(field).is_some()) => {
-                let id = self.field_id?;
+            MatchBy::FieldId
+                if let Some(id) = self.field_id
+                    && stored.iter().any(|field| field_id(field).is_some()) =>
+            {
                 stored.iter().position(|field| field_id(field) == Some(id))
             }
             MatchBy::FieldId | MatchBy::Name | MatchBy::NameUnlessNumbered => {

@@ -4,9 +4,12 @@
 //! [`SharedScan`] skips those that cannot match, splits the rest over all cores, reads each with its
 //! [`FileReader`], matches its columns to the table's, and takes deleted rows out.
 
+pub(crate) mod addresses;
 #[cfg(feature = "avro")]
 pub(crate) mod avro;
 mod conversion;
+mod counted;
+pub(crate) mod cover;
 mod data_file;
 mod deletes;
 mod file_bytes;
@@ -39,6 +42,7 @@ use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::logical_expr::Expr;
 
 pub use self::data_file::{ColumnBounds, DataFile};
+pub(crate) use self::deletes::CONCURRENT_LOADS;
 pub use self::deletes::{Deleted, DeletedKeys, Deletes};
 pub use self::file_rows::read_file;
 pub use self::key_set::{InKeys, KeySet, KeySlot};
@@ -47,13 +51,14 @@ pub use self::like::range_of_like;
 pub use self::mapping::{ColumnMapping, ColumnSource, MatchBy};
 pub(crate) use self::parquet::StoredPage;
 pub use self::provider::SharedScan;
-#[cfg(not(feature = "avro"))]
+#[cfg(not(all(feature = "avro", feature = "orc")))]
 pub(crate) use self::reader::left_out;
 pub use self::reader::{BatchStream, FileReader, FileType, OpenFile, ReadRequest, ReaderRecipe};
 pub(crate) use self::selection::ScanLog;
 pub use self::skips::Skipped;
 pub use self::source::with_conditions;
 pub use self::value_filter::ValueFilter;
+pub(crate) use self::value_filter::is_repeatable;
 use crate::Result;
 
 /// Lists the files of one version of a table.

@@ -15,12 +15,12 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 
+use super::addresses::Addresses;
 use super::file_rows::cannot_read_column;
 use super::selection::{PlannedScan, ScanLog, Selection};
 use super::skips::{Extent, Skipped};
 use super::source::{Origin, SharedSource};
-use super::value_filter::is_repeatable;
-use super::{FilePlanner, UNREADABLE, ValueFilter, splits, statistics};
+use super::{DataFile, FilePlanner, ScanRequest, UNREADABLE, ValueFilter, splits, statistics};
 use crate::context::TableContext;
 use crate::operators::failures::can_fail;
 use crate::{Context, Error, Result, types};
@@ -32,8 +32,10 @@ pub struct SharedScan {
     pub(super) planner: Arc<dyn FilePlanner>,
     /// The planner's schema as plans use it: with string views, and without metadata.
     pub(super) schema: SchemaRef,
-    pub(super) partition_columns: Vec<usize>,
+    pub(crate) partition_columns: Vec<usize>,
     log: Option<ScanLog>,
+    /// Set for the target of a statement that changes rows. The schema then has hidden columns.
+    addresses: Option<Arc<Addresses>>,
 }
 
 impl SharedScan {
@@ -58,6 +60,7 @@ impl SharedScan {
             planner,
             schema,
             log: None,
+            addresses: None,
         })
     }
 
@@ -70,7 +73,29 @@ impl SharedScan {
 
     /// The columns with the metadata that plans leave out.
     pub fn declared_schema(&self) -> SchemaRef {
-        self.planner.schema()
+        let declared = self.planner.schema();
+        match &self.addresses {
+            Some(addresses) => Arc::new(addresses.extend(&declared)),
+            None => declared,
+        }
+    }
+
+    pub(crate) fn addressed(&self, addresses: &Arc<Addresses>) -> Self {
+        Self {
+            schema: Arc::new(addresses.extend(&self.schema)),
+            addresses: Some(Arc::clone(addresses)),
+            ..self.clone()
+        }
+    }
+
+    /// The same columns, of just these files.
+    pub(crate) fn of_files(&self, files: Vec<DataFile>) -> Self {
+        let schema = self.planner.schema();
+        Self {
+            planner: Arc::new(ListedFiles { schema, files }),
+            log: None,
+            ..self.clone()
+        }
     }
 
     async fn plan(
@@ -83,7 +108,8 @@ impl SharedScan {
         let filtered = filters.iter().flat_map(Expr::column_refs);
         let filtered = filtered.filter_map(|used| self.schema.index_of(&used.name).ok());
         let columns = BTreeSet::from_iter(filtered.chain(projection.iter().copied()));
-        let columns = Vec::from_iter(columns);
+        let own_columns = self.planner.schema().fields().len();
+        let columns = Vec::from_iter(columns.range(..own_columns).copied());
         self.check_readable(&columns)?;
 
         let schema = DFSchema::try_from(self.schema())?;
@@ -105,9 +131,12 @@ impl SharedScan {
             let scan = PlannedScan {
                 selection,
                 files: files.clone(),
-                schema: self.schema(),
+                schema: Arc::new(Schema::new(&self.schema.fields()[..own_columns])),
             };
             log.lock().push(Arc::new(scan));
+        }
+        if let Some(addresses) = &self.addresses {
+            files = addresses.enrol(files, &self.schema).await?;
         }
         let table = self.context.name();
         let bytes = splits::total_size(&files);
@@ -169,8 +198,9 @@ impl TableProvider for SharedScan {
     ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
         let partition_schema = self.schema.project(&self.partition_columns)?;
         let columns = DFSchema::try_from(self.schema())?;
+        let own = self.planner.schema();
         let support = |filter: &&Expr| {
-            if !self.context.pruning() || !is_repeatable(filter) {
+            if !self.context.pruning() || !ValueFilter::settles(&own, filter) {
                 TableProviderFilterPushDown::Unsupported
             } else if ValueFilter::settles(&partition_schema, filter) && !can_fail(filter, &columns)
             {
@@ -193,5 +223,22 @@ impl TableProvider for SharedScan {
         let projection = projection.cloned().unwrap_or_else(all);
         let plan = self.plan(session, projection, filters, limit).await;
         Ok(plan.context(|| self.context.cannot_read())?)
+    }
+}
+
+#[derive(Debug)]
+struct ListedFiles {
+    schema: SchemaRef,
+    files: Vec<DataFile>,
+}
+
+#[async_trait]
+impl FilePlanner for ListedFiles {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    async fn plan(&self, _: &ScanRequest<'_>) -> Result<Vec<DataFile>> {
+        Ok(self.files.clone())
     }
 }

@@ -5,8 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::arrow::array::{ArrayRef, Int64Array};
 use datafusion::arrow::array::{BooleanBufferBuilder, RecordBatch};
 use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::{Fields, SchemaRef};
 use datafusion::config::ConfigOptions;
 use datafusion::physical_expr::PhysicalExpr;
@@ -17,6 +19,7 @@ use roaring::RoaringTreemap;
 use super::parquet::ParquetReader;
 use super::{ColumnBounds, DataFile};
 use crate::Result;
+use crate::arrays::{batch_of, with_column};
 use crate::context::Notices;
 use crate::storage::Storage;
 
@@ -111,6 +114,12 @@ pub trait FileReader: Debug + Send + Sync {
         true
     }
 
+    /// Whether it heeds [`ReadRequest::with_positions`]. If not, a statement that changes rows reads
+    /// the whole file, which must give them in the same order each time.
+    fn gives_positions(&self) -> bool {
+        false
+    }
+
     /// How a worker makes this reader. Without one, a query that needs it runs on the server alone.
     fn recipe(&self) -> Option<ReaderRecipe> {
         None
@@ -154,6 +163,8 @@ pub struct ReadRequest {
     pub predicate: Option<Arc<dyn PhysicalExpr>>,
     /// Positions of rows that must be left out, counted from the start of the file.
     pub deleted: Option<Arc<RoaringTreemap>>,
+    /// Whether to add a last column of `Int64`, with each row's position in the file.
+    pub with_positions: bool,
     /// The most rows in a batch.
     pub batch_size: usize,
     /// The query has a LIMIT, so reading ahead may be wasted.
@@ -172,6 +183,7 @@ impl ReadRequest {
             range: 0..u64::MAX,
             predicate: None,
             deleted: None,
+            with_positions: false,
             batch_size: config.execution.batch_size,
             stops_early: false,
             config,
@@ -194,22 +206,28 @@ impl ReadRequest {
     }
 
     /// A batch of the `rows` rows from position `first` on, less those that are deleted.
-    #[cfg(any(feature = "avro", feature = "orc"))]
     pub(super) fn live_batch(
         &self,
         schema: &SchemaRef,
-        columns: Vec<datafusion::arrow::array::ArrayRef>,
+        columns: Vec<ArrayRef>,
         first: u64,
         rows: usize,
     ) -> Result<RecordBatch> {
-        use datafusion::arrow::compute::filter_record_batch;
-
-        let batch = crate::arrays::batch_of(schema, columns, rows)?;
+        let mut batch = batch_of(schema, columns, rows)?;
+        if self.with_positions {
+            let positions = (first..first + rows as u64).map(u64::cast_signed);
+            batch = with_positions(&batch, positions.collect())?;
+        }
         Ok(match self.live_rows(first..first + rows as u64) {
             Some(live) => filter_record_batch(&batch, &live.into())?,
             None => batch,
         })
     }
+}
+
+/// See [`ReadRequest::with_positions`].
+pub(super) fn with_positions(rows: &RecordBatch, positions: Vec<i64>) -> Result<RecordBatch> {
+    with_column(rows, "position", Arc::new(Int64Array::from(positions)))
 }
 
 #[cfg(test)]

@@ -147,6 +147,7 @@ impl FileSource for SharedSource {
                 range: 0..u64::MAX,
                 predicate: self.predicate.clone(),
                 deleted: None,
+                with_positions: false,
                 batch_size: self.batch_size,
                 stops_early: scan.limit.is_some(),
                 config: Arc::clone(&self.config),

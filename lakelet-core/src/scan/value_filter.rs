@@ -78,7 +78,7 @@ impl ValueFilter {
 }
 
 /// Whether a filter can be evaluated while planning, and gives the same answer every time.
-pub(super) fn is_repeatable(filter: &Expr) -> bool {
+pub(crate) fn is_repeatable(filter: &Expr) -> bool {
     let needs_execution = filter.exists(|expr| {
         Ok(matches!(
             expr,

@@ -1,9 +1,10 @@
 //! What one statement does to one table, as a value.
 
+use datafusion::common::ScalarValue;
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::{ReadSet, Replaced, WriteMode, WrittenFile};
+use super::{ReadSet, Replaced, RowEdits, WriteMode, WrittenFile};
 use crate::{Error, Result};
 
 /// All that a commit needs to know of its statement.
@@ -16,6 +17,8 @@ pub struct ChangeSet {
     pub added: Vec<WrittenFile>,
     /// The files that hold or delete the replaced rows.
     pub removed: BTreeSet<LiveFile>,
+    /// What a DELETE, UPDATE or MERGE does to the files that the table has.
+    pub edits: RowEdits,
     /// What its query read of the same table.
     pub read: ReadSet,
 }
@@ -25,6 +28,24 @@ impl ChangeSet {
     pub fn replaced(&self, partition_columns: &[usize]) -> Option<Replaced> {
         let written = self.added.iter().map(|file| &file.partition);
         self.mode.replaced(partition_columns, written)
+    }
+
+    /// The partitions that its [`RowEdits::dropped`] are in, if there are any.
+    pub fn emptied(&self, partition_columns: &[usize]) -> Option<Replaced> {
+        let partitions = Vec::from_iter(self.edits.dropped.iter().map(|file| {
+            let value =
+                |column: &usize| file.constant(*column).cloned().unwrap_or(ScalarValue::Null);
+            Vec::from_iter(partition_columns.iter().map(value))
+        }));
+        partitions.first()?;
+        WriteMode::OverwriteWritten.replaced(partition_columns, &partitions)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        let RowEdits {
+            dropped, thinned, ..
+        } = &self.edits;
+        self.added.is_empty() && self.removed.is_empty() && dropped.is_empty() && thinned.is_empty()
     }
 
     /// Whether it only adds rows that owe nothing to the table's, and so can follow any other write.
@@ -50,6 +71,26 @@ pub enum Operation {
     Append,
     /// INSERT OVERWRITE.
     Overwrite,
+    /// TRUNCATE, and a DELETE that names whole partitions.
+    Truncate,
+    /// Any other DELETE, and that clause of a MERGE.
+    Delete,
+    /// UPDATE, and that clause of a MERGE.
+    Update,
+    /// MERGE.
+    Merge,
+}
+
+impl Operation {
+    /// Every one.
+    pub const ALL: [Self; 6] = [
+        Self::Append,
+        Self::Overwrite,
+        Self::Truncate,
+        Self::Delete,
+        Self::Update,
+        Self::Merge,
+    ];
 }
 
 impl fmt::Display for Operation {
@@ -57,6 +98,10 @@ impl fmt::Display for Operation {
         f.write_str(match self {
             Self::Append => "INSERT INTO",
             Self::Overwrite => "INSERT OVERWRITE",
+            Self::Truncate => "TRUNCATE",
+            Self::Delete => "DELETE",
+            Self::Update => "UPDATE",
+            Self::Merge => "MERGE",
         })
     }
 }

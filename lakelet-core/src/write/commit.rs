@@ -1,11 +1,12 @@
 //! The commit loop: catch up, check for conflicts, attempt, and try again.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{ChangeSet, Insertion, Since, StagedFiles, Transaction, WriteMode};
+use super::{ChangeSet, Insertion, RowEdits, Since, StagedFiles, Transaction, WriteMode};
 use crate::metastore::{SwapOutcome, TableLock};
 use crate::retry::Retries;
 use crate::storage::Location;
@@ -27,7 +28,7 @@ pub struct Commit {
     staged: StagedFiles,
 }
 
-/// What an overwrite took out of its table.
+/// What an overwrite, or a DELETE of a table's whole partitions, took out of it.
 #[derive(Clone, Copy, Debug)]
 pub struct Replacement {
     /// How many data files.
@@ -38,18 +39,55 @@ pub struct Replacement {
 
 impl Commit {
     /// Runs the query, and writes its files. This may be cancelled.
-    pub async fn stage(
+    pub async fn stage(transaction: Box<dyn Transaction>, insertion: Insertion) -> Result<Self> {
+        Self::stage_changes(transaction, insertion, async { Ok(RowEdits::default()) }).await
+    }
+
+    /// For a transaction that [`has_own_changes`](Transaction::has_own_changes), and writes no rows.
+    pub fn of_alteration(transaction: Box<dyn Transaction>, staged: StagedFiles) -> Self {
+        let change = ChangeSet {
+            mode: WriteMode::Append,
+            added: Vec::new(),
+            removed: Default::default(),
+            edits: RowEdits::default(),
+            read: Default::default(),
+        };
+        Self {
+            transaction,
+            change,
+            knows_removed: true,
+            staged,
+        }
+    }
+
+    /// As [`Self::stage`]. The edits are asked for once all the rows are written.
+    pub async fn stage_changes(
         mut transaction: Box<dyn Transaction>,
         insertion: Insertion,
+        edits: impl Future<Output = Result<RowEdits>>,
     ) -> Result<Self> {
         let operation = insertion.mode.operation();
         transaction.capabilities().require(operation)?;
+        let mut added = match &insertion.layout {
+            Some(layout) => insertion.write_files(Arc::clone(layout)).await?,
+            None => transaction.write(&insertion).await?,
+        };
+        let columns = transaction.schema().fields().len();
+        for file in &mut added {
+            file.bounds.retain(|(column, _)| *column < columns);
+        }
         let mut change = ChangeSet {
-            added: transaction.write(&insertion).await?,
+            added,
+            edits: edits.await?,
             removed: Default::default(),
             mode: insertion.mode,
             read: insertion.read,
         };
+        if !change.edits.thinned.is_empty() {
+            transaction
+                .write_deletes(&change.edits.thinned, &insertion.staged)
+                .await?;
+        }
         let mut knows_removed = true;
         if change.mode != WriteMode::Append {
             match transaction.replaced_files(&change).await? {
@@ -65,10 +103,15 @@ impl Commit {
         })
     }
 
+    /// What it is to commit.
+    pub fn change(&self) -> &ChangeSet {
+        &self.change
+    }
+
     /// Makes the write visible. This must run to its end.
     pub async fn run(mut self) -> Result<Option<Replacement>> {
         let changes_nothing =
-            self.change.added.is_empty() && self.change.removed.is_empty() && self.knows_removed;
+            self.change.is_empty() && self.knows_removed && !self.transaction.has_own_changes();
         if !changes_nothing {
             let lock = self.transaction.prepare(&self.change).await?;
             let outcome = self.attempt_until_settled(lock.as_deref()).await;
@@ -237,7 +280,7 @@ mod tests {
     async fn a_write_whose_files_went_with_a_lost_attempt_is_not_committed() -> Result<()> {
         let folder = tempfile::tempdir()?;
         let target = Location::from_user(&folder.path().join("data").to_string_lossy())?;
-        let staged = StagedFiles::new(Storage::new(0), folder.path().to_owned());
+        let staged = StagedFiles::new(Storage::new(0));
         let mut file = staged.create(&target)?;
         file.append(b"1")?;
         staged.hold(file).await?;

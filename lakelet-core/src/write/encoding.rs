@@ -4,10 +4,13 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::Fields;
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::common::ScalarValue;
 
 use super::checksums::ColumnChunk;
+#[cfg(feature = "orc")]
+use super::orc::{self, OrcEncoder, OrcFile};
 use super::parquet::{ParquetEncoder, ParquetFile};
 use super::{Destination, NewFile, ParquetOptions, StagedFiles, WrittenFile};
 use crate::scan::HiveTime;
@@ -36,6 +39,8 @@ pub struct Encoding {
 #[derive(Clone, Debug)]
 enum Kind {
     Parquet(Arc<ParquetEncoder>),
+    #[cfg(feature = "orc")]
+    Orc(Arc<OrcEncoder>),
     Blocks(Arc<dyn BlockEncoder>),
 }
 
@@ -94,6 +99,19 @@ impl Encoding {
         }
     }
 
+    /// ORC files with a table's first columns. Unless it `marks_instants`, which readers before Hive 4
+    /// do not know, a timestamp with a zone is stored as its time in UTC.
+    pub fn orc(columns: Fields, codec: &str, marks_instants: bool) -> Result<Self> {
+        #[cfg(feature = "orc")]
+        return OrcEncoder::new(columns, codec, marks_instants)
+            .map(|encoder| Self::of(Kind::Orc(Arc::new(encoder))));
+        #[cfg(not(feature = "orc"))]
+        {
+            let _ = (columns, codec, marks_instants);
+            Err(crate::scan::left_out("ORC", "orc"))
+        }
+    }
+
     /// Any other type of file.
     pub fn blocks(encoder: impl BlockEncoder + 'static) -> Self {
         Self::of(Kind::Blocks(Arc::new(encoder)))
@@ -111,6 +129,8 @@ impl Encoding {
         };
         let content = match &self.kind {
             Kind::Parquet(encoder) => Content::RowGroup(encoder.encode(batches)?),
+            #[cfg(feature = "orc")]
+            Kind::Orc(encoder) => Content::Stripe(encoder.encode(batches)?),
             Kind::Blocks(encoder) => {
                 let mut bytes = Vec::new();
                 (batches.iter()).try_for_each(|batch| encoder.encode(batch, &mut bytes))?;
@@ -130,12 +150,22 @@ pub(super) struct Block {
 
 enum Content {
     RowGroup(Vec<ColumnChunk>),
+    #[cfg(feature = "orc")]
+    Stripe(orc::Stripe),
     Bytes(Vec<u8>),
+}
+
+/// What a file remembers of its blocks, for its footer.
+enum Footer {
+    Parquet(Box<ParquetFile>),
+    #[cfg(feature = "orc")]
+    Orc(OrcFile),
+    None,
 }
 
 pub(super) struct GrowingFile {
     file: NewFile,
-    parquet: Option<ParquetFile>,
+    footer: Footer,
     rows: u64,
 }
 
@@ -146,30 +176,34 @@ pub(super) struct FinishedFile {
 
 impl GrowingFile {
     pub(super) fn start(destination: &Destination, staged: &StagedFiles) -> Result<Self> {
-        let (extension, header, parquet) = match &destination.encoding.kind {
+        let (extension, header, footer) = match &destination.encoding.kind {
             Kind::Parquet(encoder) => {
                 let mut file = ParquetFile::new(encoder)?;
                 if let Some(time) = &destination.encoding.hive_time {
                     file.mark(time.zone_mark());
                 }
-                ("parquet", Vec::new(), Some(file))
+                ("parquet", Vec::new(), Footer::Parquet(Box::new(file)))
             }
-            Kind::Blocks(encoder) => (encoder.extension(), encoder.header()?, None),
+            #[cfg(feature = "orc")]
+            Kind::Orc(encoder) => ("orc", orc::MAGIC.into(), Footer::Orc(OrcFile::new(encoder))),
+            Kind::Blocks(encoder) => (encoder.extension(), encoder.header()?, Footer::None),
         };
         let name = format!("data_{}.{extension}", uuid::Uuid::new_v4());
         let mut file = staged.create(&destination.folder.join(&name)?)?;
         file.append(&header)?;
         Ok(Self {
             file,
-            parquet,
+            footer,
             rows: 0,
         })
     }
 
     pub(super) fn append(&mut self, block: Block) -> Result<()> {
-        let bytes = match (block.content, &mut self.parquet) {
-            (Content::RowGroup(columns), Some(parquet)) => parquet.append(columns)?,
-            (Content::Bytes(bytes), None) => bytes,
+        let bytes = match (block.content, &mut self.footer) {
+            (Content::RowGroup(columns), Footer::Parquet(file)) => file.append(columns)?,
+            #[cfg(feature = "orc")]
+            (Content::Stripe(stripe), Footer::Orc(file)) => file.append(stripe),
+            (Content::Bytes(bytes), Footer::None) => bytes,
             _ => return Err(Error::internal("a block is for another type of file")),
         };
         self.rows += block.rows;
@@ -181,8 +215,12 @@ impl GrowingFile {
     }
 
     pub(super) fn finish(mut self, partition: &[ScalarValue]) -> Result<FinishedFile> {
-        let (footer, bounds) =
-            (self.parquet.map(ParquetFile::finish).transpose()?).unwrap_or_default();
+        let (footer, bounds) = match self.footer {
+            Footer::Parquet(file) => file.finish()?,
+            #[cfg(feature = "orc")]
+            Footer::Orc(file) => (file.finish()?, Vec::new()),
+            Footer::None => Default::default(),
+        };
         self.file.append(&footer)?;
         let description = WrittenFile {
             location: self.file.target().clone(),

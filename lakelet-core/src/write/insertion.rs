@@ -49,6 +49,8 @@ pub struct Insertion {
     pub read: ReadSet,
     /// Whether the table is being created, and so is seen by no one else.
     pub fills_new_table: bool,
+    /// In place of the transaction's writer, for rows that have a [`Lineage`](super::Lineage).
+    pub layout: Option<Arc<dyn FileLayout>>,
     /// What all files must be written through.
     pub staged: StagedFiles,
     source: Arc<dyn RowSource>,
@@ -63,6 +65,7 @@ impl Insertion {
             named: Vec::new(),
             read: ReadSet::default(),
             fills_new_table: false,
+            layout: None,
             staged,
             source,
             limits,

@@ -4,6 +4,9 @@
 //! them. The result is a [`ChangeSet`]. A [`Commit`] checks that against what other writers have done
 //! meanwhile, and has the transaction attempt it until it lands. All files go through [`StagedFiles`],
 //! which deletes them if the statement fails.
+//!
+//! For DELETE, UPDATE and MERGE, the engine finds the rows among the [`TargetRows`], and the format
+//! commits the [`RowEdits`] that they come to.
 
 #[cfg(feature = "avro")]
 mod avro;
@@ -15,10 +18,15 @@ mod files;
 mod insertion;
 mod int96;
 mod mode;
+#[cfg(feature = "orc")]
+mod orc;
 mod parquet;
 mod read_set;
+mod row_changes;
+mod rules;
 mod spelling;
 mod staged_files;
+mod target_rows;
 mod transaction;
 
 use async_trait::async_trait;
@@ -32,8 +40,13 @@ pub use self::insertion::{Insertion, RowSource, WriteLimits};
 pub use self::mode::{Replaced, WriteMode};
 pub use self::parquet::ParquetOptions;
 pub use self::read_set::ReadSet;
+pub use self::row_changes::{
+    ChangeType, Lineage, Removal, RowChanges, RowCounts, RowEdits, ThinnedFile, vector_frame,
+};
+pub use self::rules::{Identity, Rule};
 pub use self::spelling::{spell, spell_partition_value};
 pub use self::staged_files::StagedFiles;
+pub use self::target_rows::{Settlement, TargetRows};
 pub use self::transaction::{Since, Transaction};
 use crate::Result;
 pub use crate::metastore::SwapOutcome;

@@ -15,6 +15,8 @@ pub enum WriteMode {
     OverwriteWritten,
     /// Those of every partition with these values, each for a column's position in the table.
     OverwriteNamed(Vec<(usize, ScalarValue)>),
+    /// Those that its [`RowEdits`](super::RowEdits) take out.
+    ChangeRows(Operation),
 }
 
 impl WriteMode {
@@ -23,7 +25,13 @@ impl WriteMode {
         match self {
             Self::Append => Operation::Append,
             Self::OverwriteWritten | Self::OverwriteNamed(_) => Operation::Overwrite,
+            Self::ChangeRows(operation) => *operation,
         }
+    }
+
+    /// Whether it is an INSERT OVERWRITE.
+    pub fn overwrites(&self) -> bool {
+        self.operation() == Operation::Overwrite
     }
 
     /// For a table that is partitioned by these columns, given the partitions that get new rows.
@@ -34,7 +42,7 @@ impl WriteMode {
         written: impl IntoIterator<Item = &'a Vec<ScalarValue>>,
     ) -> Option<Replaced> {
         let (keys, values) = match self {
-            Self::Append => return None,
+            Self::Append | Self::ChangeRows(_) => return None,
             Self::OverwriteWritten if partition_columns.is_empty() => (vec![], [vec![]].into()),
             Self::OverwriteWritten => {
                 let values = |partition: &Vec<_>| partition.iter().map(comparable).collect();

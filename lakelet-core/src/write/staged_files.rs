@@ -18,7 +18,7 @@ pub(super) const CONCURRENT_UPLOADS: usize = 8;
 #[derive(Clone, Debug)]
 pub struct StagedFiles {
     storage: Storage,
-    spill_dir: Arc<PathBuf>,
+
     state: Arc<Mutex<State>>,
     /// Held for reading by each request that makes a file appear.
     sending: Arc<RwLock<()>>,
@@ -43,10 +43,10 @@ pub(super) struct Mark {
 
 impl StagedFiles {
     /// For the engine. A format is handed its own.
-    pub fn new(storage: Storage, spill_dir: PathBuf) -> Self {
+    pub fn new(storage: Storage) -> Self {
         Self {
             storage,
-            spill_dir: Arc::new(spill_dir),
+
             state: Arc::default(),
             sending: Arc::default(),
         }
@@ -54,7 +54,7 @@ impl StagedFiles {
 
     /// Starts a file under a name that no other writer will use. It appears with [`Self::publish`].
     pub fn create(&self, target: &Location) -> Result<NewFile> {
-        let file = NewFile::create(&self.storage, target, &self.spill_dir)?;
+        let file = NewFile::create(&self.storage, target, self.storage.memory().spill_dir())?;
         self.note(|state| state.unfinished.push(file.staged_path()))?;
         Ok(file)
     }
@@ -217,7 +217,7 @@ mod tests {
         let folder = tempfile::tempdir()?;
         let target = Location::from_user(&folder.path().join("file").to_string_lossy())?;
         for turns_before_cancelling in 1..40 {
-            let staged = StagedFiles::new(Storage::new(0), folder.path().to_owned());
+            let staged = StagedFiles::new(Storage::new(0));
             let mut put = staged.put_if_absent(&target, "1").boxed();
             for _ in 0..turns_before_cancelling {
                 if (&mut put).now_or_never().is_some() {

@@ -133,7 +133,7 @@ impl Planner<'_> {
         self.scan(table, reference)
     }
 
-    fn scan(&self, table: &Table, name: TableReference) -> Result<Relation> {
+    pub(super) fn scan(&self, table: &Table, name: TableReference) -> Result<Relation> {
         let source = provider_as_source(table.provider.clone());
         let plan = LogicalPlanBuilder::scan(name.clone(), source, None)?.build()?;
         let columns = plan.schema().iter().enumerate().map(|(position, column)| {

@@ -68,7 +68,7 @@ impl Planner<'_> {
     }
 
     /// The right side has a parameter for each of the `arguments`, which are over the left.
-    fn pair(
+    pub(super) fn pair(
         &mut self,
         mut left: Relation,
         kind: JoinType,

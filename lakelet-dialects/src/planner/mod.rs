@@ -5,6 +5,7 @@
 //! as soon as it is made, every column of a step has a name of its own, and a subquery that depends
 //! on its row becomes a join at once.
 
+mod changes;
 mod compiled;
 mod expressions;
 mod from;
@@ -39,6 +40,7 @@ use datafusion::sql::sqlparser::tokenizer::Location;
 use lakelet_core::scan::SharedScan;
 use lakelet_core::{Error, Result};
 
+pub use self::changes::{Change, ChangeClause, ChangeQuery, Operand, Pairing};
 pub(crate) use self::expressions::{Clauses, extreme, field, unpadded};
 use self::query::WithQuery;
 pub(crate) use self::relation::Named;
@@ -121,7 +123,10 @@ impl<'a> Surroundings<'a> {
 
     /// The rows of a query.
     pub fn plan(self, query: &ast::Query) -> Result<Relation> {
-        let mut rows = self.planner().query(query)?;
+        self.checked(self.planner().query(query)?)
+    }
+
+    fn checked(self, mut rows: Relation) -> Result<Relation> {
         size::check(&rows.plan)?;
         rows.plan = compiled::with_deep_parts_compiled(rows.plan, self.state)?;
         Ok(rows)

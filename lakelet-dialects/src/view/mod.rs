@@ -19,16 +19,20 @@ mod trino_types;
 mod value;
 
 use std::fmt::Display;
+use std::sync::Arc;
 
+use datafusion::arrow::datatypes::Schema;
 use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::ast::SelectItem;
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::{Error, Result};
 
-use self::dialect::Rules;
+use self::dialect::{Dialect, Rules};
 use self::record::Definition;
 pub use self::record::query_text;
 use crate::planner::{Surroundings, Table, require_at_most};
@@ -85,6 +89,33 @@ impl View {
         require_at_most(MAX_STEPS, &rows.plan)?;
         columns::declare(rows, &self.definition, self.selects_all, state)
     }
+}
+
+/// An expression in Spark's SQL over the columns of one row, such as a table's constraint.
+/// A value that is not valid fails it, and never becomes NULL.
+pub fn spark_expression(
+    text: &str,
+    row: &Schema,
+    state: &SessionState,
+) -> Result<Arc<dyn PhysicalExpr>> {
+    let mut rules = Rules::new(Dialect::Spark, &TableRecord::default(), state)?;
+    rules.strict = true;
+    let mut query = grammar::parse(&format!("SELECT ({text}\n)"), Dialect::Spark)?;
+    syntax::translate(&mut query, Dialect::Spark)?;
+    let select = query
+        .body
+        .as_select()
+        .filter(|select| select.from.is_empty() && select.selection.is_none());
+    let Some([SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }]) =
+        select.map(|select| select.projection.as_slice())
+    else {
+        return Err(Error::syntax("it is not one expression"));
+    };
+    let around = Surroundings {
+        dialect: Some(&rules),
+        ..Surroundings::new(state)
+    };
+    around.of_row(expr, row)
 }
 
 /// The refusal of a construct that is not known to mean the same here.

@@ -1,7 +1,7 @@
 //! Where a table goes that is created without a location.
 
 use lakelet_core::format::TableFormat;
-use lakelet_core::metastore::DatabaseRecord;
+use lakelet_core::metastore::{DatabaseRecord, TableRecord};
 use lakelet_core::storage::{Location, Service, Storage};
 use lakelet_core::{Error, ErrorKind, Result};
 use object_store::path::Path;
@@ -13,8 +13,46 @@ use crate::scope::Scope;
 /// if it is the one that the metastore would have given.
 pub(crate) const CHOSEN_LOCATION: &str = "lakelet.chosen_location";
 
-/// Under the location that anyone chose for its schema, or else in the warehouse.
+/// In the folder of a table that was renamed, and so has not given the folder up with the name.
+const RENAMED: &str = ".lakelet-renamed";
+
+/// Its usual folder, unless a renamed table has that.
 pub(crate) async fn managed_folder(
+    table: &TableName,
+    format: &dyn TableFormat,
+    scope: &Scope,
+) -> Result<Location> {
+    let usual = usual_folder(table, format, scope).await?;
+    scope.admit(&table.schema.catalog, Some(&usual));
+    if if_visible(scope.storage.head(&usual.join(RENAMED)?).await.map(Some))?.is_none() {
+        return Ok(usual);
+    }
+    usual.join(&format!(
+        "../{}-{}",
+        table.name,
+        uuid::Uuid::new_v4().simple()
+    ))
+}
+
+/// For a table that is about to be renamed: a new one of its old name is to get another folder.
+pub(crate) async fn keep_folder(
+    table: &TableName,
+    record: &TableRecord,
+    scope: &Scope,
+) -> Result<()> {
+    let folder = super::ownership::owned_folder(record, scope);
+    let Some(folder) = folder.filter(|folder| folder.file_name() == table.name) else {
+        return Ok(());
+    };
+    scope.admit(&table.schema.catalog, Some(&folder));
+    scope
+        .storage
+        .put(&folder.join(RENAMED)?, Default::default())
+        .await
+}
+
+/// Under the location that anyone chose for its schema, or else in the warehouse.
+async fn usual_folder(
     table: &TableName,
     format: &dyn TableFormat,
     scope: &Scope,

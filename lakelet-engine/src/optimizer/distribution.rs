@@ -34,8 +34,10 @@ pub(super) async fn offer(
     local: &Plan,
 ) -> Result<Option<SendableRecordBatchStream>> {
     match state.config().get_extension::<Distribution>() {
-        Some(planner) => planner.0.execute(state, query, local).await,
-        None => Ok(None),
+        Some(planner) if state.config().get_extension::<StaysLocal>().is_none() => {
+            planner.0.execute(state, query, local).await
+        }
+        _ => Ok(None),
     }
 }
 
@@ -61,3 +63,6 @@ pub fn portable(state: &SessionState) -> SessionStateBuilder {
 pub fn completed(part: Plan, config: &SessionConfig) -> Result<Plan> {
     wrap_steps(add_key_filters(part, config.options())?, config.options())
 }
+
+/// Keeps a statement's queries off the cluster. The addresses of rows mean nothing to a worker.
+pub(crate) struct StaysLocal;

@@ -34,8 +34,8 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
-pub(crate) use self::distribution::Distribution;
 pub use self::distribution::{DistributedPlanner, completed, portable};
+pub(crate) use self::distribution::{Distribution, StaysLocal};
 use self::joins::PlanJoins;
 pub(crate) use self::start::{execute, execute_in_parts};
 use crate::bounded;

@@ -19,8 +19,8 @@ use parking_lot::Mutex;
 use crate::catalog::{Catalog, SchemaName, TableName};
 use crate::engine::Engine;
 
-/// How many rows a statement inserted. It is set by the commit, even if the statement is cancelled.
-pub type Inserted = Arc<OnceLock<u64>>;
+/// How many rows a statement inserted, updated or deleted. It is set by the commit, even if the statement is cancelled.
+pub type Changed = Arc<OnceLock<u64>>;
 
 /// A session's state between its statements.
 #[derive(Clone, Debug)]
@@ -42,7 +42,7 @@ impl SharedScope {
             writes: Arc::default(),
             allowed_paths: None,
             parameters: None,
-            inserted: Arc::default(),
+            changed: Arc::default(),
             datafusion: engine.datafusion_state(engine.datafusion_defaults()),
         };
         scope.enter_default_catalog();
@@ -91,7 +91,7 @@ pub(crate) struct Scope {
     pub(crate) allowed_paths: Option<Arc<[Location]>>,
     /// A column of values for each parameter of the statement.
     pub(crate) parameters: Option<RecordBatch>,
-    pub(crate) inserted: Inserted,
+    pub(crate) changed: Changed,
 }
 
 impl Scope {

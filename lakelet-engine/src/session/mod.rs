@@ -16,7 +16,7 @@ pub use self::health::HealthCheck;
 use crate::engine::Engine;
 use crate::optimizer::{DistributedPlanner, Distribution};
 use crate::rows::Rows;
-use crate::scope::{Inserted, Scope, SharedScope};
+use crate::scope::{Changed, Scope, SharedScope};
 use crate::sql::{self, Description, Statement};
 
 impl Engine {
@@ -64,12 +64,12 @@ impl Session {
         &self,
         sql: &str,
         parameters: Option<RecordBatch>,
-        inserted: Inserted,
+        changed: Changed,
         notices: Notices,
     ) -> Result<Option<Rows>> {
         let mut scope = self.scope();
         scope.parameters = parameters;
-        scope.inserted = inserted;
+        scope.changed = changed;
         // What preparing and browsing have left belongs to no statement.
         scope.notices.take();
         scope.notices = notices.clone();

@@ -6,6 +6,7 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::common::ScalarValue;
 use futures::FutureExt;
 use lakelet_core::context::Notices;
+use lakelet_core::format::Table;
 use lakelet_core::write::{Commit, ReadSet, Replacement, Transaction, WriteMode};
 use lakelet_core::{Context, Error, Result};
 
@@ -18,9 +19,9 @@ use super::table::partition_value;
 use crate::catalog::TableName;
 use crate::scope::Scope;
 use crate::sql::Description;
-use crate::write::{Assignment, AssignmentCast, QueryRows, transact};
+use crate::write::{Assignment, AssignmentCast, Given, QueryRows, transact, until_it_lands};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Insert {
     name: Vec<String>,
     overwrites: bool,
@@ -31,7 +32,7 @@ pub(crate) struct Insert {
 }
 
 /// The columns that the query fills.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Targets {
     All,
     Listed(Vec<String>),
@@ -107,12 +108,30 @@ impl Insert {
         })
     }
 
-    async fn write(self, table: &TableName, mut scope: Scope) -> Result<()> {
-        table.schema.catalog.writable()?;
-        // Before the query is planned: an overwrite must not start from a later version than it reads.
-        let record = super::create::record_to_change(table, &scope).await?;
-        let opened = table.open_record(record.clone(), &scope).await?;
-        let transaction = transaction_on(table, &record, opened.as_ref()).await?;
+    async fn write(self, table: &TableName, scope: Scope) -> Result<()> {
+        let (opened, transaction) = open(table, &scope).await?;
+        if self.overwrites || !transaction.appends_conflict() {
+            return self.write_on(table, opened, transaction, scope).await;
+        }
+        let run = || {
+            let again = async {
+                let (opened, transaction) = open(table, &scope).await?;
+                self.clone()
+                    .write_on(table, opened, transaction, scope.clone())
+                    .await
+            };
+            again.boxed()
+        };
+        until_it_lands(&scope, run).await
+    }
+
+    async fn write_on(
+        self,
+        table: &TableName,
+        opened: Arc<dyn Table>,
+        transaction: Box<dyn Transaction>,
+        mut scope: Scope,
+    ) -> Result<()> {
         let schema = transaction.schema();
         let cast = AssignmentCast::new(&scope);
         let constants = self.constants(transaction.as_ref(), &cast)?;
@@ -136,14 +155,11 @@ impl Insert {
         let given = plan.schema().fields();
         let names = Vec::from_iter(given.iter().map(|field| field.name().clone()));
         let targets = known.map_or_else(|| positions(&schema, &names, &constants), Ok)?;
-        let mut fixed = constants.clone();
-        for column in (0..schema.fields().len()).filter(|column| !targets.contains(column)) {
-            if constants.iter().all(|(named, _)| *named != column) {
-                fixed.push((column, transaction.default_of(column)?));
-            }
+        let mut values = Assignment::in_order(given, &targets, schema.fields().len())?;
+        for (column, value) in &constants {
+            values[*column] = Given::Constant(value.clone());
         }
-        let assignment = Assignment::new(Arc::clone(&schema), given, &targets, &fixed, cast)?;
-
+        let assignment = Assignment::new(transaction.as_ref(), values, given, cast, &scope)?;
         let rows = QueryRows::new(scope.clone(), plan, assignment);
         let stage = |staged| {
             let mut insertion = rows.insertion(staged);
@@ -156,7 +172,10 @@ impl Insert {
                 let commit = Commit::stage(transaction, insertion).await?;
                 let finish = async move {
                     if let Some(replacement) = commit.run().await? {
-                        report_replaced(replacement, &table, &scope);
+                        let replaced = files_in_partitions(replacement);
+                        scope
+                            .notices
+                            .push(format!("{replaced} replaced in {table}"));
                     }
                     report_inserted(rows.count(), &table, &scope);
                     Ok(())
@@ -191,7 +210,16 @@ impl Insert {
     }
 }
 
-fn read_set_of(table: &TableName, scope: &Scope) -> ReadSet {
+/// Before the query is planned: an overwrite must not start from a later version than it reads.
+async fn open(table: &TableName, scope: &Scope) -> Result<(Arc<dyn Table>, Box<dyn Transaction>)> {
+    table.schema.catalog.writable()?;
+    let record = super::create::record_to_change(table, scope).await?;
+    let opened = table.open_record(record.clone(), scope).await?;
+    let transaction = transaction_on(table, &record, opened.as_ref()).await?;
+    Ok((opened, transaction))
+}
+
+pub(super) fn read_set_of(table: &TableName, scope: &Scope) -> ReadSet {
     let table = table.clone();
     // The user has had the notices of reading it once.
     let scope = Scope {
@@ -205,17 +233,17 @@ fn read_set_of(table: &TableName, scope: &Scope) -> ReadSet {
     })
 }
 
-fn report_replaced(replacement: Replacement, table: &TableName, scope: &Scope) {
-    let mut replaced = counted(replacement.files as u64, "file");
-    if let Some(partitions) = replacement.partitions {
-        replaced = format!("{} and {replaced}", counted(partitions as u64, "partition"));
+/// Such as `2 partitions and 3 files`.
+pub(super) fn files_in_partitions(replacement: Replacement) -> String {
+    let files = counted(replacement.files as u64, "file");
+    match replacement.partitions {
+        Some(partitions) => format!("{} and {files}", counted(partitions as u64, "partition")),
+        None => files,
     }
-    let notice = format!("{replaced} replaced in {table}");
-    scope.notices.push(notice);
 }
 
 pub(super) fn report_inserted(rows: u64, table: &TableName, scope: &Scope) {
-    scope.inserted.get_or_init(|| rows);
+    scope.changed.get_or_init(|| rows);
     let rows = counted(rows, "row");
     scope.notices.push(format!("{rows} inserted into {table}"));
 }

@@ -1,6 +1,8 @@
 //! The SQL front end. Each family of statements has a module that parses and runs it. Only queries
 //! go to DataFusion, whose parser knows little of Hive's DDL and of ATTACH.
 
+mod alter;
+mod change;
 mod column_type;
 mod connect;
 mod copy;
@@ -19,7 +21,6 @@ mod redaction;
 mod schema;
 mod secret;
 mod set;
-mod set_writable;
 mod show;
 mod show_create;
 mod sources;
@@ -45,14 +46,13 @@ use crate::scope::{Scope, SharedScope};
 pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
 
 /// First words of statements that other engines run and Lakelet does not.
-const REFUSED: [&str; 17] = [
+const REFUSED: [&str; 16] = [
     "add",
     "analyze",
     "begin",
     "cache",
     "call",
     "checkpoint",
-    "comment",
     "commit",
     "deallocate",
     "execute",
@@ -78,6 +78,7 @@ pub struct Description {
 pub(crate) enum Statement {
     Query(query::Query),
     Insert(insert::Insert),
+    Change(Box<change::Change>),
     Harmless(harmless::Harmless),
     Copy(copy::CopyTo),
     Connect(connect::Connect),
@@ -120,6 +121,9 @@ impl Statement {
             _ if secret::SecretChange::starts(&cursor) => {
                 Self::Secret(secret::SecretChange::parse(&mut cursor)?)
             }
+            _ if change::Change::starts(&cursor) => {
+                Self::Change(Box::new(change::Change::parse(&mut cursor)?))
+            }
             ("attach" | "detach" | "use", _) => {
                 Self::Connect(connect::Connect::parse(&mut cursor)?)
             }
@@ -131,21 +135,17 @@ impl Statement {
             ("create" | "drop", "schema" | "database") => {
                 Self::Schema(schema::SchemaChange::parse(&mut cursor)?)
             }
-            ("create", "table" | "external")
+            ("create", "table" | "external" | "or")
+            | ("comment", _)
             | ("drop" | "alter", "table")
             | ("msck" | "repair", _) => Self::Table(table::TableChange::parse(&mut cursor)?),
             ("insert", _) => Self::Insert(insert::Insert::parse(&mut cursor)?),
             ("install" | "load", _) | ("force", "install") | ("add", "jar" | "jars") => {
                 Self::Harmless(harmless::Harmless::parse(&mut cursor)?)
             }
-            ("create", "or") => return Err(refusal("CREATE OR REPLACE")),
+
             ("create" | "drop" | "alter", _) => {
                 return Err(refusal(&format!("{first} {second}").to_uppercase()));
-            }
-            ("update" | "delete" | "merge" | "truncate", _) => {
-                return Err(refusal(&first.to_uppercase()).with_help(
-                    "CREATE TABLE ... AS SELECT can copy the rows that you want into a new table",
-                ));
             }
             (first, _) if REFUSED.contains(&first) => return Err(refusal(&first.to_uppercase())),
             ("copy", _) => Self::Copy(cursor.parse_rest(copy::CopyTo::parse)?),
@@ -160,7 +160,8 @@ impl Statement {
         match self {
             Self::Query(query) => query.describe(&scope).await,
             Self::Insert(insert) => insert.describe(&scope).await,
-            Self::Show(_) | Self::Describe(_) => Ok(Description {
+            Self::Change(change) if !change.is_explained() => Ok(change.describe()),
+            Self::Show(_) | Self::Describe(_) | Self::Change(_) => Ok(Description {
                 columns: self.run(session, scope).await?.map(|rows| rows.schema()),
                 parameters: Vec::new(),
             }),
@@ -177,7 +178,7 @@ impl Statement {
         }
         let may_have_query = matches!(
             self,
-            Self::Query(_) | Self::Insert(_) | Self::Table(_) | Self::Copy(_)
+            Self::Query(_) | Self::Insert(_) | Self::Change(_) | Self::Table(_) | Self::Copy(_)
         );
         if scope.parameters.is_some() && !may_have_query {
             return Err(Error::invalid("this statement takes no parameters"));
@@ -189,6 +190,7 @@ impl Statement {
             Self::Show(show) => show.run(scope).await.map(Some),
             Self::Describe(describe) => describe.run(scope).await.map(Some),
             Self::Insert(insert) => insert.run(scope).await.map(|()| None),
+            Self::Change(change) => change.run(scope).await,
             Self::Harmless(harmless) => harmless.run(&scope).map(|()| None),
             Self::Copy(copy) => copy.run(scope).await.map(|()| None),
             Self::Connect(connect) => connect.run(session, &scope).await.map(|()| None),

@@ -4,10 +4,11 @@ use lakelet_core::format::{RegisteredPartitions, Table};
 use lakelet_core::storage::Location;
 use lakelet_core::{Context, Error, ErrorKind, Result};
 
+use super::alter::Alter;
 use super::create::{CreateTable, record_to_change};
 use super::cursor::Cursor;
 use super::schema::unless;
-use super::{counted, drop, refusal, set_writable};
+use super::{counted, drop, refusal};
 use crate::catalog::TableName;
 use crate::scope::Scope;
 
@@ -24,7 +25,7 @@ enum Action {
         if_exists: bool,
     },
     Repair,
-    SetWritable(bool),
+    Alter(Alter),
     AddPartitions {
         partitions: Vec<NewPartition>,
         if_not_exists: bool,
@@ -52,6 +53,9 @@ impl TableChange {
         } else if cursor.take("drop table") {
             let if_exists = cursor.take("if exists");
             (cursor.dotted_name()?, Action::Drop { if_exists })
+        } else if cursor.take("comment") {
+            let (name, alter) = Alter::parse_comment(cursor)?;
+            (name, Action::Alter(alter))
         } else if cursor.take("alter table") {
             (cursor.dotted_name()?, parse_alteration(cursor)?)
         } else {
@@ -70,8 +74,9 @@ impl TableChange {
             Action::Create(_) => "create",
             Action::Drop { .. } => "drop",
             Action::Repair => "repair",
-            Action::SetWritable(_) => "alter",
-            Action::AddPartitions { .. } | Action::DropPartitions { .. } => "alter",
+            Action::Alter(_) | Action::AddPartitions { .. } | Action::DropPartitions { .. } => {
+                "alter"
+            }
         };
         let outcome = self.action.run(&table, scope).await;
         outcome.context(|| format!("cannot {verb} table {table}"))
@@ -94,7 +99,7 @@ impl Action {
                 };
                 unless(if_exists, ErrorKind::NotFound, dropped.await)
             }
-            Self::SetWritable(chosen) => set_writable::run(table, chosen, scope).await,
+            Self::Alter(alter) => alter.run(table, scope).await,
             Self::Repair => {
                 let record = record_to_change(table, scope).await?;
                 let opened = table.open_record(record, scope).await?;
@@ -145,8 +150,8 @@ fn parse_alteration(cursor: &mut Cursor<'_>) -> Result<Action> {
     if cursor.take("recover partitions") {
         return Ok(Action::Repair);
     }
-    if cursor.take("set tblproperties") {
-        return set_writable::parse(cursor).map(Action::SetWritable);
+    if let Some(alter) = Alter::parse(cursor)? {
+        return Ok(Action::Alter(alter));
     }
     let if_exists = cursor.take("drop if exists partition");
     if if_exists || cursor.take("drop partition") {

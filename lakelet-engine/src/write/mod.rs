@@ -2,7 +2,9 @@
 
 mod assignment;
 mod assignment_cast;
+mod changed_rows;
 mod query_rows;
+mod rules;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -10,21 +12,59 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lakelet_core::write::StagedFiles;
+use lakelet_core::retry::Retries;
+use lakelet_core::write::{Insertion, RowSource, StagedFiles, WriteLimits};
 use lakelet_core::{Error, ErrorKind, Result, without_panic};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-pub(crate) use self::assignment::Assignment;
+pub(crate) use self::assignment::{Assignment, Given};
 pub(crate) use self::assignment_cast::AssignmentCast;
+pub(crate) use self::changed_rows::{ChangePlan, ChangedRows, Effect};
 pub(crate) use self::query_rows::QueryRows;
 use crate::scope::Scope;
 
 /// A cancelled write is waited for so long, while it deletes its files. A store may have stalled.
 const CLEAN_UP_TIME: Duration = Duration::from_millis(1500);
 
+/// A long statement is run this often, even once its time for retries is up.
+const LEAST_RUNS: usize = 3;
+
 /// The work that makes a write visible. It runs to its end even if the statement is cancelled.
 pub(crate) type Finish = BoxFuture<'static, Result<()>>;
+
+/// An append of these rows.
+pub(crate) fn insertion(rows: Arc<dyn RowSource>, staged: StagedFiles, scope: &Scope) -> Insertion {
+    let limits = WriteLimits {
+        threads: scope.engine.config().threads,
+        file_bytes: scope.settings.target_file_size(),
+        memory: scope.engine.storage().memory().clone(),
+    };
+    Insertion::new(rows, staged, limits)
+}
+
+/// Runs a statement again, from the table's new version, for as long as it loses to other writers.
+pub(crate) async fn until_it_lands<'a>(
+    scope: &Scope,
+    run: impl Fn() -> BoxFuture<'a, Result<()>>,
+) -> Result<()> {
+    let mut retries = Retries::default();
+    let mut runs = 0;
+    loop {
+        runs += 1;
+        match run().await {
+            Err(error)
+                if error.kind() == ErrorKind::Conflict
+                    && (runs < LEAST_RUNS || !retries.is_spent()) =>
+            {
+                tracing::debug!("running the statement again: {}", error.summary());
+                scope.progress.reset();
+                let _ = retries.pause().await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
 
 /// Runs `stage` and then its commit, in a task of their own.
 ///
@@ -38,7 +78,7 @@ pub(crate) async fn transact<F>(
 where
     F: Future<Output = Result<Finish>> + Send + 'static,
 {
-    let staged = StagedFiles::new(scope.storage.clone(), scope.engine.spill_dir());
+    let staged = StagedFiles::new(scope.storage.clone());
     let staging = stage(staged.clone());
     let notices = scope.notices.clone();
     let running = Arc::clone(&scope.writes).read_owned().await;

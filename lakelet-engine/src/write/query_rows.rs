@@ -8,7 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::DataFrame;
 use futures::StreamExt;
 use lakelet_core::scan::BatchStream;
-use lakelet_core::write::{Insertion, RowSource, StagedFiles, WriteLimits};
+use lakelet_core::write::{Insertion, RowSource, StagedFiles};
 use lakelet_core::{Error, Result};
 
 use super::Assignment;
@@ -35,13 +35,7 @@ impl QueryRows {
 
     /// As an append.
     pub(crate) fn insertion(self: &Arc<Self>, staged: StagedFiles) -> Insertion {
-        let engine = &self.scope.engine;
-        let limits = WriteLimits {
-            threads: engine.config().threads,
-            file_bytes: self.scope.settings.target_file_size(),
-            memory: engine.storage().memory().clone(),
-        };
-        Insertion::new(Arc::clone(self) as _, staged, limits)
+        super::insertion(Arc::clone(self) as _, staged, &self.scope)
     }
 
     /// How many rows have been given out.

@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 
 use chrono::Utc;
 use delta_kernel::Version;
-use lakelet_core::metastore::Properties;
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// By the columns' physical names.
 pub(super) type PartitionValues = BTreeMap<String, Option<String>>;
@@ -19,10 +19,12 @@ pub(super) type PartitionValues = BTreeMap<String, Option<String>>;
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Action {
     CommitInfo(CommitInfo),
-    Protocol(Protocol),
-    MetaData(Metadata),
+    Protocol(Value),
+    MetaData(Value),
     Add(Add),
     Remove(Remove),
+    Cdc(ChangeFile),
+    DomainMetadata(Domain),
 }
 
 #[derive(Default, Serialize)]
@@ -39,6 +41,8 @@ pub(crate) struct CommitInfo {
     pub(super) read_version: Option<Version>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) is_blind_append: Option<bool>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) tags: BTreeMap<&'static str, &'static str>,
     engine_info: &'static str,
     /// Makes the file's bytes this commit's alone.
     txn_id: String,
@@ -59,69 +63,105 @@ impl CommitInfo {
     }
 }
 
-#[derive(Default, Serialize)]
+/// What `add` and `remove` both say of a file, besides its path and size.
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Protocol {
-    pub(crate) min_reader_version: u32,
-    pub(crate) min_writer_version: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) reader_features: Option<Vec<&'static str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) writer_features: Option<Vec<&'static str>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Metadata {
-    pub(crate) id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) description: Option<String>,
-    pub(crate) format: Format,
-    pub(crate) schema_string: String,
-    pub(crate) partition_columns: Vec<String>,
-    pub(crate) configuration: Properties,
-    pub(crate) created_time: i64,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Format {
-    pub(crate) provider: &'static str,
-    pub(crate) options: Properties,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Add {
-    pub(super) path: String,
+pub(super) struct Constants {
+    #[serde(default, deserialize_with = "null_as_empty")]
     pub(super) partition_values: PartitionValues,
-    pub(super) size: u64,
-    pub(super) modification_time: i64,
-    pub(super) data_change: bool,
-    pub(super) stats: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) base_row_id: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) default_row_commit_version: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) tags: Option<Value>,
 }
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Remove {
+pub(crate) struct Add {
     pub(super) path: String,
-    pub(super) deletion_timestamp: i64,
-    pub(super) data_change: bool,
-    pub(super) extended_file_metadata: bool,
-    pub(super) partition_values: PartitionValues,
+    #[serde(flatten)]
+    pub(super) constants: Constants,
     pub(super) size: u64,
+    pub(super) modification_time: i64,
+    pub(super) data_change: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) stats: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) deletion_vector: Option<VectorDescriptor>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Remove {
+    path: String,
+    deletion_timestamp: i64,
+    data_change: bool,
+    extended_file_metadata: bool,
+    #[serde(flatten)]
+    constants: Constants,
+    size: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deletion_vector: Option<VectorDescriptor>,
+}
+
+impl Remove {
+    /// Readers match it to its `add` by the path's text and the deletion vector.
+    pub(super) fn of(add: Add, deletion_timestamp: i64) -> Self {
+        Self {
+            path: add.path,
+            deletion_timestamp,
+            data_change: true,
+            extended_file_metadata: true,
+            constants: add.constants,
+            size: add.size,
+            deletion_vector: add.deletion_vector,
+        }
+    }
+}
+
+/// A file of the change data feed.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ChangeFile {
+    path: String,
+    partition_values: PartitionValues,
+    size: u64,
+    data_change: bool,
+}
+
+impl From<Add> for ChangeFile {
+    fn from(add: Add) -> Self {
+        Self {
+            path: add.path,
+            partition_values: add.constants.partition_values,
+            size: add.size,
+            data_change: false,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct Domain {
+    pub(super) domain: &'static str,
+    pub(super) configuration: String,
+    pub(super) removed: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct VectorDescriptor {
-    storage_type: String,
-    path_or_inline_dv: String,
+    pub(super) storage_type: String,
+    pub(super) path_or_inline_dv: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    offset: Option<i64>,
-    size_in_bytes: i64,
-    cardinality: i64,
+    pub(super) offset: Option<u64>,
+    pub(super) size_in_bytes: u64,
+    pub(super) cardinality: u64,
+}
+
+fn null_as_empty<'de, D: serde::Deserializer<'de>>(input: D) -> Result<PartitionValues, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or_default())
 }
 
 pub(crate) fn commit_file(root: &Location, version: Version) -> Result<Location> {

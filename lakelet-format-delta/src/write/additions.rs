@@ -6,7 +6,7 @@ use lakelet_core::storage::Location;
 use lakelet_core::write::{WrittenFile, spell_partition_value};
 use lakelet_core::{Error, Result};
 
-use super::actions::Add;
+use super::actions::{Add, Constants};
 use super::statistics;
 use crate::schema::TableSchema;
 use crate::uri;
@@ -17,11 +17,15 @@ pub(super) fn add(file: &WrittenFile, root: &Location, schema: &TableSchema) -> 
     let partition_values = partition_values(schema, &file.partition)?;
     Ok(Add {
         path: uri::of_relative(path),
-        partition_values: partition_values.into_iter().collect(),
+        constants: Constants {
+            partition_values: partition_values.into_iter().collect(),
+            ..Constants::default()
+        },
         size: file.size,
         modification_time: Utc::now().timestamp_millis(),
         data_change: true,
-        stats: statistics::of(file, schema),
+        stats: Some(statistics::of(file, schema)),
+        deletion_vector: None,
     })
 }
 

@@ -4,19 +4,38 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::common::ScalarValue;
 use lakelet_core::Result;
 use lakelet_core::metastore::{NULL_PARTITION, partition_name};
 use lakelet_core::storage::Location;
-use lakelet_core::write::{Destination, Encoding, FileLayout};
+use lakelet_core::write::{Destination, Encoding, FileLayout, ParquetOptions};
 
-use super::additions;
+use super::{additions, columns};
 use crate::schema::TableSchema;
+use crate::snapshot::Snapshot;
 
 pub(super) struct DeltaLayout {
-    pub(super) root: Location,
-    pub(super) schema: Arc<TableSchema>,
-    pub(super) encoding: Encoding,
+    /// The folder of the partitions' folders.
+    root: Location,
+    schema: Arc<TableSchema>,
+    encoding: Encoding,
+}
+
+impl DeltaLayout {
+    /// For rows that have the `hidden` columns after the table's.
+    pub(super) fn new(table: &Snapshot, root: Location, hidden: &[Field]) -> Result<Arc<Self>> {
+        let own = columns::logical(table)?;
+        let fields = own.fields().iter().map(|field| Field::clone(field));
+        let rows = Schema::new(Vec::from_iter(fields.chain(hidden.iter().cloned())));
+        let mut stored = columns::stored(table)?;
+        stored.extend((own.fields().len()..).zip(hidden.iter().cloned()));
+        Ok(Arc::new(Self {
+            root,
+            schema: Arc::clone(&table.schema),
+            encoding: Encoding::parquet(&rows, stored, ParquetOptions::compressed("snappy")?)?,
+        }))
+    }
 }
 
 #[async_trait]

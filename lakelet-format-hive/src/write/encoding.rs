@@ -46,8 +46,13 @@ pub(super) fn of(
             }
             Encoding::hive_avro(table, &schema, zone)
         }
-        (FileFormat::Orc, _) => Err(Error::unsupported("ORC files cannot be written")
-            .with_help("write to a table in another format, such as Parquet")),
+        (FileFormat::Orc, _) if spark::has_zoneless_timestamps(&layout.record) => Err(
+            Error::unsupported("Spark's TIMESTAMP_NTZ cannot be written to ORC files"),
+        ),
+        (FileFormat::Orc, provider) => {
+            let codec = setting("orc.compress").or_else(|| setting("compression"));
+            Encoding::orc(fields, codec.unwrap_or("zlib"), provider.is_none())
+        }
         (_, Some(provider)) => Err(Error::unsupported(format!(
             "a table that Spark made with USING {provider} cannot be written"
         ))),

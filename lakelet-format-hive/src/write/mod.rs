@@ -19,8 +19,8 @@ use datafusion::common::ScalarValue;
 use lakelet_core::metastore::TableLock;
 use lakelet_core::scan::FilePlanner;
 use lakelet_core::write::{
-    Attempt, Capabilities, ChangeSet, FileLayout, Insertion, LiveFile, Operation, Since,
-    StagedFiles, SwapOutcome, Transaction, WriteMode, WrittenFile,
+    Attempt, Capabilities, ChangeSet, FileLayout, Insertion, LiveFile, Operation, Removal,
+    RowChanges, Since, StagedFiles, SwapOutcome, Transaction, WriteMode, WrittenFile,
 };
 use lakelet_core::{Context, Error, ErrorKind, Result};
 
@@ -29,6 +29,9 @@ use self::files::HiveFiles;
 use self::turn::Turn;
 use crate::listing::{Folder, IfMissing};
 use crate::table::HiveTable;
+
+const NO_ROW_CHANGES: &str = "a Hive table takes only TRUNCATE, and a DELETE that names whole partitions. \
+    To change its rows, CONVERT it to Iceberg or Delta Lake, as with CREATE TABLE ... WITH (format = 'iceberg') AS SELECT";
 
 pub(crate) struct HiveTransaction {
     table: HiveTable,
@@ -72,7 +75,15 @@ impl Transaction for HiveTransaction {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities::of([Operation::Append, Operation::Overwrite])
+        let mut capabilities = Capabilities::of(Operation::ALL);
+        for operation in [Operation::Delete, Operation::Update, Operation::Merge] {
+            capabilities.withhold(operation, NO_ROW_CHANGES);
+        }
+        capabilities
+    }
+
+    fn row_changes(&self, _: Operation) -> Result<RowChanges> {
+        Ok(RowChanges::by(Removal::WholePartitions))
     }
 
     fn layout(&self) -> Result<Arc<dyn FileLayout>> {
@@ -101,7 +112,8 @@ impl Transaction for HiveTransaction {
     }
 
     async fn replaced_files(&mut self, change: &ChangeSet) -> Result<Option<BTreeSet<LiveFile>>> {
-        let replaced @ Some(_) = change.replaced(&self.partition_columns()) else {
+        let keys = self.partition_columns();
+        let replaced @ Some(_) = change.replaced(&keys).or_else(|| change.emptied(&keys)) else {
             return Ok(Some(BTreeSet::new()));
         };
         let Some(turn) = &mut self.turn else {

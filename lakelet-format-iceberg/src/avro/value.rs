@@ -92,11 +92,20 @@ impl<'a> Value<'_, 'a> {
         }
     }
 
-    /// Its bytes as they stand in the file.
-    pub(crate) fn encoded(&mut self) -> Result<&'a [u8]> {
-        let start = self.input.rest();
-        skip(self.input, self.unread.take().ok_or_else(damaged)?)?;
-        Ok(&start[..start.len() - self.input.rest().len()])
+    /// The bytes of a record, but for those of one field.
+    pub(crate) fn encoded_without(&mut self, left_out: &str) -> Result<Vec<u8>> {
+        let Some(Shape::Record(fields)) = self.unread.take() else {
+            return Err(unexpected("a record"));
+        };
+        let mut kept = Vec::new();
+        for (name, shape) in fields.iter() {
+            let start = self.input.rest();
+            walk(self.input, shape, |_| Ok(()))?;
+            if **name != *left_out {
+                kept.extend(&start[..start.len() - self.input.rest().len()]);
+            }
+        }
+        Ok(kept)
     }
 
     pub(crate) fn text(&mut self) -> Result<&'a str> {

@@ -95,7 +95,8 @@ impl DeleteIndex {
     }
 }
 
-fn only_data_file(delete: &ListedFile) -> Option<&str> {
+/// The data file whose positions it deletes, if there is just one.
+pub(crate) fn only_data_file(delete: &ListedFile) -> Option<&str> {
     match &delete.content {
         Content::DeletionVector { data_file, .. }
         | Content::PositionDeletes {

@@ -22,6 +22,8 @@ pub(crate) struct Entry {
     pub(crate) size: u64,
     /// The age of its contents, which decides the deletes that apply to them.
     pub(crate) sequence_number: i64,
+    /// In version 3, the id of its first row.
+    pub(crate) first_row_id: Option<i64>,
 }
 
 #[derive(Debug)]
@@ -117,6 +119,7 @@ struct Fields<'a> {
     data_file: Option<&'a str>,
     offset: Option<u64>,
     length: Option<u64>,
+    first_row_id: Option<i64>,
 }
 
 impl<'a> Fields<'a> {
@@ -139,6 +142,7 @@ impl<'a> Fields<'a> {
             "key_metadata" if !value.bytes()?.is_empty() => return Err(encrypted()),
             "equality_ids" => value.items(|id| id.number().map(|id| self.equality_ids.push(id)))?,
             "referenced_data_file" => self.data_file = Some(value.text()?),
+            "first_row_id" => self.first_row_id = Some(value.number()?),
             "content_offset" => self.offset = value.count()?,
             "content_size_in_bytes" => self.length = value.count()?,
             _ => {}
@@ -175,6 +179,7 @@ impl<'a> Fields<'a> {
             rows: self.rows,
             size: required(self.size, "file_size_in_bytes")?,
             sequence_number,
+            first_row_id: self.first_row_id,
         })
     }
 }

@@ -21,6 +21,8 @@ pub(crate) struct ManifestFile {
     pub(crate) sequence_number: i64,
     pub(crate) min_sequence_number: i64,
     pub(crate) added_snapshot_id: Option<i64>,
+    /// In version 3, where the ids start of the rows whose files state none.
+    pub(crate) first_row_id: Option<i64>,
     pub(crate) counts: Option<FileCounts>,
     /// The rows in those files; none where that is not known.
     pub(crate) rows: FileCounts,
@@ -125,6 +127,7 @@ impl ManifestFile {
                 "added_rows_count" => file.rows.added = value.count()?.unwrap_or(0),
                 "existing_rows_count" => file.rows.existing = value.count()?.unwrap_or(0),
                 "deleted_rows_count" => file.rows.deleted = value.count()?.unwrap_or(0),
+                "first_row_id" => file.first_row_id = Some(value.number()?),
                 "added_snapshot_id" => file.added_snapshot_id = Some(value.number()?),
                 // Java used the longer names until its release 1.5.
                 "added_files_count" | "added_data_files_count" => added = value.count()?,

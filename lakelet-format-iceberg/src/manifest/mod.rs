@@ -62,7 +62,9 @@ async fn load(table: &IcebergTable, file: &ManifestFile) -> Result<Arc<Manifest>
         let size = manifest.memory_size();
         Ok((manifest, size))
     };
-    let manifest = table.cached(&location, file.sequence_number, load).await?;
+    let manifest = table
+        .cached(&location, (file.sequence_number, file.first_row_id), load)
+        .await?;
     manifest.check_spec(table, &location)?;
     Ok(manifest)
 }
@@ -72,7 +74,7 @@ impl Manifest {
         let avro = AvroFile::open(bytes)?;
         let own_spec_id = avro.property("partition-spec-id");
         let own_spec_id = own_spec_id.and_then(|id| id.parse().ok());
-        let mut entries = Vec::new();
+        let mut entries = Vec::<Entry>::new();
         let mut counts = FileCounts::default();
         let mut statistics = StatisticsBuilder::default();
         avro.records(|record| {
@@ -81,6 +83,14 @@ impl Manifest {
             Ok(())
         })?;
         entries.shrink_to_fit();
+        let mut next_row_id = file.first_row_id;
+        for entry in entries
+            .iter_mut()
+            .filter(|entry| entry.first_row_id.is_none())
+        {
+            entry.first_row_id = next_row_id;
+            next_row_id = next_row_id.and_then(|id| id.checked_add_unsigned(entry.rows?));
+        }
 
         // Tools that rewrite paths leave a stale length behind, so that alone does not show a cut.
         let length = bytes.len() as u64;

@@ -1,4 +1,4 @@
-//! The value that a field has in the rows written before it was added.
+//! The value that a field has in the rows written before it was added, or written without it.
 
 use std::sync::Arc;
 
@@ -15,8 +15,9 @@ use serde_json::Value;
 
 use crate::types::{Field, Type};
 
-pub(super) fn initial_default(field: &Field) -> Result<Option<ScalarValue>> {
-    let Some(json) = &field.initial_default else {
+/// The field's `initial-default` or its `write-default`.
+pub(crate) fn default_value(field: &Field, json: Option<&Value>) -> Result<Option<ScalarValue>> {
+    let Some(json) = json else {
         return Ok(None);
     };
     let value = one_value(json, &field.field_type)

@@ -10,6 +10,7 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use lakelet_core::scan::{ColumnMapping, ColumnSource, MatchBy, unreadable_column};
 use lakelet_core::{Error, Result};
 
+pub(crate) use self::defaults::default_value;
 use self::names::StoredNames;
 use crate::metadata::Metadata;
 use crate::types::{Field, Schema, Type};
@@ -89,7 +90,7 @@ fn source_of(field: &Field, names: &StoredNames) -> Result<ColumnSource> {
     let mut source = ColumnSource::default();
     source.field_id = Some(field.id);
     source.names = names.of_field(field.id).to_vec();
-    source.default = defaults::initial_default(field)?;
+    source.default = default_value(field, field.initial_default.as_ref())?;
     source.children = (field.field_type.children().iter())
         .map(|child| source_of(child, names))
         .collect::<Result<_>>()?;

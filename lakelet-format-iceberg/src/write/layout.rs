@@ -12,13 +12,19 @@ use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use lakelet_core::storage::Location;
 use lakelet_core::types::map_of;
 use lakelet_core::write::{Destination, Encoding, FileLayout, ParquetOptions};
-use lakelet_core::{Context, Result};
+use lakelet_core::{Context, Error, Result};
 
 use super::partitions::{self, BoundField};
 use crate::metadata::Metadata;
 use crate::partition::PartitionNamer;
 use crate::table::IcebergTable;
 use crate::types::{Field, Type};
+
+/// The columns in which version 3 keeps the id of a row that has moved, and when it last changed.
+pub(super) const LINEAGE: [(i32, &str); 2] = [
+    (i32::MAX - 107, "_row_id"),
+    (i32::MAX - 108, "_last_updated_sequence_number"),
+];
 
 pub(super) struct IcebergLayout {
     /// Of the version that the statement started from.
@@ -31,11 +37,33 @@ pub(super) struct IcebergLayout {
 }
 
 impl IcebergLayout {
-    pub(super) fn new(base: &IcebergTable) -> Result<Self> {
+    /// For rows that have the `hidden` columns after the table's.
+    pub(super) fn new(base: &IcebergTable, hidden: &[(i32, &str)]) -> Result<Self> {
         let metadata = &base.metadata;
-        let fields = &metadata.current_schema()?.fields;
+        let hidden = hidden.iter().map(|(id, name)| Field {
+            id: *id,
+            name: (*name).to_owned(),
+            required: false,
+            field_type: Type::Primitive("long".into()),
+            doc: None,
+            initial_default: None,
+            write_default: None,
+        });
+        let fields = &Vec::from_iter(
+            metadata
+                .current_schema()?
+                .fields
+                .iter()
+                .cloned()
+                .chain(hidden),
+        );
         let column = |field: &Field| {
-            (field.to_arrow()).context(|| format!("column `{}` cannot be written", field.name))
+            let is_known = |field: &arrow::Field| !field.data_type().is_null();
+            let unknown = || Error::unsupported("its type is `unknown`");
+            let column = field
+                .to_arrow()
+                .and_then(|field| Some(field).filter(is_known).ok_or_else(unknown));
+            column.context(|| format!("column `{}` cannot be written", field.name))
         };
         let schema = Schema::new(fields.iter().map(column).collect::<Result<Vec<_>>>()?);
         let stored = fields.iter().map(with_ids).enumerate();

@@ -1,58 +1,79 @@
-//! Writes manifests: one for the new files, and a copy of each that loses some.
+//! Writes manifests: those of the new files, and a copy of each that loses some.
 //!
 //! The library's writer decodes and encodes each entry, which drops the fields that it does not know.
 
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::ScalarValue;
-use iceberg::spec::Transform;
 use lakelet_core::avro::Output;
-use lakelet_core::write::WrittenFile;
 use lakelet_core::{Error, Result};
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
-use super::partitions::{BoundField, literals};
+use super::deletes::NewDeletes;
+use super::entry::{FIRST_ROW_ID, NewEntry, first_row_id, summaries};
+use super::partitions::{BoundField, bind_old};
 use super::snapshot::NextSnapshot;
-use crate::avro::encoder::{array, field, file_of, optional, record};
+use crate::avro::encoder::{field, file_of, optional, record};
 use crate::avro::{AvroFile, required};
-use crate::literal::Literal;
-use crate::manifest::{ADDED, DELETED, EXISTING, FieldSummary, FileCounts, Manifest, ManifestFile};
-use crate::types::Field;
-
-/// Version 1 requires a block size, which no reader uses.
-const BLOCK_SIZE: i64 = 64 << 20;
+use crate::manifest::{ADDED, DELETED, EXISTING, FileCounts, Manifest, ManifestFile};
 
 impl NextSnapshot<'_> {
-    pub(super) async fn write_new_manifest(&self) -> Result<ManifestFile> {
-        let files = &self.change.added;
-        let fields = &self.layout.partition_fields;
+    pub(super) async fn write_data_manifest(&self) -> Result<ManifestFile> {
         let base = &self.layout.metadata;
         let columns = &base.current_schema()?.fields;
-        let partitions = files.iter().map(|file| literals(&file.partition));
-        let partitions = partitions.collect::<Result<Vec<_>>>()?;
+        let entries = self
+            .change
+            .added
+            .iter()
+            .map(|file| NewEntry::of_data(file, columns));
+        let entries = entries.collect::<Result<Vec<_>>>()?;
+        self.write_manifest(
+            base.default_spec()?.spec_id,
+            &self.layout.partition_fields,
+            &entries,
+        )
+        .await
+    }
 
-        let mut entries = Output::default();
-        for (file, partition) in files.iter().zip(&partitions) {
-            // It takes its sequence numbers from the manifest list.
-            self.start_entry(&mut entries, ADDED, self.id, None, None);
-            if self.has_sequence_numbers() {
-                entries.long(0);
+    /// Deletes go under the spec of their data file, which need not be the current one.
+    pub(super) async fn write_delete_manifests(
+        &self,
+        deletes: &[NewDeletes],
+    ) -> Result<Vec<ManifestFile>> {
+        let metadata = &self.table.metadata;
+        let mut manifests = Vec::new();
+        for spec in &metadata.partition_specs {
+            let of_spec = Vec::from_iter(
+                deletes
+                    .iter()
+                    .filter(|new| new.data.manifest.spec_id == spec.spec_id),
+            );
+            if !of_spec.is_empty() {
+                let fields = bind_old(metadata, spec)?;
+                let entries = Vec::from_iter(
+                    of_spec
+                        .into_iter()
+                        .map(|new| NewEntry::of_deletes(new, &fields)),
+                );
+                manifests.push(self.write_manifest(spec.spec_id, &fields, &entries).await?);
             }
-            entries.bytes(file.location.to_string()).bytes("PARQUET");
-            for (field, value) in fields.iter().zip(partition) {
-                entries.optional(value.as_ref(), |out, value| {
-                    partition_value(out, field, value)
-                });
-            }
-            entries.count(file.rows).count(file.size);
-            if !self.has_sequence_numbers() {
-                entries.long(BLOCK_SIZE);
-            }
-            statistics(&mut entries, file, columns);
         }
+        Ok(manifests)
+    }
 
-        let spec_id = base.default_spec()?.spec_id;
-        let schema = self.entry_schema(self.data_file_schema(fields));
-        let properties = self.manifest_properties(spec_id, false)?;
+    async fn write_manifest(
+        &self,
+        spec_id: i32,
+        fields: &[BoundField],
+        files: &[NewEntry<'_>],
+    ) -> Result<ManifestFile> {
+        let version = self.table.metadata.format_version;
+        let holds_deletes = files.iter().any(|file| file.deletes.is_some());
+        let mut entries = Output::default();
+        for file in files {
+            // It takes its sequence numbers and its row ids from the manifest list.
+            self.start_entry(&mut entries, ADDED, self.id, None, None);
+            file.encode(&mut entries, fields, version);
+        }
+        let schema = self.entry_schema(NewEntry::schema(fields, version, holds_deletes));
+        let properties = self.manifest_properties(spec_id, holds_deletes)?;
         let bytes = file_of(&entries, files.len(), &schema, &properties)?;
         let only_added = |added| FileCounts {
             added,
@@ -60,9 +81,10 @@ impl NextSnapshot<'_> {
         };
         Ok(ManifestFile {
             spec_id: Some(spec_id),
+            holds_deletes,
             counts: Some(only_added(files.len() as u64)),
             rows: only_added(files.iter().map(|file| file.rows).sum()),
-            partitions: summaries(fields, &partitions).unwrap_or_default(),
+            partitions: summaries(fields, files).unwrap_or_default(),
             ..self.store_manifest(bytes).await?
         })
     }
@@ -77,7 +99,22 @@ impl NextSnapshot<'_> {
         let location = self.table.paths.resolve(&listed.path)?;
         let bytes = self.table.storage().read(&location).await?;
         let avro = AvroFile::open(&bytes)?;
-        let schema = self.entry_schema(required(avro.field_schema("data_file"), "data_file")?);
+        let mut of_file = required(avro.field_schema("data_file"), "data_file")?;
+        // A file that has inherited its row ids must state them from now on.
+        let states_row_ids = self.table.metadata.format_version > 2 && !listed.holds_deletes;
+        if let Some(fields) = of_file["fields"].as_array_mut() {
+            fields.retain(|field| field["name"] != FIRST_ROW_ID);
+            fields.extend(states_row_ids.then(first_row_id));
+        }
+        // A manifest from before an upgrade lacks this field, which is 0 for data.
+        let mut fields = of_file["fields"]
+            .as_array_mut()
+            .filter(|_| self.has_sequence_numbers());
+        fields.take_if(|fields| fields.iter().any(|field| field["name"] == "content"));
+        let adds_content = fields
+            .map(|fields| fields.push(field(134, "content", "int")))
+            .is_some();
+        let schema = self.entry_schema(of_file);
         let mut counts = FileCounts::default();
         let mut rows = FileCounts::default();
         let mut entries = Output::default();
@@ -91,7 +128,7 @@ impl NextSnapshot<'_> {
                     "status" => status = Some(value.number()?),
                     "snapshot_id" => snapshot_id = Some(value.number()?),
                     "file_sequence_number" => file_sequence_number = Some(value.number()?),
-                    "data_file" => file = Some(value.encoded()?),
+                    "data_file" => file = Some(value.encoded_without(FIRST_ROW_ID)?),
                     _ => {}
                 }
                 Ok(())
@@ -115,7 +152,13 @@ impl NextSnapshot<'_> {
                 let added_by = required(snapshot_id.or(listed.added_snapshot_id), "snapshot_id")?;
                 self.start_entry(&mut entries, EXISTING, added_by, of_data, of_file);
             }
-            entries.raw(required(file, "data_file")?);
+            entries.raw(&required(file, "data_file")?);
+            if states_row_ids {
+                entries.optional(entry.first_row_id, Output::long);
+            }
+            if adds_content {
+                entries.long(0);
+            }
             Ok(())
         })?;
 
@@ -197,160 +240,4 @@ impl NextSnapshot<'_> {
             out.long(snapshot_id);
         }
     }
-
-    fn data_file_schema(&self, partition: &[BoundField]) -> Json {
-        let by_column = |id, name, key_id: i32, value: &str| {
-            let key = field(key_id, "key", "int");
-            let value = field(key_id + 1, "value", value);
-            let items = record(&format!("k{key_id}_v{}", key_id + 1), [key, value]);
-            let map = json!({"type": "array", "logicalType": "map", "items": items});
-            optional(id, name, map)
-        };
-        let member = |of: &BoundField| optional(of.id, &avro_name(&of.name), partition_type(of));
-        let partition = record("r102", partition.iter().map(member));
-        let mut fields = vec![
-            field(100, "file_path", "string"),
-            field(101, "file_format", "string"),
-            field(102, "partition", partition),
-            field(103, "record_count", "long"),
-            field(104, "file_size_in_bytes", "long"),
-        ];
-        if self.has_sequence_numbers() {
-            fields.insert(0, field(134, "content", "int"));
-        } else {
-            fields.push(field(105, "block_size_in_bytes", "long"));
-        }
-        fields.extend([
-            by_column(109, "value_counts", 119, "long"),
-            by_column(110, "null_value_counts", 121, "long"),
-            by_column(125, "lower_bounds", 126, "bytes"),
-            by_column(128, "upper_bounds", 129, "bytes"),
-        ]);
-        // Some readers expect these, though they are optional.
-        let unused: [_; UNUSED_FIELDS] = [
-            by_column(108, "column_sizes", 117, "long"),
-            by_column(137, "nan_value_counts", 138, "long"),
-            optional(131, "key_metadata", "bytes"),
-            optional(132, "split_offsets", array(133, "long")),
-            optional(135, "equality_ids", array(136, "int")),
-            optional(140, "sort_order_id", "int"),
-        ];
-        record("r2", fields.into_iter().chain(unused))
-    }
-}
-
-const UNUSED_FIELDS: usize = 6;
-
-/// The fields of a `data_file` that follow its size.
-fn statistics(out: &mut Output, file: &WrittenFile, columns: &[Field]) {
-    let mut counts = [Vec::new(), Vec::new()];
-    let mut limits = [Vec::new(), Vec::new()];
-    let encoded = |value: &ScalarValue| Literal::of(value)?.to_bound(&value.data_type());
-    for (column, bounds) in &file.bounds {
-        let id = i64::from(columns[*column].id);
-        for (pairs, count) in counts.iter_mut().zip([Some(file.rows), bounds.nulls]) {
-            pairs.extend(count.map(|count| (id, count)));
-        }
-        for (pairs, limit) in limits.iter_mut().zip([&bounds.min, &bounds.max]) {
-            pairs.extend(limit.as_ref().and_then(encoded).map(|bytes| (id, bytes)));
-        }
-    }
-    for pairs in counts {
-        out.long(1)
-            .items(pairs, |out, (id, count)| out.long(id).count(count));
-    }
-    for pairs in limits {
-        out.long(1)
-            .items(pairs, |out, (id, bytes)| out.long(id).bytes(bytes));
-    }
-    out.raw(&[0; UNUSED_FIELDS]);
-}
-
-/// `None` if a field's values have no bounds, since a summary without them means that all are NULL.
-fn summaries(
-    fields: &[BoundField],
-    partitions: &[Vec<Option<Literal>>],
-) -> Option<Vec<FieldSummary>> {
-    let summary = |(position, field): (usize, &BoundField)| {
-        let values = partitions.iter().map(|values| values[position].as_ref());
-        let bound = |value: Option<&Literal>| match value {
-            Some(value) => Some(Some(value.to_bound(&field.data_type)?.into())),
-            None => Some(None),
-        };
-        Some(FieldSummary {
-            contains_null: values.clone().any(|value| value.is_none()),
-            contains_nan: Some(false),
-            lower: bound(values.clone().flatten().min())?,
-            upper: bound(values.flatten().max())?,
-        })
-    };
-    fields.iter().enumerate().map(summary).collect()
-}
-
-fn partition_type(field: &BoundField) -> Json {
-    let fixed = |size: usize| json!({"type": "fixed", "name": format!("fixed_of_{}", field.id), "size": size});
-    match &field.data_type {
-        DataType::Boolean => json!("boolean"),
-        DataType::Int32 if field.transform != Transform::Day => json!("int"),
-        DataType::Int32 | DataType::Date32 => json!({"type": "int", "logicalType": "date"}),
-        DataType::Int64 => json!("long"),
-        DataType::Float32 => json!("float"),
-        DataType::Float64 => json!("double"),
-        DataType::Utf8 => json!("string"),
-        DataType::Time64(_) => json!({"type": "long", "logicalType": "time-micros"}),
-        DataType::Timestamp(unit, zone) => {
-            let logical = match unit {
-                TimeUnit::Nanosecond => "timestamp-nanos",
-                _ => "timestamp-micros",
-            };
-            json!({"type": "long", "logicalType": logical, "adjust-to-utc": zone.is_some()})
-        }
-        DataType::Decimal128(precision, scale) => {
-            let mut decimal = fixed(decimal_width(*precision));
-            decimal["logicalType"] = "decimal".into();
-            decimal["precision"] = (*precision).into();
-            decimal["scale"] = (*scale).into();
-            decimal
-        }
-        DataType::FixedSizeBinary(size) => {
-            let mut bytes = fixed(*size as usize);
-            if field.is_uuid {
-                bytes["logicalType"] = "uuid".into();
-            }
-            bytes
-        }
-        _ => json!("bytes"),
-    }
-}
-
-fn partition_value<'a>(out: &'a mut Output, field: &BoundField, value: &Literal) -> &'a mut Output {
-    match (value, &field.data_type) {
-        (Literal::Integer(flag), DataType::Boolean) => out.raw(&[*flag as u8]),
-        (Literal::Integer(digits), DataType::Decimal128(precision, _)) => {
-            out.raw(&digits.to_be_bytes()[16 - decimal_width(*precision)..])
-        }
-        (Literal::Integer(number), _) => out.long(*number as i64),
-        (Literal::Float(bits), DataType::Float32) => {
-            out.raw(&(f64::from_bits(*bits) as f32).to_le_bytes())
-        }
-        (Literal::Float(bits), _) => out.raw(&bits.to_le_bytes()),
-        (Literal::Bytes(bytes), DataType::FixedSizeBinary(_)) => out.raw(bytes),
-        (Literal::Bytes(bytes), _) => out.bytes(bytes),
-    }
-}
-
-/// The bytes that so many digits take, with their sign.
-fn decimal_width(precision: u8) -> usize {
-    let bits = (10u128.pow(precision.into()) - 1).ilog2() + 2;
-    bits.div_ceil(8) as usize
-}
-
-/// As Java spells a name that Avro does not allow. Readers go by the field id.
-fn avro_name(name: &str) -> String {
-    let spell = |(position, character): (usize, char)| match character {
-        '0'..='9' if position == 0 => format!("_{character}"),
-        'a'..='z' | 'A'..='Z' | '0'..='9' | '_' => character.to_string(),
-        _ => format!("_x{:X}", u32::from(character)),
-    };
-    name.chars().enumerate().map(spell).collect()
 }

@@ -34,16 +34,23 @@ impl NextSnapshot<'_> {
             let summaries = is_summarised.then(|| Vec::from_iter(&manifest.partitions));
             out.optional(summaries, |out, summaries| out.items(summaries, summary));
             out.long(0);
+            if self.table.metadata.format_version > 2 {
+                out.optional(manifest.first_row_id, Output::long);
+            }
         }
 
         let parent = self.parent_id.map_or("null".into(), |id| id.to_string());
         let version = self.table.metadata.format_version;
-        let properties = [
+        let mut properties = vec![
             ("snapshot-id", self.id.to_string()),
             ("parent-snapshot-id", parent),
             ("sequence-number", self.sequence_number.to_string()),
             ("format-version", version.to_string()),
         ];
+        properties.extend(
+            self.first_row_id()
+                .map(|id| ("first-row-id", id.to_string())),
+        );
         let bytes = file_of(&out, manifests.len(), &self.list_schema(), &properties)?;
         let name = format!("snap-{}-1-{}.avro", self.id, uuid::Uuid::new_v4());
         self.store(&name, bytes).await
@@ -79,6 +86,10 @@ impl NextSnapshot<'_> {
             optional(507, "partitions", array(508, record("r508", of_summary))),
             optional(519, "key_metadata", "bytes"),
         ]);
+        fields.extend(
+            self.first_row_id()
+                .map(|_| optional(520, "first_row_id", "long")),
+        );
         record("manifest_file", fields)
     }
 }

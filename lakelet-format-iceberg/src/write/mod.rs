@@ -1,14 +1,20 @@
-//! Appends and overwrites, in format versions 1 and 2.
+//! Changes a table's rows and its definition.
 //!
-//! Core writes the data files, which `partitions` sorts. Under the table's lock, `snapshot` writes the
-//! manifests and describes the commit as the library's updates. `updates` applies those to the
-//! metadata file, and the record's pointer is swapped.
+//! Core writes the data files, which `partitions` sorts, and `deletes` says which old rows go. Under the
+//! table's lock, `snapshot` writes the manifests and describes the commit as the library's updates.
+//! `updates` applies those to the metadata file, and `head` swaps the record's pointer.
 
+mod alteration;
+mod definition;
+mod deletes;
+mod entry;
+mod head;
 mod layout;
 mod manifest;
 mod manifest_list;
 mod overwrite;
 mod partitions;
+mod row_changes;
 mod snapshot;
 mod updates;
 
@@ -17,70 +23,67 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
-use lakelet_core::metastore::{TableLock, TableRecord, remove_statistics};
-use lakelet_core::storage::Location;
+use datafusion::common::ScalarValue;
+use lakelet_core::format::TableDefinition;
+use lakelet_core::metastore::TableLock;
 use lakelet_core::write::{
-    Attempt, Capabilities, ChangeSet, FileLayout, LiveFile, Operation, Since, SwapOutcome,
-    Transaction, conflict,
+    Attempt, Capabilities, ChangeSet, FileLayout, LiveFile, Operation, RowChanges, Since,
+    StagedFiles, SwapOutcome, ThinnedFile, Transaction, conflict,
 };
-use lakelet_core::{Context, Error, Result};
+use lakelet_core::{Error, Result};
 
+pub(crate) use self::alteration::IcebergAlteration;
+pub(crate) use self::definition::{FORMAT_VERSION, format_version};
+use self::deletes::NewDeletes;
+use self::head::Head;
 use self::layout::IcebergLayout;
 use self::overwrite::Overwrite;
 use self::partitions::BoundField;
-pub(crate) use self::partitions::can_transform;
 use self::snapshot::NextSnapshot;
-use self::updates::MetadataDocument;
-use crate::metadata::{self, Metadata};
-use crate::paths::Paths;
-use crate::registration::{self, METADATA_LOCATION};
+pub(crate) use self::updates::MetadataDocument;
+use crate::registration;
+use crate::schema::default_value;
 use crate::table::IcebergTable;
 
 pub(crate) struct IcebergTransaction {
     /// The version that the statement started from.
     base: IcebergTable,
+    /// That of CREATE OR REPLACE, which the layout has already.
+    new_definition: Option<TableDefinition>,
     layout: Arc<IcebergLayout>,
+    deletes: Vec<NewDeletes>,
     /// The same in every attempt, which tells whether one has landed.
     snapshot_id: i64,
     /// The version that the next attempt follows.
-    latest: Option<(IcebergTable, MetadataDocument)>,
+    latest: Option<Head>,
 }
 
 impl IcebergTransaction {
     pub(crate) fn new(base: IcebergTable) -> Result<Self> {
+        Self::writing_as(&base.clone(), base)
+    }
+
+    pub(crate) async fn replacing(base: IcebergTable, definition: TableDefinition) -> Result<Self> {
+        registration::refuse_options(&definition)?;
+        definition.refuse_row_format("iceberg")?;
+        let mut head = Head::load(&base).await?;
+        head.document.redefine(&definition)?;
+        let mut transaction = Self::writing_as(&head.redefined()?, base)?;
+        transaction.new_definition = Some(definition);
+        Ok(transaction)
+    }
+
+    fn writing_as(defined: &IcebergTable, base: IcebergTable) -> Result<Self> {
         registration::require_writable(&base.record, &base.metadata_file)?;
-        if base.metadata.format_version > 2 {
-            return Err(Error::unsupported(
-                "Iceberg format version 3 cannot be written, since it needs row lineage",
-            ));
-        }
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         Ok(Self {
-            layout: Arc::new(IcebergLayout::new(&base)?),
+            layout: Arc::new(IcebergLayout::new(defined, &[])?),
+            new_definition: None,
+            deletes: Vec::new(),
             snapshot_id: ((high ^ low) >> 1).cast_signed(),
             latest: None,
             base,
         })
-    }
-
-    async fn load_latest(&self) -> Result<(IcebergTable, MetadataDocument)> {
-        let context = &self.base.context;
-        let TableRecord { database, name, .. } = self.base.record.as_ref();
-        let dropped = || conflict("dropped the table");
-        let record = context.metastore().get_table(database, name).await?;
-        let record = record.ok_or_else(dropped)?;
-        let pointer = record.parameter(METADATA_LOCATION).ok_or_else(dropped)?;
-        let metadata_file = Location::parse(pointer)?;
-        let bytes = metadata::read_json(context.storage(), &metadata_file).await?;
-        let cannot_read = || metadata::cannot_read(&metadata_file);
-        let table = IcebergTable {
-            context: context.clone(),
-            record: Arc::new(record),
-            metadata: Arc::new(Metadata::parse(&bytes).context(cannot_read)?),
-            paths: Paths::AsWritten(metadata_file.clone()),
-            metadata_file: metadata_file.clone(),
-        };
-        Ok((table, MetadataDocument::parse(&bytes).context(cannot_read)?))
     }
 }
 
@@ -100,16 +103,34 @@ impl Transaction for IcebergTransaction {
         fields.any(|field| !field.path.is_empty())
     }
 
+    fn default_of(&self, column: usize) -> Result<ScalarValue> {
+        let field = &self.layout.metadata.current_schema()?.fields[column];
+        Ok(default_value(field, field.write_default.as_ref())?.unwrap_or(ScalarValue::Null))
+    }
+
+    fn has_own_changes(&self) -> bool {
+        self.new_definition.is_some()
+    }
+
     fn capabilities(&self) -> Capabilities {
-        Capabilities::of([Operation::Append, Operation::Overwrite])
+        Capabilities::of(Operation::ALL)
+    }
+
+    fn row_changes(&self, operation: Operation) -> Result<RowChanges> {
+        row_changes::of(&self.base, operation)
     }
 
     fn layout(&self) -> Result<Arc<dyn FileLayout>> {
         Ok(Arc::clone(&self.layout) as _)
     }
 
+    async fn write_deletes(&mut self, files: &[ThinnedFile], staged: &StagedFiles) -> Result<()> {
+        self.deletes = deletes::write(&self.base, files, staged).await?;
+        Ok(())
+    }
+
     async fn replaced_files(&mut self, change: &ChangeSet) -> Result<Option<BTreeSet<LiveFile>>> {
-        let table = self.latest.as_ref().map_or(&self.base, |(table, _)| table);
+        let table = self.latest.as_ref().map_or(&self.base, |head| &head.table);
         match Overwrite::of(&self.layout.partition_fields, change)? {
             Some(overwrite) => overwrite.files_in(table).await.map(Some),
             None => Ok(Some(BTreeSet::new())),
@@ -117,71 +138,55 @@ impl Transaction for IcebergTransaction {
     }
 
     async fn prepare(&mut self, _: &ChangeSet) -> Result<Option<Box<dyn TableLock>>> {
-        let TableRecord { database, name, .. } = self.base.record.as_ref();
-        let metastore = self.base.context.metastore();
-        metastore.lock_table(database, name).await
+        head::lock(&self.base).await
     }
 
     async fn refresh(&mut self) -> Result<Since> {
-        let latest = self.load_latest().await?;
-        let (table, _) = self.latest.insert(latest);
-        let base = &self.base.metadata;
-        // No requirement can say that a version 1 table has no UUID, or which version a table has.
-        if table.metadata.table_uuid != base.table_uuid {
-            return Ok(Since::Altered("replaced the table"));
-        }
-        let is_alike = table.metadata.format_version == base.format_version
-            && updates::requirements_of(&table.metadata)? == updates::requirements_of(base)?;
-        Ok(if !is_alike {
-            Since::Altered("changed the table's columns, partitioning or format version")
-        } else if table.metadata_file == self.base.metadata_file {
-            Since::Unchanged
-        } else {
-            Since::Committed
-        })
+        self.latest
+            .insert(Head::load(&self.base).await?)
+            .since(&self.base)
     }
 
     async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
-        let latest = self.latest.take();
-        let (table, mut document) =
-            latest.ok_or_else(|| Error::internal("no refresh came first"))?;
-        let snapshot =
-            NextSnapshot::new(self.snapshot_id, &self.layout, &table, &document, attempt)?;
-        let updates = snapshot.write().await?;
-        document.apply(updates, &table.metadata, &table.metadata_file)?;
-        let name = name_after(&table.metadata_file);
-        let file = table.metadata_folder()?.join(&name)?;
-        attempt.staged.put(&file, document.to_bytes()?).await?;
-
-        let expected = table.record.parameter(METADATA_LOCATION);
-        let record = pointing_to(&table.record, &file);
-        let metastore = table.context.metastore();
-        attempt.ensure_locked().await?;
-        let swap = metastore.swap_table(&record, METADATA_LOCATION, expected.unwrap_or_default());
-        swap.await
+        let mut head = self
+            .latest
+            .take()
+            .ok_or_else(|| Error::internal("no refresh came first"))?;
+        head.document
+            .succeed(&head.table.metadata, &head.table.metadata_file)?;
+        let mut next = head.table.clone();
+        if let Some(definition) = &self.new_definition {
+            head.document.redefine(definition)?;
+            next = head.redefined()?;
+            // The files have been written with the field ids that the definition was given before.
+            if updates::requirements_of(&next.metadata)?
+                != updates::requirements_of(&self.layout.metadata)?
+            {
+                return Err(conflict("changed the table's columns or partitioning"));
+            }
+        }
+        let starts_anew = self.new_definition.is_some();
+        let snapshot = NextSnapshot::new(
+            self.snapshot_id,
+            &self.layout,
+            &next,
+            &head.document,
+            attempt,
+            starts_anew,
+        )?;
+        let updates = snapshot.write(&self.deletes).await?;
+        head.document.apply(updates, &next.metadata)?;
+        head.publish(
+            &head.next_file(&next)?,
+            starts_anew.then_some(&next.metadata),
+            attempt,
+        )
+        .await
     }
 
     async fn has_landed(&self) -> Result<bool> {
-        let (table, _) = self.load_latest().await?;
-        let mut snapshots = table.metadata.snapshots.iter();
+        let head = Head::load(&self.base).await?;
+        let mut snapshots = head.table.metadata.snapshots.iter();
         Ok(snapshots.any(|snapshot| snapshot.snapshot_id == self.snapshot_id))
     }
-}
-
-fn name_after(previous: &Location) -> String {
-    let number = previous.file_name().split('-').next();
-    let number = number.and_then(|digits| digits.parse::<u32>().ok());
-    metadata::file_name(number.map_or(0, |number| number.saturating_add(1)))
-}
-
-fn pointing_to(record: &TableRecord, metadata_file: &Location) -> TableRecord {
-    let mut record = record.clone();
-    let parameters = &mut record.parameters;
-    // Java copies these from the metadata, and they would now be stale.
-    remove_statistics(parameters);
-    parameters.retain(|key, _| !key.starts_with("current-snapshot-") && key != "snapshot-count");
-    if let Some(previous) = parameters.insert(METADATA_LOCATION.into(), metadata_file.to_string()) {
-        parameters.insert("previous_metadata_location".into(), previous);
-    }
-    record
 }

@@ -35,7 +35,7 @@ impl Overwrite {
     pub(super) fn of(fields: &[BoundField], change: &ChangeSet) -> Result<Option<Self>> {
         let key = |field: &BoundField| (field.source_id, field.transform);
         let (keys, partitions): (Vec<_>, HashSet<_>) = match &change.mode {
-            WriteMode::Append => return Ok(None),
+            WriteMode::Append | WriteMode::ChangeRows(_) => return Ok(None),
             WriteMode::OverwriteNamed(named) => {
                 let of_column = |(column, _): &(usize, _)| {
                     let is_own = |field: &&BoundField| field.identity_column() == Some(*column);

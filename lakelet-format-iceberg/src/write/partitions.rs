@@ -14,6 +14,7 @@ use iceberg::transform::create_transform_function;
 use lakelet_core::{Context, Error, Result};
 
 use crate::literal::Literal;
+use crate::metadata::Metadata;
 use crate::partition::{periods_since_1970, result_type};
 use crate::partition_spec::{PartitionField, PartitionSpec};
 use crate::types::{Field, Type};
@@ -33,6 +34,17 @@ pub(super) struct BoundField {
 pub(super) fn bind(columns: &[Field], spec: &PartitionSpec) -> Result<Vec<BoundField>> {
     let bind = |(field, usual_id)| BoundField::new(field, usual_id, columns);
     spec.fields.iter().zip(1000..).map(bind).collect()
+}
+
+/// Any spec of the table, under the newest schema that has its sources.
+pub(super) fn bind_old(metadata: &Metadata, spec: &PartitionSpec) -> Result<Vec<BoundField>> {
+    let mut older = metadata.schemas.iter().rev();
+    let current = bind(&metadata.current_schema()?.fields, spec);
+    current.or_else(|error| {
+        older
+            .find_map(|schema| bind(&schema.fields, spec).ok())
+            .ok_or(error)
+    })
 }
 
 impl BoundField {
@@ -102,7 +114,7 @@ fn find(fields: &[Field], id: i32) -> Option<(Vec<usize>, &Field)> {
     })
 }
 
-pub(crate) fn can_transform(transform: Transform, source: &DataType) -> bool {
+pub(super) fn can_transform(transform: Transform, source: &DataType) -> bool {
     use DataType::*;
     match transform {
         Transform::Identity => !source.is_nested() && !source.is_null(),

@@ -28,46 +28,48 @@ pub(super) fn requirements_of(base: &Metadata) -> Result<[TableRequirement; 2]> 
 /// A whole metadata file. What no update touches stays as other writers left it.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) struct MetadataDocument {
+pub(crate) struct MetadataDocument {
     #[serde(default, deserialize_with = "null_as_empty")]
     pub(super) last_updated_ms: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) last_sequence_number: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) next_row_id: Option<i64>,
     current_snapshot_id: Option<i64>,
     #[serde(default, deserialize_with = "null_as_empty")]
     refs: Map<String, Json>,
     #[serde(default, deserialize_with = "null_as_empty")]
-    snapshots: Vec<Json>,
+    pub(super) snapshots: Vec<Json>,
     #[serde(default, deserialize_with = "null_as_empty")]
     snapshot_log: Vec<Json>,
     #[serde(default, deserialize_with = "null_as_empty")]
     metadata_log: Vec<Json>,
     #[serde(flatten)]
-    rest: Json,
+    pub(super) rest: Json,
 }
 
 impl MetadataDocument {
-    pub(super) fn parse(json: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(json: &[u8]) -> Result<Self> {
         parse_deep_json(json).map_err(Error::corrupt)
     }
 
-    pub(super) fn to_bytes(&self) -> Result<Vec<u8>> {
+    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
         serde_json::to_vec(self).map_err(Error::internal)
     }
 
     pub(super) fn schema(&self, id: i32) -> &Json {
-        self.find("schemas", "schema-id", id)
+        self.find("schemas", "schema-id", &id.into())
             .unwrap_or(&self.rest["schema"])
     }
 
     pub(super) fn partition_fields(&self, spec_id: i32) -> &Json {
-        let spec = self.find("partition-specs", "spec-id", spec_id);
+        let spec = self.find("partition-specs", "spec-id", &spec_id.into());
         spec.map_or(&self.rest["partition-spec"], |spec| &spec["fields"])
     }
 
-    fn find(&self, list: &str, key: &str, id: i32) -> Option<&Json> {
+    pub(super) fn find(&self, list: &str, key: &str, id: &Json) -> Option<&Json> {
         let items = self.rest[list].as_array()?;
-        items.iter().find(|item| item[key] == id)
+        items.iter().find(|item| item[key] == *id)
     }
 
     /// The main branch at another snapshot, with the retention that it has.
@@ -82,13 +84,15 @@ impl MetadataDocument {
         SnapshotReference::new(snapshot_id, retention)
     }
 
-    /// Makes this the file that follows it. Until then it holds `metadata`, and is stored at `file`.
-    pub(super) fn apply(
-        &mut self,
-        updates: Vec<TableUpdate>,
-        metadata: &Metadata,
-        file: &Location,
-    ) -> Result<()> {
+    /// Whether it has come of that file.
+    pub(super) fn follows(&self, file: &Location) -> bool {
+        self.metadata_log
+            .iter()
+            .any(|entry| entry["metadata-file"] == file.to_string())
+    }
+
+    /// Starts the file that follows this one, which holds `metadata` and is stored at `file`.
+    pub(super) fn succeed(&mut self, metadata: &Metadata, file: &Location) -> Result<()> {
         self.metadata_log.push(to_json(&MetadataLog {
             metadata_file: file.to_string(),
             timestamp_ms: self.last_updated_ms,
@@ -98,7 +102,10 @@ impl MetadataDocument {
         let kept = kept.unwrap_or(USUAL_METADATA_LOG).max(1);
         let excess = self.metadata_log.len().saturating_sub(kept);
         self.metadata_log.drain(..excess);
+        Ok(())
+    }
 
+    pub(super) fn apply(&mut self, updates: Vec<TableUpdate>, metadata: &Metadata) -> Result<()> {
         for update in updates {
             match &update {
                 TableUpdate::AddSnapshot { snapshot } => {
@@ -108,6 +115,11 @@ impl MetadataDocument {
                         self.last_sequence_number = Some(snapshot.sequence_number());
                     } else if let Some(members) = json.as_object_mut() {
                         members.remove("sequence-number");
+                    }
+                    if let Some((first, added)) = snapshot.row_range() {
+                        json["first-row-id"] = first.into();
+                        json["added-rows"] = added.into();
+                        self.next_row_id = Some((first + added).cast_signed());
                     }
                     self.snapshots.push(json);
                     self.last_updated_ms = snapshot.timestamp_ms();

@@ -50,7 +50,7 @@ impl Deletes for DeletionVector {
 }
 
 /// A whole index file, whose checksums are right.
-pub(super) async fn index_file(storage: &Storage, file: &Location) -> Result<Bytes> {
+pub(crate) async fn index_file(storage: &Storage, file: &Location) -> Result<Bytes> {
     let load = async {
         let bytes = storage.read(file).await?;
         check(&bytes).context(|| cannot_read(file))?;
@@ -78,6 +78,16 @@ fn split_entry(bytes: &[u8]) -> Option<(&[u8], u32, &[u8])> {
     let (vector, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
     let (checksum, rest) = rest.split_first_chunk()?;
     Some((vector, u32::from_be_bytes(*checksum), rest))
+}
+
+/// The vector that starts at an offset, with its length and its checksum.
+pub(crate) fn entry_at(index: &[u8], offset: i32) -> Result<&[u8]> {
+    let rest = usize::try_from(offset)
+        .ok()
+        .and_then(|at| index.get(at..))
+        .ok_or_else(cut_short)?;
+    let (.., after) = split_entry(rest).ok_or_else(cut_short)?;
+    Ok(&rest[..rest.len() - after.len()])
 }
 
 fn decode(index: &[u8], offset: i64) -> Result<RoaringTreemap> {

@@ -21,7 +21,9 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
 use lakelet_core::Result;
 use lakelet_core::format::TableContext;
-use lakelet_core::scan::{DataFile, FilePlanner, ScanRequest, SharedScan};
+use lakelet_core::scan::{
+    BatchStream, DataFile, FilePlanner, ReadRequest, ScanRequest, SharedScan,
+};
 use paimon::DataSplit;
 use paimon::spec::Predicate;
 
@@ -56,6 +58,16 @@ pub(crate) async fn provider(
         reads_directly: !context.library_reader(),
     };
     Ok(SharedScan::provider(context.clone(), Arc::new(planner)))
+}
+
+/// All the columns of the rows that the files of a split come to, in the order of their keys.
+pub(crate) async fn merge(version: &Version, split: &DataSplit) -> Result<BatchStream> {
+    let version = Arc::new(version.clone());
+    let schemas = Arc::new(schemas_of(&version, &[split]).await?);
+    let file = Arc::new(MergedFiles::new(&version, schemas, None).of_split(split)?);
+    let opened = file.reader.open(&file, &version.branch.storage).await?;
+    let columns = (0..opened.schema().fields().len()).collect();
+    opened.read(ReadRequest::new(columns)).await
 }
 
 #[derive(Debug)]
@@ -140,7 +152,16 @@ async fn schemas_of(version: &Version, splits: &[&DataSplit]) -> Result<FileSche
     let ids: BTreeSet<_> = files.map(|file| file.schema_id).collect();
     let mut schemas = FileSchemas::new();
     for id in ids {
-        schemas.insert(id, version.branch.schema(id).await?);
+        // That of a CREATE OR REPLACE is not yet stored.
+        let is_own = id == version.schema.table.id();
+        schemas.insert(
+            id,
+            if is_own {
+                Arc::clone(&version.schema)
+            } else {
+                version.branch.schema(id).await?
+            },
+        );
     }
     Ok(schemas)
 }

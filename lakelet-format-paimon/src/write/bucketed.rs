@@ -7,48 +7,159 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::execution::memory_pool::MemoryReservation;
 use futures::TryStreamExt;
 use lakelet_core::Result;
 use lakelet_core::memory::used_bytes;
 use lakelet_core::write::{Insertion, WriteMode};
-use paimon::CommitMessage;
 use paimon::arrow::build_target_arrow_schema;
+use paimon::spec::DataFileMeta;
+use paimon::{CommitMessage, TableWrite};
 
-use super::{PaimonTransaction, library_table};
+use super::files::WritingFiles;
+use super::keyed::Records;
+use super::levels::Section;
+use super::{library_table, locator};
 use crate::error::{from_library, guarded};
+use crate::scan;
+use crate::version::{Version, Wanted};
 
+/// The new files, and the old ones that have been merged into them.
 pub(super) async fn write(
-    transaction: &PaimonTransaction,
+    base: &Version,
     insertion: &Insertion,
-) -> Result<Vec<CommitMessage>> {
-    let (table, stored) = library_table(&transaction.base, &insertion.staged).await?;
-    let schema = build_target_arrow_schema(table.schema().fields()).map_err(from_library)?;
-    let mut files = match insertion.mode {
-        WriteMode::Append => table.new_write_builder().new_write(),
-        _ => table.new_write_builder().with_overwrite().new_write(),
-    }
-    .map_err(from_library)?;
-
-    let mut messages = BTreeMap::new();
-    let mut held = 0;
-    let reservation = insertion.memory().spillable("a write");
+) -> Result<(Vec<CommitMessage>, Vec<DataFileMeta>)> {
+    let mut writer = Writer::new(base, insertion).await?;
+    let table = &base.schema.table;
+    let has_kinds =
+        matches!(insertion.mode, WriteMode::ChangeRows(_)) && !table.primary_keys().is_empty();
+    let mut records = Records::new(table);
     let mut rows = insertion.rows().await?;
     while let Some(batch) = rows.try_next().await? {
-        guarded(files.write_arrow_batch(&as_the_library_has_it(&batch, &schema)?)).await?;
-        held += used_bytes(&batch);
-        // The library bounds the memory of each bucket, but not their number. It sorts a copy.
-        if held > insertion.buffer_bytes() || reservation.try_resize(2 * held).is_err() {
-            merge(&mut messages, guarded(files.prepare_commit()).await?);
-            held = 0;
-            reservation.free();
+        if !has_kinds {
+            writer
+                .write(&as_the_library_has_it(&batch, &writer.schema)?)
+                .await?;
+        } else if let Some((batch, kind)) = records.of(batch)? {
+            writer
+                .write(&records.with_kind(as_the_library_has_it(&batch, &writer.schema)?, kind)?)
+                .await?;
         }
     }
-    merge(&mut messages, guarded(files.prepare_commit()).await?);
-    for message in messages.values_mut() {
-        let written = (message.new_files.iter_mut()).chain(&mut message.new_changelog_files);
-        written.for_each(|file| stored.correct_size(file));
+    drop(rows);
+    let mut messages = writer.finish().await?;
+    let mut merged = Vec::new();
+    if base.schema.hides_new_files() {
+        for message in &mut messages {
+            merged.extend(writer.compact(message, base).await?);
+        }
     }
-    Ok(messages.into_values().collect())
+    Ok((messages, merged))
+}
+
+struct Writer<'a> {
+    insertion: &'a Insertion,
+    files: TableWrite,
+    stored: Arc<WritingFiles>,
+    schema: SchemaRef,
+    messages: BTreeMap<(Vec<u8>, i32), CommitMessage>,
+    held: usize,
+    reservation: MemoryReservation,
+}
+
+impl<'a> Writer<'a> {
+    async fn new(base: &Version, insertion: &'a Insertion) -> Result<Self> {
+        let (table, stored) = library_table(base, &insertion.staged).await?;
+        let mut builder = table.new_write_builder();
+        if insertion.mode.overwrites() {
+            builder = builder.with_overwrite();
+        }
+        Ok(Self {
+            insertion,
+            files: builder.new_write().map_err(from_library)?,
+            stored,
+            schema: build_target_arrow_schema(table.schema().fields()).map_err(from_library)?,
+            messages: BTreeMap::new(),
+            held: 0,
+            reservation: insertion.memory().spillable("a write"),
+        })
+    }
+
+    async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        guarded(self.files.write_arrow_batch(batch)).await?;
+        self.held += used_bytes(batch);
+        // The library bounds the memory of each bucket, but not their number. It sorts a copy.
+        if self.held > self.insertion.buffer_bytes()
+            || self.reservation.try_resize(2 * self.held).is_err()
+        {
+            self.flush().await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        merge(
+            &mut self.messages,
+            guarded(self.files.prepare_commit()).await?,
+        );
+        self.held = 0;
+        self.reservation.free();
+        Ok(())
+    }
+
+    /// The files since the last call.
+    async fn finish(&mut self) -> Result<Vec<CommitMessage>> {
+        self.flush().await?;
+        let mut messages = Vec::from_iter(std::mem::take(&mut self.messages).into_values());
+        for message in &mut messages {
+            let written = (message.new_files.iter_mut()).chain(&mut message.new_changelog_files);
+            written.for_each(|file| self.stored.correct_size(file));
+        }
+        Ok(messages)
+    }
+
+    /// Gives a bucket finished files in place of its new ones, and returns the old ones that they replace.
+    /// The merged rows come in order, so these files do not overlap.
+    async fn compact(
+        &mut self,
+        message: &mut CommitMessage,
+        base: &Version,
+    ) -> Result<Vec<DataFileMeta>> {
+        let published = self.insertion.staged.published();
+        let drafts = {
+            let locate = locator(&published);
+            message
+                .new_files
+                .iter()
+                .map(|file| locate(file).cloned())
+                .collect::<Result<Vec<_>>>()?
+        };
+        let Some(first) = drafts.first() else {
+            return Ok(Vec::new());
+        };
+        let splits = if self.insertion.mode.overwrites() {
+            Arc::default()
+        } else {
+            base.splits(Wanted::All).await?
+        };
+        let section = Section::of(message, &first.join("..")?, &splits, &base.schema.table)?;
+        if !section.is_merged() {
+            let mut rows = scan::merge(base, &section.split).await?;
+            while let Some(batch) = rows.try_next().await? {
+                self.write(&as_the_library_has_it(&batch, &self.schema)?)
+                    .await?;
+            }
+            message.new_files = self
+                .finish()
+                .await?
+                .into_iter()
+                .flat_map(|merged| merged.new_files)
+                .collect();
+            base.branch.storage.delete(drafts).await?;
+        }
+        section.raise(&mut message.new_files);
+        Ok(section.old)
+    }
 }
 
 /// Without the limits that nested fields carry.

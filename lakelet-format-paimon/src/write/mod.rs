@@ -1,17 +1,22 @@
-//! Appends, upserts and overwrites.
+//! Changes a table's rows and its schema.
 //!
 //! Core writes the files of a plain append table (`plain`), and the library those of any other, which
 //! it must bucket and sort (`bucketed`). Then the library writes the manifests and proposes a snapshot,
 //! but Lakelet publishes it: the library's own way can overwrite another writer's. `writers`
 //! refuses a table whose other writers could do that to ours.
 
+mod alteration;
 mod bucketed;
 mod files;
 mod key_columns;
+mod keyed;
+mod levels;
+mod next_schema;
 mod partitions;
 mod plain;
 mod proposal;
 mod refusals;
+mod removals;
 mod sequence;
 mod writers;
 
@@ -27,7 +32,8 @@ use lakelet_core::metastore::{TableLock, TableRecord};
 use lakelet_core::storage::Location;
 use lakelet_core::write::{
     Attempt, Capabilities, ChangeSet, FileLayout, Insertion, LiveFile, Operation, ParquetOptions,
-    Replaced, Since, StagedFiles, SwapOutcome, Transaction, WriteMode, WrittenFile,
+    Removal, Replaced, RowChanges, Since, StagedFiles, SwapOutcome, Transaction, WriteMode,
+    WrittenFile,
 };
 use lakelet_core::{Context, Error, Result};
 use paimon::CommitMessage;
@@ -35,24 +41,32 @@ use paimon::spec::{
     BinaryRow, DataField, DataFileMeta, Datum, TableSchema, extract_datum_from_arrow,
 };
 
+pub(crate) use self::alteration::PaimonAlteration;
 use self::files::WritingFiles;
+pub(crate) use self::next_schema::NextSchema;
 use self::plain::PlainLayout;
 use crate::branch::{Branch, LATEST};
 use crate::error::from_library;
-use crate::schema::writable_field;
+use crate::schema::{self, writable_field};
 use crate::version::{Version, Wanted};
-use crate::{options, values};
+use crate::{options, record, values};
 
 pub(crate) struct PaimonTransaction {
     context: TableContext,
     record: Arc<TableRecord>,
-    /// The version that the statement started from.
+    /// The version that the statement started from, under the schema that it writes.
     base: Version,
+    /// The schema that the table had then.
+    stored: Arc<schema::Schema>,
+    /// That of a CREATE OR REPLACE, if it is another.
+    next_schema: Option<NextSchema>,
     /// The version that the next attempt follows, once that is another.
     latest: Option<Version>,
     schema: SchemaRef,
     /// The new files, as the library describes them.
     messages: Vec<CommitMessage>,
+    /// The old files whose rows are among theirs.
+    merged: Vec<DataFileMeta>,
     /// That of the statement, under the table's options.
     mode: WriteMode,
 }
@@ -61,8 +75,13 @@ impl PaimonTransaction {
     pub(crate) async fn new(
         context: TableContext,
         record: Arc<TableRecord>,
-        base: Version,
+        mut base: Version,
+        next_schema: Option<NextSchema>,
     ) -> Result<Self> {
+        let stored = Arc::clone(&base.schema);
+        if let Some(next) = &next_schema {
+            base.schema = Arc::clone(&next.schema);
+        }
         refusals::check(&base.schema)?;
         writers::require_safe(&base, &record, &context).await?;
         let fields = base.schema.table.fields().iter().map(writable_field);
@@ -71,8 +90,11 @@ impl PaimonTransaction {
             context,
             record,
             base,
+            stored,
+            next_schema,
             latest: None,
             messages: Vec::new(),
+            merged: Vec::new(),
             mode: WriteMode::Append,
         })
     }
@@ -127,6 +149,25 @@ impl PaimonTransaction {
         }
     }
 
+    /// The statement could not see them, and yet its own rows would replace them.
+    async fn require_no_hidden_rows(&self) -> Result<()> {
+        if !self.base.schema.hides_new_files() {
+            return Ok(());
+        }
+        let splits = self.base.splits(Wanted::All).await?;
+        if splits
+            .iter()
+            .flat_map(|split| split.data_files())
+            .any(|file| file.level == 0)
+        {
+            return Err(Error::unsupported(
+                "it has rows that stay hidden until its other writer compacts them",
+            )
+            .with_help("run the statement again after that"));
+        }
+        Ok(())
+    }
+
     /// After `bucket` is changed, a key would be in two buckets until its partition is rewritten.
     async fn check_buckets(&self, added: &[WrittenFile]) -> Result<()> {
         let buckets = self.table_schema().core_options().bucket();
@@ -162,8 +203,39 @@ impl Transaction for PaimonTransaction {
         self.base.schema.partition_columns()
     }
 
+    fn has_own_changes(&self) -> bool {
+        self.next_schema.is_some() || !self.merged.is_empty()
+    }
+
+    fn appends_conflict(&self) -> bool {
+        self.base.schema.hides_new_files()
+    }
+
     fn capabilities(&self) -> Capabilities {
-        Capabilities::of([Operation::Append, Operation::Overwrite])
+        let mut capabilities = Capabilities::of(Operation::ALL);
+        if let Some(reason) = refusals::of_row_changes(&self.base.schema) {
+            for operation in [
+                Operation::Truncate,
+                Operation::Delete,
+                Operation::Update,
+                Operation::Merge,
+            ] {
+                capabilities.withhold(operation, &reason);
+            }
+        }
+        if !self.table_schema().primary_keys().is_empty() {
+            keyed::withhold(&mut capabilities, self.table_schema());
+        }
+        capabilities
+    }
+
+    fn row_changes(&self, _: Operation) -> Result<RowChanges> {
+        let has_key = !self.table_schema().primary_keys().is_empty();
+        Ok(RowChanges::by(if has_key {
+            Removal::ByKey
+        } else {
+            Removal::RewriteFiles
+        }))
     }
 
     fn layout(&self) -> Result<Arc<dyn FileLayout>> {
@@ -173,12 +245,15 @@ impl Transaction for PaimonTransaction {
 
     async fn write(&mut self, insertion: &Insertion) -> Result<Vec<WrittenFile>> {
         self.mode = self.mode_of(insertion);
-        self.messages = match PlainLayout::of(self)? {
-            Some(layout) => layout.write(insertion).await?,
-            None => bucketed::write(self, insertion).await?,
+        if matches!(self.mode, WriteMode::ChangeRows(_)) {
+            self.require_no_hidden_rows().await?;
+        }
+        (self.messages, self.merged) = match PlainLayout::of(self)? {
+            Some(layout) => (layout.write(insertion).await?, Vec::new()),
+            None => bucketed::write(&self.base, insertion).await?,
         };
         let added = self.written_files(&insertion.staged)?;
-        if self.mode == WriteMode::Append {
+        if !self.mode.overwrites() {
             self.check_buckets(&added).await?;
         }
         Ok(added)
@@ -203,17 +278,23 @@ impl Transaction for PaimonTransaction {
     async fn refresh(&mut self) -> Result<Since> {
         let branch = Branch::main(self.context.storage(), self.base.branch.root.clone()).await?;
         let latest = self.latest.insert(Version::latest(&branch).await?);
+        let is_alike = latest.schema.table == self.stored.table
+            && (self.next_schema.is_none()
+                || branch.next_schema_id() == self.base.branch.next_schema_id());
+        latest.schema = Arc::clone(&self.base.schema);
         let commit = |of: &Version| {
             let snapshot = of.snapshot.as_ref()?;
             Some(snapshot.commit.delta_manifest_list().to_owned())
         };
-        Ok(if latest.schema.table != self.base.schema.table {
+        Ok(if !is_alike {
             Since::Altered("changed the table's columns or options")
         } else if commit(latest) == commit(&self.base) {
             Since::Unchanged
         } else if self.base.schema.has_dynamic_buckets() {
             // Both writers may have given one new key a bucket, and not the same.
             Since::Altered("committed to a table with dynamic buckets")
+        } else if self.base.schema.hides_new_files() {
+            Since::Altered("committed files that the new ones have not been merged with")
         } else {
             Since::Committed
         })
@@ -222,11 +303,20 @@ impl Transaction for PaimonTransaction {
     async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
         let mut messages = std::mem::take(&mut self.messages);
         partitions::respell(self, &mut messages, self.latest()).await?;
-        if self.mode == WriteMode::Append {
+        if !self.mode.overwrites() && !self.base.schema.hides_new_files() {
             sequence::follow(&mut messages, self.latest(), attempt.staged).await?;
         }
         self.messages = messages;
-        let Some((id, snapshot)) = self.propose(attempt).await? else {
+        let proposal = self.propose(attempt).await?;
+        if let Some(next) = &self.next_schema {
+            let outcome = attempt
+                .create_file(&next.file, next.text(proposal.is_some()))
+                .await?;
+            if !matches!(outcome, SwapOutcome::Applied) {
+                return Ok(outcome);
+            }
+        }
+        let Some((id, snapshot)) = proposal else {
             return Ok(SwapOutcome::Applied);
         };
         let folder = self.base.branch.root.join("snapshot")?;
@@ -238,6 +328,20 @@ impl Transaction for PaimonTransaction {
             let _ = attempt.staged.put(&hint, id.to_string()).await;
         }
         Ok(outcome)
+    }
+
+    async fn finish(&mut self, outcome: Result<()>, _: &StagedFiles) -> Result<()> {
+        outcome?;
+        if self.next_schema.is_some() {
+            record::follow(
+                &self.record,
+                &self.stored.table,
+                self.table_schema(),
+                &self.context,
+            )
+            .await;
+        }
+        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@ use lakelet_core::write::{Attempt, WriteMode};
 use lakelet_core::{Error, Result};
 use paimon::spec::TableSchema;
 
-use super::{PaimonTransaction, datum, library_table, partitions, writers};
+use super::{PaimonTransaction, datum, library_table, partitions, removals, writers};
 use crate::error::{from_library, guarded};
 
 impl PaimonTransaction {
@@ -25,10 +25,17 @@ impl PaimonTransaction {
                     partitions::overwrite(&self.messages, named, &replaced, latest).await?;
                 guarded(proposer.overwrite(messages, named)).await?;
             }
-            None => guarded(proposer.commit(self.messages.clone())).await?,
+            None => {
+                let mut messages = removals::of(attempt.change, &self.merged, latest).await?;
+                messages.extend(removals::of_vectors(&messages, latest, attempt.staged).await?);
+                messages.extend(self.messages.iter().cloned());
+                guarded(proposer.commit(messages)).await?;
+            }
         }
         match files.take_proposal() {
-            None if !self.messages.is_empty() => {
+            None if !attempt.change.added.is_empty()
+                || !attempt.change.edits.dropped.is_empty() =>
+            {
                 Err(Error::internal("the library proposed no snapshot"))
             }
             proposal => Ok(proposal.map(|snapshot| (files.next_id(), snapshot))),

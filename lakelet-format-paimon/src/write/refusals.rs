@@ -34,20 +34,33 @@ pub(super) fn check(schema: &Schema) -> Result<()> {
         }
     }
 
-    let has_key = !table.primary_keys().is_empty();
-    let has_vectors = options::is_on(table, "deletion-vectors.enabled")
-        && !options::is_on(table, "deletion-vectors.merge-on-read");
-    let keeps_first_row = options::merges_by(table, "first-row");
-    let hiding = [
-        (has_key && has_vectors, "deletion vectors"),
-        (keeps_first_row, "the merge engine `first-row`"),
-        (table.core_options().bucket() == -2, "postponed buckets"),
-    ];
-    match hiding.into_iter().find(|(applies, _)| *applies) {
-        Some((_, cause)) => Err(Error::unsupported(format!(
-            "with {cause}, new rows stay invisible until a compaction, which Lakelet does not run"
-        ))
-        .with_help("write it with Flink or Spark")),
-        None => Ok(()),
+    if table.core_options().bucket() == -2 {
+        let problem = "with postponed buckets, new rows stay invisible until a compaction, which Lakelet does not run";
+        return Err(Error::unsupported(problem).with_help("write it with Flink or Spark"));
     }
+    let producer = table.options().get("changelog-producer");
+    if let Some(producer) = producer
+        .filter(|producer| schema.hides_new_files() && !producer.eq_ignore_ascii_case("none"))
+    {
+        let problem = format!(
+            "its new rows must be compacted to be seen, and Lakelet would not make the changelog of `changelog-producer` = '{producer}' for that"
+        );
+        return Err(Error::unsupported(problem).with_help("write it with Flink or Spark"));
+    }
+    Ok(())
+}
+
+/// Why the rows that a query finds are not simply those of the latest files, if so.
+pub(super) fn of_row_changes(schema: &Schema) -> Option<String> {
+    let table = &schema.table;
+    let tracks_rows =
+        options::is_on(table, "row-tracking.enabled").then_some("row-tracking.enabled");
+    let mut of_reads =
+        options::version_keys().chain(["scan.fallback-branch", "scan.primary-branch"]);
+    let key = of_reads
+        .find(|key| table.options().contains_key(*key))
+        .or(tracks_rows)?;
+    Some(format!(
+        "the rows of a table with `{key}` cannot be changed"
+    ))
 }

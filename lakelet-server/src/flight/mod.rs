@@ -58,9 +58,9 @@ impl FlightSql {
                 let handle = client.handles.lock().keep_planned(planned);
                 results::info(&results::sent_schema(&schema), ticket(handle))
             }
-            Started::Done { inserted, notices } => {
+            Started::Done { changed, notices } => {
                 Ok(results::info(&Schema::empty(), ticket(Bytes::new()))?
-                    .with_total_records(count(inserted))
+                    .with_total_records(count(changed))
                     .with_app_metadata(results::encoded_notices(notices)))
             }
         }
@@ -72,14 +72,14 @@ impl FlightSql {
         sql: Arc<str>,
         parameters: Option<RecordBatch>,
     ) -> Reply<Vec<u8>> {
-        let inserted = match self.queries.start(client.clone(), sql, parameters).await? {
-            Started::Done { inserted, .. } => inserted,
+        let changed = match self.queries.start(client.clone(), sql, parameters).await? {
+            Started::Done { changed, .. } => changed,
             Started::Planned(planned) => {
                 let rows = self.queries.fetch(client, planned);
                 rows.try_for_each(|_| future::ok(())).await.map(|()| None)?
             }
         };
-        let record_count = count(inserted).max(0);
+        let record_count = count(changed).max(0);
         Ok(DoPutUpdateResult { record_count }.encode_to_vec())
     }
 }

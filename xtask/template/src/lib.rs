@@ -1,9 +1,11 @@
 //! The table format `template`. Linking this crate registers it.
 //!
-//! A table is a folder of Parquet files, whose columns are in its metastore record.
+//! A table is a folder of Parquet files, and of versions that list them. Its columns are in its
+//! metastore record.
 
 mod table;
 mod transaction;
+mod version;
 
 use std::sync::Arc;
 
@@ -35,7 +37,7 @@ impl TableFormat for TemplateFormat {
     }
 
     async fn open(&self, record: TableRecord, context: TableContext) -> Result<Arc<dyn Table>> {
-        Ok(Arc::new(TemplateTable::new(record, context)?))
+        Ok(Arc::new(TemplateTable::open(record, context).await?))
     }
 
     fn defines(&self, definition: &TableDefinition) -> bool {

@@ -14,43 +14,42 @@ use lakelet_core::storage::Location;
 use lakelet_core::write::Transaction;
 use lakelet_core::{Error, Result};
 
+use crate::version::Version;
+
 #[derive(Clone, Debug)]
 pub(crate) struct TemplateTable {
     pub(crate) schema: SchemaRef,
     pub(crate) folder: Location,
-    pub(crate) record: TableRecord,
+    pub(crate) version: Version,
     pub(crate) context: TableContext,
 }
 
 impl TemplateTable {
-    pub(crate) fn new(record: TableRecord, context: TableContext) -> Result<Self> {
+    pub(crate) async fn open(record: TableRecord, context: TableContext) -> Result<Self> {
+        let folder = record.folder()?;
         Ok(Self {
             schema: record.schema()?,
-            folder: record.folder()?,
-            record,
+            version: Version::latest(&folder, context.storage()).await?,
+            folder,
             context,
         })
     }
 
-    async fn files(&self) -> Result<Vec<DataFile>> {
+    fn files(&self) -> Result<Vec<DataFile>> {
         let reader = FileType::Parquet.reader()?;
         let mapping = Arc::new(ColumnMapping::of_fields(
             MatchBy::Name,
             self.schema.fields(),
         ));
-        let mut files = Vec::new();
-        for listed in self.context.storage().list(&self.folder).await? {
-            let location = self.folder.with_path(listed.location);
-            // Files that are still being written are hidden.
-            if !location.file_name().starts_with(['.', '_']) {
-                let mut file =
-                    DataFile::new(location, listed.size, reader.clone(), mapping.clone());
-                file.modified = Some(listed.last_modified);
-                file.e_tag = listed.e_tag;
-                files.push(file);
-            }
-        }
-        Ok(files)
+        let file = |(name, size): &(String, u64)| {
+            Ok(DataFile::new(
+                self.folder.join(name)?,
+                *size,
+                reader.clone(),
+                mapping.clone(),
+            ))
+        };
+        self.version.files.iter().map(file).collect()
     }
 }
 
@@ -62,7 +61,9 @@ impl Table for TemplateTable {
                 self.context.clone(),
                 Arc::new(self.clone()),
             )),
-            Some(_) => Err(Error::unsupported("its format keeps no versions")),
+            Some(_) => Err(Error::unsupported(
+                "its format reads only the latest version",
+            )),
         }
     }
 
@@ -75,7 +76,7 @@ impl Table for TemplateTable {
     }
 
     async fn metadata_table(&self, _: &str) -> Result<Arc<dyn TableProvider>> {
-        let files = self.files().await?.into_iter();
+        let files = self.files()?.into_iter();
         metadata_tables::data_files(
             files.map(|file| (file.location.to_string(), file.size)),
             Vec::new(),
@@ -90,6 +91,6 @@ impl FilePlanner for TemplateTable {
     }
 
     async fn plan(&self, _: &ScanRequest<'_>) -> Result<Vec<DataFile>> {
-        self.files().await
+        self.files()
     }
 }

@@ -1,4 +1,4 @@
-//! Appends. The shared writer fills hidden files, and the commit shows them.
+//! Appends and row changes. The engine fills new files and picks those to drop, and the commit lists them.
 
 use std::sync::Arc;
 
@@ -6,12 +6,13 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Field, SchemaRef};
 use datafusion::common::ScalarValue;
 use lakelet_core::Result;
-use lakelet_core::metastore::TableLock;
 use lakelet_core::write::{
-    Attempt, ChangeSet, Destination, Encoding, FileLayout, ParquetOptions, SwapOutcome, Transaction,
+    Attempt, Capabilities, ChangeSet, Destination, Encoding, FileLayout, Operation, ParquetOptions,
+    Since, SwapOutcome, Transaction,
 };
 
 use crate::table::TemplateTable;
+use crate::version::Version;
 
 #[async_trait]
 impl Transaction for TemplateTable {
@@ -23,17 +24,35 @@ impl Transaction for TemplateTable {
         Ok(Arc::new(self.clone()))
     }
 
-    /// A folder has no version to swap, so only the lock keeps out a rival between the checks and the commit.
-    async fn prepare(&mut self, _: &ChangeSet) -> Result<Option<Box<dyn TableLock>>> {
-        let metastore = self.context.metastore();
-        metastore
-            .lock_table(&self.record.database, &self.record.name)
-            .await
+    fn capabilities(&self) -> Capabilities {
+        use Operation::*;
+        Capabilities::of([Append, Truncate, Delete, Update, Merge])
+    }
+
+    /// The engine then checks that the statement would have done the same on this version.
+    async fn refresh(&mut self) -> Result<Since> {
+        self.version = Version::latest(&self.folder, self.context.storage()).await?;
+        Ok(Since::Committed)
     }
 
     async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
-        attempt.staged.publish_held().await?;
-        Ok(SwapOutcome::Applied)
+        let ChangeSet { added, edits, .. } = attempt.change;
+        let mut next = self.version.clone();
+        next.number += 1;
+        next.files.retain(|(name, _)| {
+            edits
+                .dropped
+                .iter()
+                .all(|file| file.location.file_name() != name)
+        });
+        next.files.extend(
+            added
+                .iter()
+                .map(|file| (file.location.file_name().to_owned(), file.size)),
+        );
+        attempt
+            .create_file(&next.place(&self.folder)?, next.to_text())
+            .await
     }
 }
 
@@ -52,9 +71,5 @@ impl FileLayout for TemplateTable {
             Destination::new(self.folder.clone(), encoding);
             partitions.len()
         ])
-    }
-
-    fn hides_files(&self) -> bool {
-        true
     }
 }

@@ -251,3 +251,26 @@ async fn a_malformed_or_oversized_message_is_refused() {
         .await;
     assert_eq!(client.rows("SELECT 1").await, ["1"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_change_gives_its_update_count() {
+    let lake = Lake::new();
+    let server = Process::server(&lake, "", &[]);
+    let client = server.client().await;
+    client
+        .rows("CREATE TABLE t WITH (format = 'delta') AS SELECT value AS id FROM range(9)")
+        .await;
+    for (sql, count) in [
+        ("UPDATE t SET id = -id WHERE id > 6", 2),
+        ("DELETE FROM t WHERE id < 1", 3),
+        (
+            "MERGE INTO t USING (VALUES (1), (9)) AS s (id) ON t.id = s.id
+          WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT *",
+            2,
+        ),
+        ("TRUNCATE t", 6),
+    ] {
+        let changed = client.flight().execute_update(sql.into(), None).await;
+        assert_eq!(changed.unwrap(), count, "{sql}");
+    }
+}

@@ -4,6 +4,7 @@ use lakelet_core::metastore::TableRecord;
 
 use super::FORMATS;
 use crate::lake::Lake;
+use crate::slt::MODES;
 
 /// The record of `t`, and its folder below the scratch folder.
 async fn record_and_folder(lake: &Lake) -> (TableRecord, String) {
@@ -123,4 +124,18 @@ async fn no_file_is_deleted_through_a_link() {
     std::os::unix::fs::symlink(lake.path("elsewhere"), link).unwrap();
     lake.rows("DROP TABLE t").await;
     assert_eq!(lake.files("elsewhere").len(), 1);
+}
+
+#[tokio::test]
+async fn the_files_of_changes_go_with_their_table() {
+    for (mode, options) in MODES {
+        let lake = Lake::new();
+        lake.rows(&format!(
+            "CREATE TABLE t PARTITIONED BY (p) WITH ({options}) AS SELECT value AS id, 1 AS p FROM range(3);
+             UPDATE t SET p = 2 WHERE id = 1; DELETE FROM t WHERE id = 0;
+             ALTER TABLE t ADD COLUMN n INT; ALTER TABLE t RENAME TO u; DROP TABLE u"
+        ))
+        .await;
+        assert_eq!(lake.files("home/warehouse"), [""; 0], "{mode}");
+    }
 }

@@ -78,6 +78,23 @@ fn ctrl_c_leaves_no_row_no_table_and_no_file() {
 }
 
 #[test]
+fn a_merge_that_is_interrupted_or_fills_the_disk_changes_nothing() {
+    for format in ["iceberg", "delta", "paimon"] {
+        let user = user_with_table(format);
+        let before = files(&user);
+        let merge = format!(
+            "MERGE INTO t USING ({ENDLESS}) AS s ON t.id = s.id
+             WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT *"
+        );
+        signalled(&user, &merge, "INT").failed(130, &["interrupted"]);
+        with_small_files(&user, &merge.replace("1000000000000", "60000"))
+            .failed(1, &["File too large"]);
+        assert_eq!(files(&user), before, "{format}");
+        assert_eq!(user.print("csv", "SELECT id FROM t"), "id\n1\n");
+    }
+}
+
+#[test]
 fn a_kill_leaves_no_row() {
     for format in FORMATS {
         let user = user_with_table(format);

@@ -1,5 +1,6 @@
 //! Writes, in what SQL alone cannot show: rivals, signals, limits and records.
 
+mod changes;
 #[cfg(unix)]
 mod creations;
 mod definitions;

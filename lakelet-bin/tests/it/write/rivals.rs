@@ -7,6 +7,7 @@ use futures::future::join_all;
 use super::FORMATS;
 use crate::lake::Lake;
 use crate::s3::{lake_on_s3, numbers_at};
+use crate::slt::MODES;
 
 /// A lake with the rows (1, 1) and (2, 2) in `t`, and the number 9 in `slow`. The rival's script runs
 /// when a query comes to read that.
@@ -256,5 +257,22 @@ async fn writers_that_share_no_lock_each_get_a_version_of_their_own() {
                 .await,
             ["16 16"]
         );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_change_of_rows_runs_again_after_a_rival() {
+    for (mode, options) in MODES {
+        for (rival, ids) in [
+            ("UPDATE t SET id = id + 2 WHERE p = 1", &["2", "12"][..]),
+            ("DELETE FROM t WHERE id = 1", &["2"]),
+            ("INSERT INTO t VALUES (5, 1)", &["2", "10", "14"]),
+            ("ALTER TABLE t ADD COLUMN n INT", &["2", "10"]),
+        ] {
+            let lake = lake_with_rival(&format!("(id INT, p INT) WITH ({options})"), rival).await;
+            lake.rows("UPDATE t SET id = id + slow.n FROM slow WHERE p = 1")
+                .await;
+            assert_eq!(lake.rows(IDS).await, ids, "{mode}: {rival}");
+        }
     }
 }

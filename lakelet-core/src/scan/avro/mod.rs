@@ -37,6 +37,10 @@ pub(super) struct AvroReader;
 
 #[async_trait]
 impl FileReader for AvroReader {
+    fn gives_positions(&self) -> bool {
+        true
+    }
+
     fn recipe(&self) -> Option<super::ReaderRecipe> {
         super::FileType::Avro.recipe()
     }
@@ -99,7 +103,8 @@ impl OpenFile for AvroFile {
         let cursor = Cursor::at_block(&self.bytes, &head.header, range.start, range.end).await?;
         let is_first = cursor.position() == head.header.length;
         let has_deletes = (request.deleted.as_ref()).is_some_and(|deleted| !deleted.is_empty());
-        let next_row = if has_deletes && !is_first && !cursor.is_done() {
+        let next_row = if (has_deletes || request.with_positions) && !is_first && !cursor.is_done()
+        {
             self.first_row_at(cursor.position()).await?
         } else {
             0

@@ -44,6 +44,10 @@ pub(super) struct OrcReader;
 
 #[async_trait]
 impl FileReader for OrcReader {
+    fn gives_positions(&self) -> bool {
+        true
+    }
+
     fn recipe(&self) -> Option<super::ReaderRecipe> {
         super::FileType::Orc.recipe()
     }

@@ -58,6 +58,10 @@ pub(super) struct ParquetReader;
 
 #[async_trait]
 impl FileReader for ParquetReader {
+    fn gives_positions(&self) -> bool {
+        true
+    }
+
     fn recipe(&self) -> Option<super::ReaderRecipe> {
         super::FileType::Parquet.recipe()
     }

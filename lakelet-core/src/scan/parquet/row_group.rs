@@ -28,6 +28,7 @@ use crate::arrays::batch_of;
 use crate::memory::rows_per_batch;
 use crate::scan::ReadRequest;
 use crate::scan::file_bytes::cut_short;
+use crate::scan::reader::with_positions;
 
 /// Where few rows pass, a window is up to this many batches long, so that batches stay full.
 const MOST_BATCHES_IN_WINDOW: usize = 8;
@@ -147,7 +148,14 @@ impl RowGroup {
             return Ok(Some(RecordBatch::new_empty(Arc::clone(&self.schema))));
         }
         let arrays = self.columns.arrays(0..request.columns.len(), &rows)?;
-        batch_of(&self.schema, arrays, rows.len()).map(Some)
+        let batch = batch_of(&self.schema, arrays, rows.len())?;
+        if !request.with_positions {
+            return Ok(Some(batch));
+        }
+        let positions = rows
+            .within(&window)
+            .map(|at| start.cast_signed() + at as i64);
+        with_positions(&batch, positions).map(Some)
     }
 }
 

@@ -7,7 +7,7 @@ use lakelet_core::format::TableDefinition;
 use lakelet_core::metastore::Column;
 use lakelet_core::{Error, Result};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Columns {
     pub(super) listed: Vec<Column>,
     /// Those that PARTITIONED BY gives a type, as in Hive.

@@ -3,24 +3,26 @@
 mod columns;
 mod keys;
 mod pending;
+mod replace;
 mod syntax;
 mod unfinished;
 
 use std::sync::Arc;
 
+use datafusion::logical_expr::LogicalPlan;
 use futures::FutureExt;
 use lakelet_core::format::{TableDefinition, TableFormat};
 use lakelet_core::metastore::{AWAITS_PARTITIONS, CREATION_ID, Column, TableRecord};
 use lakelet_core::retry::persistently;
 use lakelet_core::storage::{FolderClaim, Location, Service};
-use lakelet_core::write::{Commit, StagedFiles};
+use lakelet_core::write::{Commit, StagedFiles, Transaction};
 use lakelet_core::{Error, ErrorKind, Result};
 
 use self::columns::Columns;
 pub(super) use self::columns::find_column;
 pub(super) use self::keys::checked as checked_key;
 use self::pending::PendingTable;
-pub(super) use self::syntax::properties;
+pub(super) use self::syntax::{partition_field, properties};
 pub(super) use self::unfinished::record_to_change;
 use super::insert;
 use super::query::Query;
@@ -28,30 +30,33 @@ use super::schema::unless;
 use crate::catalog::TableName;
 use crate::folders::{ownership, placement};
 use crate::scope::Scope;
-use crate::write::{Assignment, AssignmentCast, Finish, QueryRows, transact};
+use crate::write::{Assignment, AssignmentCast, Finish, QueryRows, transact, until_it_lands};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct CreateTable {
     /// Without the table's name and its columns.
     definition: TableDefinition,
     columns: Columns,
     if_not_exists: bool,
+    replaces: bool,
     query: Option<Query>,
 }
 
 impl CreateTable {
     pub(super) async fn run(self, table: &TableName, scope: &Scope) -> Result<()> {
+        if self.replaces {
+            return until_it_lands(scope, || {
+                self.clone().create_or_replace(table, scope).boxed()
+            })
+            .await;
+        }
         let if_not_exists = self.if_not_exists;
         let created = self.create(table, scope).await;
         unless(if_not_exists, ErrorKind::AlreadyExists, created)
     }
 
     async fn create(self, table: &TableName, scope: &Scope) -> Result<()> {
-        if table.name.contains('$') || table.schema.is_information_schema() {
-            return Err(Error::invalid(
-                "its name is reserved for tables of metadata",
-            ));
-        }
+        check_name(table)?;
         table.schema.require().await?;
         require_absent(table).await?;
         let mut definition = self.definition;
@@ -141,7 +146,7 @@ struct NewTable {
     format: &'static dyn TableFormat,
     definition: TableDefinition,
     /// The query, and whether the statement gives the columns' types.
-    rows: Option<(datafusion::logical_expr::LogicalPlan, bool)>,
+    rows: Option<(LogicalPlan, bool)>,
     claim: Arc<FolderClaim>,
     /// The table's folder, if that must hold no files yet.
     empty_folder: Option<Location>,
@@ -183,15 +188,7 @@ impl NewTable {
         let context = scope.table_context(&table).with_metastore(pending.clone());
         let format = scope.plugins().format_of(&record)?.format;
         let transaction = format.open(record, context).await?.transaction().await?;
-        let schema = transaction.schema();
-        let position = |column: &Column| insert::position(&schema, &column.name);
-        let targets = names.iter().map(position).collect::<Result<Vec<_>>>()?;
-        let mut cast = AssignmentCast::new(&scope);
-        if !has_chosen_types {
-            cast = cast.exactly();
-        }
-        let assignment = Assignment::new(schema, plan.schema().fields(), &targets, &[], cast)?;
-        let rows = QueryRows::new(scope.clone(), plan, assignment);
+        let rows = rows_for(transaction.as_ref(), &names, plan, has_chosen_types, &scope)?;
         let mut insertion = rows.insertion(staged.clone());
         insertion.fills_new_table = true;
         let commit = Commit::stage(transaction, insertion).await?;
@@ -207,6 +204,36 @@ impl NewTable {
         };
         Ok(finish.boxed())
     }
+}
+
+/// The query's rows. Its columns go to those of the table that have these names.
+fn rows_for(
+    transaction: &dyn Transaction,
+    names: &[Column],
+    plan: LogicalPlan,
+    has_chosen_types: bool,
+    scope: &Scope,
+) -> Result<Arc<QueryRows>> {
+    let schema = transaction.schema();
+    let position = |column: &Column| insert::position(&schema, &column.name);
+    let targets = names.iter().map(position).collect::<Result<Vec<_>>>()?;
+    let mut cast = AssignmentCast::new(scope);
+    if !has_chosen_types {
+        cast = cast.exactly();
+    }
+    let query = plan.schema().fields();
+    let given = Assignment::in_order(query, &targets, schema.fields().len())?;
+    let assignment = Assignment::new(transaction, given, query, cast, scope)?;
+    Ok(QueryRows::new(scope.clone(), plan, assignment))
+}
+
+pub(super) fn check_name(table: &TableName) -> Result<()> {
+    if table.name.contains('$') || table.schema.is_information_schema() {
+        return Err(Error::invalid(
+            "its name is reserved for tables of metadata",
+        ));
+    }
+    Ok(())
 }
 
 async fn store_filled(
@@ -238,17 +265,24 @@ async fn store_filled(
     }
 }
 
-/// The places that a statement names. Local ones in its properties are left to the storage layer,
-/// since a value such as the delimiter `/` would pass for one.
+/// The places that a statement names.
 fn named_locations(definition: &TableDefinition, format: &dyn TableFormat) -> Vec<Location> {
     let values = (definition.properties.values()).chain(definition.serde_properties.values());
-    let is_in_store =
-        |location: &Location| !matches!(location.store_key().0, Service::Local | Service::Unknown);
-    let in_properties = values.flat_map(|value| Location::parse(value));
-    let mut locations = Vec::from_iter(in_properties.filter(is_in_store));
+    let mut locations = in_stores(values);
     locations.extend(definition.location.clone());
     locations.extend(format.chosen_location(definition).ok().flatten());
     locations
+}
+
+/// The places among the values of properties. Local ones are left to the storage layer, since a value
+/// such as the delimiter `/` would pass for one.
+pub(super) fn in_stores<'a>(values: impl Iterator<Item = &'a String>) -> Vec<Location> {
+    let is_in_store =
+        |location: &Location| !matches!(location.store_key().0, Service::Local | Service::Unknown);
+    values
+        .flat_map(|value| Location::parse(value))
+        .filter(is_in_store)
+        .collect()
 }
 
 /// A stored record opens its folder to clients, so they cannot store one that points elsewhere.

@@ -34,9 +34,16 @@ impl CreateTable {
     /// Parses what follows CREATE, and also returns the table's name.
     pub(in crate::sql) fn parse(cursor: &mut Cursor<'_>) -> Result<(Vec<String>, Self)> {
         let mut definition = TableDefinition::default();
+        let replaces = cursor.take("or replace");
         definition.says_external = cursor.take("external");
+        if replaces && !matches!(cursor.word_at(0).as_str(), "table" | "") {
+            return Err(refusal(&format!(
+                "CREATE OR REPLACE {}",
+                cursor.word_at(0).to_uppercase()
+            )));
+        }
         cursor.expect("table")?;
-        let if_not_exists = cursor.take("if not exists");
+        let if_not_exists = !replaces && cursor.take("if not exists");
         let name = cursor.dotted_name()?;
         let mut columns = Columns::default();
         let mut query = None;
@@ -55,6 +62,7 @@ impl CreateTable {
             definition,
             columns,
             if_not_exists,
+            replaces,
             query,
         };
         Ok((name, statement))
@@ -194,14 +202,21 @@ fn partitioning(
     columns: &mut Columns,
 ) -> Result<Partitioning> {
     match cursor.kind_at(1) {
-        Some(Kind::Sign('(')) => transform(cursor),
-        Some(Kind::Sign(',' | ')')) => cursor.name().map(Partitioning::by),
+        Some(Kind::Sign('(' | ',' | ')')) => partition_field(cursor),
         _ => {
             let column = column(cursor, table)?;
             let item = Partitioning::by(&column.name);
             columns.of_partitions.push(column);
             Ok(item)
         }
+    }
+}
+
+/// A column, or a transform of one.
+pub(in crate::sql) fn partition_field(cursor: &mut Cursor<'_>) -> Result<Partitioning> {
+    match cursor.kind_at(1) {
+        Some(Kind::Sign('(')) => transform(cursor),
+        _ => cursor.name().map(Partitioning::by),
     }
 }
 

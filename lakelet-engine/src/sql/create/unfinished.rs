@@ -1,9 +1,9 @@
 //! A table's record and its partitions take several calls to store. Until the last, the record is marked,
 //! so that a kill in between hides no rows.
 
-use lakelet_core::Result;
 use lakelet_core::metastore::{AWAITS_PARTITIONS, SwapOutcome, TableRecord};
 use lakelet_core::retry::Retries;
+use lakelet_core::{Error, Result};
 
 use crate::catalog::{TableName, refuse_link};
 use crate::scope::Scope;
@@ -16,6 +16,9 @@ pub(in crate::sql) async fn record_to_change(
 ) -> Result<TableRecord> {
     let record = table.record().await?;
     refuse_link(&record)?;
+    if record.kind.is_view() {
+        return Err(Error::invalid("it is a view, not a table"));
+    }
     if !record.awaits_partitions() {
         return Ok(record);
     }

@@ -2,6 +2,7 @@
 
 mod names;
 mod parameters;
+mod parts;
 mod tables;
 mod tokens;
 mod values;
@@ -28,7 +29,7 @@ use crate::scope::Scope;
 use crate::sql::Description;
 
 /// A SELECT, VALUES or the like, or the EXPLAIN of one.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Query {
     statement: Box<Statement>,
     names: Names,

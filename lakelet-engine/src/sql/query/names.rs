@@ -20,7 +20,7 @@ use crate::sql::refusal;
 pub(super) type Relations = HashSet<String>;
 
 /// Also gives each table that is read AS OF a version its own name as an alias.
-pub(super) fn relations_of(query: &mut Query, names: &Names) -> Result<Relations> {
+pub(super) fn relations_of(query: &mut impl VisitMut, names: &Names) -> Result<Relations> {
     let mut walk = Walk {
         names,
         relations: Relations::new(),

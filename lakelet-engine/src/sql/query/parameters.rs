@@ -82,7 +82,7 @@ fn replace_parameters(within: &mut impl VisitMut, by: impl Fn(String) -> Expr) {
 
 impl Query {
     /// There must be one row, with a value for each parameter.
-    pub(super) fn check_parameters(&self, values: Option<&RecordBatch>) -> Result<()> {
+    pub(in crate::sql) fn check_parameters(&self, values: Option<&RecordBatch>) -> Result<()> {
         self.check_count(values)?;
         match values.map(RecordBatch::num_rows) {
             None | Some(1) => Ok(()),

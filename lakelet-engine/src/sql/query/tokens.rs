@@ -17,7 +17,7 @@ use lakelet_dialects::grammar::{Grammar, check_length};
 const AS_OF_LOOKAHEAD: usize = 256;
 
 /// What was taken from a query's tokens.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(in crate::sql) struct Names {
     /// How the names with capitals were typed, by where they start.
     pub(super) spellings: HashMap<Location, String>,
@@ -26,7 +26,7 @@ pub(in crate::sql) struct Names {
     pub(super) parameters: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct AsOf {
     pub(super) table: String,
     pub(super) by_time: bool,

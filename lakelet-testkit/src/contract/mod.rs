@@ -1,7 +1,9 @@
 //! The checks that every [`TableFormat`](lakelet_core::format::TableFormat) must pass. Call [`run`] from a test.
 //!
-//! A format need not have partitions, overwrites, keys or versions. It must refuse what it lacks,
+//! A format need not have partitions, overwrites, keys, row changes or versions. It must refuse what it lacks,
 //! and get right what it accepts.
+
+mod row_changes;
 
 use std::path::{Path, PathBuf};
 
@@ -29,6 +31,9 @@ pub async fn run(format: &str, scratch: &Path) -> Result<()> {
     lake.a_failed_insert_leaves_nothing().await?;
     lake.racing_inserts_all_land().await?;
     lake.an_insert_sees_all_that_came_before_it().await?;
+    lake.rows_change_or_are_refused().await?;
+    lake.a_failed_change_leaves_nothing().await?;
+    lake.racing_updates_all_count().await?;
     lake.a_damaged_file_is_an_error().await?;
     lake.only_managed_files_are_dropped().await
 }

@@ -1,22 +1,12 @@
-//! `ALTER TABLE ... SET TBLPROPERTIES (writable = ...)`, the one property that Lakelet alters.
+//! The property `writable`, which is in a table's record even where its format keeps the others.
 
 use lakelet_core::format::{Claim, writable};
 use lakelet_core::metastore::SwapOutcome;
 use lakelet_core::retry::Retries;
 use lakelet_core::{Error, Result};
 
-use super::create::properties;
-use super::cursor::Cursor;
-use super::refusal;
 use crate::catalog::TableName;
 use crate::scope::Scope;
-
-/// Parses the list of properties.
-pub(super) fn parse(cursor: &mut Cursor<'_>) -> Result<bool> {
-    let mut given = properties(cursor)?;
-    let chosen = writable::take(&mut given)?.filter(|_| given.is_empty());
-    chosen.ok_or_else(|| refusal("ALTER TABLE ... SET TBLPROPERTIES of any key but `writable`"))
-}
 
 pub(super) async fn run(table: &TableName, chosen: bool, scope: &Scope) -> Result<()> {
     let record = table.record().await?;

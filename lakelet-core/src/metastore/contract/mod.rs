@@ -1,5 +1,7 @@
 //! The checks that every [`Metastore`] that can write must pass. Call [`run`] from a test.
 
+mod alterations;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -34,6 +36,8 @@ pub async fn run_without_races(metastore: &dyn Metastore, warehouse: &Path) -> R
     check(metastore, warehouse, drops_leave_the_data).await?;
     check(metastore, warehouse, swaps_compare_first).await?;
     check(metastore, warehouse, updates_keep_the_edits_of_others).await?;
+    check(metastore, warehouse, alterations::columns_change).await?;
+    check(metastore, warehouse, alterations::renames_move_no_file).await?;
     check(metastore, warehouse, locks_exclude).await
 }
 

@@ -1,0 +1,128 @@
+//! The latest version of a table, and the swap of its record's pointer to the next.
+
+use std::sync::Arc;
+
+use lakelet_core::metastore::{TableLock, TableRecord, alter_mirror, remove_statistics};
+use lakelet_core::storage::Location;
+use lakelet_core::write::{Attempt, Since, SwapOutcome, conflict};
+use lakelet_core::{Context, Result};
+
+use super::updates::{self, MetadataDocument};
+use crate::metadata::{self, Metadata};
+use crate::paths::Paths;
+use crate::registration::{self, METADATA_LOCATION};
+use crate::table::IcebergTable;
+
+pub(super) struct Head {
+    pub(super) table: IcebergTable,
+    /// Its metadata file, which the commit makes into the next.
+    pub(super) document: MetadataDocument,
+}
+
+pub(super) async fn lock(table: &IcebergTable) -> Result<Option<Box<dyn TableLock>>> {
+    let TableRecord { database, name, .. } = table.record.as_ref();
+    table.context.metastore().lock_table(database, name).await
+}
+
+impl Head {
+    pub(super) async fn load(base: &IcebergTable) -> Result<Self> {
+        let context = &base.context;
+        let TableRecord { database, name, .. } = base.record.as_ref();
+        let dropped = || conflict("dropped the table");
+        let record = context.metastore().get_table(database, name).await?;
+        let record = record.ok_or_else(dropped)?;
+        let pointer = record.parameter(METADATA_LOCATION).ok_or_else(dropped)?;
+        let metadata_file = Location::parse(pointer)?;
+        let bytes = metadata::read_json(context.storage(), &metadata_file).await?;
+        let cannot_read = || metadata::cannot_read(&metadata_file);
+        let table = IcebergTable {
+            context: context.clone(),
+            record: Arc::new(record),
+            metadata: Arc::new(Metadata::parse(&bytes).context(cannot_read)?),
+            paths: Paths::AsWritten(metadata_file.clone()),
+            metadata_file: metadata_file.clone(),
+        };
+        let document = MetadataDocument::parse(&bytes).context(cannot_read)?;
+        Ok(Self { table, document })
+    }
+
+    pub(super) fn since(&self, base: &IcebergTable) -> Result<Since> {
+        let now = &self.table.metadata;
+        let then = &base.metadata;
+        // No requirement can say that a version 1 table has no UUID, or which version a table has.
+        if now.table_uuid != then.table_uuid {
+            return Ok(Since::Altered("replaced the table"));
+        }
+        let is_alike = now.format_version == then.format_version
+            && updates::requirements_of(now)? == updates::requirements_of(then)?;
+        Ok(if !is_alike {
+            Since::Altered("changed the table's columns, partitioning or format version")
+        } else if self.table.metadata_file == base.metadata_file {
+            Since::Unchanged
+        } else {
+            Since::Committed
+        })
+    }
+
+    /// The table as the document now describes it.
+    pub(super) fn redefined(&self) -> Result<IcebergTable> {
+        Ok(IcebergTable {
+            metadata: Arc::new(Metadata::parse(&self.document.to_bytes()?)?),
+            ..self.table.clone()
+        })
+    }
+
+    pub(super) fn next_file(&self, next: &IcebergTable) -> Result<Location> {
+        let number = self.table.metadata_file.file_name().split('-').next();
+        let number = number.and_then(|digits| digits.parse::<u32>().ok());
+        let name = metadata::file_name(number.map_or(0, |number| number.saturating_add(1)));
+        next.metadata_folder()?.join(&name)
+    }
+
+    /// Stores the document as this file. With a new definition, the record is given that too.
+    pub(super) async fn publish(
+        &self,
+        file: &Location,
+        redefined: Option<&Metadata>,
+        attempt: &Attempt<'_>,
+    ) -> Result<SwapOutcome> {
+        attempt.staged.put(file, self.document.to_bytes()?).await?;
+        let read = self.table.record.as_ref();
+        let expected = read.parameter(METADATA_LOCATION).unwrap_or_default();
+        let mut record = pointing_to(read, file);
+        let metastore = self.table.context.metastore().as_ref();
+        attempt.ensure_locked().await?;
+        let Some(next) = redefined else {
+            return metastore
+                .swap_table(&record, METADATA_LOCATION, expected)
+                .await;
+        };
+        record.storage.columns = registration::columns_of(next)?;
+        record.mirror_properties(
+            &self.table.metadata.text_properties(),
+            &next.text_properties(),
+        );
+        record
+            .parameters
+            .retain(|key, _| key != "current-schema" && key != "default-partition-spec");
+        alter_mirror(
+            metastore,
+            read,
+            &record,
+            Some((METADATA_LOCATION, expected)),
+        )
+        .await
+    }
+}
+
+fn pointing_to(record: &TableRecord, metadata_file: &Location) -> TableRecord {
+    let mut record = record.clone();
+    let parameters = &mut record.parameters;
+    // Java copies these from the metadata, and they would now be stale.
+    remove_statistics(parameters);
+    parameters.retain(|key, _| !key.starts_with("current-snapshot-") && key != "snapshot-count");
+    if let Some(previous) = parameters.insert(METADATA_LOCATION.into(), metadata_file.to_string()) {
+        parameters.insert("previous_metadata_location".into(), previous);
+    }
+    record
+}

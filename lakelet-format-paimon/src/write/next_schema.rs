@@ -1,0 +1,291 @@
+//! The schema file of a table that is altered or replaced.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Field;
+use lakelet_core::format::{
+    Alteration, ColumnChange, ColumnPath, is_wider_type, type_change_refusal,
+};
+use lakelet_core::storage::Location;
+use lakelet_core::{Error, Result};
+use paimon::spec::{DataField, SchemaChange, TableSchema};
+use serde_json::Value;
+
+use crate::creation::library_type;
+use crate::error::from_library;
+use crate::options;
+use crate::schema::{AWAITS_SNAPSHOT, CREATION_ID, Schema, writable_field};
+use crate::version::Version;
+
+/// The options that say where files are, or what their rows mean. One that ends in a dot stands for
+/// all that start so.
+const FIXED_OPTIONS: [&str; 23] = [
+    "aggregation.",
+    "bucket-function.",
+    "bucket-key",
+    "data-evolution.",
+    "data-file.path-directory",
+    "deduplicate.",
+    "deletion-vectors.",
+    "fields.",
+    "first-row.",
+    "ignore-delete",
+    "index-file-in-data-file-dir",
+    "manifest.format",
+    "merge-engine",
+    "metastore.partitioned-table",
+    "num-levels",
+    "partial-update.",
+    "partition.default-name",
+    "partition.legacy-name",
+    "path",
+    "row-tracking.",
+    "rowkind.field",
+    "sequence.",
+    "type",
+];
+
+/// Options whose values are names of columns.
+const OF_COLUMNS: [&str; 5] = [
+    "bucket-key",
+    "rowkind.field",
+    "sequence.field",
+    ".columns",
+    ".sequence-group",
+];
+
+pub(crate) struct NextSchema {
+    json: Value,
+    pub(super) schema: Arc<Schema>,
+    pub(super) file: Location,
+}
+
+impl NextSchema {
+    pub(crate) fn altered(base: &Version, changes: &[Alteration]) -> Result<Self> {
+        let old = &base.schema.table;
+        if base.schema.has_unknown_types() {
+            return Err(Error::unsupported(
+                "it has a column of a type that is not supported",
+            ));
+        }
+        let changes = changes.iter().map(|change| match change {
+            Alteration::Column(path, change) => column_change(path, change, old),
+            Alteration::Property(key, comment) if key == "comment" => {
+                Ok(SchemaChange::UpdateComment {
+                    comment: comment.clone(),
+                })
+            }
+            Alteration::Property(key, _)
+                if key.starts_with("scan.")
+                    || ["branch", "partition", "primary-key"].contains(&key.as_str()) =>
+            {
+                Err(Error::unsupported(format!(
+                    "`{key}` cannot be set on a table"
+                )))
+            }
+            Alteration::Property(key, None) => Ok(SchemaChange::RemoveOption { key: key.clone() }),
+            Alteration::Property(key, Some(value)) => Ok(SchemaChange::SetOption {
+                key: key.clone(),
+                value: value.clone(),
+            }),
+            Alteration::AddPartitionField(_) | Alteration::DropPartitionField(_) => Err(
+                Error::unsupported("the partitioning of a Paimon table cannot change"),
+            ),
+        });
+        let new = old.apply_changes(changes.collect::<Result<_>>()?);
+        let new = new.map_err(|error| Error::invalid(from_library(error).summary()))?;
+        Self::of(base, serde_json::to_value(new).map_err(Error::internal)?)
+    }
+
+    /// `None` if the table has this definition already. A column keeps its id if it keeps its name and type.
+    pub(crate) fn replacing(base: &Version, given: &TableSchema) -> Result<Option<Self>> {
+        let old = &base.schema.table;
+        let same_as = |field: &DataField| {
+            let written = writable_field(field).ok()?;
+            let is_same = |own: &Field| {
+                own.name() == written.name()
+                    && is_wider_type(own, &written)
+                    && is_wider_type(&written, own)
+            };
+            old.fields().iter().find(|own| {
+                writable_field(own)
+                    .is_ok_and(|own| is_same(&own) && own.is_nullable() == written.is_nullable())
+            })
+        };
+        let keeps = |key: &String| {
+            given
+                .fields()
+                .iter()
+                .any(|field| field.name() == key && same_as(field).is_some())
+        };
+        if given.primary_keys() != old.primary_keys()
+            || given.partition_keys() != old.partition_keys()
+            || !old
+                .primary_keys()
+                .iter()
+                .chain(old.partition_keys())
+                .all(keeps)
+        {
+            return Err(Error::unsupported("replacing a Paimon table cannot change its key or its partitioning, which its history has too")
+                .with_help("repeat them in the statement, or drop the table first"));
+        }
+
+        let mut json = serde_json::to_value(given).map_err(Error::internal)?;
+        let first_id = i64::from(old.highest_field_id()) + 1;
+        raise_ids(&mut json["fields"], first_id);
+        json["highestFieldId"] = (first_id + i64::from(given.highest_field_id())).into();
+        for (position, field) in given.fields().iter().enumerate() {
+            if let Some(own) = same_as(field) {
+                json["fields"][position]["id"] = own.id().into();
+                json["fields"][position]["type"] =
+                    serde_json::to_value(own.data_type()).map_err(Error::internal)?;
+            }
+        }
+        let next = Self::of(base, json)?;
+        let new = &next.schema.table;
+        let is_same = new.fields() == old.fields()
+            && new.options() == old.options()
+            && new.comment() == old.comment();
+        Ok((!is_same).then_some(next))
+    }
+
+    fn of(base: &Version, mut json: Value) -> Result<Self> {
+        let id = base.branch.next_schema_id();
+        json["id"] = id.into();
+        json["timeMillis"] = chrono::Utc::now().timestamp_millis().into();
+        // It must not vouch for a table that another writer has made.
+        let mark = if base.schema.is_lakelets {
+            CREATION_ID
+        } else {
+            "commitId"
+        };
+        json[mark] = uuid::Uuid::new_v4().to_string().into();
+        let schema = Schema::parse(json.to_string().as_bytes())?;
+        options::check(&schema.table)?;
+        check_options(base, &schema.table)?;
+        Ok(Self {
+            json,
+            schema: Arc::new(schema),
+            file: base.branch.root.join(&format!("schema/schema-{id}"))?,
+        })
+    }
+
+    pub(super) fn text(&self, awaits_snapshot: bool) -> String {
+        let mut json = self.json.clone();
+        if awaits_snapshot {
+            json[AWAITS_SNAPSHOT] = true.into();
+        }
+        format!("{json:#}")
+    }
+}
+
+fn check_options(base: &Version, new: &TableSchema) -> Result<()> {
+    let old = &base.schema.table;
+    let buckets = new
+        .options()
+        .get("bucket")
+        .map_or(Ok(-1), |count| count.parse::<i32>());
+    let had = old.core_options().bucket();
+    if !buckets.is_ok_and(|count| count == had || (count > 0 && had > 0)) {
+        return Err(Error::unsupported(format!(
+            "`bucket` is {had}, and can only change from one number of buckets to another"
+        )));
+    }
+    let is_fixed = |key: &str| {
+        FIXED_OPTIONS
+            .iter()
+            .any(|fixed| key == *fixed || (fixed.ends_with('.') && key.starts_with(fixed)))
+    };
+    let mut keys = old.options().keys().chain(new.options().keys());
+    match keys.find(|key| is_fixed(key) && old.options().get(*key) != new.options().get(*key)) {
+        Some(key) if base.snapshot.is_some() => Err(Error::unsupported(format!(
+            "`{key}` cannot change, since the table's files were written under it"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn column_change(
+    path: &ColumnPath,
+    change: &ColumnChange,
+    table: &TableSchema,
+) -> Result<SchemaChange> {
+    let field_names = [&path.parents[..], std::slice::from_ref(&path.name)].concat();
+    if let Some(role) = role_of(path.column(), table)
+        .filter(|_| !matches!(change, ColumnChange::Add(..) | ColumnChange::Comment(_)))
+    {
+        return Err(Error::unsupported(format!("`{}` is {role}", path.column())));
+    }
+    Ok(match change {
+        ColumnChange::Add(field, comment) => SchemaChange::AddColumn {
+            field_names,
+            data_type: library_type(field)?,
+            comment: comment.clone(),
+            column_move: None,
+        },
+        ColumnChange::Drop => SchemaChange::DropColumn { field_names },
+        ColumnChange::Rename(name) => SchemaChange::RenameColumn {
+            field_names,
+            new_name: name.clone(),
+        },
+        ColumnChange::DropNotNull => SchemaChange::UpdateColumnNullability {
+            field_names,
+            new_nullability: true,
+        },
+        ColumnChange::Comment(text) => SchemaChange::UpdateColumnComment {
+            field_names,
+            new_comment: text.clone(),
+        },
+        ColumnChange::SetType(new) => {
+            let columns = table
+                .fields()
+                .iter()
+                .map(|field| writable_field(field).map(Arc::new));
+            let columns = columns.collect::<Result<Vec<_>>>()?;
+            let old = path.field_in(&columns)?;
+            if !is_wider_type(old, new)
+                || new.data_type().is_nested()
+                || new.data_type().is_temporal()
+            {
+                return Err(type_change_refusal(path, old, new));
+            }
+            SchemaChange::UpdateColumnType {
+                field_names,
+                new_data_type: library_type(new)?,
+                keep_nullability: true,
+            }
+        }
+    })
+}
+
+/// Why a column must stay as it is, if it must.
+fn role_of(column: &str, table: &TableSchema) -> Option<String> {
+    if table.partition_keys().iter().any(|key| key == column) {
+        return Some("a partition column".into());
+    }
+    if table.primary_keys().iter().any(|key| key == column) {
+        return Some("part of the primary key".into());
+    }
+    let lists = |names: &str| names.split([',', '.']).any(|name| name.trim() == column);
+    let (key, _) = table.options().iter().find(|(key, value)| {
+        key.strip_prefix("fields.").is_some_and(lists)
+            || (OF_COLUMNS.iter().any(|end| key.ends_with(end)) && lists(value))
+    })?;
+    Some(format!("named by the option `{key}`"))
+}
+
+/// At every depth of the fields of a schema file.
+fn raise_ids(json: &mut Value, by: i64) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(|item| raise_ids(item, by)),
+        Value::Object(members) => {
+            for (key, member) in members {
+                match member.as_i64().filter(|_| key == "id") {
+                    Some(id) => *member = (id + by).into(),
+                    None => raise_ids(member, by),
+                }
+            }
+        }
+        _ => {}
+    }
+}
