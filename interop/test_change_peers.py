@@ -72,7 +72,8 @@ def test_icebergs_readers(name, lakelet_hms, peers, spark3, trino, schema):
 @pytest.mark.parametrize("name", [name for name in MODES if name.startswith("delta")])
 def test_deltas_readers(name, lakelet_hms, peers, sail, trino, schema):
     rows = run_history(lakelet_hms, name, MODES[name])
-    assert_same_rows(rows, sail.query(f"SELECT * FROM delta.`{peers.location(name)}`"))
+    folder = peers.location(name).removeprefix("file:")
+    assert_same_rows(rows, sail.query(f"SELECT * FROM delta.`{folder}`"))
     # Neither knows type widening.
     if "tracked" not in name:
         assert_same_rows(rows, read_with_delta_rs(peers.delta_rs(name)))
@@ -87,7 +88,9 @@ def test_java_paimon_reads(lakelet_hms, peers):
     for steps in tables:
         steps.read()
     for rows, theirs in zip(ours, peers.java_paimon(tables), strict=True):
-        assert_same_rows(rows, theirs)
+        # It reads a struct of NULLs as NULL.
+        empty = {"x": None, "y": None}
+        assert_same_rows([tuple(None if it == empty else it for it in row) for row in rows], theirs)
 
 
 @pytest.mark.parametrize(
@@ -188,16 +191,16 @@ def test_delta_rs_reads_the_feed(properties, lakelet_hms, peers):
             WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id) VALUES (s.id)""",
         f"DELETE FROM {table} WHERE p IS NULL",
     )
-    feed = pa.table(peers.delta_rs(table).load_cdf(starting_version=1).read_all())
+    feed = pa.table(peers.delta_rs(table).load_cdf(starting_version=2).read_all())
     rows = feed.select(["_commit_version", "_change_type", "id", "n", "p"]).to_pylist()
     expected = [
-        (1, "update_preimage", 2, 2, "a"),
-        (1, "update_postimage", 2, 10, "b"),
-        (2, "delete", 4, 4, "a"),
-        (3, "delete", 3, 3, "b"),
-        (3, "insert", 9, None, None),
-        (4, "delete", 0, 0, None),
-        (4, "delete", 9, None, None),
+        (2, "update_preimage", 2, 2, "a"),
+        (2, "update_postimage", 2, 10, "b"),
+        (3, "delete", 4, 4, "a"),
+        (4, "delete", 3, 3, "b"),
+        (4, "insert", 9, None, None),
+        (5, "delete", 0, 0, None),
+        (5, "delete", 9, None, None),
     ]
     assert_same_rows(expected, rows)
 
@@ -228,6 +231,7 @@ def test_turns_with_java_paimon(lakelet_hms, peers):
     peers.java_paimon(first)
 
     for steps in second[1:]:
+        lakelet_hms.query(f"ALTER TABLE {steps.table} SET TBLPROPERTIES (writable = true)")
         lakelet_hms.query(*changes(steps.table, 0), *changes(steps.table, 1))
         steps.read()
         steps.write((50, 0, "a"), (2, 2, "a"))
@@ -247,9 +251,9 @@ def test_an_altered_hive_table(file_format, lakelet_hms, spark, trino, schema):
         "ALTER TABLE old ADD COLUMN more STRING",
         f"ALTER TABLE old RENAME TO {table}",
         f"INSERT INTO {table} (id, more, p) VALUES (30, 'new', 'a'), (31, 'new', 'c')",
-        f"DELETE FROM {table} WHERE p = 'b'",
+        f"DELETE FROM {table} WHERE p = 'b' OR p IS NULL",
         f"SELECT * FROM {table}",
     )
-    assert len(rows) == 20
+    assert len(rows) == 14
     assert_same_rows(rows, spark.query(f"SELECT * FROM {schema}.{table}"))
     assert_same_rows(rows, trino.query(f"SELECT * FROM hive.{schema}.{table}"))

@@ -18,10 +18,12 @@ class History:
         self.numbers = {"a": "INT", "b": "INT"}
         self.fields = ["x", "y"]
         self.model = connect_duckdb()
-        self.model.execute(f"CREATE TABLE {table} ({self._columns()})")
+        columns = "id INT, p STRING, s {}, a INT, b INT"
+        self.model.execute(f"CREATE TABLE {table} ({columns.format('STRUCT(x INT, y INT)')})")
+        columns = columns.format("STRUCT<x: INT, y: INT>")
         key = ", PRIMARY KEY (id, p)" if mode.has_key else ""
         self.layout = f"PARTITIONED BY (p) WITH ({mode.options}{options})"
-        self.create = f"CREATE TABLE {table} ({self._columns()}{key}) {self.layout}"
+        self.create = f"CREATE TABLE {table} ({columns}{key}) {self.layout}"
 
     @property
     def names(self) -> list[str]:
@@ -132,10 +134,6 @@ class History:
     def _both(self, statement: str) -> str:
         self.model.execute(statement)
         return statement
-
-    def _columns(self) -> str:
-        numbers = ", ".join(f"{name} {kind}" for name, kind in self.numbers.items())
-        return f"id INT, p STRING, s STRUCT(x INT, y INT), {numbers}"
 
     def _source(self) -> str:
         """Rows called `o`, each with another id."""

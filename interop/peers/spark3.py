@@ -22,7 +22,7 @@ from pyspark.sql import SparkSession
 spark = SparkSession.builder.config(map=json.loads(sys.argv[1])).getOrCreate()
 for line in sys.stdin:
     try:
-        reply = {"rows": spark.sql(json.loads(line)).collect()}
+        reply = {"rows": [row.asDict(True) for row in spark.sql(json.loads(line)).collect()]}
     except Exception as error:
         reply = {"error": str(error)}
     print("reply", json.dumps(reply, default=str), flush=True)
@@ -44,7 +44,7 @@ class Spark3:
         reply = json.loads(line.removeprefix("reply "))
         if "error" in reply:
             raise RuntimeError(f"{statement}\n{reply['error']}")
-        return [tuple(row) for row in reply["rows"]]
+        return [tuple(row.values()) for row in reply["rows"]]
 
 
 @contextmanager

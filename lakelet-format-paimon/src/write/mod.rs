@@ -17,6 +17,7 @@ mod plain;
 mod proposal;
 mod refusals;
 mod removals;
+mod schema_changes;
 mod sequence;
 mod writers;
 

@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Field;
-use lakelet_core::format::{
-    Alteration, ColumnChange, ColumnPath, is_wider_type, type_change_refusal,
-};
+use lakelet_core::format::{Alteration, is_wider_type};
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
-use paimon::spec::{DataField, SchemaChange, TableSchema};
+use paimon::spec::{DataField, TableSchema};
 use serde_json::Value;
 
-use crate::creation::library_type;
-use crate::error::from_library;
+use super::schema_changes::{alter_column, apply, property_change};
 use crate::options;
 use crate::schema::{AWAITS_SNAPSHOT, CREATION_ID, Schema, writable_field};
 use crate::version::Version;
@@ -45,15 +42,6 @@ const FIXED_OPTIONS: [&str; 23] = [
     "type",
 ];
 
-/// Options whose values are names of columns.
-const OF_COLUMNS: [&str; 5] = [
-    "bucket-key",
-    "rowkind.field",
-    "sequence.field",
-    ".columns",
-    ".sequence-group",
-];
-
 pub(crate) struct NextSchema {
     json: Value,
     pub(super) schema: Arc<Schema>,
@@ -68,33 +56,21 @@ impl NextSchema {
                 "it has a column of a type that is not supported",
             ));
         }
-        let changes = changes.iter().map(|change| match change {
-            Alteration::Column(path, change) => column_change(path, change, old),
-            Alteration::Property(key, comment) if key == "comment" => {
-                Ok(SchemaChange::UpdateComment {
-                    comment: comment.clone(),
-                })
+        let mut json = serde_json::to_value(old).map_err(Error::internal)?;
+        for change in changes {
+            match change {
+                Alteration::Column(path, change) => alter_column(&mut json, path, change)?,
+                Alteration::Property(key, value) => {
+                    apply(&mut json, property_change(key, value.clone())?)?
+                }
+                Alteration::AddPartitionField(_) | Alteration::DropPartitionField(_) => {
+                    return Err(Error::unsupported(
+                        "the partitioning of a Paimon table cannot change",
+                    ));
+                }
             }
-            Alteration::Property(key, _)
-                if key.starts_with("scan.")
-                    || ["branch", "partition", "primary-key"].contains(&key.as_str()) =>
-            {
-                Err(Error::unsupported(format!(
-                    "`{key}` cannot be set on a table"
-                )))
-            }
-            Alteration::Property(key, None) => Ok(SchemaChange::RemoveOption { key: key.clone() }),
-            Alteration::Property(key, Some(value)) => Ok(SchemaChange::SetOption {
-                key: key.clone(),
-                value: value.clone(),
-            }),
-            Alteration::AddPartitionField(_) | Alteration::DropPartitionField(_) => Err(
-                Error::unsupported("the partitioning of a Paimon table cannot change"),
-            ),
-        });
-        let new = old.apply_changes(changes.collect::<Result<_>>()?);
-        let new = new.map_err(|error| Error::invalid(from_library(error).summary()))?;
-        Self::of(base, serde_json::to_value(new).map_err(Error::internal)?)
+        }
+        Self::of(base, json)
     }
 
     /// `None` if the table has this definition already. A column keeps its id if it keeps its name and type.
@@ -203,75 +179,6 @@ fn check_options(base: &Version, new: &TableSchema) -> Result<()> {
         ))),
         _ => Ok(()),
     }
-}
-
-fn column_change(
-    path: &ColumnPath,
-    change: &ColumnChange,
-    table: &TableSchema,
-) -> Result<SchemaChange> {
-    let field_names = [&path.parents[..], std::slice::from_ref(&path.name)].concat();
-    if let Some(role) = role_of(path.column(), table)
-        .filter(|_| !matches!(change, ColumnChange::Add(..) | ColumnChange::Comment(_)))
-    {
-        return Err(Error::unsupported(format!("`{}` is {role}", path.column())));
-    }
-    Ok(match change {
-        ColumnChange::Add(field, comment) => SchemaChange::AddColumn {
-            field_names,
-            data_type: library_type(field)?,
-            comment: comment.clone(),
-            column_move: None,
-        },
-        ColumnChange::Drop => SchemaChange::DropColumn { field_names },
-        ColumnChange::Rename(name) => SchemaChange::RenameColumn {
-            field_names,
-            new_name: name.clone(),
-        },
-        ColumnChange::DropNotNull => SchemaChange::UpdateColumnNullability {
-            field_names,
-            new_nullability: true,
-        },
-        ColumnChange::Comment(text) => SchemaChange::UpdateColumnComment {
-            field_names,
-            new_comment: text.clone(),
-        },
-        ColumnChange::SetType(new) => {
-            let columns = table
-                .fields()
-                .iter()
-                .map(|field| writable_field(field).map(Arc::new));
-            let columns = columns.collect::<Result<Vec<_>>>()?;
-            let old = path.field_in(&columns)?;
-            if !is_wider_type(old, new)
-                || new.data_type().is_nested()
-                || new.data_type().is_temporal()
-            {
-                return Err(type_change_refusal(path, old, new));
-            }
-            SchemaChange::UpdateColumnType {
-                field_names,
-                new_data_type: library_type(new)?,
-                keep_nullability: true,
-            }
-        }
-    })
-}
-
-/// Why a column must stay as it is, if it must.
-fn role_of(column: &str, table: &TableSchema) -> Option<String> {
-    if table.partition_keys().iter().any(|key| key == column) {
-        return Some("a partition column".into());
-    }
-    if table.primary_keys().iter().any(|key| key == column) {
-        return Some("part of the primary key".into());
-    }
-    let lists = |names: &str| names.split([',', '.']).any(|name| name.trim() == column);
-    let (key, _) = table.options().iter().find(|(key, value)| {
-        key.strip_prefix("fields.").is_some_and(lists)
-            || (OF_COLUMNS.iter().any(|end| key.ends_with(end)) && lists(value))
-    })?;
-    Some(format!("named by the option `{key}`"))
 }
 
 /// At every depth of the fields of a schema file.
