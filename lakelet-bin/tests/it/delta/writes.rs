@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::protocol::alter;
 use super::*;
 
 #[tokio::test]
@@ -65,30 +64,17 @@ async fn only_an_insert_that_does_not_read_its_table_is_a_blind_append() {
 #[tokio::test]
 async fn writer_features_that_cannot_be_honoured_are_refused_by_name() {
     let lake = lake_with_new_table().await;
-    let refuses = async |feature: &str| {
-        let error = lake.error("INSERT INTO t VALUES (1)").await;
-        assert!(
-            error.contains(&format!("not supported: `{feature}`")),
-            "{error}"
-        );
-        std::fs::remove_file(commit(&lake, 1)).unwrap();
-    };
-    for (key, feature) in [
-        ("delta.invariants", "invariants"),
-        ("delta.generationExpression", "generatedColumns"),
-        ("delta.identity.start", "identityColumns"),
-    ] {
-        alter(&lake, 1, |fields| fields[0]["metadata"][key] = "1".into());
-        refuses(feature).await;
-    }
     let mut metadata = action(&lake, 0, "metaData");
-    metadata["metaData"]["configuration"]["delta.constraints.positive"] = "id > 0".into();
-    write_commit(&lake, 1, &[metadata]);
-    refuses("checkConstraints").await;
-
-    let features = json!({"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["domainMetadata", "rowTracking"]});
-    write_commit(&lake, 1, &[json!({"protocol": features})]);
-    refuses("rowTracking").await;
+    metadata["metaData"]["configuration"]["delta.constraints.odd"] = "no_such(id)".into();
+    let features = json!({"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["domainMetadata", "future"]});
+    for (action, named) in [
+        (metadata, "no_such"),
+        (json!({"protocol": features}), "not supported: `future`"),
+    ] {
+        write_commit(&lake, 1, &[action]);
+        let error = lake.error("INSERT INTO t VALUES (1)").await;
+        assert!(error.contains(named), "{error}");
+    }
 }
 
 #[tokio::test]

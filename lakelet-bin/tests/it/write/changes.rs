@@ -36,7 +36,7 @@ async fn only_files_that_may_match_are_read() {
         for (statement, read, most_replaced, totals) in [
             ("DELETE FROM t WHERE p = 1", 0, 1, "30 0"),
             ("DELETE FROM t WHERE id >= 20", 0, 2, "20 0"),
-            ("DELETE FROM t WHERE id > 25", 1, 2, "26 0"),
+            ("DELETE FROM t WHERE id > 35", 1, 1, "36 0"),
             ("TRUNCATE t", 0, 4, "0 NULL"),
             ("UPDATE t SET n = 1 WHERE id = 11", 1, 1, "40 1"),
             (
@@ -78,8 +78,8 @@ async fn a_table_merges_into_itself_in_less_memory_than_it_takes() {
                SELECT value AS id, 0 AS n, repeat(value::STRING, 30) AS text FROM range(100000);
              MERGE INTO t USING t AS s ON t.id = s.id WHEN MATCHED THEN UPDATE SET n = s.n + 1, text = s.text;
              SELECT count(DISTINCT id), sum(n) FROM t"
-        ));
-        assert_eq!(totals.await, ["100000 100000"], "{mode}");
+        )).await;
+        assert_eq!(totals, ["100000 100000"], "{mode}");
     }
 }
 
@@ -95,7 +95,7 @@ async fn other_writers_deletes_stay_in_force() {
             "CREATE EXTERNAL TABLE t WITH (format = '{format}', location = '${{SCRATCH}}/t', writable = true);
              DELETE FROM t WHERE id = {gone};
              SELECT array_agg(id ORDER BY id)[1:3] FROM t"
-        ));
-        assert_eq!(ids.await, [kept], "{fixture}");
+        )).await;
+        assert_eq!(ids, [kept], "{fixture}");
     }
 }

@@ -123,7 +123,7 @@ async fn a_paimon_table_needs_no_setting_until_another_writer_comes() {
 }
 
 #[tokio::test]
-async fn the_setting_is_all_that_alter_table_sets() {
+async fn alter_table_sets_the_setting() {
     for format in ["iceberg", "delta", "paimon"] {
         let lake = Lake::new();
         lake.rows(&format!(
@@ -140,7 +140,7 @@ async fn the_setting_is_all_that_alter_table_sets() {
     for (properties, cause) in [
         ("writable = true", "its format has no setting `writable`"),
         ("writable = maybe", "takes true or false"),
-        ("writable = true, owner = 'me'", "of any key but `writable`"),
+        ("writable = true, owner = 'me'", "must be set by itself"),
     ] {
         let statement = format!("ALTER TABLE t SET TBLPROPERTIES ({properties})");
         let error = lake.error(&statement).await;
