@@ -77,7 +77,10 @@ def test_deltas_readers(name, lakelet_hms, peers, sail, trino, schema):
     # Neither knows type widening.
     if "tracked" not in name:
         assert_same_rows(rows, read_with_delta_rs(peers.delta_rs(name)))
-        assert_same_rows(rows, trino.query(f"SELECT * FROM delta.{schema}.{name}"))
+        # Beside any writer's deletion vectors, Trino 434 fails on a partition column.
+        columns = "id, s, a, b" if "vectors" in name else "*"
+        theirs = trino.query(f"SELECT {columns} FROM delta.{schema}.{name}")
+        assert_same_rows(lakelet_hms.query(f"SELECT {columns} FROM {name}"), theirs)
 
 
 def test_java_paimon_reads(lakelet_hms, peers):
