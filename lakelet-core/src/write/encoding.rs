@@ -11,7 +11,7 @@ use datafusion::common::ScalarValue;
 use super::checksums::ColumnChunk;
 #[cfg(feature = "orc")]
 use super::orc::{self, OrcEncoder, OrcFile};
-use super::parquet::{ParquetEncoder, ParquetFile};
+use super::parquet::{ParquetEncoder, ParquetFile, RowGroup};
 use super::{Destination, NewFile, ParquetOptions, StagedFiles, WrittenFile};
 use crate::scan::HiveTime;
 use crate::{Error, Result};
@@ -122,22 +122,72 @@ impl Encoding {
         Self { kind, hive_time }
     }
 
-    pub(super) fn encode(&self, batches: &[RecordBatch]) -> Result<Block> {
-        let batches = &match &self.hive_time {
-            Some(time) => (batches.iter().map(|rows| time.store(rows))).collect::<Result<_>>()?,
-            None => batches.to_vec(),
-        };
+    pub(super) fn open_block(&self) -> Result<OpenBlock> {
         let content = match &self.kind {
-            Kind::Parquet(encoder) => Content::RowGroup(encoder.encode(batches)?),
+            Kind::Parquet(encoder) => OpenContent::RowGroup(RowGroup::new(encoder)?),
             #[cfg(feature = "orc")]
-            Kind::Orc(encoder) => Content::Stripe(encoder.encode(batches)?),
-            Kind::Blocks(encoder) => {
-                let mut bytes = Vec::new();
-                (batches.iter()).try_for_each(|batch| encoder.encode(batch, &mut bytes))?;
-                Content::Bytes(bytes)
-            }
+            Kind::Orc(encoder) => OpenContent::Stripe(Arc::clone(encoder), Vec::new()),
+            Kind::Blocks(encoder) => OpenContent::Bytes(Arc::clone(encoder), Vec::new()),
         };
-        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+        Ok(OpenBlock {
+            content,
+            hive_time: self.hive_time.clone(),
+            rows: 0,
+        })
+    }
+}
+
+/// A block that still takes rows.
+pub(super) struct OpenBlock {
+    content: OpenContent,
+    hive_time: Option<HiveTime>,
+    rows: u64,
+}
+
+enum OpenContent {
+    RowGroup(RowGroup),
+    /// It is encoded once it has all its rows.
+    #[cfg(feature = "orc")]
+    Stripe(Arc<OrcEncoder>, Vec<RecordBatch>),
+    Bytes(Arc<dyn BlockEncoder>, Vec<u8>),
+}
+
+impl OpenBlock {
+    pub(super) fn extend(&mut self, mut batches: Vec<RecordBatch>) -> Result<()> {
+        for rows in &mut batches {
+            self.rows += rows.num_rows() as u64;
+            if let Some(time) = &self.hive_time {
+                *rows = time.store(rows)?;
+            }
+        }
+        match &mut self.content {
+            OpenContent::RowGroup(group) => group.extend(&batches)?,
+            #[cfg(feature = "orc")]
+            OpenContent::Stripe(_, all) => all.extend(batches),
+            OpenContent::Bytes(encoder, bytes) => batches
+                .iter()
+                .try_for_each(|rows| encoder.encode(rows, bytes))?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        match &self.content {
+            OpenContent::RowGroup(group) => group.memory_size(),
+            #[cfg(feature = "orc")]
+            OpenContent::Stripe(_, all) => all.iter().map(crate::memory::used_bytes).sum(),
+            OpenContent::Bytes(_, bytes) => bytes.len(),
+        }
+    }
+
+    pub(super) fn close(self) -> Result<Block> {
+        let content = match self.content {
+            OpenContent::RowGroup(group) => Content::RowGroup(group.close()?),
+            #[cfg(feature = "orc")]
+            OpenContent::Stripe(encoder, all) => Content::Stripe(encoder.encode(&all)?),
+            OpenContent::Bytes(_, bytes) => Content::Bytes(bytes),
+        };
+        let rows = self.rows;
         Ok(Block { content, rows })
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Every thread fills a buffer, and then splits it by partition. A large piece is encoded at once, as
 //! a row group. A small one is spilled, and waits for more of its partition. So memory does not grow
-//! with the number of partitions, and their row groups do not shrink.
+//! with the number of partitions, and their row groups do not shrink. A table without partitions has
+//! its rows encoded as they come.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::encoding::{FinishedFile, GrowingFile};
+use super::encoding::{FinishedFile, GrowingFile, OpenBlock};
 use super::staged_files::CONCURRENT_UPLOADS;
 use super::{Destination, FileLayout, StagedFiles, WriteLimits, WrittenFile};
 use crate::arrays::row_converter;
@@ -101,32 +102,81 @@ struct Group {
     rows: Vec<(usize, usize)>,
 }
 
+/// What one thread has of its next row groups.
+#[derive(Default)]
+struct Buffer {
+    rows: usize,
+    /// What all the rows took in memory.
+    bytes: usize,
+    /// The first of them, in a table without partitions.
+    encoded: Option<(Arc<Partition>, OpenBlock)>,
+    rest: Vec<RecordBatch>,
+    rest_bytes: usize,
+}
+
+impl Buffer {
+    fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        let bytes = used_bytes(&batch);
+        self.rows += batch.num_rows();
+        self.bytes += bytes;
+        self.rest_bytes += bytes;
+        self.rest.push(compacted(batch)?);
+        Ok(())
+    }
+
+    /// The rows are copied as they are sorted into partitions, or encoded.
+    fn memory_needed(&self) -> usize {
+        let encoded = self.encoded.as_ref();
+        2 * (self.rest_bytes + encoded.map_or(0, |(_, block)| block.memory_size()))
+    }
+}
+
 impl Writer {
     async fn consume(self: Arc<Self>, mut stream: BatchStream) -> Result<()> {
         let reservation = self.limits.memory.spillable("a write");
-        let mut buffer = Vec::new();
-        let mut rows = 0;
-        let mut bytes = 0;
+        let mut buffer = Buffer::default();
+        let mut has_partitions = None;
         while let Some(batch) = stream.try_next().await? {
             if batch.num_rows() == 0 {
                 continue;
             }
-            rows += batch.num_rows();
-            bytes += used_bytes(&batch);
-            buffer.push(compacted(batch)?);
-            let is_full = bytes >= self.row_group_bytes || rows >= ROW_GROUP_ROWS;
-            // They are copied as they are sorted into partitions, or encoded.
-            if is_full || reservation.try_resize(2 * bytes).is_err() {
+            if has_partitions.is_none() {
+                has_partitions = Some(!self.layout.partition_values(&batch)?.is_empty());
+            }
+            buffer.push(batch)?;
+            let is_large = buffer.rest_bytes >= self.row_group_bytes / LARGE_PIECE_DIVISOR;
+            if is_large && has_partitions == Some(false) {
+                self.encode_rest(&mut buffer).await?;
+            }
+            let is_full = buffer.bytes >= self.row_group_bytes || buffer.rows >= ROW_GROUP_ROWS;
+            if is_full || reservation.try_resize(buffer.memory_needed()).is_err() {
                 self.flush(std::mem::take(&mut buffer), false).await?;
-                rows = 0;
-                bytes = 0;
                 reservation.free();
             }
         }
         self.flush(buffer, true).await
     }
 
-    async fn flush(self: &Arc<Self>, buffer: Vec<RecordBatch>, is_last: bool) -> Result<()> {
+    async fn encode_rest(&self, buffer: &mut Buffer) -> Result<()> {
+        let (_, block) = match &mut buffer.encoded {
+            Some(encoded) => encoded,
+            none => {
+                let only = self.partitions_of(&[Group::default()]).await?.remove(0);
+                let block = only.destination.encoding.open_block()?;
+                none.insert((only, block))
+            }
+        };
+        buffer.rest_bytes = 0;
+        block.extend(std::mem::take(&mut buffer.rest))
+    }
+
+    async fn flush(self: &Arc<Self>, buffer: Buffer, is_last: bool) -> Result<()> {
+        if let Some((partition, mut block)) = buffer.encoded {
+            block.extend(buffer.rest)?;
+            let full_file = self.append(&partition, Some(block), self.limits.file_bytes as u64)?;
+            return Arc::clone(self).deliver(full_file).await;
+        }
+        let buffer = buffer.rest;
         let groups = self.group(&buffer)?;
         let partitions = self.partitions_of(&groups).await?;
         let batches = Vec::from_iter(&buffer);
@@ -214,25 +264,35 @@ impl Writer {
         }
         let pieces = std::mem::take(&mut *waiting).pieces;
         drop(waiting);
-        self.append(partition, pieces, self.limits.file_bytes as u64)
+        let block = self.encode(partition, pieces)?;
+        self.append(partition, block, self.limits.file_bytes as u64)
     }
 
     fn close(&self, partition: &Partition) -> Result<Option<FinishedFile>> {
         let pieces = std::mem::take(&mut partition.waiting.lock().pieces);
-        self.append(partition, pieces, 0)
+        self.append(partition, self.encode(partition, pieces)?, 0)
+    }
+
+    fn encode(&self, partition: &Partition, pieces: Vec<Piece>) -> Result<Option<OpenBlock>> {
+        let batches = self.spill.load(pieces)?;
+        if batches.is_empty() {
+            return Ok(None);
+        }
+        let mut block = partition.destination.encoding.open_block()?;
+        block.extend(batches)?;
+        Ok(Some(block))
     }
 
     /// Adds a row group to the partition's file, and finishes the file if it has this size.
     fn append(
         &self,
         partition: &Partition,
-        pieces: Vec<Piece>,
+        block: Option<OpenBlock>,
         final_size: u64,
     ) -> Result<Option<FinishedFile>> {
         let destination = &partition.destination;
-        let batches = self.spill.load(pieces)?;
         // Before the lock, so that several threads can encode for one file.
-        let block = (!batches.is_empty()).then(|| destination.encoding.encode(&batches));
+        let block = block.map(OpenBlock::close);
         let mut file = partition.file.lock();
         if let Some(block) = block.transpose()? {
             let growing = match &mut *file {

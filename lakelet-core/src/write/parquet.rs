@@ -8,7 +8,9 @@ use datafusion::arrow::datatypes::{Field, Float32Type, Float64Type, Schema, Sche
 use datafusion::common::ScalarValue;
 use datafusion::parquet::arrow::ArrowSchemaConverter;
 use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use datafusion::parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
+use datafusion::parquet::arrow::arrow_writer::{
+    ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+};
 use datafusion::parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use datafusion::parquet::column::writer::ColumnCloseResult;
 use datafusion::parquet::file::metadata::{KeyValue, RowGroupMetaData};
@@ -116,34 +118,6 @@ impl ParquetEncoder {
         })
     }
 
-    /// One row group.
-    pub(super) fn encode(&self, batches: &[RecordBatch]) -> Result<Vec<ColumnChunk>> {
-        let mut writers = self.writers.create_column_writers(0)?.into_iter();
-        let mut chunks = Vec::new();
-        // A column at a time, which keeps its dictionary in the processor's cache.
-        for (field, position) in self.encoded.fields().iter().zip(&self.positions) {
-            let mut of_column = Vec::new();
-            for batch in batches {
-                let values = int96::disguised(batch.column(*position), field.data_type())?;
-                let leaves = compute_leaves(field, &values)?;
-                of_column.extend(writers.by_ref().take(leaves.len() - of_column.len()));
-                for (writer, leaf) in of_column.iter_mut().zip(&leaves) {
-                    writer.write(leaf)?;
-                }
-            }
-            let has_nan = batches.iter().any(|rows| has_nan(rows.column(*position)));
-            for writer in of_column {
-                let mut chunk = writer.close()?;
-                if has_nan {
-                    clear_min_max(chunk.close_mut())?;
-                }
-                int96::reveal(chunk.close_mut(), self.descriptor.column(chunks.len()))?;
-                chunks.push(chunk);
-            }
-        }
-        with_checksums(chunks, &self.descriptor)
-    }
-
     fn bounds(&self, field: &Field, groups: &[RowGroupMetaData]) -> Result<ColumnBounds> {
         let statistics =
             StatisticsConverter::try_new(field.name(), &self.stored, &self.descriptor)?
@@ -172,6 +146,68 @@ impl ParquetEncoder {
             extreme(statistics.row_group_maxes(groups)?, Ordering::Greater),
             Some(nulls.values().iter().sum()),
         ))
+    }
+}
+
+/// A row group that takes its rows a few at a time, and holds them encoded.
+pub(super) struct RowGroup {
+    encoder: Arc<ParquetEncoder>,
+    /// For each leaf, also whether it has a NaN.
+    writers: Vec<(ArrowColumnWriter, bool)>,
+}
+
+impl RowGroup {
+    pub(super) fn new(encoder: &Arc<ParquetEncoder>) -> Result<Self> {
+        let writers = encoder.writers.create_column_writers(0)?.into_iter();
+        Ok(Self {
+            encoder: Arc::clone(encoder),
+            writers: writers.map(|writer| (writer, false)).collect(),
+        })
+    }
+
+    pub(super) fn extend(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        let mut writers = self.writers.iter_mut();
+        // A column at a time, which keeps its dictionary in the processor's cache.
+        for (field, position) in self
+            .encoder
+            .encoded
+            .fields()
+            .iter()
+            .zip(&self.encoder.positions)
+        {
+            let mut of_column = Vec::new();
+            for batch in batches {
+                let values = int96::disguised(batch.column(*position), field.data_type())?;
+                let leaves = compute_leaves(field, &values)?;
+                of_column.extend(writers.by_ref().take(leaves.len() - of_column.len()));
+                for ((writer, any_nan), leaf) in of_column.iter_mut().zip(&leaves) {
+                    writer.write(leaf)?;
+                    *any_nan |= has_nan(&values);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn memory_size(&self) -> usize {
+        self.writers
+            .iter()
+            .map(|(writer, _)| writer.memory_size())
+            .sum()
+    }
+
+    pub(super) fn close(self) -> Result<Vec<ColumnChunk>> {
+        let descriptor = &self.encoder.descriptor;
+        let mut chunks = Vec::new();
+        for (writer, has_nan) in self.writers {
+            let mut chunk = writer.close()?;
+            if has_nan {
+                clear_min_max(chunk.close_mut())?;
+            }
+            int96::reveal(chunk.close_mut(), descriptor.column(chunks.len()))?;
+            chunks.push(chunk);
+        }
+        with_checksums(chunks, descriptor)
     }
 }
 

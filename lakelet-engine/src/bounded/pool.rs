@@ -27,12 +27,17 @@ const LEAST_FOR_A_SORT: usize = 2 << 20;
 /// A merge of spilled runs opens as many as it is allowed. Merges together get this part.
 const MERGE_DIVISOR: usize = 2;
 
+/// A GROUP BY is charged only after its tables have doubled, and copies them as it spills. So it
+/// must leave this many times as much free as it holds.
+const GROUPING_HEADROOM: usize = 3;
+
+const GROUPING: &str = "GroupedHashAggregateStream";
 const SORT: &str = "ExternalSorter[";
 const MERGE: &str = "ExternalSorterMerge[";
 
 /// How the names that DataFusion gives its steps start, and what users call those.
 const STEPS: [(&str, &str); 10] = [
-    ("GroupedHashAggregateStream", "a GROUP BY"),
+    (GROUPING, "a GROUP BY"),
     ("AggregateStream", "an aggregate"),
     ("ExternalSorter", "a sort"),
     ("SortPreservingMerge", "a sort"),
@@ -85,6 +90,9 @@ impl Pool {
             name if name.starts_with(MERGE) => {
                 let share = (limit / MERGE_DIVISOR / sorts).max(limit / 8);
                 (wanted <= share.max(2 * LITTLE_BYTES)).then_some(limit.saturating_add(OVERDRAFT))
+            }
+            name if name.starts_with(GROUPING) && consumer.can_spill() => {
+                limit.checked_sub(wanted.saturating_mul(GROUPING_HEADROOM))
             }
             _ if consumer.can_spill() => limit.checked_sub(wanted),
             _ => Some(limit),
