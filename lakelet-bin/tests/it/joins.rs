@@ -195,3 +195,22 @@ async fn an_aggregate_that_is_used_twice_reads_its_table_once() {
     let bytes = async |query| lake.metric(query, "bytes_scanned").await;
     assert_eq!(bytes(&twice).await, bytes(&once).await);
 }
+
+#[tokio::test]
+async fn an_outer_join_builds_on_narrow_rows_before_a_few_less_wide_ones() {
+    let lake = Lake::new();
+    let texts = Vec::from_iter((0..8).map(|n| format!("'text' || value AS s{n}"))).join(", ");
+    lake.rows(&format!(
+        "CREATE TABLE narrow AS SELECT value AS id FROM range(2000);
+         CREATE TABLE wide AS SELECT value * 2 AS id, {texts} FROM range(1000)"
+    ))
+    .await;
+    let built = "build_input_rows";
+    let join = "FROM wide LEFT JOIN narrow ON wide.id = narrow.id";
+    assert_eq!(lake.metric(&format!("SELECT * {join}"), built).await, 2000);
+    assert_eq!(
+        lake.metric(&format!("SELECT s0, narrow.id {join}"), built)
+            .await,
+        1000
+    );
+}

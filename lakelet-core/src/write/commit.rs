@@ -287,6 +287,7 @@ mod tests {
         let commit = Commit {
             transaction: Box::new(ShowsFilesTooEarly { has_lost: false }),
             change: ChangeSet {
+                edits: RowEdits::default(),
                 mode: WriteMode::Append,
                 added: vec![WrittenFile::new(target, 1, 1, Vec::new())],
                 removed: Default::default(),

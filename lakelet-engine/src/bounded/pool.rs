@@ -197,4 +197,11 @@ mod tests {
         assert!(memory.require("a part of a file", OVERDRAFT).is_err());
         Ok(())
     }
+
+    #[test]
+    fn a_group_by_leaves_room_for_its_tables_to_double() {
+        let pool: Arc<dyn MemoryPool> = Arc::new(Pool::new(1024 * MIB, Storage::new(0)));
+        let grouping = MemoryConsumer::new(GROUPING).with_can_spill(true);
+        assert_eq!(filled(grouping.register(&pool)).size(), 256 * MIB);
+    }
 }

@@ -210,7 +210,8 @@ mod tests {
             },
         ];
         let file = Location::parse("/t/1.json").unwrap();
-        document.apply(updates, &metadata, &file).unwrap();
+        document.succeed(&metadata, &file).unwrap();
+        document.apply(updates, &metadata).unwrap();
 
         let mut expected = version_1_table();
         expected["last-updated-ms"] = 400.into();
