@@ -1,6 +1,7 @@
 """Other engines read what Lakelet changed, and take turns with it at changing their tables."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -11,6 +12,7 @@ from changes.modes import FEED, MODES, VECTORS
 from fixtures.paimon_steps import Delete, Steps
 from peers.duckdb import connect_duckdb
 from peers.rows import assert_same_rows
+from writes.samples import FORMATS
 
 ROWS = ", ".join(f"({n}, {n}, {'NULL' if n % 5 == 0 else repr('ab'[n % 2])})" for n in range(30))
 SELECT_ROWS = f"SELECT * FROM (VALUES {ROWS}) AS v (id, n, p)"
@@ -244,6 +246,22 @@ def test_turns_with_java_paimon(lakelet_hms, peers):
     for table in options:
         rows = lakelet_hms.query(f"DELETE FROM {table} WHERE id = 50", f"SELECT * FROM {table}")
         assert_same_rows(rows, after_turns(2))
+
+
+@pytest.mark.parametrize("table_format", FORMATS)
+def test_a_renamed_table_keeps_its_folder_and_stays_managed(table_format, lakelet_hms, peers):
+    old, new = f"before_{table_format}", f"after_{table_format}"
+    layout = f"PARTITIONED BY (p) WITH (format = '{table_format}')"
+    lakelet_hms.query(f"CREATE TABLE {old} {layout} AS {SELECT_ROWS}")
+    folder = peers.location(old)
+    rows = lakelet_hms.query(f"ALTER TABLE {old} RENAME TO {new}", f"SELECT * FROM {new}")
+    assert_same_rows(rows, after_turns(0))
+    assert peers.location(new) == folder
+
+    files = Path(folder.removeprefix("file:"))
+    assert list(files.rglob("*.parquet"))
+    lakelet_hms.query(f"DROP TABLE {new}")
+    assert not list(files.rglob("*.parquet"))
 
 
 @pytest.mark.parametrize("file_format", ["parquet", "orc", "text", "avro"])

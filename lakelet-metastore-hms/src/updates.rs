@@ -16,6 +16,8 @@ const NEW_RECORDS: i16 = 3;
 const TABLE_STORAGE: i16 = 7;
 const PARTITION_STORAGE: i16 = 6;
 
+const EXTERNAL: &str = "EXTERNAL";
+
 /// Without it the server lists the folder, to count its files anew.
 const DO_NOT_UPDATE_STATS: (FastStr, FastStr) = (
     FastStr::from_static_str("DO_NOT_UPDATE_STATS"),
@@ -56,39 +58,49 @@ pub(crate) async fn update_table(
     replace_table(client, &stored, table, properties).await
 }
 
+/// The server would move a managed table's folder, and so break every path in its metadata. So the
+/// table is made external first, and the call that renames it makes it managed again.
 pub(crate) async fn rename_table(
     client: &Client,
-    mut stored: RawStruct,
+    stored: RawStruct,
     table: &TableRecord,
     database: &str,
     name: &str,
 ) -> Result<SwapOutcome, Failure> {
-    let current = records::read_table(&table.database, &table.name, stored.decoded().await?);
-    // The server moves a managed table's folder, and so breaks every path in its metadata, unless the
-    // same call gives it a location that is spelled differently.
-    if let Some(folder) = current
-        .storage
-        .location
-        .as_ref()
-        .filter(|_| !current.parameter_is("EXTERNAL", "true"))
-    {
-        let respelled = folder
-            .strip_suffix('/')
-            .map_or_else(|| format!("{folder}/"), str::to_owned);
-        let edit = hms::StorageDescriptor {
-            location: Some(respelled.into()),
-            ..Default::default()
-        };
-        edit_storage(&mut stored, TABLE_STORAGE, edit).await?;
-    }
+    let replace =
+        async |record| replace_table(client, record, table, vec![DO_NOT_UPDATE_STATS]).await;
+    let mut renamed = stored.clone();
     let edit = hms::Table {
         db_name: Some(FastStr::new(database)),
         table_name: Some(FastStr::new(name)),
         temporary: None,
         ..Default::default()
     };
-    stored.overlay(RawStruct::of(&edit).await?);
-    replace_table(client, &stored, table, vec![DO_NOT_UPDATE_STATS]).await
+    renamed.overlay(RawStruct::of(&edit).await?);
+
+    let mut current = records::read_table(&table.database, &table.name, stored.decoded().await?);
+    if current.parameter_is(EXTERNAL, "true") {
+        return replace(&renamed).await;
+    }
+    current.parameters.insert(EXTERNAL.into(), "TRUE".into());
+    let edit = hms::Table {
+        parameters: records::write_map(&current.parameters),
+        table_type: Some("EXTERNAL_TABLE".into()),
+        temporary: None,
+        ..Default::default()
+    };
+    let mut external = stored.clone();
+    external.overlay(RawStruct::of(&edit).await?);
+
+    let outcome = match replace(&external).await? {
+        SwapOutcome::Applied => replace(&renamed).await,
+        other => Ok(other),
+    };
+    if !matches!(outcome, Ok(SwapOutcome::Applied)) {
+        // If this fails too, the table stays external, and all that follows is that DROP keeps its files.
+        let _ = replace(&stored).await;
+    }
+    outcome
 }
 
 fn with_columns_of(table: &TableRecord) -> hms::StorageDescriptor {
