@@ -12,6 +12,7 @@ from writes.samples import FORMATS
 def life_of_a_table(table_format, root):
     """Statements whose only rows are `LIFE`."""
     table = f"{table_format}_t"
+    other_rows = "p = 'a b'" if table_format == "parquet" else "id % 2 = 1"
     return [
         f"SET hive.metastore.warehouse.dir = '{root}'",
         f"""CREATE TABLE {table} PARTITIONED BY (p) WITH (format = '{table_format}')
@@ -19,14 +20,18 @@ def life_of_a_table(table_format, root):
         f"INSERT INTO {table} VALUES (3, 'a b')",
         f"INSERT OVERWRITE {table} VALUES (4, 'é%')",
         f"SELECT * FROM {table} ORDER BY id",
+        f"ALTER TABLE {table} ADD COLUMN n INT",
+        f"DELETE FROM {table} WHERE {other_rows}",
+        f"SELECT id, n FROM {table}",
         f"DROP TABLE {table}",
         # This is refused unless the folder is empty again.
         f"CREATE TABLE {table} WITH (format = '{table_format}') AS SELECT 5 AS id",
-        f"SELECT * FROM {table}",
+        f"ALTER TABLE {table} RENAME TO {table_format}_u",
+        f"SELECT * FROM {table_format}_u",
     ]
 
 
-LIFE = [(1, "a b"), (3, "a b"), (4, "é%"), (5,)]
+LIFE = [(1, "a b"), (3, "a b"), (4, "é%"), (4, None), (5,)]
 
 
 @pytest.mark.parametrize("table_format", FORMATS)
@@ -53,7 +58,7 @@ def test_glue_and_minio(table_format, lakelet, moto, minio):
     assert rows == LIFE
     if table_format == "iceberg":
         catalog = GlueCatalog("glue", moto.client(), **minio.options("pyiceberg"))
-        table = catalog.load_table(f"{schema}.iceberg_t")
+        table = catalog.load_table(f"{schema}.iceberg_u")
         assert table.scan().to_arrow().to_pylist() == [{"id": 5}]
 
 
