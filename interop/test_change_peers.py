@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from deltalake import QueryBuilder
 
 from changes.history import History
 from changes.modes import FEED, MODES, VECTORS
 from fixtures.paimon_steps import Delete, Steps
+from peers.delta_rs import read_with_delta_rs
 from peers.duckdb import connect_duckdb
 from peers.rows import assert_same_rows
 from writes.samples import FORMATS
@@ -57,11 +57,6 @@ def run_history(lakelet, table, mode):
     return rows
 
 
-def read_with_delta_rs(table):
-    rows = QueryBuilder().register("t", table).execute("SELECT * FROM t").read_all()
-    return pa.table(rows).to_pylist()
-
-
 @pytest.mark.parametrize("name", [name for name in MODES if name.startswith("iceberg")])
 def test_icebergs_readers(name, lakelet_hms, peers, spark3, trino, schema):
     rows = run_history(lakelet_hms, name, MODES[name])
@@ -78,7 +73,7 @@ def test_deltas_readers(name, lakelet_hms, peers, sail, trino, schema):
     assert_same_rows(rows, sail.query(f"SELECT * FROM delta.`{folder}`"))
     # Neither knows type widening.
     if "tracked" not in name:
-        assert_same_rows(rows, read_with_delta_rs(peers.delta_rs(name)))
+        assert_same_rows(rows, read_with_delta_rs(peers.delta_rs(name)).to_pylist())
         # Beside any writer's deletion vectors, Trino 434 fails on a partition column.
         columns = "id, s, a, b" if "vectors" in name else "*"
         theirs = trino.query(f"SELECT {columns} FROM delta.{schema}.{name}")
@@ -217,7 +212,7 @@ def test_constraints_of_delta_rs_are_kept(lakelet_hms, peers):
     assert "small" in lakelet_hms.error("UPDATE checked SET n = 1000 WHERE id = 1")
     rows = lakelet_hms.query(*changes("checked", 0), "SELECT * FROM checked")
     assert_same_rows(rows, [row for row in after_turns(1) if row[0] != 7])
-    assert_same_rows(rows, read_with_delta_rs(peers.delta_rs("checked")))
+    assert_same_rows(rows, read_with_delta_rs(peers.delta_rs("checked")).to_pylist())
 
 
 def test_turns_with_java_paimon(lakelet_hms, peers):

@@ -8,10 +8,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable, QueryBuilder, write_deltalake
+from deltalake import DeltaTable, write_deltalake
 from hive_metastore.ttypes import FieldSchema, SerDeInfo, StorageDescriptor, Table
 
 from fixtures.delta import BY_DELTA_RS, BY_SAIL, variant, write_tables
+from peers.delta_rs import read_with_delta_rs
 from peers.rows import assert_same_rows
 
 SAIL_TABLES = [table.__name__ for table in BY_SAIL if table is not variant]
@@ -45,9 +46,8 @@ def register(lakelet, name, folder):
     lakelet.query(f"CREATE EXTERNAL TABLE {name} WITH (format = 'delta', location = '{folder}')")
 
 
-def read_with_delta_rs(folder, version=None):
-    query = QueryBuilder().register("t", DeltaTable(folder, version=version))
-    return pa.table(query.execute("SELECT * FROM t").read_all()).to_pylist()
+def rows_of_delta_rs(folder, version=None):
+    return read_with_delta_rs(DeltaTable(folder, version=version)).to_pylist()
 
 
 @pytest.mark.parametrize("name", [table.__name__ for table in BY_DELTA_RS])
@@ -55,7 +55,7 @@ def test_every_version_gives_the_answer_of_delta_rs(name, tables, lakelet_hms):
     register(lakelet_hms, name, tables / name)
     for version in range(DeltaTable(tables / name).version() + 1):
         rows = lakelet_hms.query(f"SELECT * FROM {name} FOR VERSION AS OF {version}")
-        assert_same_rows(rows, read_with_delta_rs(tables / name, version))
+        assert_same_rows(rows, rows_of_delta_rs(tables / name, version))
 
 
 @pytest.mark.parametrize("name", SAIL_TABLES)
@@ -149,13 +149,13 @@ def test_a_record_in_sparks_form_is_read_from_its_path(tables, metastore, schema
     folder, placeholder = tables / "history", metastore.warehouse / "by_spark-__PLACEHOLDER__"
     provider = {"spark.sql.sources.provider": "delta"}
     store_record(metastore, schema, "by_spark", placeholder, provider, path=folder)
-    assert_same_rows(lakelet_hms.query("SELECT * FROM by_spark"), read_with_delta_rs(folder))
+    assert_same_rows(lakelet_hms.query("SELECT * FROM by_spark"), rows_of_delta_rs(folder))
 
 
 def test_a_record_in_athenas_form_is_read_through_the_log(tables, metastore, schema, lakelet_hms):
     folder = tables / "history"
     store_record(metastore, schema, "by_athena", folder, {"table_type": "delta"})
-    assert_same_rows(lakelet_hms.query("SELECT * FROM by_athena"), read_with_delta_rs(folder))
+    assert_same_rows(lakelet_hms.query("SELECT * FROM by_athena"), rows_of_delta_rs(folder))
 
 
 @pytest.mark.parametrize("mapping", ["none", "name", "id"])

@@ -4,13 +4,13 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import pytest
-from deltalake import DeltaTable, QueryBuilder, write_deltalake
+from deltalake import DeltaTable, write_deltalake
 from pyarrow import compute
-from pyarrow import table as arrow_table
 from pypaimon import CatalogFactory
 
 from fixtures import paimon_steps
 from fixtures.paimon_steps import Steps
+from peers.delta_rs import read_with_delta_rs
 from peers.rows import assert_same_rows
 from writes import samples
 
@@ -110,10 +110,6 @@ def test_pyiceberg(name, lakelet_hms, peers):
     assert_same_rows(rows, theirs.to_pylist())
     peers.pyiceberg(table).append(copies(theirs))
     assert_has_copies(lakelet_hms, sample, table)
-
-
-def read_with_delta_rs(table):
-    return arrow_table(QueryBuilder().register("t", table).execute("SELECT * FROM t").read_all())
 
 
 @pytest.mark.parametrize("name", LAKE)
