@@ -1,58 +1,68 @@
-"""Random histories of changes give what they give in DuckDB, and each version stays readable."""
+"""Random histories of changes and upkeep give what they give in DuckDB, and each version, tag and
+branch that is kept reads right, in Lakelet and in a peer."""
 
 import os
-from collections import defaultdict
+from dataclasses import replace
 
 import pytest
 
 from changes.history import History
 from changes.modes import MODES
+from changes.upkeep import KeptHistory
+from fixtures.paimon_steps import Steps
 from peers.rows import assert_same_rows
 
-STEPS = 40
+STEPS = 45
 SEEDS = range(int(os.environ.get("HISTORIES", "1")))
-NEWEST_VERSION = {
-    "iceberg": "SELECT version FROM `t$history` ORDER BY committed_at DESC LIMIT 1",
-    "delta": "SELECT max(version) AS version FROM `t$history`",
-    "paimon": "SELECT max(version) AS version FROM `t$history`",
-}
 
 
-def by_label(rows):
-    labelled = defaultdict(list)
-    for label, *row in rows:
-        labelled[label].append(tuple(row))
-    return labelled
+def cases(table_format):
+    names = [name for name, mode in MODES.items() if mode.format == table_format]
+    return pytest.mark.parametrize(("name", "seed"), [(it, n) for it in names for n in SEEDS])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("name", MODES)
-def test_lakelet_agrees_with_the_model(name, seed, lakelet):
-    mode = MODES[name]
-    history = History("t", mode, seed * len(MODES) + list(MODES).index(name))
-    script, changes, states = [history.create], [], []
-    for step in range(STEPS):
-        changes.append(history.step())
-        states.append(history.rows())
-        script += [
-            changes[-1],
-            f"SELECT 'rows {step}' AS label, * FROM t",
-            f"SELECT 'version {step}' AS label, * FROM ({NEWEST_VERSION[mode.format]})",
-        ]
-    printed = by_label(lakelet.query(*script))
+def run_history(name, seed, lakelet, **limits):
+    own_seed = seed * len(MODES) + list(MODES).index(name)
+    kept = KeptHistory(History(f"{name}_{seed}", replace(MODES[name], **limits), own_seed), lakelet)
+    for _ in range(STEPS):
+        kept.step()
+    kept.check_kept_versions()
+    return kept
 
-    # Not every statement makes a version, and a version has the columns that it was made with.
-    versions = {}
-    for step, state in enumerate(states):
-        try:
-            assert_same_rows(printed[f"rows {step}"], state)
-        except AssertionError as difference:
-            difference.add_note(";\n".join([history.create, *changes[: step + 1]]))
-            raise
-        versions.setdefault(printed[f"version {step}"][0][0], state)
 
-    assert len(versions) > STEPS / 3
-    reads = [f"SELECT {it} AS label, * FROM t FOR VERSION AS OF {it}" for it in versions]
-    earlier = by_label(lakelet.query(*reads))
-    for version, state in versions.items():
-        assert_same_rows(earlier[version], state)
+@cases("iceberg")
+def test_iceberg(name, seed, lakelet_hms, spark3, schema):
+    kept = run_history(name, seed, lakelet_hms)
+    named = {f"'{name}'": state for name, (_, state) in kept.references.items()}
+    for version, state in (kept.versions | named).items():
+        table = f"iceberg.{schema}.{kept.table} VERSION AS OF {version}"
+        assert_same_rows(spark3.query(f"SELECT id, p FROM {table}"), state.keys)
+
+
+@cases("delta")
+def test_delta(name, seed, lakelet_hms, peers, sail):
+    kept = run_history(name, seed, lakelet_hms)
+    theirs = sail.run(
+        f"""
+        def read(version):
+            reader = spark.read.format("delta").option("versionAsOf", version)
+            return reader.load({peers.location(kept.table).removeprefix("file:")!r})
+        result = [list(map(tuple, read(it).select("id", "p").collect())) for it in {[*kept.versions]}]
+        """
+    )
+    for rows, state in zip(theirs, kept.versions.values(), strict=True):
+        assert_same_rows(rows, state.keys)
+
+
+@cases("paimon")
+def test_paimon(name, seed, lakelet_hms, peers):
+    # Java Paimon 0.9 knows no change inside a struct.
+    kept = run_history(name, seed, lakelet_hms, adds_fields=False)
+    steps, states = Steps(kept.table), [*kept.versions.values()]
+    for version in kept.versions:
+        steps.read({"scan.snapshot-id": str(version)})
+    for name, (kind, state) in kept.references.items():
+        steps.read({"scan.tag-name" if kind == "TAG" else "branch": name})
+        states.append(state)
+    for rows, state in zip(peers.java_paimon([steps]), states, strict=True):
+        assert_same_rows([(row["id"], row["p"]) for row in rows], state.keys)

@@ -116,3 +116,53 @@ def test_all_rows_or_none(table_format, kind, mishap, lakelet_hms, metastore, mi
             break
     assert len(outcomes) > 2
     assert mishap != "kill" or outcomes[0] == before
+
+
+VACUUM = "VACUUM {table} RETAIN 0 HOURS FORCE"
+CHORES = {
+    "optimize": ("OPTIMIZE {table}", ["iceberg", "delta", "paimon"]),
+    "vacuum": (VACUUM, ["iceberg", "delta", "paimon"]),
+    "to_iceberg": ("ALTER TABLE {table} CONVERT TO ICEBERG", ["parquet"]),
+    "to_delta": ("ALTER TABLE {table} CONVERT TO DELTA", ["parquet"]),
+}
+
+
+@pytest.mark.parametrize("mishap", ["kill", "lost_reply"])
+@pytest.mark.parametrize(
+    ("kind", "table_format"), [(kind, it) for kind, (_, each) in CHORES.items() for it in each]
+)
+def test_upkeep_changes_no_row(kind, table_format, mishap, lakelet_hms, metastore, minio, schema):
+    secret, statement, tables = minio.create_secret(), CHORES[kind][0], []
+
+    def check(table, story):
+        rows = lakelet_hms.query(secret, f"SELECT id, p FROM {table} ORDER BY id")
+        assert rows == [(1, 1), (3, 2), (4, 2)], story
+
+    for step in itertools.count(1):
+        tables.append(table := f"{table_format}_{kind}_{mishap}_{step}")
+        options = f"format = '{table_format}', location = 's3://lake/{schema}/{table}'"
+        lakelet_hms.query(
+            secret,
+            f"CREATE TABLE {table} WITH ({options}) AS {select([(2, 2)])}",
+            f"INSERT OVERWRITE {table} VALUES (1, 1), (3, 2)",
+            f"INSERT INTO {table} VALUES (4, 2)",
+        )
+        fault = Fault(step, kills=mishap == "kill")
+        chore = statement.format(table=table)
+        status, messages = run_into(fault, chore, lakelet_hms, metastore, minio, schema)
+        story = f"after {fault.changes[:step]}: {messages}"
+        assert expire_locks(metastore) == 0 or fault.kills, story
+        check(table, story)
+        assert status == 0 or (fault.kills and len(fault.changes) >= step), story
+        if len(fault.changes) < step:
+            break
+
+    # The next run finishes the work, and a VACUUM takes what the first has left.
+    for table in tables:
+        again = lakelet_hms.run(secret, statement.format(table=table))
+        assert again.returncode == 0 or "already" in again.stderr, again.stderr
+    lakelet_hms.query(secret, *(VACUUM.format(table=table) for table in tables))
+    for table in tables:
+        check(table, table)
+        stored = [it for it in minio.keys(f"{schema}/{table}/") if "/data_" in it]
+        assert len(stored) == (1 if kind == "optimize" else 2), stored

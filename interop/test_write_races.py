@@ -75,3 +75,48 @@ def test_no_update_is_lost(name, lakelet_hms, peers, minio, schema):
         peer.result()
 
     assert total() == WRITERS * UPDATES
+
+
+@pytest.mark.parametrize(
+    "name", ["iceberg_2_positions", "delta_rewrites", "paimon_append", "paimon_key"]
+)
+def test_upkeep_loses_no_row_and_brings_none_back(name, lakelet_hms, peers, minio, schema):
+    mode, secret, table = MODES[name], minio.create_secret(), f"kept_{name}"
+    key = ", PRIMARY KEY (id, p)" if mode.has_key else ""
+    lakelet_hms.query(
+        secret,
+        f"""CREATE TABLE {table} (id INT, p INT {key}) PARTITIONED BY (p)
+            WITH ({mode.options}, location = 's3://lake/{schema}/{table}')""",
+    )
+    theirs = [(-n, n % 2) for n in range(1, 13)]
+
+    def change(first):
+        ids = []
+        while len(ids) < 6 or not peer.done():
+            ids.append(id := first + 2 * len(ids))
+            lakelet_hms.query(
+                secret,
+                f"INSERT INTO {table} VALUES ({id}, {id % 4 // 2}), ({id + 1}, {id % 4 // 2})",
+                f"DELETE FROM {table} WHERE id = {id + 1}",
+            )
+        return [(id, id % 4 // 2) for id in ids]
+
+    def repeat(statement, column):
+        total = 0
+        while not all(writer.done() for writer in writers):
+            total += lakelet_hms.query(secret, statement)[0][column]
+        return total
+
+    # A retention must be longer than a statement takes.
+    chores = [(f"OPTIMIZE {table}", 2), (f"VACUUM {table} RETAIN 0.005 HOURS FORCE", 2)] * 2
+    with ThreadPoolExecutor(WRITERS) as pool:
+        peer = pool.submit(peers.insert_one_by_one, mode.format, table, theirs)
+        writers = [pool.submit(change, first) for first in (0, 10_000)]
+        compacted, *_ = [it.result() for it in [pool.submit(repeat, *it) for it in chores]]
+        peer.result()
+        rows = sorted([*theirs, *(row for writer in writers for row in writer.result())])
+
+    assert compacted > 0
+    assert lakelet_hms.query(secret, f"SELECT id, p FROM {table} ORDER BY id") == rows
+    lakelet_hms.query(secret, f"OPTIMIZE {table}", f"VACUUM {table} RETAIN 0 HOURS FORCE")
+    assert lakelet_hms.query(secret, f"SELECT id, p FROM {table} ORDER BY id") == rows

@@ -116,11 +116,8 @@ class Table:
         self.folder, self.untouched = lakelet.home / "t", lakelet.home.with_name("untouched")
         for folder in [lakelet.home, self.untouched]:
             shutil.rmtree(folder, ignore_errors=True)
-        with connect_duckdb() as duckdb:
-            rows = duckdb.read_parquet(f"{lineitem}/*.parquet")
-            self.columns = ", ".join(map("{} {}".format, rows.columns, rows.types))
         lakelet.query(
-            self._declare("lineitem", lineitem),
+            declaration("lineitem", lineitem),
             f"CREATE TABLE t WITH ({mode.options}, location = '{self.folder}') AS FROM lineitem",
         )
         lakelet.home.rename(self.untouched)
@@ -136,14 +133,14 @@ class Table:
         costs = []
         for _ in range(rounds):
             shutil.rmtree(self.lakelet.home, ignore_errors=True)
-            shutil.copytree(self.untouched, self.lakelet.home, copy_function=_link_or_copy)
+            shutil.copytree(self.untouched, self.lakelet.home, copy_function=link_or_copy)
             costs.append(engine(work))
         return min(costs)
 
     def with_lakelet(self, work: Work) -> Cost:
         """The time is the whole process's, while a peer's is only its statement's."""
         if work.source:
-            self.lakelet.query(self._declare("s", work.source))
+            self.lakelet.query(declaration("s", work.source))
         done = measured.run(self.lakelet.command(work.sql()), self.lakelet.environment())
         assert_same_rows(self.lakelet.query(TOTALS.format("t")), work.totals)
         return Cost(done.seconds, done.peak_bytes)
@@ -181,12 +178,16 @@ class Table:
         assert_same_rows([totals], work.totals)
         return Cost(seconds, peak)
 
-    def _declare(self, name: str, folder: Path) -> str:
-        stored = f"STORED AS PARQUET LOCATION '{folder}'"
-        return f"CREATE EXTERNAL TABLE {name} ({self.columns}) {stored}"
+
+def declaration(name: str, folder: Path) -> str:
+    """For a folder of Parquet files."""
+    with connect_duckdb() as duckdb:
+        rows = duckdb.read_parquet(f"{folder}/*.parquet")
+        columns = ", ".join(map("{} {}".format, rows.columns, rows.types))
+    return f"CREATE EXTERNAL TABLE {name} ({columns}) STORED AS PARQUET LOCATION '{folder}'"
 
 
-def _link_or_copy(source: str, target: str) -> None:
+def link_or_copy(source: str, target: str) -> None:
     (os.link if source.endswith(".parquet") else shutil.copy)(source, target)
 
 

@@ -177,6 +177,27 @@ impl TableName {
         })
     }
 
+    /// Runs the work under the metastore's lock of this name, if the metastore has locks.
+    pub(crate) async fn while_locked<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let lock = match self
+            .metastore()
+            .lock_table(&self.schema.name, &self.name)
+            .await
+        {
+            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Unavailable) => {
+                return Err(error);
+            }
+            // A metastore that has only ever held Hive tables may lack the tables for its locks.
+            lock => lock.unwrap_or_default(),
+        };
+        let outcome = work.await;
+        if let Some(lock) = lock {
+            // It expires by itself.
+            let _ = lock.release().await;
+        }
+        outcome
+    }
+
     pub(crate) fn cannot_read(&self) -> String {
         format!("cannot read table {self}")
     }

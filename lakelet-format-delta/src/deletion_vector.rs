@@ -11,6 +11,7 @@ use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Context, Error, Result};
 use object_store::ObjectStoreExt;
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::uri;
@@ -24,7 +25,32 @@ const UUID_LENGTH: usize = 20;
 /// In a file, a vector has its length before it and its checksum after it.
 const FRAME_SIZE: u64 = 8;
 
-/// What the log says of a vector.
+/// A vector as the log spells it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct VectorDescriptor {
+    pub(crate) storage_type: String,
+    pub(crate) path_or_inline_dv: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) offset: Option<u64>,
+    pub(crate) size_in_bytes: u64,
+    pub(crate) cardinality: u64,
+}
+
+impl VectorDescriptor {
+    pub(crate) fn resolve(&self, root: &Location) -> Result<DeletionVector> {
+        DeletionVector::new(
+            root,
+            &self.storage_type,
+            &self.path_or_inline_dv,
+            self.offset,
+            self.size_in_bytes,
+            self.cardinality,
+        )
+    }
+}
+
+/// What that means.
 #[derive(Clone, Debug)]
 pub(crate) struct DeletionVector {
     place: Place,
@@ -79,6 +105,14 @@ impl DeletionVector {
             storage: storage.clone(),
             identity,
         })
+    }
+
+    /// `None` if it is in the log itself.
+    pub(crate) fn file(&self) -> Option<&Location> {
+        match &self.place {
+            Place::Inline(_) => None,
+            Place::File { location, .. } => Some(location),
+        }
     }
 
     pub(crate) fn memory_size(&self) -> usize {

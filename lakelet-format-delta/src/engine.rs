@@ -19,8 +19,11 @@ use delta_kernel::{
     FileDataReadResultIterator as Batches, FileMeta, FileSlice, FilteredEngineData, JsonHandler,
     ParquetFooter, ParquetHandler, PredicateRef, StorageHandler,
 };
+use deltalake::arrow::array::RecordBatch;
 use deltalake::arrow::datatypes::{DataType, Fields, Schema, TimeUnit};
 use deltalake::arrow::json::ReaderBuilder;
+use deltalake::arrow::json::WriterBuilder;
+use deltalake::arrow::json::writer::JsonArray;
 use deltalake::parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
@@ -28,6 +31,7 @@ use deltalake::parquet::basic::Type as PhysicalType;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use url::Url;
@@ -61,6 +65,16 @@ pub(crate) async fn run<T: Send + 'static>(
         );
         Error::find_in(&error).unwrap_or_else(|| from_kernel(error).context(context))
     })
+}
+
+/// The rows of one of the kernel's batches, as their JSON would be read.
+pub(crate) fn rows_of<T: DeserializeOwned>(batch: &RecordBatch) -> DeltaResult<Vec<T>> {
+    let mut writer = WriterBuilder::new()
+        .with_explicit_nulls(true)
+        .build::<_, JsonArray>(Vec::new());
+    writer.write(batch)?;
+    writer.finish()?;
+    Ok(serde_json::from_slice(&writer.into_inner())?)
 }
 
 struct LogBytes {

@@ -85,13 +85,15 @@ impl<'a> History<'a> {
         Ok(version)
     }
 
-    /// When the last commit was made, in milliseconds.
-    pub(crate) async fn latest_time(&self) -> Result<i64> {
-        let latest = self.log.latest;
-        if !self.log.commits.contains_key(&latest) {
-            return Err(self.log.missing_commit(latest, latest));
+    /// When a commit was made, in milliseconds.
+    pub(crate) async fn time_of(&self, version: Version) -> Result<i64> {
+        match self
+            .commits
+            .binary_search_by_key(&version, |commit| commit.version)
+        {
+            Ok(place) => self.time(place).await,
+            Err(_) => Err(self.log.missing_commit(version, version)),
         }
-        self.time(self.commits.len() - 1).await
     }
 
     async fn before_first_commit(&self, time: DateTime<Utc>) -> Result<Error> {

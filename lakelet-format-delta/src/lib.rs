@@ -15,9 +15,11 @@ mod creation;
 mod definition;
 mod deletion_vector;
 mod engine;
+mod file_actions;
 mod files;
 mod history;
 mod log;
+mod old_log;
 mod own_files;
 mod partition;
 mod planner;
@@ -34,6 +36,7 @@ mod writers;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use lakelet_core::format::upkeep::Adoptable;
 use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::FormatPlugin;
@@ -80,6 +83,19 @@ impl TableFormat for DeltaFormat {
         context: TableContext,
     ) -> Result<Vec<Location>> {
         Ok(own_files::among(files, record.folder()?, context.storage()).await)
+    }
+
+    fn table_marked_by<'a>(&self, path: &'a str) -> Option<&'a str> {
+        path.split_once("_delta_log/").map(|(folder, _)| folder)
+    }
+
+    async fn adopt(
+        &self,
+        table: Adoptable,
+        context: TableContext,
+        staged: &StagedFiles,
+    ) -> Result<TableRecord> {
+        creation::adopt(table, &context, staged).await
     }
 
     fn defines(&self, definition: &TableDefinition) -> bool {

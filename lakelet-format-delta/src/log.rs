@@ -28,10 +28,10 @@ pub(crate) struct Log {
     pub(crate) storage: Storage,
     /// The table's folder.
     pub(crate) root: Location,
-    folder: Location,
+    pub(crate) folder: Location,
     pub(crate) commits: BTreeMap<Version, LogFile>,
     /// Those that have all their parts.
-    checkpoints: BTreeMap<Version, Vec<LogFile>>,
+    pub(crate) checkpoints: BTreeMap<Version, Vec<LogFile>>,
     /// For each checkpoint that cannot be used, the name of a file that it lacks.
     lost_checkpoints: BTreeMap<Version, String>,
     /// The highest version that any file speaks of, so that a lost last commit is noticed.

@@ -1,6 +1,5 @@
-//! Which files in a managed table's folder go when it is dropped.
+//! Which files in a table's folder are its own, for DROP and VACUUM to delete.
 
-use lakelet_core::Result;
 use lakelet_core::storage::{Location, Storage};
 
 use crate::log::Log;
@@ -16,7 +15,8 @@ pub(crate) async fn among(
     if files.iter().all(is_usual) {
         return files;
     }
-    let prefix = prefix_length(storage, &root).await.unwrap_or(0);
+    let latest = async { Snapshot::latest(&Log::list(storage, root.clone()).await?).await };
+    let prefix = latest.await.map_or(0, |table| prefix_length(&table));
     files.retain(|file| is_own(file.relative_to(&root).unwrap_or_default(), prefix));
     files
 }
@@ -31,17 +31,26 @@ fn is_own(path: &str, prefix_length: usize) -> bool {
         || folder.len() == prefix_length
 }
 
+/// Whether a writer could have put rows, changes or deletion vectors at this path.
+pub(crate) fn is_data(path: &str, prefix_length: usize) -> bool {
+    let path = path.strip_prefix("_change_data/").unwrap_or(path);
+    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let is_vector = name.starts_with("deletion_vector_") && name.ends_with(".bin");
+    (is_vector || name.ends_with(".parquet"))
+        && (folder.is_empty()
+            || folder.len() == prefix_length
+            || folder.split('/').all(|name| name.contains('=')))
+}
+
 /// How long the random names of the table's folders are, or 0 if it has none.
-async fn prefix_length(storage: &Storage, root: &Location) -> Result<usize> {
-    let log = Log::list(storage, root.clone()).await?;
-    let table = Snapshot::latest(&log).await?;
+pub(crate) fn prefix_length(table: &Snapshot) -> usize {
     let mapping = table.property("delta.columnMapping.mode");
     let has_prefixes = mapping.is_some_and(|mode| mode != "none")
         || table.is_on("delta.randomizeFilePrefixes")
         || table.is_on("delta.enableDeletionVectors");
     if !has_prefixes {
-        return Ok(0);
+        return 0;
     }
     let length = table.property("delta.randomPrefixLength");
-    Ok(length.and_then(|text| text.parse().ok()).unwrap_or(2))
+    length.and_then(|text| text.parse().ok()).unwrap_or(2)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::arrow::array::timezone::Tz;
 use delta_kernel::actions::{METADATA_NAME, PROTOCOL_NAME, get_commit_schema};
@@ -13,7 +14,7 @@ use delta_kernel::{DeltaResult, Engine, SnapshotRef, Version};
 use deltalake::arrow::array::RecordBatch;
 use deltalake::arrow::json::LineDelimitedWriter;
 use deltalake::kernel::{DataType, Metadata, Protocol};
-use lakelet_core::Result;
+use lakelet_core::{Error, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -111,31 +112,53 @@ impl Snapshot {
         protocol: Value,
         metadata: Value,
     ) -> DeltaResult<Self> {
-        let needs = ReaderProtocol::deserialize(&protocol)?;
-        needs.check().map_err(to_kernel)?;
-
-        let mut for_kernel = metadata.clone();
-        let schema_text = &mut for_kernel["schemaString"];
-        let text = schema_text.as_str().filter(|text| !text.is_empty());
-        let text = text.ok_or_else(|| delta_kernel::Error::missing_data("it has no schema"))?;
-        let declared = DeclaredSchema::parse(text)?;
-        *schema_text = declared.for_kernel().into();
-        let configuration = TableConfiguration::try_new(
-            Metadata::deserialize(for_kernel)?,
-            Protocol::deserialize(needs.for_kernel())?,
-            TABLE_URL.clone(),
-            version,
-        )?;
+        let (configuration, schema) = configure(version, &protocol, &metadata)?;
         Ok(Self {
-            schema: Arc::new(TableSchema::new(&configuration, &declared)),
+            schema: Arc::new(schema),
             kernel: Arc::new(delta_kernel::Snapshot::try_new(log, configuration)?),
             protocol,
             metadata,
         })
     }
+
+    /// A property such as `interval 7 days`.
+    pub(crate) fn duration(&self, key: &str) -> Result<Option<Duration>> {
+        let parse = |text: &str| {
+            let duration =
+                humantime::parse_duration(text.to_lowercase().trim_start_matches("interval"));
+            duration.map_err(|_| {
+                Error::unsupported(format!("its `{key}` is '{text}', which is not understood"))
+            })
+        };
+        self.property(key).map(parse).transpose()
+    }
 }
 
-fn kernel_segment(segment: &Segment) -> DeltaResult<LogSegment> {
+pub(crate) fn configure(
+    version: Version,
+    protocol: &Value,
+    metadata: &Value,
+) -> DeltaResult<(TableConfiguration, TableSchema)> {
+    let needs = ReaderProtocol::deserialize(protocol)?;
+    needs.check().map_err(to_kernel)?;
+
+    let mut for_kernel = metadata.clone();
+    let schema_text = &mut for_kernel["schemaString"];
+    let text = schema_text.as_str().filter(|text| !text.is_empty());
+    let text = text.ok_or_else(|| delta_kernel::Error::missing_data("it has no schema"))?;
+    let declared = DeclaredSchema::parse(text)?;
+    *schema_text = declared.for_kernel().into();
+    let configuration = TableConfiguration::try_new(
+        Metadata::deserialize(for_kernel)?,
+        Protocol::deserialize(needs.for_kernel())?,
+        TABLE_URL.clone(),
+        version,
+    )?;
+    let schema = TableSchema::new(&configuration, &declared);
+    Ok((configuration, schema))
+}
+
+pub(crate) fn kernel_segment(segment: &Segment) -> DeltaResult<LogSegment> {
     let parsed = |files: &[LogFile]| Vec::from_iter(files.iter().filter_map(LogFile::parsed));
     let files = LogSegmentFiles {
         checkpoint_parts: parsed(&segment.checkpoint),

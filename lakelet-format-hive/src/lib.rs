@@ -30,6 +30,7 @@ mod symlinks;
 mod table;
 mod text;
 mod time_pattern;
+mod upkeep;
 mod write;
 
 use std::sync::Arc;
@@ -77,6 +78,10 @@ impl TableFormat for HiveFormat {
         context: TableContext,
     ) -> Result<Vec<Location>> {
         own_files::among(record, files, &context).await
+    }
+
+    fn table_marked_by<'a>(&self, path: &'a str) -> Option<&'a str> {
+        other_formats::unread_table_marked_by(path)
     }
 
     fn registration_options(&self, _: &TableRecord) -> Vec<(&'static str, String)> {

@@ -143,12 +143,19 @@ impl HiveTable {
 
     async fn list(&self, record: PartitionRecord, if_missing: IfMissing) -> Result<Folder> {
         let location = self.folder_of(&record)?;
-        let listing = match self.context.storage().list(&location).await {
+        let mut listing = match self.context.storage().list(&location).await {
             Err(error) if error.kind() == ErrorKind::NotFound && if_missing == IfMissing::Empty => {
                 Vec::new()
             }
             listing => self.in_partition(&record, listing)?,
         };
+        let log = location.join(other_formats::DELTA_LOG)?;
+        let is_in_log = |listed: &ObjectMeta| listed.location.prefix_matches(log.path());
+        if listing.iter().any(is_in_log)
+            && other_formats::is_half_converted(self.context.storage(), &location).await?
+        {
+            listing.retain(|listed| !is_in_log(listed));
+        }
         let mut folder = Folder {
             record,
             location,

@@ -8,13 +8,14 @@ use lakelet_core::{Error, Result};
 
 use crate::folders::{files_if_any, is_hidden};
 
+pub(crate) const DELTA_LOG: &str = "_delta_log";
 const DELTA: &str = "a Delta Lake table";
 const ICEBERG: &str = "an Iceberg table";
 const PAIMON: &str = "a Paimon table";
 
 /// The folder of each log, and what it stands for.
 const LOGS: [(&str, &str); 3] = [
-    ("_delta_log", DELTA),
+    (DELTA_LOG, DELTA),
     ("_spark_metadata", "the output of a Spark stream"),
     (".hoodie", "a Hudi table"),
 ];
@@ -23,11 +24,42 @@ const LOGS: [(&str, &str); 3] = [
 pub(crate) async fn refuse_logs(storage: &Storage, table: &Location) -> Result<()> {
     let probes = LOGS.map(|(log, what)| async move {
         match files_if_any(storage, &table.join(log)?, 1).await?.first() {
-            Some(_) => Err(refusal(table, what, log)),
-            None => Ok(()),
+            Some(_) if what != DELTA || !is_half_converted(storage, table).await? => {
+                Err(refusal(table, what, log))
+            }
+            _ => Ok(()),
         }
     });
     try_join_all(probes).await.map(drop)
+}
+
+/// A CONVERT that was killed before it changed the record leaves a log of one version, with the same files.
+pub(crate) async fn is_half_converted(storage: &Storage, table: &Location) -> Result<bool> {
+    let log = table.join(DELTA_LOG)?;
+    let first = log.join(&format!("{:020}.json", 0))?;
+    if !matches!(files_if_any(storage, &log, 2).await?.as_slice(), [only] if only.location == *first.path())
+    {
+        return Ok(false);
+    }
+    let commit = storage.read(&first).await?;
+    let action = serde_json::Deserializer::from_slice(&commit)
+        .into_iter::<serde_json::Value>()
+        .next();
+    let info = &action.and_then(Result::ok).unwrap_or_default()["commitInfo"];
+    Ok(info["operation"] == "CONVERT"
+        && info["engineInfo"]
+            .as_str()
+            .is_some_and(|engine| engine.starts_with("lakelet/")))
+}
+
+/// The start of a path that names the folder of a table which no plugin reads, if the path shows one.
+pub(crate) fn unread_table_marked_by(path: &str) -> Option<&str> {
+    let mut logs = LOGS.iter().filter(|(_, what)| *what != DELTA);
+    logs.find_map(|(log, _)| {
+        path.split_once(log)
+            .filter(|(_, rest)| rest.starts_with('/'))
+    })
+    .map(|(folder, _)| folder)
 }
 
 /// Fails if a file that was listed in `folder` shows such a table there, or in a subfolder that is read.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
+use lakelet_core::format::upkeep::Upkeep;
 use lakelet_core::format::{
     Alteration, RegisteredPartitions, Table, TableDefinition, TableVersion, metadata_tables,
 };
@@ -64,6 +65,10 @@ impl Table for HiveTable {
         let files = (folders.iter().flat_map(|folder| &folder.files))
             .map(|(location, file)| (location.to_string(), file.size));
         metadata_tables::data_files(files, Vec::new())
+    }
+
+    fn upkeep(&self) -> Option<&dyn Upkeep> {
+        Some(self)
     }
 
     fn registered_partitions(&self) -> Option<&dyn RegisteredPartitions> {

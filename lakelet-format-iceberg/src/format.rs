@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lakelet_core::Result;
+use lakelet_core::format::upkeep::Adoptable;
 use lakelet_core::format::{Claim, Clause, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::{FileReader, ReaderRecipe};
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::write::StagedFiles;
 
+use crate::lineage::is_metadata_file;
 use crate::registration::{self, METADATA_LOCATION};
 use crate::table::IcebergTable;
 use crate::{creation, own_files};
@@ -39,6 +41,22 @@ impl TableFormat for IcebergFormat {
         context: TableContext,
     ) -> Result<Vec<Location>> {
         own_files::among(record, files, context).await
+    }
+
+    fn table_marked_by<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let (folder, name) = path.rsplit_once('/')?;
+        folder
+            .strip_suffix("metadata")
+            .filter(|_| is_metadata_file(name))
+    }
+
+    async fn adopt(
+        &self,
+        table: Adoptable,
+        context: TableContext,
+        staged: &StagedFiles,
+    ) -> Result<TableRecord> {
+        creation::adopt(table, context, staged).await
     }
 
     fn registration_options(&self, record: &TableRecord) -> Vec<(&'static str, String)> {

@@ -7,7 +7,8 @@
 //! 2. `operations` picks a snapshot, and `schema` turns that snapshot's columns into Arrow's.
 //! 3. `planner` walks the `manifest`s, skips by `partition`, and gives each file its `deletes`.
 //!
-//! `creation` makes new tables, and `write` adds snapshots and alters definitions.
+//! `creation` makes new tables, `write` adds snapshots and alters definitions, and `upkeep` serves OPTIMIZE,
+//! VACUUM and their kin.
 //!
 //! The metadata file and the manifests are decoded here, not by the `iceberg` crate. That crate
 //! refuses whole tables that the specification allows (a geometry column, an unknown transform, a
@@ -18,9 +19,11 @@
 mod avro;
 mod creation;
 mod deletes;
+mod expiry;
 mod file_size;
 mod format;
 mod library;
+mod lineage;
 mod literal;
 mod manifest;
 mod metadata;
@@ -35,6 +38,7 @@ mod registration;
 mod schema;
 mod table;
 mod types;
+mod upkeep;
 mod write;
 
 lakelet_core::register!(lakelet_core::plugin::FormatPlugin::new(

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
+use iceberg::spec::MAIN_BRANCH;
+use lakelet_core::format::upkeep::ReferenceKind;
 use lakelet_core::format::{TableVersion, parse_deep_json};
 use lakelet_core::metastore::Properties;
 use lakelet_core::storage::{Location, Storage};
@@ -16,6 +18,7 @@ use serde_json::{Map, Value};
 use crate::partition_spec::{PartitionField, PartitionSpec};
 use crate::types::Schema;
 
+pub(crate) const NAME_MAPPING: &str = "schema.name-mapping.default";
 const NEWEST_VERSION: u64 = 3;
 
 /// What Lakelet needs of a metadata file, in any format version.
@@ -33,6 +36,10 @@ pub(crate) struct Metadata {
     pub(crate) partition_specs: Vec<PartitionSpec>,
     default_spec_id: Option<i32>,
     #[serde(default, deserialize_with = "null_as_empty")]
+    sort_orders: Vec<Value>,
+    #[serde(default)]
+    default_sort_order_id: Value,
+    #[serde(default, deserialize_with = "null_as_empty")]
     pub(crate) properties: Map<String, Value>,
     current_snapshot_id: Option<i64>,
     #[serde(default, deserialize_with = "null_as_empty")]
@@ -40,7 +47,7 @@ pub(crate) struct Metadata {
     #[serde(default, deserialize_with = "null_as_empty")]
     pub(crate) snapshot_log: Vec<LogEntry>,
     #[serde(default, deserialize_with = "null_as_empty")]
-    refs: HashMap<String, Reference>,
+    pub(crate) refs: HashMap<String, Reference>,
     /// Version 1 may have only these, in place of the lists.
     schema: Option<Schema>,
     partition_spec: Option<Vec<PartitionField>>,
@@ -74,10 +81,20 @@ pub(crate) struct LogEntry {
 /// A tag or a branch.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct Reference {
-    snapshot_id: i64,
+pub(crate) struct Reference {
+    pub(crate) snapshot_id: i64,
     #[serde(rename = "type")]
     kind: Option<String>,
+    pub(crate) min_snapshots_to_keep: Option<u64>,
+    pub(crate) max_snapshot_age_ms: Option<u64>,
+}
+
+impl Reference {
+    pub(crate) fn is_branch(&self) -> bool {
+        self.kind
+            .as_deref()
+            .is_some_and(|kind| kind.eq_ignore_ascii_case("branch"))
+    }
 }
 
 impl Metadata {
@@ -129,6 +146,20 @@ impl Metadata {
         self.properties.get(key)?.as_str()
     }
 
+    pub(crate) fn number(&self, key: &str) -> Result<Option<u64>> {
+        let parse = |text: &str| {
+            text.trim()
+                .parse()
+                .map_err(|_| Error::invalid(format!("its `{key}` is '{text}', which is no number")))
+        };
+        self.property(key).map(parse).transpose()
+    }
+
+    /// `None` unless it is true or false.
+    pub(crate) fn flag(&self, key: &str) -> Option<bool> {
+        self.property(key)?.trim().to_lowercase().parse().ok()
+    }
+
     /// Those that are text, as all should be.
     pub(crate) fn text_properties(&self) -> Properties {
         let text =
@@ -138,7 +169,7 @@ impl Metadata {
 
     /// As JSON.
     pub(crate) fn name_mapping(&self) -> Option<&str> {
-        self.property("schema.name-mapping.default")
+        self.property(NAME_MAPPING)
     }
 
     pub(crate) fn current_schema(&self) -> Result<&Schema> {
@@ -155,12 +186,19 @@ impl Metadata {
         }
     }
 
+    /// What has this name, if anything.
+    pub(crate) fn reference_kind(&self, name: &str) -> Option<ReferenceKind> {
+        match self.refs.get(name) {
+            Some(found) if !found.is_branch() => Some(ReferenceKind::Tag),
+            found => (found.is_some() || name == MAIN_BRANCH).then_some(ReferenceKind::Branch),
+        }
+    }
+
     fn is_branch(&self, version: &TableVersion) -> bool {
         let TableVersion::Name(name) = version else {
             return false;
         };
-        let kind = self.refs.get(name).and_then(|found| found.kind.as_deref());
-        name == "main" || kind.is_some_and(|kind| kind.eq_ignore_ascii_case("branch"))
+        self.reference_kind(name) == Some(ReferenceKind::Branch)
     }
 
     fn schema(&self, id: i32) -> Result<&Schema> {
@@ -178,6 +216,17 @@ impl Metadata {
         self.spec(self.default_spec_id.unwrap_or(0))
     }
 
+    /// The fields of the order that new files should have, as JSON.
+    pub(crate) fn sort_fields(&self) -> &[Value] {
+        let order = self
+            .sort_orders
+            .iter()
+            .find(|order| order["order-id"] == self.default_sort_order_id);
+        order
+            .and_then(|order| order["fields"].as_array())
+            .map_or(&[], Vec::as_slice)
+    }
+
     /// `None` until the first write.
     pub(crate) fn current_snapshot(&self) -> Result<Option<&Snapshot>> {
         let id = self.current_snapshot_id.filter(|id| *id != -1);
@@ -189,7 +238,7 @@ impl Metadata {
         self.snapshot(match version {
             TableVersion::Number(id) => *id,
             TableVersion::Name(name) => (self.refs.get(name).map(|found| found.snapshot_id))
-                .or(self.current_snapshot_id.filter(|_| name == "main"))
+                .or(self.current_snapshot_id.filter(|_| name == MAIN_BRANCH))
                 .or(name.parse().ok())
                 .ok_or_else(|| {
                     Error::not_found(format!("it has no tag or branch '{name}'"))
@@ -204,6 +253,19 @@ impl Metadata {
                 entry.snapshot_id
             }
         })
+    }
+
+    /// A snapshot, its parent, and so on as far as they have not expired.
+    pub(crate) fn ancestry(&self, id: i64) -> Vec<&Snapshot> {
+        let by_id = HashMap::<_, _>::from_iter(
+            self.snapshots
+                .iter()
+                .map(|snapshot| (snapshot.snapshot_id, snapshot)),
+        );
+        let parent = |child: &&Snapshot| by_id.get(&child.parent_snapshot_id?).copied();
+        std::iter::successors(by_id.get(&id).copied(), parent)
+            .take(by_id.len())
+            .collect()
     }
 
     pub(crate) fn snapshot(&self, id: i64) -> Result<&Snapshot> {
@@ -237,14 +299,20 @@ pub(crate) async fn read_json(storage: &Storage, file: &Location) -> Result<Byte
 /// Tells a metadata file from an earlier one of the same name, such as `v1.metadata.json` of a table
 /// that was dropped and made anew. A name with a UUID is never used again, and so needs no request.
 pub(crate) async fn identity(storage: &Storage, file: &Location) -> Result<String> {
-    let name = file.file_name().as_bytes();
-    let mut pieces = name.windows(uuid::fmt::Hyphenated::LENGTH);
-    if pieces.any(|piece| uuid::Uuid::try_parse_ascii(piece).is_ok()) {
+    if has_unique_name(file) {
         return Ok(String::new());
     }
     let found = storage.head(file).await?;
     let identity = (found.size, found.last_modified, found.e_tag);
     Ok(format!("{identity:?}"))
+}
+
+pub(crate) fn has_unique_name(file: &Location) -> bool {
+    let mut pieces = file
+        .file_name()
+        .as_bytes()
+        .windows(uuid::fmt::Hyphenated::LENGTH);
+    pieces.any(|piece| uuid::Uuid::try_parse_ascii(piece).is_ok())
 }
 
 /// A name for the metadata file with this number, as Java's catalogs give it.

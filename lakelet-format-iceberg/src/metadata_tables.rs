@@ -12,7 +12,7 @@ use futures::TryStreamExt;
 use lakelet_core::format::metadata_tables as shared;
 use lakelet_core::{Error, Result, redaction};
 
-use crate::manifest::{self, FileCounts, ListedFile, ManifestFile};
+use crate::manifest::{self, FileCounts, ListedFile};
 use crate::metadata::{Metadata, Snapshot};
 use crate::partition::PartitionNamer;
 use crate::table::IcebergTable;
@@ -68,11 +68,10 @@ fn history(metadata: &Metadata) -> Result<Arc<dyn TableProvider>> {
         .collect();
     let parent_of = |id: &i64| by_id.get(id)?.parent_snapshot_id;
     let current = metadata.current_snapshot()?;
-    let current = current.map(|snapshot| snapshot.snapshot_id);
-    let ancestors: HashSet<_> = std::iter::successors(current, parent_of)
-        .take(by_id.len())
-        .collect();
-
+    let ancestors = current
+        .iter()
+        .flat_map(|current| metadata.ancestry(current.snapshot_id));
+    let ancestors: HashSet<_> = ancestors.map(|snapshot| snapshot.snapshot_id).collect();
     let log = &metadata.snapshot_log;
     let commits = log.iter().map(|entry| {
         let snapshot = by_id.get(&entry.snapshot_id);
@@ -121,7 +120,7 @@ fn snapshots(all: &[Snapshot]) -> Result<Arc<dyn TableProvider>> {
 }
 
 async fn manifests(table: &IcebergTable) -> Result<Arc<dyn TableProvider>> {
-    let all = current_manifests(table).await?;
+    let all = manifest::current(table).await?;
     let files = |count: fn(FileCounts) -> u64| counts(&all, |row| row.counts.map(count));
     let added_by = longs(&all, |row| row.added_snapshot_id);
     let sequence_numbers = longs(&all, |row| Some(row.sequence_number));
@@ -138,17 +137,10 @@ async fn manifests(table: &IcebergTable) -> Result<Arc<dyn TableProvider>> {
     ])
 }
 
-async fn current_manifests(table: &IcebergTable) -> Result<Arc<Vec<ManifestFile>>> {
-    match table.metadata.current_snapshot()? {
-        Some(snapshot) => manifest::manifests_of(table, snapshot).await,
-        None => Ok(Arc::default()),
-    }
-}
-
 /// Each data file, with the name of its partition.
 async fn current_files(table: &IcebergTable) -> Result<Vec<(ListedFile, String)>> {
     let metadata = &table.metadata;
-    let all = current_manifests(table).await?;
+    let all = manifest::current(table).await?;
     let mut manifests = manifest::load_all(table, all.iter().filter(|file| !file.holds_deletes));
     let mut files = Vec::new();
     while let Some(manifest) = manifests.try_next().await? {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
+use lakelet_core::format::upkeep::Upkeep;
 use lakelet_core::format::{Alteration, Table, TableDefinition, TableVersion};
 use lakelet_core::scan::SharedScan;
 use lakelet_core::write::Transaction;
@@ -12,7 +13,7 @@ use lakelet_core::{Context, Result};
 use crate::planner::SnapshotPlanner;
 use crate::schema::Columns;
 use crate::table::IcebergTable;
-use crate::write::{IcebergAlteration, IcebergTransaction};
+use crate::write::{Edit, IcebergAlteration, IcebergTransaction};
 use crate::{creation, library, metadata_tables};
 
 #[async_trait]
@@ -44,7 +45,7 @@ impl Table for IcebergTable {
     }
 
     async fn alteration(&self, changes: &[Alteration]) -> Result<Box<dyn Transaction>> {
-        Ok(Box::new(IcebergAlteration::new(self.clone(), changes)?))
+        IcebergAlteration::begin(self, Edit::Alter(changes.to_vec()))
     }
 
     async fn replacement(&self, definition: TableDefinition) -> Result<Box<dyn Transaction>> {
@@ -55,6 +56,10 @@ impl Table for IcebergTable {
 
     async fn definition(&self) -> Result<TableDefinition> {
         creation::definition_of(&self.metadata)
+    }
+
+    fn upkeep(&self) -> Option<&dyn Upkeep> {
+        Some(self)
     }
 
     fn metadata_table_names(&self) -> &'static [&'static str] {

@@ -7,14 +7,13 @@
 use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use lakelet_core::Result;
 use lakelet_core::format::TableContext;
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::storage::{Location, Storage};
-use lakelet_core::{ErrorKind, Result};
-use serde::Deserialize;
 
+use crate::lineage::{Lineage, is_metadata_file};
 use crate::manifest;
-use crate::metadata::read_json;
 use crate::registration::METADATA_LOCATION;
 use crate::table::IcebergTable;
 
@@ -44,45 +43,6 @@ pub(crate) async fn among(
     Ok(files)
 }
 
-/// What a metadata file says of other such files.
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Lineage {
-    table_uuid: Option<String>,
-    metadata_log: Option<Vec<Named>>,
-    statistics: Option<Vec<Named>>,
-    partition_statistics: Option<Vec<Named>>,
-}
-
-#[derive(Deserialize)]
-struct Named {
-    #[serde(alias = "metadata-file", alias = "statistics-path")]
-    path: String,
-}
-
-impl Lineage {
-    /// `None` if the file is missing or damaged, which must not stop a DROP.
-    async fn read(storage: &Storage, file: &Location) -> Result<Option<Self>> {
-        match read_json(storage, file).await {
-            Ok(json) => Ok(serde_json::from_slice(&json).ok()),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Corrupt) => {
-                Ok(None)
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    fn files(self) -> impl Iterator<Item = Location> {
-        let lists = [
-            self.metadata_log,
-            self.statistics,
-            self.partition_statistics,
-        ];
-        let named = lists.into_iter().flatten().flatten();
-        named.flat_map(|named| Location::parse(&named.path))
-    }
-}
-
 /// The table's metadata and statistics files, and whether no other table has any among `files`.
 async fn metadata_files(
     record: &TableRecord,
@@ -101,9 +61,7 @@ async fn metadata_files(
     let mut is_alone = true;
     // The newest first, since each names many of those before it.
     for file in files.iter().rev() {
-        let name = file.file_name();
-        let is_metadata = name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz");
-        if !is_metadata || own.contains(file) {
+        if !is_metadata_file(file.file_name()) || own.contains(file) {
             continue;
         }
         match Lineage::read(storage, file).await? {

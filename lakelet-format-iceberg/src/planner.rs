@@ -80,15 +80,7 @@ impl FilePlanner for SnapshotPlanner {
                     request.skipped.add_partition(partition);
                     continue;
                 }
-                let mut file = file_size::data_file(table, &listed, &self.columns.mapping)?;
-                file.constants = self.constants(&listed, &constants)?;
-                file.bounds = (request.columns.iter())
-                    .filter_map(|&column| Some((column, self.bounds(&listed, column)?)))
-                    .collect();
-                file.first_row_id = listed.first_row_id;
-                file.row_version = listed.first_row_id.map(|_| listed.sequence_number);
-                file.deletes = deletes.of(listed);
-                files.push(file);
+                files.push(self.data_file(listed, &constants, request.columns, &deletes)?);
             }
         }
         Ok(files)
@@ -96,6 +88,48 @@ impl FilePlanner for SnapshotPlanner {
 }
 
 impl SnapshotPlanner {
+    /// Every data file of some manifests, with the deletes among them and without bounds.
+    pub(crate) async fn files_in(
+        &self,
+        manifests: Vec<&ManifestFile>,
+    ) -> Result<Vec<(ListedFile, DataFile)>> {
+        let (of_deletes, of_data): (Vec<_>, _) = manifests
+            .into_iter()
+            .partition(|listed| listed.holds_deletes);
+        let deletes = DeleteIndex::load(&self.table, of_deletes).await?;
+        let mut files = Vec::new();
+        let mut manifests = manifest::load_all(&self.table, of_data);
+        while let Some(manifest) = manifests.try_next().await? {
+            let constants = self.identity_columns(self.table.metadata.spec(manifest.spec_id)?);
+            for listed in manifest.files() {
+                files.push((
+                    listed.clone(),
+                    self.data_file(listed, &constants, &[], &deletes)?,
+                ));
+            }
+        }
+        Ok(files)
+    }
+
+    fn data_file(
+        &self,
+        listed: ListedFile,
+        identity_columns: &[(usize, usize)],
+        bounded: &[usize],
+        deletes: &Arc<DeleteIndex>,
+    ) -> Result<DataFile> {
+        let mut file = file_size::data_file(&self.table, &listed, &self.columns.mapping)?;
+        file.constants = self.constants(&listed, identity_columns)?;
+        file.bounds = bounded
+            .iter()
+            .filter_map(|&column| Some((column, self.bounds(&listed, column)?)))
+            .collect();
+        file.first_row_id = listed.first_row_id;
+        file.row_version = listed.first_row_id.map(|_| listed.sequence_number);
+        file.deletes = deletes.of(listed);
+        Ok(file)
+    }
+
     /// The position of each column that a spec partitions by, and of its value in a partition.
     fn identity_columns(&self, spec: &PartitionSpec) -> Vec<(usize, usize)> {
         let positions = |id| {

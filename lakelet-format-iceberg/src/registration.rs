@@ -1,7 +1,7 @@
 //! Makes a table's metastore record, and tells from one whether Lakelet may commit.
 
 use lakelet_core::format::{TableDefinition, writable};
-use lakelet_core::metastore::{Column, Properties, TableRecord};
+use lakelet_core::metastore::{CREATED, Column, OWNED_FOLDER, Properties, TableRecord};
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::types::hive_type_name;
 use lakelet_core::{Error, Result};
@@ -13,6 +13,10 @@ use crate::schema::Columns;
 pub(crate) const METADATA_LOCATION: &str = "metadata_location";
 /// The parameter of a table whose files are under its record's location, not where they were written.
 pub(crate) const MOVED: &str = "lakelet.allow_moved_paths";
+
+/// In a metadata file that Lakelet wrote: whether it came of a record that [`is_registered`]. By that, a
+/// VACUUM in the table's own catalog tells another catalog's commit from one that was killed.
+pub(crate) const IS_REGISTERED: &str = "lakelet-registered";
 
 pub(crate) const HOW_TO_REGISTER: &str = "register it with CREATE EXTERNAL TABLE ... \
     WITH (format = 'iceberg', metadata_location = '<its current metadata file>')";
@@ -27,6 +31,7 @@ pub(crate) async fn record_for(
             .with_help(HOW_TO_REGISTER)
     })?;
     let metadata_file = Location::from_user(&metadata_file)?;
+    take(options, CREATED);
     let moved = take_flag(options, "allow_moved_paths")?;
     let writable = writable::take(options)?.unwrap_or(false);
     if moved && writable {
@@ -96,6 +101,14 @@ pub(crate) fn refuse_options(definition: &TableDefinition) -> Result<()> {
         ))),
         None => Ok(()),
     }
+}
+
+/// Whether the table may have been made in another catalog.
+pub(crate) fn is_registered(record: &TableRecord) -> bool {
+    writable::of(record).is_some()
+        && [CREATED, OWNED_FOLDER]
+            .iter()
+            .all(|mark| record.parameter(mark).is_none())
 }
 
 /// A commit through any catalog but a table's own would fork it.

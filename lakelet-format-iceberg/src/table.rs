@@ -52,16 +52,24 @@ impl IcebergTable {
         self.context.storage()
     }
 
+    pub(crate) fn root(&self) -> Result<Location> {
+        self.paths.resolve(&self.metadata.location)
+    }
+
     /// Where new files of one kind go: as a property says, or else in the usual subfolder.
-    pub(crate) fn folder(&self, property: &str, usual: &str) -> Result<Location> {
+    fn subfolder(&self, property: &str, usual: &str) -> Result<Location> {
         match self.metadata.property(property) {
             Some(folder) => self.paths.resolve(folder),
-            None => self.paths.resolve(&self.metadata.location)?.join(usual),
+            None => self.root()?.join(usual),
         }
     }
 
     pub(crate) fn metadata_folder(&self) -> Result<Location> {
-        self.folder("write.metadata.path", "metadata")
+        self.subfolder("write.metadata.path", "metadata")
+    }
+
+    pub(crate) fn data_folder(&self) -> Result<Location> {
+        self.subfolder("write.data.path", "data")
     }
 
     /// What `load` makes of one of the table's files. A table never rewrites a file, but another

@@ -1,6 +1,7 @@
 //! The schemas, snapshots and tags of a table's main branch, or of another.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -13,7 +14,7 @@ use crate::error::cannot_read;
 use crate::schema::Schema;
 use crate::snapshot::Snapshot;
 
-const MAIN: &str = "main";
+pub(crate) const MAIN: &str = "main";
 /// The file in the snapshot folder that hints at the latest id.
 pub(crate) const LATEST: &str = "LATEST";
 
@@ -24,7 +25,7 @@ pub(crate) struct Branch {
     /// The table's folder. All branches share the manifests and data files in it.
     pub(crate) root: Location,
     pub(crate) name: String,
-    folder: Location,
+    pub(crate) folder: Location,
     schemas: BTreeMap<i64, ObjectMeta>,
     snapshots: BTreeMap<i64, ObjectMeta>,
 }
@@ -194,7 +195,48 @@ impl Branch {
         Ok(files.into_iter().filter_map(tag).collect())
     }
 
-    fn path(&self, kind: &str, id: i64) -> Result<Location> {
+    /// The changelogs that have outlived their snapshots.
+    pub(crate) async fn old_changelogs(&self) -> Result<Vec<Arc<Snapshot>>> {
+        let files = numbered(
+            &files_in(&self.storage, &self.folder.join("changelog")?).await?,
+            "changelog-",
+        );
+        in_order(
+            files
+                .values()
+                .map(|file| self.read(file, Snapshot::parse))
+                .collect(),
+        )
+        .await
+    }
+
+    /// The first snapshot that a streaming reader has yet to read, if any has registered.
+    pub(crate) async fn first_unconsumed(&self) -> Result<Option<i64>> {
+        let parse = |file: &[u8]| {
+            let next = serde_json::from_slice::<serde_json::Value>(file)
+                .ok()
+                .and_then(|json| json["nextSnapshot"].as_i64());
+            next.ok_or_else(|| Error::corrupt("it names no `nextSnapshot`"))
+        };
+        let mut files = files_in(&self.storage, &self.folder.join("consumer")?).await?;
+        files.retain(|name, _| name.starts_with("consumer-"));
+        let next = in_order(files.values().map(|file| self.read(file, parse)).collect()).await?;
+        Ok(next.into_iter().map(|id| *id).min())
+    }
+
+    /// Of the table's other branches, also of those that are only half there.
+    pub(crate) async fn sibling_names(&self) -> Result<BTreeSet<String>> {
+        let files = files_in(&self.storage, &self.root.join("branch")?).await?;
+        let name =
+            |path: &String| Some(path.split_once('/')?.0.strip_prefix("branch-")?.to_owned());
+        Ok(files.keys().filter_map(name).collect())
+    }
+
+    pub(crate) fn schema_ids(&self) -> impl Iterator<Item = i64> + Send {
+        self.schemas.keys().copied()
+    }
+
+    pub(crate) fn path(&self, kind: &str, id: impl std::fmt::Display) -> Result<Location> {
         self.folder.join(&format!("{kind}/{kind}-{id}"))
     }
 

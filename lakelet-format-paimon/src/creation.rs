@@ -2,6 +2,7 @@
 
 use datafusion::arrow::datatypes::{DataType, Field};
 use lakelet_core::format::{Partitioning, TableContext, TableDefinition, writable};
+use lakelet_core::metastore::CREATED;
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::types::{TextLimit, children, hive_type_name};
 use lakelet_core::write::StagedFiles;
@@ -43,7 +44,7 @@ pub(crate) async fn create(
         return Err(Error::invalid(problem));
     }
     let mut record = record::of(definition, &schema, context).await?;
-    (record.parameters).insert(record::CREATED.into(), "true".into());
+    (record.parameters).insert(CREATED.into(), "true".into());
     Ok(record)
 }
 

@@ -93,6 +93,11 @@ impl TableFormat for PaimonFormat {
         Ok(own_files::among(files, record.folder()?, context.storage()).await)
     }
 
+    fn table_marked_by<'a>(&self, path: &'a str) -> Option<&'a str> {
+        path.strip_suffix("schema/schema-0")
+            .filter(|folder| !folder.starts_with("branch/branch-"))
+    }
+
     fn settings(&self) -> &'static [&'static str] {
         options::VERSION_SETTINGS
     }

@@ -14,6 +14,7 @@ mod creation;
 mod error;
 mod format;
 mod io;
+mod manifest;
 mod metadata_tables;
 mod options;
 mod own_files;

@@ -1,4 +1,4 @@
-//! Which files in a managed table's folder go when it is dropped.
+//! Which files in a table's folder are its own, for DROP and VACUUM to delete.
 
 use lakelet_core::Result;
 use lakelet_core::storage::{Location, Storage};
@@ -32,6 +32,26 @@ pub(crate) async fn among(
             || file.relative_to(&data).is_some_and(is_in_bucket)
     });
     files
+}
+
+/// Whether a writer puts files at this path that only a snapshot makes part of the table.
+pub(crate) fn may_be_orphan(path: &str, data_folder: Option<&str>) -> bool {
+    let Some((folder, _)) = path.rsplit_once('/') else {
+        return false;
+    };
+    let below_data = data_folder.map_or(Some(folder), |data| {
+        folder
+            .strip_prefix(data.trim_matches('/'))?
+            .strip_prefix('/')
+    });
+    let is_bucket = below_data.is_some_and(|path| {
+        is_in_bucket(path)
+            && path
+                .rsplit('/')
+                .next()
+                .is_some_and(|last| last.starts_with("bucket-"))
+    });
+    is_bucket || ["index", "manifest", "statistics"].contains(&folder)
 }
 
 fn is_in_bucket(path: &str) -> bool {

@@ -1,6 +1,7 @@
 //! The metastore record of a table, as Paimon's own Hive catalog writes it.
 
 use lakelet_core::format::{Partitioning, TableContext, TableDefinition, writable};
+use lakelet_core::metastore::CREATED;
 use lakelet_core::metastore::{Column, TableKind, TableRecord};
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
@@ -13,8 +14,6 @@ use crate::schema::contains;
 pub(crate) const STORAGE_HANDLER: &str = "org.apache.paimon.hive.PaimonStorageHandler";
 /// Overrides the record's location.
 pub(crate) const LOCATION_PROPERTY: &str = "paimon_location";
-/// Tells the record that was made with its table from one that registers it.
-pub(crate) const CREATED: &str = "lakelet.created_table";
 
 const ZONED: &str = "timestamp with local time zone";
 const INPUT_FORMAT: &str = "org.apache.paimon.hive.mapred.PaimonInputFormat";

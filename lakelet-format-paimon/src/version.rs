@@ -7,7 +7,10 @@ use lakelet_core::{Context, Error, Result};
 use paimon::DataSplit;
 use paimon::catalog::Identifier;
 use paimon::io::FileIO;
-use paimon::spec::{DataFileMeta, ManifestFileMeta, ManifestList, Predicate, TableSchema};
+use paimon::spec::{
+    DataFileMeta, IndexManifest, IndexManifestEntry, ManifestFileMeta, ManifestList, Predicate,
+    TableSchema,
+};
 
 use crate::branch::Branch;
 use crate::error::{cannot_read, guarded};
@@ -59,6 +62,13 @@ impl Version {
             files: LibraryFiles::new(branch),
             is_latest: false,
         }
+    }
+
+    /// That of its snapshot, or 0 before the first.
+    pub(crate) fn id(&self) -> i64 {
+        self.snapshot
+            .as_ref()
+            .map_or(0, |snapshot| snapshot.commit.id())
     }
 
     /// When it was committed, if time travel chose it.
@@ -139,6 +149,33 @@ impl Version {
         Ok(base)
     }
 
+    /// One of its lists, of which nothing is known but the name.
+    pub(crate) async fn list_named(&self, name: &str) -> Result<Vec<ManifestFileMeta>> {
+        let file = self.files.manifest_path(name)?;
+        let list = guarded(ManifestList::read(
+            &self.files.file_io()?,
+            &file.to_string(),
+        ))
+        .await;
+        list.context(|| cannot_read(&file))
+    }
+
+    /// Where its deletion vectors and the keys of its dynamic buckets are.
+    pub(crate) async fn indexes(&self) -> Result<Vec<IndexManifestEntry>> {
+        let Some(name) = self
+            .snapshot
+            .as_ref()
+            .and_then(|snapshot| snapshot.commit.index_manifest())
+        else {
+            return Ok(Vec::new());
+        };
+        guarded(IndexManifest::read(
+            &self.files.file_io()?,
+            &self.files.manifest_path(name)?.to_string(),
+        ))
+        .await
+    }
+
     async fn manifest_list(
         &self,
         name: &str,
@@ -147,9 +184,7 @@ impl Version {
     ) -> Result<Vec<ManifestFileMeta>> {
         let file = self.files.manifest_path(name)?;
         self.files.expect(file.clone(), Expected::of_size(size));
-        let io = self.files.file_io()?;
-        let list = guarded(ManifestList::read(&io, &file.to_string())).await;
-        let list = list.context(|| cannot_read(&file))?;
+        let list = self.list_named(name).await?;
         // A file cut off after its header is valid Avro, and older snapshots do not give its size.
         if list.is_empty() && has_rows && size.is_none() {
             let error = Error::corrupt("it is empty, but its snapshot counts rows in it");

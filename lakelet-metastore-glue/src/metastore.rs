@@ -211,6 +211,11 @@ impl Metastore for GlueMetastore {
         updates::update_table(&address, table, guard, true).await
     }
 
+    async fn replace_table(&self, read: &TableRecord, new: &TableRecord) -> Result<SwapOutcome> {
+        let address = Address::new(self.writer_of(read).await?, &read.database, &read.name);
+        updates::replace_table(&address, read, new).await
+    }
+
     async fn rename_table(&self, table: &TableRecord, database: &str, name: &str) -> Result<()> {
         let from = Address::new(self.writer_of(table).await?, &table.database, &table.name);
         let to = Address::new(self.writer_in(database).await?, database, name);

@@ -1,6 +1,6 @@
 //! Changes the parameters, columns and names of records. Glue takes only whole ones.
 
-use aws_sdk_glue::types::{StorageDescriptor, Table};
+use aws_sdk_glue::types::{StorageDescriptor, Table, TableInput};
 use lakelet_core::metastore::{Column, PartitionRecord, SwapOutcome, TableRecord};
 use lakelet_core::{Error, ErrorKind, Result};
 
@@ -27,11 +27,41 @@ pub(crate) async fn update_table(
     if updated.storage.columns != current.storage.columns {
         set_columns(&mut stored.storage_descriptor, &updated.storage.columns)?;
     }
+    send(
+        address,
+        records::updated_table(stored, &updated.parameters)?,
+        version,
+    )
+    .await
+}
+
+pub(crate) async fn replace_table(
+    address: &Address<'_>,
+    read: &TableRecord,
+    new: &TableRecord,
+) -> Result<SwapOutcome> {
+    let mut stored = address.require().await?;
+    let version = replaceable_version(&stored)?.to_owned();
+    if records::read_table(&read.database, &read.name, stored.clone()) != *read {
+        return Ok(SwapOutcome::Conflict);
+    }
+    let whole = records::write_table(new)?;
+    stored.storage_descriptor = whole.storage_descriptor;
+    stored.table_type = whole.table_type;
+    send(
+        address,
+        records::updated_table(stored, &records::read_map(whole.parameters))?,
+        version,
+    )
+    .await
+}
+
+async fn send(address: &Address<'_>, table: TableInput, version: String) -> Result<SwapOutcome> {
     let client = &address.client;
     let request = (client.glue.update_table())
         .set_catalog_id(client.catalog_id.clone())
-        .database_name(&table.database)
-        .table_input(records::updated_table(stored, &updated.parameters)?)
+        .database_name(&address.database)
+        .table_input(table)
         .version_id(version)
         // Glue stops taking updates of a table that has too many archived versions.
         .skip_archive(true);

@@ -266,6 +266,11 @@ impl Metastore for HmsMetastore {
         Ok(updates::update_table(&self.client, stored, table, guard, true).await?)
     }
 
+    async fn replace_table(&self, read: &TableRecord, new: &TableRecord) -> Result<SwapOutcome> {
+        let stored = self.require_table(read).await?;
+        Ok(updates::convert_table(&self.client, stored, read, new).await?)
+    }
+
     async fn rename_table(&self, table: &TableRecord, database: &str, name: &str) -> Result<()> {
         if self.fetch_table(database, name).await?.is_some() {
             return Err(Error::already_exists(format!(

@@ -58,6 +58,27 @@ pub(crate) async fn update_table(
     replace_table(client, &stored, table, properties).await
 }
 
+pub(crate) async fn convert_table(
+    client: &Client,
+    mut stored: RawStruct,
+    read: &TableRecord,
+    new: &TableRecord,
+) -> Result<SwapOutcome, Failure> {
+    if records::read_table(&read.database, &read.name, stored.decoded().await?) != *read {
+        return Ok(SwapOutcome::Conflict);
+    }
+    let whole = records::write_table(new);
+    let edit = hms::Table {
+        sd: whole.sd,
+        parameters: whole.parameters,
+        table_type: whole.table_type,
+        temporary: None,
+        ..Default::default()
+    };
+    stored.overlay(RawStruct::of(&edit).await?);
+    replace_table(client, &stored, read, vec![DO_NOT_UPDATE_STATS]).await
+}
+
 /// The server would move a managed table's folder, and so break every path in its metadata. So the
 /// table is made external first, and the call that renames it makes it managed again.
 pub(crate) async fn rename_table(

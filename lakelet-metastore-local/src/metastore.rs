@@ -166,6 +166,16 @@ impl Metastore for LocalMetastore {
         self.update_table(table, guard, true).await
     }
 
+    async fn replace_table(&self, read: &TableRecord, new: &TableRecord) -> Result<SwapOutcome> {
+        let (read, new) = (read.clone(), new.clone());
+        let file = self.file()?;
+        blocking(move || {
+            let committed = file.write(|records| queries::replace_table(records, &read, new))?;
+            Ok(committed.unwrap_or_else(SwapOutcome::Unknown))
+        })
+        .await
+    }
+
     async fn rename_table(&self, table: &TableRecord, database: &str, name: &str) -> Result<()> {
         let table = table.clone();
         let database = database.to_owned();

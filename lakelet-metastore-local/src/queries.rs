@@ -96,9 +96,24 @@ pub(crate) fn alter_table(
     let Some(current) = table.updated(&stored, guard, with_columns) else {
         return Ok(SwapOutcome::Conflict);
     };
-    let json = to_json(&StoredTable::new(current))?;
+    store(records, current)
+}
+
+pub(crate) fn replace_table(
+    records: &Connection,
+    read: &TableRecord,
+    new: TableRecord,
+) -> Result<SwapOutcome> {
+    if get_table(records, &read.database, &read.name)?.as_ref() != Some(read) {
+        return Ok(SwapOutcome::Conflict);
+    }
+    store(records, new)
+}
+
+fn store(records: &Connection, table: TableRecord) -> Result<SwapOutcome> {
+    let (database, name) = (table.database.clone(), table.name.clone());
     let update = "UPDATE tables SET record = ? WHERE database_name = ? AND name = ?";
-    records.execute(update, (json, table.database, table.name))?;
+    records.execute(update, (to_json(&StoredTable::new(table))?, database, name))?;
     Ok(SwapOutcome::Applied)
 }
 

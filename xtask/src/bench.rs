@@ -27,6 +27,8 @@ enum Subject {
     Write,
     /// DELETE and MERGE on TPC-H's line items, beside delta-rs and Sail
     Changes,
+    /// OPTIMIZE beside delta-rs, and how VACUUM and commits grow with a table
+    Upkeep,
     /// Queries that hold much, under a small memory limit
     Memory,
     /// How planning grows with the length of the SQL
@@ -63,6 +65,7 @@ impl Bench {
             Subject::Latency => ("latency", None, &[Python, Minio]),
             Subject::Write => ("write", None, &[Python]),
             Subject::Changes => ("changes", None, &[Python, Sail]),
+            Subject::Upkeep => ("upkeep", None, &[Python]),
             Subject::Memory => ("memory", None, &[Python]),
             Subject::Growth => ("growth", None, &[Python]),
             Subject::Load => ("load", None, &[Python, Duckdb2]),

@@ -51,12 +51,15 @@ fn draw(progress: &Progress, stopped: &mpsc::Receiver<()>) {
     }
     let bar = ProgressBar::new(100).with_elapsed(DELAY);
     while goes_on_after(PAUSE) {
-        let scanned = progress.scanned();
+        let (task, share) = progress.step().unzip();
+        let scanned = share.or_else(|| progress.scanned());
         let template = scanned.map_or(WITHOUT_FILES, |_| WITH_FILES);
         bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| bar.style()));
         // Sorting and committing come after the last byte.
         bar.set_position((scanned.unwrap_or(0.0) * 99.0) as u64);
-        if let rows @ 1.. = progress.rows_written() {
+        if let Some(task) = task {
+            bar.set_message(task);
+        } else if let rows @ 1.. = progress.rows_written() {
             bar.set_message(format!("{} rows written", HumanCount(rows)));
         }
         bar.tick();

@@ -149,6 +149,15 @@ impl Lake {
             .collect()
     }
 
+    /// Of the table `t`.
+    pub async fn latest_version(&self) -> String {
+        self.rows(
+            "SELECT version FROM `t$history` ORDER BY committed_at DESC, version DESC LIMIT 1",
+        )
+        .await
+        .remove(0)
+    }
+
     /// The sum of a metric over the whole plan of a query.
     pub async fn metric(&self, query: &str, name: &str) -> usize {
         let frame = self

@@ -41,5 +41,6 @@ mod scan;
 mod server;
 mod slt;
 mod statements;
+mod upkeep;
 mod views;
 mod write;

@@ -9,6 +9,7 @@
 //! - `VIEW writer name (column type, ...) key=value ...`, then a query: stores a view as `hive`,
 //!   `spark` or `trino` would. See [`view_record`].
 //! - `NOTICES`: a query for the notices of the record before it.
+//! - `MARK name`: from now on, `${name}` in SQL is the version that the table `t` has now.
 //! - `FILES folder [ending ...]`: a query that counts the files below a folder in the scratch folder.
 //!
 //! A file that holds `${FORMAT}` runs once for each of [`FORMATS`], which `skipif` can name. In it,
@@ -109,7 +110,8 @@ async fn run_files(settings: &str, new_lake: impl AsyncFn() -> Lake) {
             let lake = new_lake().await;
             lake.rows(settings).await;
             let mut lake = Some(lake);
-            let mut runner = Runner::new(|| future::ready(Ok(Database(lake.take().unwrap()))));
+            let mut runner =
+                Runner::new(|| future::ready(Ok(Database(lake.take().unwrap(), Vec::new()))));
             runner.add_label(format);
             for record in sqllogictest::parse_with_name(&script, file.to_str().unwrap()).unwrap() {
                 if let Err(error) = runner.run_async(record).await {
@@ -121,7 +123,8 @@ async fn run_files(settings: &str, new_lake: impl AsyncFn() -> Lake) {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
-struct Database(Lake);
+/// With each `MARK` and its version.
+struct Database(Lake, Vec<(String, String)>);
 
 #[async_trait]
 impl AsyncDB for Database {
@@ -129,7 +132,10 @@ impl AsyncDB for Database {
     type ColumnType = DefaultColumnType;
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Self::Error> {
-        let lake = &self.0;
+        let Self(lake, marks) = self;
+        let sql = &*marks.iter().fold(sql.to_owned(), |sql, (mark, version)| {
+            sql.replace(mark, version)
+        });
         let notices = lake.take_notices();
         let rows = if let Some(file) = sql.strip_prefix("WRITE ") {
             let (path, contents) = file.split_once('\n').unwrap_or((file, ""));
@@ -144,6 +150,9 @@ impl AsyncDB for Database {
             let mut files = lake.files(folder);
             files.retain(|file| endings.split(' ').any(|ending| file.ends_with(ending)));
             Some(vec![vec![files.len().to_string()]])
+        } else if let Some(name) = sql.strip_prefix("MARK ") {
+            marks.push((format!("${{{name}}}"), lake.latest_version().await));
+            None
         } else if sql == "NOTICES" {
             Some(
                 notices

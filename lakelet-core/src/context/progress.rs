@@ -1,6 +1,9 @@
 //! How far a session's statement has come.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
 
 /// Counts that start again with each statement.
 #[derive(Debug, Default)]
@@ -8,6 +11,7 @@ pub struct Progress {
     bytes_planned: AtomicU64,
     bytes_scanned: AtomicU64,
     rows_written: AtomicU64,
+    step: Mutex<Option<(String, Range<f64>)>>,
 }
 
 impl Progress {
@@ -16,6 +20,22 @@ impl Progress {
         let planned = self.bytes_planned.load(Relaxed);
         let scanned = self.bytes_scanned.load(Relaxed);
         (planned > 0).then(|| scanned.min(planned) as f64 / planned as f64)
+    }
+
+    /// Of a statement that works in steps: what it is doing, and how much of that is done, from 0 to 1.
+    pub fn step(&self) -> Option<(String, f64)> {
+        let (task, share) = self.step.lock().clone()?;
+        Some((
+            task,
+            share.start + (share.end - share.start) * self.scanned().unwrap_or(0.0),
+        ))
+    }
+
+    /// Begins a step that makes up this share of a task.
+    pub fn begin_step(&self, task: String, share: Range<f64>) {
+        self.bytes_planned.store(0, Relaxed);
+        self.bytes_scanned.store(0, Relaxed);
+        *self.step.lock() = Some((task, share));
     }
 
     /// The rows that it has handed to a table's writer.
@@ -38,6 +58,7 @@ impl Progress {
 
     /// For the next statement.
     pub fn reset(&self) {
+        *self.step.lock() = None;
         for count in [&self.bytes_planned, &self.bytes_scanned, &self.rows_written] {
             count.store(0, Relaxed);
         }

@@ -5,6 +5,7 @@ mod deep_json;
 mod definition;
 pub mod metadata_tables;
 pub mod spark_types;
+pub mod upkeep;
 pub mod writable;
 
 use std::fmt::{self, Debug};
@@ -19,6 +20,7 @@ pub use self::alteration::{
 };
 pub use self::deep_json::parse_deep_json;
 pub use self::definition::{Clause, Partitioning, TableDefinition};
+use self::upkeep::{Adoptable, Upkeep};
 pub use crate::context::{Notices, TableContext};
 use crate::metastore::TableRecord;
 use crate::scan::{FileReader, ReaderRecipe};
@@ -104,6 +106,23 @@ pub trait TableFormat: Debug + Send + Sync {
         _context: TableContext,
     ) -> Result<Vec<Location>> {
         Ok(files)
+    }
+
+    /// If a file at this path shows that a folder holds a table of this format: the start of the path
+    /// that names that folder. VACUUM of another table then leaves the folder alone.
+    fn table_marked_by<'a>(&self, _path: &'a str) -> Option<&'a str> {
+        None
+    }
+
+    /// Writes the first version of a table whose files exist, and makes its record as [`Self::create`] does.
+    /// Until the engine has stored that, the old table's readers must see nothing new.
+    async fn adopt(
+        &self,
+        _table: Adoptable,
+        _context: TableContext,
+        _staged: &StagedFiles,
+    ) -> Result<TableRecord> {
+        Err(cannot_be("made of files that exist"))
     }
 
     /// The `WITH` options, besides `format`, that would register this record's table again.
@@ -193,6 +212,11 @@ pub trait Table: Debug + Send + Sync {
     async fn metadata_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
         let problem = format!("it has no metadata table `${name}`");
         Err(Error::not_found(problem))
+    }
+
+    /// For OPTIMIZE, VACUUM and the other statements that look after a table.
+    fn upkeep(&self) -> Option<&dyn Upkeep> {
+        None
     }
 
     /// For a table whose partitions each have a record in the metastore.

@@ -16,8 +16,9 @@ pub use self::filter::{Comparison, KeyCondition, KeyValue, PartitionFilter};
 pub use self::mirror::alter_mirror;
 pub use self::partition_name::{NULL_PARTITION, parse_partition_name, partition_name};
 pub use self::records::{
-    AWAITS_PARTITIONS, CREATION_ID, Column, DatabaseRecord, LINK_TARGET, NOT_NULL, PartitionRecord,
-    Properties, StorageDescriptor, TableKind, TableRecord, remove_statistics,
+    AWAITS_PARTITIONS, CREATED, CREATION_ID, Column, DatabaseRecord, LINK_TARGET, NOT_NULL,
+    OWNED_FOLDER, PartitionRecord, Properties, StorageDescriptor, TableKind, TableRecord,
+    remove_statistics,
 };
 pub use self::spark_schema::{set_spark_schema_json, spark_columns, spark_schema_json};
 use crate::{Error, Result};
@@ -134,6 +135,12 @@ pub trait Metastore: Debug + Send + Sync {
         _guard: Option<(&str, &str)>,
     ) -> Result<SwapOutcome> {
         Err(refusal("alter tables"))
+    }
+
+    /// Gives a table the kind, the storage descriptor and the parameters of `new` in one step, if its record
+    /// is still as it was `read`. Its partitions stay as they are, and no file moves.
+    async fn replace_table(&self, _read: &TableRecord, _new: &TableRecord) -> Result<SwapOutcome> {
+        Err(refusal("convert tables"))
     }
 
     /// Gives a table and its partitions another name, or fails with `AlreadyExists`. No file moves.

@@ -22,6 +22,13 @@ pub const NOT_NULL: &str = "lakelet.not_null";
 /// Tells the record that a statement sent from another writer's, if the reply is lost.
 pub const CREATION_ID: &str = "lakelet.creation_id";
 
+/// The parameter of a table that was made under this record, rather than registered.
+pub const CREATED: &str = "lakelet.created_table";
+
+/// The folder that Lakelet chose for a table. Some formats and metastores record every table as
+/// external, so the table's kind cannot say so.
+pub const OWNED_FOLDER: &str = "lakelet.owned_folder";
+
 /// The parameter of a new table's record until all of its first partitions are registered.
 pub const AWAITS_PARTITIONS: &str = "lakelet.awaits_partitions";
 

@@ -40,6 +40,15 @@ pub struct Deleted {
     pub keys: Vec<Arc<DeletedKeys>>,
 }
 
+impl Deleted {
+    /// For one file in two versions. Keys are only ever added to those that reach a file.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let key_count = |of: &Self| of.keys.iter().map(|keys| keys.keys.len()).sum::<usize>();
+        let positions = |of: &Self| of.positions.clone().unwrap_or_default();
+        key_count(self) == key_count(other) && positions(self) == positions(other)
+    }
+}
+
 #[async_trait]
 impl Deletes for Deleted {
     async fn load(&self) -> Result<Deleted> {
@@ -99,10 +108,6 @@ impl DeletedKeys {
         let reservation = Arc::new(reservation);
         *shared = Arc::downgrade(&reservation);
         Ok(reservation)
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.keys.len()
     }
 
     pub(super) fn to_batch(&self) -> Result<RecordBatch> {

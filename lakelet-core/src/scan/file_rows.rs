@@ -33,7 +33,7 @@ pub async fn read_file(
 }
 
 /// Here the request's columns and predicate are the table's, not yet the file's.
-pub(super) fn rows(
+pub(crate) fn rows(
     storage: Storage,
     file: Arc<DataFile>,
     table: SchemaRef,

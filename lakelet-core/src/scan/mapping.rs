@@ -84,7 +84,7 @@ impl ColumnSource {
     }
 
     /// Its place among a file's fields, given its place among the table's.
-    pub(super) fn find(
+    pub(crate) fn find(
         &self,
         match_by: MatchBy,
         position: usize,

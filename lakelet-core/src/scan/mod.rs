@@ -45,6 +45,7 @@ pub use self::data_file::{ColumnBounds, DataFile};
 pub(crate) use self::deletes::CONCURRENT_LOADS;
 pub use self::deletes::{Deleted, DeletedKeys, Deletes};
 pub use self::file_rows::read_file;
+pub(crate) use self::file_rows::rows as rows_of_file;
 pub use self::key_set::{InKeys, KeySet, KeySlot};
 pub(crate) use self::legacy_time::HiveTime;
 pub use self::like::range_of_like;
@@ -91,6 +92,19 @@ pub struct ScanRequest<'a> {
     pub partition_filter: &'a ValueFilter,
     /// Where to count what is left out, as far as that is known without reading more.
     pub skipped: &'a Skipped,
+}
+
+/// Every file that a planner has, with the bounds of these columns.
+pub async fn all_files(planner: &dyn FilePlanner, columns: &[usize]) -> Result<Vec<DataFile>> {
+    let request = ScanRequest {
+        filters: &[],
+        columns,
+        partition_filter: &ValueFilter::none(
+            planner.schema().project(&planner.partition_columns())?,
+        ),
+        skipped: &Skipped::default(),
+    };
+    planner.plan(&request).await
 }
 
 const UNREADABLE: &str = "lakelet.unreadable";

@@ -1,5 +1,6 @@
 //! Plans a scan: from a query's filters to groups of files for DataFusion to run.
 
+use std::collections::HashSet;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -11,7 +12,9 @@ use datafusion::datasource::physical_plan::FileScanConfigBuilder;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 
@@ -23,6 +26,7 @@ use super::source::{Origin, SharedSource};
 use super::{DataFile, FilePlanner, ScanRequest, UNREADABLE, ValueFilter, splits, statistics};
 use crate::context::TableContext;
 use crate::operators::failures::can_fail;
+use crate::storage::Location;
 use crate::{Context, Error, Result, types};
 
 /// A DataFusion table over the files that a format plans.
@@ -64,6 +68,26 @@ impl SharedScan {
         })
     }
 
+    pub(crate) fn of_list(
+        context: TableContext,
+        schema: SchemaRef,
+        files: Vec<DataFile>,
+    ) -> Arc<dyn TableProvider> {
+        Self::provider(context, Arc::new(ListedFiles { schema, files }))
+    }
+
+    /// Where the files are that may hold rows which meet a condition.
+    pub async fn locate(
+        &self,
+        condition: &Expr,
+        session: &dyn Session,
+    ) -> Result<HashSet<Location>> {
+        let filters = Vec::from_iter(split_conjunction(condition).into_iter().cloned());
+        let selection = self.selection(session, &[], &filters)?;
+        let files = selection.files(self, &Skipped::default()).await?;
+        Ok(files.iter().map(|file| file.location.clone()).collect())
+    }
+
     pub(crate) fn logging_to(&self, log: ScanLog) -> Self {
         Self {
             log: Some(log),
@@ -98,6 +122,45 @@ impl SharedScan {
         }
     }
 
+    fn selection(
+        &self,
+        session: &dyn Session,
+        projection: &[usize],
+        filters: &[Expr],
+    ) -> Result<Selection> {
+        let filtered = filters.iter().flat_map(Expr::column_refs);
+        let filtered = filtered.filter_map(|used| self.schema.index_of(&used.name).ok());
+        let columns = BTreeSet::from_iter(filtered.chain(projection.iter().copied()));
+        let columns = Vec::from_iter(
+            columns
+                .range(..self.planner.schema().fields().len())
+                .copied(),
+        );
+        self.check_readable(&columns)?;
+        Ok(Selection {
+            filters: filters.to_vec(),
+            columns,
+            partition_filter: ValueFilter::new(
+                self.schema.project(&self.partition_columns)?,
+                filters,
+                session,
+            )?,
+            predicate: self.predicate(session, filters)?,
+        })
+    }
+
+    fn predicate<'a>(
+        &self,
+        session: &dyn Session,
+        filters: impl IntoIterator<Item = &'a Expr>,
+    ) -> Result<Option<Arc<dyn PhysicalExpr>>> {
+        let schema = DFSchema::try_from(self.schema())?;
+        let all = conjunction(filters.into_iter().cloned());
+        Ok(all
+            .map(|all| session.create_physical_expr(all, &schema))
+            .transpose()?)
+    }
+
     async fn plan(
         &self,
         session: &dyn Session,
@@ -105,26 +168,10 @@ impl SharedScan {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let filtered = filters.iter().flat_map(Expr::column_refs);
-        let filtered = filtered.filter_map(|used| self.schema.index_of(&used.name).ok());
-        let columns = BTreeSet::from_iter(filtered.chain(projection.iter().copied()));
+        let selection = self.selection(session, &projection, filters)?;
+        let columns = selection.columns.clone();
         let own_columns = self.planner.schema().fields().len();
-        let columns = Vec::from_iter(columns.range(..own_columns).copied());
-        self.check_readable(&columns)?;
-
-        let schema = DFSchema::try_from(self.schema())?;
-        let predicate = |filters: Vec<&Expr>| {
-            let all = conjunction(filters.into_iter().cloned());
-            all.map(|all| session.create_physical_expr(all, &schema))
-                .transpose()
-        };
         let partition_schema = self.schema.project(&self.partition_columns)?;
-        let selection = Selection {
-            filters: filters.to_vec(),
-            columns: columns.clone(),
-            partition_filter: ValueFilter::new(partition_schema.clone(), filters, session)?,
-            predicate: predicate(filters.iter().collect())?,
-        };
         let skipped = Skipped::default();
         let mut files = selection.files(self, &skipped).await?;
         if let Some(log) = &self.log {
@@ -158,7 +205,7 @@ impl SharedScan {
             Origin::of(&self.context),
             self.schema(),
             &projection,
-            predicate(filters.iter().filter(is_open).collect())?,
+            self.predicate(session, filters.iter().filter(is_open))?,
             Arc::clone(config),
             skipped.metrics(kept, self.context.storage().traffic()),
         );

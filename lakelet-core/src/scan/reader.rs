@@ -54,6 +54,11 @@ impl FileType {
         }
     }
 
+    /// The type that a reader is for, if it is one of these.
+    pub fn of(reader: &dyn FileReader) -> Option<Self> {
+        Self::of_recipe(&reader.recipe()?)
+    }
+
     pub(super) fn recipe(self) -> Option<ReaderRecipe> {
         Some(ReaderRecipe::new("", format!("{self:?}")))
     }
@@ -144,6 +149,11 @@ pub trait OpenFile: Send {
     /// What is known by now of one of its columns.
     fn bounds(&self, _column: usize) -> ColumnBounds {
         ColumnBounds::default()
+    }
+
+    /// Whether it may give other dates or times for a column than it stores, by its writer's marks.
+    fn may_move_times(&self, _column: usize) -> bool {
+        true
     }
 
     /// Its rows. With no columns asked for, batches still carry their row count.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::deletes::CONCURRENT_LOADS;
 use super::skips::{Extent, Skipped};
-use super::{DataFile, Deleted, ScanRequest, SharedScan, ValueFilter, pruning};
+use super::{DataFile, ScanRequest, SharedScan, ValueFilter, pruning};
 use crate::Result;
 
 /// A query's filters, ready to choose among the files of any version.
@@ -85,10 +85,5 @@ impl PlannedScan {
 }
 
 async fn has_same_deletes(then: &DataFile, now: &DataFile) -> Result<bool> {
-    let key_count = |deleted: &Deleted| deleted.keys.iter().map(|keys| keys.len()).sum::<usize>();
-    let then = then.deleted().await?;
-    let now = now.deleted().await?;
-    // Keys are only ever added to those that reach a file.
-    Ok(key_count(&then) == key_count(&now)
-        && then.positions.unwrap_or_default() == now.positions.unwrap_or_default())
+    Ok(then.deleted().await?.is_same_as(&now.deleted().await?))
 }

@@ -35,6 +35,13 @@ impl ValueFilter {
         Ok(Self { schema, conditions })
     }
 
+    pub(super) fn none(columns: Schema) -> Self {
+        Self {
+            schema: Arc::new(columns),
+            conditions: Vec::new(),
+        }
+    }
+
     /// Whether the values of these columns alone decide a filter.
     pub(crate) fn settles(columns: &Schema, filter: &Expr) -> bool {
         let is_given = |used: &Column| columns.index_of(&used.name).is_ok();

@@ -24,6 +24,17 @@ pub struct ChangeSet {
 }
 
 impl ChangeSet {
+    /// One that only adds these files.
+    pub fn adding(added: Vec<WrittenFile>) -> Self {
+        Self {
+            mode: WriteMode::Append,
+            added,
+            removed: BTreeSet::new(),
+            edits: RowEdits::default(),
+            read: ReadSet::default(),
+        }
+    }
+
     /// The partitions that it replaces, if any, in a table that is partitioned by these columns.
     pub fn replaced(&self, partition_columns: &[usize]) -> Option<Replaced> {
         let written = self.added.iter().map(|file| &file.partition);
@@ -45,7 +56,9 @@ impl ChangeSet {
         let RowEdits {
             dropped, thinned, ..
         } = &self.edits;
-        self.added.is_empty() && self.removed.is_empty() && dropped.is_empty() && thinned.is_empty()
+        let has_files = !self.added.is_empty() || !self.removed.is_empty() || !dropped.is_empty();
+        // A compaction without files is one of the metadata.
+        !has_files && thinned.is_empty() && !self.mode.compacts()
     }
 
     /// Whether it only adds rows that owe nothing to the table's, and so can follow any other write.
@@ -79,17 +92,20 @@ pub enum Operation {
     Update,
     /// MERGE.
     Merge,
+    /// OPTIMIZE, which moves rows to other files and changes none.
+    Optimize,
 }
 
 impl Operation {
     /// Every one.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Append,
         Self::Overwrite,
         Self::Truncate,
         Self::Delete,
         Self::Update,
         Self::Merge,
+        Self::Optimize,
     ];
 }
 
@@ -102,6 +118,7 @@ impl fmt::Display for Operation {
             Self::Delete => "DELETE",
             Self::Update => "UPDATE",
             Self::Merge => "MERGE",
+            Self::Optimize => "OPTIMIZE",
         })
     }
 }

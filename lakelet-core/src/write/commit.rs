@@ -45,13 +45,7 @@ impl Commit {
 
     /// For a transaction that [`has_own_changes`](Transaction::has_own_changes), and writes no rows.
     pub fn of_alteration(transaction: Box<dyn Transaction>, staged: StagedFiles) -> Self {
-        let change = ChangeSet {
-            mode: WriteMode::Append,
-            added: Vec::new(),
-            removed: Default::default(),
-            edits: RowEdits::default(),
-            read: Default::default(),
-        };
+        let change = ChangeSet::adding(Vec::new());
         Self {
             transaction,
             change,
@@ -130,6 +124,7 @@ impl Commit {
         let mut retries = Retries::default();
         loop {
             self.refresh_and_validate().await?;
+            self.staged.require_present().await?;
             self.staged.keep();
             let attempt = Attempt {
                 change: &self.change,

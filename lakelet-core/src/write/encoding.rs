@@ -225,7 +225,11 @@ pub(super) struct FinishedFile {
 }
 
 impl GrowingFile {
-    pub(super) fn start(destination: &Destination, staged: &StagedFiles) -> Result<Self> {
+    pub(super) fn start(
+        destination: &Destination,
+        staged: &StagedFiles,
+        label: &str,
+    ) -> Result<Self> {
         let (extension, header, footer) = match &destination.encoding.kind {
             Kind::Parquet(encoder) => {
                 let mut file = ParquetFile::new(encoder)?;
@@ -238,7 +242,7 @@ impl GrowingFile {
             Kind::Orc(encoder) => ("orc", orc::MAGIC.into(), Footer::Orc(OrcFile::new(encoder))),
             Kind::Blocks(encoder) => (encoder.extension(), encoder.header()?, Footer::None),
         };
-        let name = format!("data_{}.{extension}", uuid::Uuid::new_v4());
+        let name = format!("data_{}{label}.{extension}", uuid::Uuid::new_v4());
         let mut file = staged.create(&destination.folder.join(&name)?)?;
         file.append(&header)?;
         Ok(Self {
@@ -273,11 +277,13 @@ impl GrowingFile {
         };
         self.file.append(&footer)?;
         let description = WrittenFile {
-            location: self.file.target().clone(),
-            size: self.file.size(),
-            rows: self.rows,
-            partition: partition.to_vec(),
             bounds,
+            ..WrittenFile::new(
+                self.file.target().clone(),
+                self.file.size(),
+                self.rows,
+                partition.to_vec(),
+            )
         };
         Ok(FinishedFile {
             file: self.file,

@@ -297,7 +297,11 @@ impl Writer {
         if let Some(block) = block.transpose()? {
             let growing = match &mut *file {
                 Some(growing) => growing,
-                none => none.insert(GrowingFile::start(destination, &self.staged)?),
+                none => none.insert(GrowingFile::start(
+                    destination,
+                    &self.staged,
+                    &self.limits.label,
+                )?),
             };
             growing.append(block)?;
         }

@@ -8,7 +8,7 @@ use datafusion::common::ScalarValue;
 use super::{FileLayout, ReadSet, StagedFiles, WriteMode, WrittenFile, files};
 use crate::Result;
 use crate::memory::Memory;
-use crate::scan::BatchStream;
+use crate::scan::{BatchStream, DataFile};
 
 /// Rows that take this much memory make a row group.
 const ROW_GROUP_BYTES: usize = 64 << 20;
@@ -36,6 +36,15 @@ pub struct WriteLimits {
     pub file_bytes: usize,
     /// Where buffered rows are accounted for.
     pub memory: Memory,
+    /// What the name of each file must hold. Only OPTIMIZE has one.
+    pub label: String,
+}
+
+impl WriteLimits {
+    /// How many bytes of rows all of its threads may hold.
+    pub fn buffer_bytes(&self) -> usize {
+        self.memory.limit() / MEMORY_DIVISOR
+    }
 }
 
 /// Rows to write. Ask for them once.
@@ -51,10 +60,13 @@ pub struct Insertion {
     pub fills_new_table: bool,
     /// In place of the transaction's writer, for rows that have a [`Lineage`](super::Lineage).
     pub layout: Option<Arc<dyn FileLayout>>,
+    /// Under OPTIMIZE, the files whose rows these are.
+    pub rewritten: Vec<Arc<DataFile>>,
     /// What all files must be written through.
     pub staged: StagedFiles,
     source: Arc<dyn RowSource>,
-    limits: WriteLimits,
+    /// What it may use.
+    pub limits: WriteLimits,
 }
 
 impl Insertion {
@@ -66,6 +78,7 @@ impl Insertion {
             read: ReadSet::default(),
             fills_new_table: false,
             layout: None,
+            rewritten: Vec::new(),
             staged,
             source,
             limits,
@@ -76,7 +89,7 @@ impl Insertion {
     pub async fn write_files(&self, layout: Arc<dyn FileLayout>) -> Result<Vec<WrittenFile>> {
         let streams = self.source.streams().await?;
         let limits = self.limits.clone();
-        let share = self.buffer_bytes() / limits.threads.max(streams.len());
+        let share = limits.buffer_bytes() / limits.threads.max(streams.len());
         let row_group_bytes = ROW_GROUP_BYTES.min(share).min(limits.file_bytes);
         let staged = self.staged.clone();
         files::write(streams, layout, staged, limits, row_group_bytes).await
@@ -85,15 +98,5 @@ impl Insertion {
     /// The rows in one stream, for a format that has a writer of its own.
     pub async fn rows(&self) -> Result<BatchStream> {
         self.source.stream().await
-    }
-
-    /// What such a writer charges for the rows that it holds.
-    pub fn memory(&self) -> &Memory {
-        &self.limits.memory
-    }
-
-    /// How many bytes of rows such a writer may hold.
-    pub fn buffer_bytes(&self) -> usize {
-        self.limits.memory.limit() / MEMORY_DIVISOR
     }
 }

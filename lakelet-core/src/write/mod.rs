@@ -45,12 +45,12 @@ pub use self::row_changes::{
 };
 pub use self::rules::{Identity, Rule};
 pub use self::spelling::{spell, spell_partition_value};
-pub use self::staged_files::StagedFiles;
+pub use self::staged_files::{QUICK_WRITE, StagedFiles};
 pub use self::target_rows::{Settlement, TargetRows};
 pub use self::transaction::{Since, Transaction};
 use crate::Result;
 pub use crate::metastore::SwapOutcome;
-use crate::scan::ColumnBounds;
+use crate::scan::{ColumnBounds, FileType};
 use crate::storage::Location;
 pub use crate::storage::NewFile;
 
@@ -103,6 +103,8 @@ pub struct WrittenFile {
     /// For a Parquet file, what is known of each column that is not nested, by position in the table.
     /// Floats with a NaN have no least and greatest value, and long strings have shorter ones.
     pub bounds: Vec<(usize, ColumnBounds)>,
+    /// Only an adopted file says that it is not Parquet.
+    pub file_type: FileType,
 }
 
 impl WrittenFile {
@@ -114,6 +116,7 @@ impl WrittenFile {
             rows,
             partition,
             bounds: Vec::new(),
+            file_type: FileType::Parquet,
         }
     }
 }

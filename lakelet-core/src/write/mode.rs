@@ -34,6 +34,11 @@ impl WriteMode {
         self.operation() == Operation::Overwrite
     }
 
+    /// Whether it is an OPTIMIZE.
+    pub fn compacts(&self) -> bool {
+        self.operation() == Operation::Optimize
+    }
+
     /// For a table that is partitioned by these columns, given the partitions that get new rows.
     /// `None` if nothing is replaced.
     pub fn replaced<'a>(

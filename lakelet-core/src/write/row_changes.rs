@@ -74,7 +74,8 @@ impl ChangeType {
     /// The name of the column.
     pub const COLUMN: &str = "_change_type";
 
-    fn name(self) -> &'static str {
+    /// As the column spells it.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Insert => "insert",
             Self::UpdatePreimage => "update_preimage",

@@ -2,17 +2,25 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures::TryStreamExt;
 use futures::{FutureExt, StreamExt, stream};
+use object_store::ObjectStoreExt;
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
+use super::conflict;
 use crate::storage::{Location, NewFile, SealedFile, Storage};
+use crate::{Context, ErrorKind};
 use crate::{Error, Result, without_panic};
 
 /// How many files are sent to their store at once.
 pub(super) const CONCURRENT_UPLOADS: usize = 8;
+
+/// A write that commits within this time of showing its first file takes its files to be there still.
+pub const QUICK_WRITE: Duration = Duration::from_secs(3);
 
 /// Every file of a write goes through here. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -30,6 +38,7 @@ struct State {
     held: Vec<SealedFile>,
     /// Each is noted before it is sent, since a request that fails may still be carried out.
     published: Vec<Location>,
+    first_sent: Option<Instant>,
     is_kept: bool,
     is_discarded: bool,
 }
@@ -104,6 +113,58 @@ impl StagedFiles {
             Ok(is_ours)
         })
         .await
+    }
+
+    /// Gives a file a second name, which no other writer will use.
+    pub async fn copy(&self, source: &Location, target: &Location) -> Result<()> {
+        let mut file = self.create(target)?;
+        let copied = async {
+            let mut parts = self
+                .storage
+                .store(source)?
+                .get(source.path())
+                .await?
+                .into_stream();
+            while let Some(part) = parts.try_next().await? {
+                file.append(&part)?;
+            }
+            Ok::<_, Error>(())
+        };
+        copied
+            .await
+            .context(|| format!("cannot copy file {source}"))?;
+        self.publish(file).await
+    }
+
+    /// Deletes files that have been published, and are not needed after all.
+    pub async fn withdraw(&self, files: Vec<Location>) -> Result<()> {
+        self.storage.delete(files.clone()).await?;
+        self.note(|state| state.published.retain(|file| !files.contains(file)))
+    }
+
+    /// A VACUUM with a short retention cannot tell the files of a slow write from those of a dead one.
+    pub(super) async fn require_present(&self) -> Result<()> {
+        if self
+            .state
+            .lock()
+            .first_sent
+            .is_none_or(|time| time.elapsed() < QUICK_WRITE)
+        {
+            return Ok(());
+        }
+        let look = |file: Location| async move {
+            match self.storage.head(&file).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    Err(conflict(&format!("deleted the new file {file}")))
+                }
+                _ => Ok(()),
+            }
+        };
+        stream::iter(self.published())
+            .map(look)
+            .buffer_unordered(CONCURRENT_UPLOADS)
+            .try_collect()
+            .await
     }
 
     /// From now on nothing is deleted. The commit loop calls it before each attempt.
@@ -192,6 +253,10 @@ impl StagedFiles {
     {
         // This may wait long for a rival.
         self.storage.announce(target).await?;
+        self.state
+            .lock()
+            .first_sent
+            .get_or_insert_with(Instant::now);
         let sending = Arc::clone(&self.sending).read_owned().await;
         let request = without_panic(request(self.clone(), target.clone()));
         let task = tokio::spawn(request.inspect(move |_| drop(sending)));

@@ -61,6 +61,11 @@ impl TargetRows {
         Arc::clone(&self.scan) as _
     }
 
+    /// The same columns, of just these files.
+    pub fn of_files(&self, files: Vec<DataFile>) -> Arc<dyn TableProvider> {
+        Arc::new(self.scan.of_files(files))
+    }
+
     /// Takes the whole condition of a DELETE, so that files whose rows all meet it need not be read.
     /// True if it names whole partitions.
     pub fn delete_where(&self, condition: &Expr, session: &dyn Session) -> Result<bool> {
@@ -160,8 +165,7 @@ impl TargetRows {
                 survivors.push(rest);
             }
         }
-        let survivors =
-            (!survivors.is_empty()).then(|| Arc::new(self.scan.of_files(survivors)) as _);
+        let survivors = (!survivors.is_empty()).then(|| self.of_files(survivors));
         Ok(Settlement { edits, survivors })
     }
 }

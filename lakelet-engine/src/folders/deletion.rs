@@ -80,7 +80,7 @@ fn is_marker(file: &Location, size: u64) -> bool {
 }
 
 /// A listing of local disk follows symbolic links, to files that are not in the folder at all.
-fn is_behind_link(file: &Location, folder: &Location) -> bool {
+pub(super) fn is_behind_link(file: &Location, folder: &Location) -> bool {
     let (Some(file), Some(folder)) = (file.local_path(), folder.local_path()) else {
         return false;
     };

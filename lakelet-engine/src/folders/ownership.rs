@@ -1,16 +1,12 @@
 //! Whose files may be deleted.
 
 use lakelet_core::Result;
-use lakelet_core::metastore::{Properties, TableKind, TableRecord};
+use lakelet_core::metastore::{OWNED_FOLDER, Properties, TableKind, TableRecord};
 use lakelet_core::storage::Location;
 
 use super::placement::warehouse;
 use crate::catalog::TableName;
 use crate::scope::Scope;
-
-/// The folder that Lakelet chose for a table. Some formats and metastores record every table as
-/// external, so the table's kind cannot say so.
-pub(crate) const OWNED_FOLDER: &str = "lakelet.owned_folder";
 
 pub(crate) fn claim(record: &mut TableRecord) {
     let folder = record.storage.location.clone().unwrap_or_default();

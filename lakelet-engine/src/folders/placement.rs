@@ -14,7 +14,7 @@ use crate::scope::Scope;
 pub(crate) const CHOSEN_LOCATION: &str = "lakelet.chosen_location";
 
 /// In the folder of a table that was renamed, and so has not given the folder up with the name.
-const RENAMED: &str = ".lakelet-renamed";
+pub(super) const RENAMED: &str = ".lakelet-renamed";
 
 /// Its usual folder, unless a renamed table has that.
 pub(crate) async fn managed_folder(

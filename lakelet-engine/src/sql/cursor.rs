@@ -45,8 +45,7 @@ impl<'a> Cursor<'a> {
 
     /// Steps over these keywords, such as `"if not exists"`, if all of them come next.
     pub(super) fn take(&mut self, keywords: &str) -> bool {
-        let mut words = keywords.split(' ').enumerate();
-        let found = words.all(|(ahead, keyword)| self.word_at(ahead) == keyword);
+        let found = self.has_at(0, keywords);
         if found {
             self.next += keywords.split(' ').count();
         }
@@ -135,6 +134,21 @@ impl<'a> Cursor<'a> {
         self.list_between('(', ')', item)
     }
 
+    /// A list whose brackets may be left out.
+    pub(super) fn one_or_more<T>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        if self.kind_at(0) == Some(Kind::Sign('(')) {
+            return self.list(item);
+        }
+        let mut items = vec![item(self)?];
+        while self.take_sign(',') {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
     pub(super) fn list_between<T>(
         &mut self,
         open: char,
@@ -172,6 +186,27 @@ impl<'a> Cursor<'a> {
         let first = self.tokens.get(self.next);
         let start = first.map_or(0, |token| token.span.start);
         parse(&self.take_rest()).map_err(|error| error.shifted(start as isize))
+    }
+
+    /// The same, for the part before any of these keywords.
+    pub(super) fn parse_until<T>(
+        &mut self,
+        ends: &[&str],
+        parse: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<T> {
+        let left = self.tokens.len() - self.next;
+        let length =
+            (0..left).find(|ahead| ends.iter().any(|keywords| self.has_at(*ahead, keywords)));
+        let later = self.tokens.split_off(self.next + length.unwrap_or(left));
+        let parsed = self.parse_rest(parse);
+        self.tokens.extend(later);
+        parsed
+    }
+
+    fn has_at(&self, ahead: usize, keywords: &str) -> bool {
+        (ahead..)
+            .zip(keywords.split(' '))
+            .all(|(at, keyword)| self.word_at(at) == keyword)
     }
 
     /// Never quotes a string, which may be a secret.

@@ -25,6 +25,8 @@ mod show;
 mod show_create;
 mod sources;
 mod table;
+mod table_changes;
+mod upkeep;
 mod view_names;
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
@@ -46,7 +48,7 @@ use crate::scope::{Scope, SharedScope};
 pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
 
 /// First words of statements that other engines run and Lakelet does not.
-const REFUSED: [&str; 16] = [
+const REFUSED: [&str; 15] = [
     "add",
     "analyze",
     "begin",
@@ -57,7 +59,6 @@ const REFUSED: [&str; 16] = [
     "deallocate",
     "execute",
     "grant",
-    "optimize",
     "prepare",
     "refresh",
     "revoke",
@@ -88,6 +89,8 @@ pub(crate) enum Statement {
     Describe(describe::Describe),
     Schema(schema::SchemaChange),
     Table(table::TableChange),
+    Chore(upkeep::Chore),
+    Restore(Box<upkeep::Restore>),
 }
 
 impl Statement {
@@ -139,6 +142,8 @@ impl Statement {
             | ("comment", _)
             | ("drop" | "alter", "table")
             | ("msck" | "repair", _) => Self::Table(table::TableChange::parse(&mut cursor)?),
+            ("optimize" | "vacuum", _) => Self::Chore(upkeep::Chore::parse(&mut cursor)?),
+            ("restore", _) => Self::Restore(Box::new(upkeep::Restore::parse(&mut cursor)?)),
             ("insert", _) => Self::Insert(insert::Insert::parse(&mut cursor)?),
             ("install" | "load", _) | ("force", "install") | ("add", "jar" | "jars") => {
                 Self::Harmless(harmless::Harmless::parse(&mut cursor)?)
@@ -163,6 +168,10 @@ impl Statement {
             Self::Change(change) if !change.is_explained() => Ok(change.describe()),
             Self::Show(_) | Self::Describe(_) | Self::Change(_) => Ok(Description {
                 columns: self.run(session, scope).await?.map(|rows| rows.schema()),
+                parameters: Vec::new(),
+            }),
+            Self::Chore(chore) => Ok(Description {
+                columns: Some(chore.columns()?),
                 parameters: Vec::new(),
             }),
             _ => Ok(Description::default()),
@@ -191,6 +200,8 @@ impl Statement {
             Self::Describe(describe) => describe.run(scope).await.map(Some),
             Self::Insert(insert) => insert.run(scope).await.map(|()| None),
             Self::Change(change) => change.run(scope).await,
+            Self::Chore(chore) => chore.run(scope).await.map(Some),
+            Self::Restore(restore) => restore.run(&scope).await.map(|()| None),
             Self::Harmless(harmless) => harmless.run(&scope).map(|()| None),
             Self::Copy(copy) => copy.run(scope).await.map(|()| None),
             Self::Connect(connect) => connect.run(session, &scope).await.map(|()| None),

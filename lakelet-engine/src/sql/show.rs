@@ -12,6 +12,7 @@ use lakelet_core::{Context, Error, ErrorKind, Result, redaction};
 use super::connect::schema_or_catalog;
 use super::cursor::Cursor;
 use super::sources::refusal_to_write;
+use super::upkeep::tables_health;
 use super::{refusal, set, show_create};
 use crate::catalog::{LISTING_CONCURRENCY, SchemaName, TableName};
 use crate::rows::Rows;
@@ -19,6 +20,14 @@ use crate::scope::Scope;
 
 /// The pattern after LIKE.
 type Like = Option<String>;
+
+/// What SHOW TABLES tells of each.
+#[derive(Debug)]
+pub(crate) enum Detail {
+    Name,
+    Extended,
+    Health,
+}
 
 #[derive(Debug)]
 pub(crate) enum Show {
@@ -30,7 +39,7 @@ pub(crate) enum Show {
     Tables {
         schema: Vec<String>,
         like: Like,
-        extended: bool,
+        detail: Detail,
     },
     Partitions(Vec<String>),
     CreateTable(Vec<String>),
@@ -52,7 +61,13 @@ impl Show {
                 like: cursor.text_after("like")?,
             }
         } else if cursor.take("tables") {
-            let extended = cursor.take("extended");
+            let detail = if cursor.take("extended") {
+                Detail::Extended
+            } else if cursor.take("health") {
+                Detail::Health
+            } else {
+                Detail::Name
+            };
             let schema = if cursor.take_any(&["in", "from"]) {
                 cursor.dotted_name()?
             } else {
@@ -61,7 +76,7 @@ impl Show {
             Self::Tables {
                 schema,
                 like: cursor.text_after("like")?,
-                extended,
+                detail,
             }
         } else if cursor.take_any(&["notices", "warnings"]) {
             Self::Notices
@@ -92,7 +107,7 @@ impl Show {
             Self::Tables {
                 schema,
                 like,
-                extended,
+                detail,
             } => {
                 let schema = if schema.is_empty() {
                     scope.schema(&[])?
@@ -100,10 +115,10 @@ impl Show {
                     schema_or_catalog(&scope, &schema).await?
                 };
                 let names = matching(schema.table_names().await?, like)?;
-                if extended {
-                    tables_extended(scope, &schema, names).await
-                } else {
-                    Rows::of_list(scope, "table_name", names)
+                match detail {
+                    Detail::Name => Rows::of_list(scope, "table_name", names),
+                    Detail::Extended => tables_extended(scope, &schema, names).await,
+                    Detail::Health => tables_health(scope, &schema, names).await,
                 }
             }
             Self::Partitions(name) => partitions(&scope.table(&name)?, scope).await,

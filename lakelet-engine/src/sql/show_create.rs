@@ -4,6 +4,7 @@
 //! Secrets in its properties and locations are masked.
 
 use lakelet_core::format::{Claim, TableDefinition};
+use lakelet_core::metastore::OWNED_FOLDER;
 use lakelet_core::metastore::{
     CREATION_ID, Column, NOT_NULL, Properties, TableRecord, remove_statistics,
 };
@@ -21,12 +22,12 @@ const IMPLIED: [&str; 5] = [
     "transient_lastDdlTime",
     CREATION_ID,
     NOT_NULL,
-    ownership::OWNED_FOLDER,
+    OWNED_FOLDER,
 ];
 
 pub(super) async fn statement(table: &TableName, mut record: TableRecord, scope: &Scope) -> String {
     let full_name = [&table.schema.catalog.name, &table.schema.name, &table.name]
-        .map(|part| name(part))
+        .map(|part| quoted(part))
         .join(".");
     if record.kind.is_view() {
         let query = query_text(&record).unwrap_or_default();
@@ -77,12 +78,12 @@ async fn definition_of(
 }
 
 fn new_table_clauses(table: TableDefinition, format: (String, String)) -> Vec<String> {
-    let key = Vec::from_iter(table.primary_key.iter().map(|column| name(column)));
+    let key = Vec::from_iter(table.primary_key.iter().map(|column| quoted(column)));
     let key = (!key.is_empty()).then(|| format!("PRIMARY KEY ({})", key.join(", ")));
     let columns = table.columns.iter();
     let listed = columns.map(|listed| column(listed, &table.not_null));
     let partitioning = Vec::from_iter(table.partitioning.into_iter().map(|mut item| {
-        item.column = name(&item.column);
+        item.column = quoted(&item.column);
         item.to_string()
     }));
     let is_for_with =
@@ -119,7 +120,7 @@ fn hive_clauses(record: &TableRecord) -> Vec<String> {
         (!columns.is_empty()).then(|| format!("{keywords}{listed}"))
     };
     let buckets = storage.bucket_count.map(|count| {
-        let names = Vec::from_iter(storage.bucket_columns.iter().map(|column| name(column)));
+        let names = Vec::from_iter(storage.bucket_columns.iter().map(|column| quoted(column)));
         format!("CLUSTERED BY ({}) INTO {count} BUCKETS", names.join(", "))
     });
     let serde = storage.serde.as_deref().map(hive_text);
@@ -143,7 +144,7 @@ fn hive_clauses(record: &TableRecord) -> Vec<String> {
 }
 
 fn column(column: &Column, not_null: &[String]) -> String {
-    let mut printed = format!("{} {}", name(&column.name), column.hive_type);
+    let mut printed = format!("{} {}", quoted(&column.name), column.hive_type);
     if (not_null.iter()).any(|name| name.to_lowercase() == column.name.to_lowercase()) {
         printed.push_str(" NOT NULL");
     }
@@ -165,7 +166,7 @@ fn block(items: impl Iterator<Item = String>) -> String {
     format!("(\n  {}\n)", items.collect::<Vec<_>>().join(",\n  "))
 }
 
-fn name(name: &str) -> String {
+pub(super) fn quoted(name: &str) -> String {
     let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if is_plain {
         name.to_owned()

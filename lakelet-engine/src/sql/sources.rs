@@ -18,6 +18,8 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::query::check_names;
+use super::table_changes;
+use super::upkeep::upkeep_of;
 use super::view_names;
 use crate::catalog::{TableName, refuse_link};
 use crate::scope::Scope;
@@ -59,6 +61,8 @@ enum Source {
 pub(super) struct Reading {
     pub(super) version: Option<TableVersion>,
     pub(super) metadata_table: Option<String>,
+    /// The first and the last version of `table_changes`.
+    pub(super) changes: Option<(TableVersion, Option<TableVersion>)>,
 }
 
 /// The columns of a table or a view, if it can be read. The errors do not name it.
@@ -174,6 +178,13 @@ impl<'a> Sources<'a> {
         within: &[String],
     ) -> Result<planner::Table> {
         let provider = match (source, &reading.version, &reading.metadata_table) {
+            (Source::Table(table), ..) if let Some((first, last)) = &reading.changes => {
+                table_changes::provider(
+                    upkeep_of(table.as_ref())?
+                        .changes(first, last.as_ref())
+                        .await?,
+                )
+            }
             (Source::Table(table), None, None) if let Some(target) = self.target_named(name) => {
                 Ok(target.read.watching(table.provider(None).await?))
             }
@@ -182,7 +193,9 @@ impl<'a> Sources<'a> {
             (Source::Table(_), Some(_), Some(_)) => Err(Error::unsupported(
                 "AS OF is not supported on a metadata table",
             )),
-            (Source::View(record), None, None) => return self.view(name, &record, within).await,
+            (Source::View(record), None, None) if reading.changes.is_none() => {
+                return self.view(name, &record, within).await;
+            }
             (Source::View(_), ..) => Err(Error::unsupported(
                 "a view has no versions and no metadata tables",
             )),

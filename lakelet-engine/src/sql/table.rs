@@ -8,6 +8,7 @@ use super::alter::Alter;
 use super::create::{CreateTable, record_to_change};
 use super::cursor::Cursor;
 use super::schema::unless;
+use super::upkeep::{NamedVersion, convert};
 use super::{counted, drop, refusal};
 use crate::catalog::TableName;
 use crate::scope::Scope;
@@ -26,6 +27,9 @@ enum Action {
     },
     Repair,
     Alter(Alter),
+    Name(Box<NamedVersion>),
+    /// To the format of this name.
+    Convert(String),
     AddPartitions {
         partitions: Vec<NewPartition>,
         if_not_exists: bool,
@@ -74,9 +78,11 @@ impl TableChange {
             Action::Create(_) => "create",
             Action::Drop { .. } => "drop",
             Action::Repair => "repair",
-            Action::Alter(_) | Action::AddPartitions { .. } | Action::DropPartitions { .. } => {
-                "alter"
-            }
+            Action::Convert(_) => "convert",
+            Action::Alter(_)
+            | Action::Name(_)
+            | Action::AddPartitions { .. }
+            | Action::DropPartitions { .. } => "alter",
         };
         let outcome = self.action.run(&table, scope).await;
         outcome.context(|| format!("cannot {verb} table {table}"))
@@ -100,6 +106,8 @@ impl Action {
                 unless(if_exists, ErrorKind::NotFound, dropped.await)
             }
             Self::Alter(alter) => alter.run(table, scope).await,
+            Self::Name(named) => named.run(table, scope).await,
+            Self::Convert(format) => convert(table, &format, scope).await,
             Self::Repair => {
                 let record = record_to_change(table, scope).await?;
                 let opened = table.open_record(record, scope).await?;
@@ -149,6 +157,12 @@ pub(super) fn spelled(values: &PartitionValues) -> String {
 fn parse_alteration(cursor: &mut Cursor<'_>) -> Result<Action> {
     if cursor.take("recover partitions") {
         return Ok(Action::Repair);
+    }
+    if cursor.take("convert to") {
+        return Ok(Action::Convert(cursor.option_word()?.to_lowercase()));
+    }
+    if let Some(named) = NamedVersion::parse(cursor)? {
+        return Ok(Action::Name(Box::new(named)));
     }
     if let Some(alter) = Alter::parse(cursor)? {
         return Ok(Action::Alter(alter));

@@ -298,20 +298,26 @@ impl Shared {
         Ok(())
     }
 
-    /// The rows to write for some that only move to another file.
     fn copied(&self, batch: RecordBatch) -> Result<Vec<RecordBatch>> {
-        let rows = self.plan.copy.apply(&batch)?;
-        let [ids, versions, addresses] = &batch.columns()[rows.num_columns()..] else {
-            return Ok(vec![rows]);
-        };
-        let target = &self.plan.target;
-        let tracked = with_lineage(
-            &rows,
-            target.row_ids(addresses, ids),
-            target.row_versions(addresses, versions),
-        );
-        Ok(vec![tracked?])
+        Ok(vec![copied(&batch, &self.plan.copy, &self.plan.target)?])
     }
+}
+
+/// The rows to write for some that only move to another file.
+pub(super) fn copied(
+    batch: &RecordBatch,
+    copy: &Assignment,
+    target: &TargetRows,
+) -> Result<RecordBatch> {
+    let rows = copy.apply(batch)?;
+    let [ids, versions, addresses] = &batch.columns()[rows.num_columns()..] else {
+        return Ok(rows);
+    };
+    with_lineage(
+        &rows,
+        target.row_ids(addresses, ids),
+        target.row_versions(addresses, versions),
+    )
 }
 
 fn with_lineage(rows: &RecordBatch, ids: ArrayRef, versions: ArrayRef) -> Result<RecordBatch> {

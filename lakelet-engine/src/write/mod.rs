@@ -3,7 +3,9 @@
 mod assignment;
 mod assignment_cast;
 mod changed_rows;
+mod compacted_rows;
 mod query_rows;
+mod row_order;
 mod rules;
 
 use std::pin::pin;
@@ -13,7 +15,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakelet_core::retry::Retries;
-use lakelet_core::write::{Insertion, RowSource, StagedFiles, WriteLimits};
+use lakelet_core::write::{Commit, Insertion, RowSource, StagedFiles, Transaction, WriteLimits};
 use lakelet_core::{Error, ErrorKind, Result, without_panic};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
@@ -21,7 +23,9 @@ use tokio::time::sleep;
 pub(crate) use self::assignment::{Assignment, Given};
 pub(crate) use self::assignment_cast::AssignmentCast;
 pub(crate) use self::changed_rows::{ChangePlan, ChangedRows, Effect};
+pub(crate) use self::compacted_rows::CompactedRows;
 pub(crate) use self::query_rows::QueryRows;
+pub(crate) use self::row_order::MAX_INTERLEAVED;
 use crate::scope::Scope;
 
 /// A cancelled write is waited for so long, while it deletes its files. A store may have stalled.
@@ -39,15 +43,16 @@ pub(crate) fn insertion(rows: Arc<dyn RowSource>, staged: StagedFiles, scope: &S
         threads: scope.engine.config().threads,
         file_bytes: scope.settings.target_file_size(),
         memory: scope.engine.storage().memory().clone(),
+        label: String::new(),
     };
     Insertion::new(rows, staged, limits)
 }
 
 /// Runs a statement again, from the table's new version, for as long as it loses to other writers.
-pub(crate) async fn until_it_lands<'a>(
+pub(crate) async fn until_it_lands<'a, T>(
     scope: &Scope,
-    run: impl Fn() -> BoxFuture<'a, Result<()>>,
-) -> Result<()> {
+    run: impl Fn() -> BoxFuture<'a, Result<T>>,
+) -> Result<T> {
     let mut retries = Retries::default();
     let mut runs = 0;
     loop {
@@ -64,6 +69,24 @@ pub(crate) async fn until_it_lands<'a>(
             outcome => return outcome,
         }
     }
+}
+
+/// Commits a transaction that has changes of its own, and takes no rows.
+pub(crate) async fn commit_alone<F>(
+    scope: &Scope,
+    begin: impl FnOnce(StagedFiles) -> F,
+) -> Result<()>
+where
+    F: Future<Output = Result<Box<dyn Transaction>>> + Send + 'static,
+{
+    let stage = |staged: StagedFiles| {
+        let transaction = begin(staged.clone());
+        async move {
+            let commit = Commit::of_alteration(transaction.await?, staged);
+            Ok(async { commit.run().await.map(drop) }.boxed())
+        }
+    };
+    transact(scope, stage, async {}).await
 }
 
 /// Runs `stage` and then its commit, in a task of their own.

@@ -5,6 +5,7 @@ mod properties;
 mod protocol;
 
 use datafusion::arrow::datatypes::{DataType, Field};
+use lakelet_core::format::upkeep::Changes;
 use lakelet_core::format::{
     Alteration, ColumnChange, TableDefinition, parse_deep_json, spark_types, writable,
 };
@@ -17,6 +18,7 @@ use crate::snapshot::Snapshot;
 
 const MAPPING_MODE: &str = "delta.columnMapping.mode";
 const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
+pub(crate) const HIGH_WATER_MARK: &str = "delta.identity.highWaterMark";
 pub(crate) const ROW_TRACKING: &str = "delta.enableRowTracking";
 
 /// They name the columns in which files keep the id and the version of a row that has moved.
@@ -27,7 +29,6 @@ pub(crate) const TRACKING_COLUMNS: [&str; 2] = [
 
 /// Without column mapping, Spark refuses a name that holds one of these.
 const NOT_IN_NAMES: [char; 10] = [' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
-const OF_THE_FEED: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
 
 /// Whether a property is a writer's own note, which no statement gives.
 pub(crate) fn is_kept_by_writers(key: &str) -> bool {
@@ -135,6 +136,40 @@ impl Definition {
         Ok((operation, own.settled()?))
     }
 
+    /// That of an old version, but with the protocol and the counters of now, which must never go back.
+    pub(crate) fn restored(old: &Snapshot, latest: &Snapshot) -> Result<Self> {
+        let (mut own, mut now) = (Self::of(old)?, Self::of(latest)?);
+        own.protocol = now.protocol;
+        own.metadata["id"] = now.metadata["id"].take();
+        let stays =
+            |key: &String| is_kept_by_writers(key) || key == "delta.enableInCommitTimestamps";
+        own.properties.retain(|key, _| !stays(key));
+        own.properties
+            .extend(now.properties.into_iter().filter(|(key, _)| stays(key)));
+        for column in own.schema["fields"].as_array_mut().into_iter().flatten() {
+            let is_same = |other: &&Value| {
+                let physical = |of: &Value| {
+                    of["metadata"]
+                        .get("delta.columnMapping.physicalName")
+                        .unwrap_or(&of["name"])
+                        .clone()
+                };
+                physical(other) == physical(column)
+            };
+            let same = now.schema["fields"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .find(is_same);
+            if let Some(mark) = same.and_then(|same| same["metadata"].get(HIGH_WATER_MARK))
+                && column["metadata"].get("delta.identity.start").is_some()
+            {
+                column["metadata"][HIGH_WATER_MARK] = mark.clone();
+            }
+        }
+        Ok(own)
+    }
+
     /// The protocol, and then the metadata.
     pub(crate) fn into_actions(mut self) -> (Value, Value) {
         self.metadata["format"] = json!({"provider": "parquet", "options": {}});
@@ -171,7 +206,7 @@ impl Definition {
                     .is_some_and(|own| own.eq_ignore_ascii_case(name))
             })
         };
-        if let Some(name) = OF_THE_FEED.into_iter().find(is_taken)
+        if let Some(name) = Changes::COLUMNS.into_iter().find(is_taken)
             && self.property("delta.enableChangeDataFeed") == Some("true")
         {
             return Err(Error::invalid(format!(

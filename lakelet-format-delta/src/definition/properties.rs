@@ -1,6 +1,6 @@
 //! The `delta.*` properties that a statement may set, and the features that they turn on.
 
-use lakelet_core::{Error, Result};
+use lakelet_core::{Error, Result, config};
 
 use super::protocol::feature_named;
 use super::{Definition, MAPPING_MODE, ROW_TRACKING, TRACKING_COLUMNS};
@@ -19,7 +19,7 @@ const SWITCHES: [(&str, &str); 5] = [
 type IsValid = fn(&str) -> bool;
 
 /// The others, with a test of the value.
-const SETTINGS: [(&str, IsValid); 7] = [
+const SETTINGS: [(&str, IsValid); 9] = [
     ("delta.checkpointInterval", |value| {
         value.parse::<i32>().is_ok_and(|count| count > 0)
     }),
@@ -32,6 +32,9 @@ const SETTINGS: [(&str, IsValid); 7] = [
     ("delta.deletedFileRetentionDuration", |value| {
         value.starts_with("interval ")
     }),
+    ("delta.enableExpiredLogCleanup", |value| {
+        value.parse::<bool>().is_ok()
+    }),
     ("delta.logRetentionDuration", |value| {
         value.starts_with("interval ")
     }),
@@ -40,6 +43,9 @@ const SETTINGS: [(&str, IsValid); 7] = [
     }),
     ("delta.minWriterVersion", |value| {
         matches!(value.parse(), Ok(1..=7))
+    }),
+    ("delta.targetFileSize", |value| {
+        config::size(value).is_some()
     }),
 ];
 

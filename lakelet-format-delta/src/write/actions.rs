@@ -12,6 +12,8 @@ use lakelet_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::deletion_vector::VectorDescriptor;
+
 /// By the columns' physical names.
 pub(super) type PartitionValues = BTreeMap<String, Option<String>>;
 
@@ -112,7 +114,7 @@ impl Remove {
         Self {
             path: add.path,
             deletion_timestamp,
-            data_change: true,
+            data_change: add.data_change,
             extended_file_metadata: true,
             constants: add.constants,
             size: add.size,
@@ -147,17 +149,6 @@ pub(crate) struct Domain {
     pub(super) domain: &'static str,
     pub(super) configuration: String,
     pub(super) removed: bool,
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct VectorDescriptor {
-    pub(super) storage_type: String,
-    pub(super) path_or_inline_dv: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) offset: Option<u64>,
-    pub(super) size_in_bytes: u64,
-    pub(super) cardinality: u64,
 }
 
 fn null_as_empty<'de, D: serde::Deserializer<'de>>(input: D) -> Result<PartitionValues, D::Error> {

@@ -11,7 +11,7 @@ use super::statistics;
 use crate::schema::TableSchema;
 use crate::uri;
 
-pub(super) fn add(file: &WrittenFile, root: &Location, schema: &TableSchema) -> Result<Add> {
+pub(crate) fn add(file: &WrittenFile, root: &Location, schema: &TableSchema) -> Result<Add> {
     let path = file.location.relative_to(root);
     let path = path.ok_or_else(|| Error::internal("a file is outside its table"))?;
     let partition_values = partition_values(schema, &file.partition)?;

@@ -1,4 +1,4 @@
-//! Sums a log up in one Parquet file. The kernel works out the rows, and no log file is deleted.
+//! Sums a log up in one Parquet file. The kernel works out the rows.
 
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
 use delta_kernel::{DeltaResult, Engine, Version};
@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::engine;
 use crate::log::{LAST_CHECKPOINT, Log};
+use crate::old_log;
 use crate::snapshot::Snapshot;
 
 const USUAL_INTERVAL: Version = 10;
@@ -36,7 +37,10 @@ pub(super) async fn write(storage: &Storage, root: &Location, version: Version) 
     let hint = json!({"version": version, "size": actions}).to_string();
     storage
         .put(&folder.join(LAST_CHECKPOINT)?, hint.into())
-        .await
+        .await?;
+    // VACUUM takes any that stay.
+    let _ = old_log::trim(&log).await;
+    Ok(())
 }
 
 /// Also counts the actions.

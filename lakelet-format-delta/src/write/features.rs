@@ -39,7 +39,7 @@ const MIRRORS: [(&str, &str); 2] = [
     ("delta.universalFormat.enabledFormats", ""),
 ];
 
-pub(super) fn check(table: &Snapshot) -> Result<()> {
+pub(crate) fn check(table: &Snapshot) -> Result<()> {
     for (key, harmless) in MIRRORS {
         let value = table.property(key);
         if let Some(value) = value.filter(|value| !value.eq_ignore_ascii_case(harmless)) {

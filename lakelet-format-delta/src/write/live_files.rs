@@ -8,14 +8,13 @@ use delta_kernel::engine::arrow_data::EngineDataArrowExt;
 use delta_kernel::{DeltaResult, Engine};
 use deltalake::arrow::array::{AsArray, BooleanArray, RecordBatch, StructArray};
 use deltalake::arrow::compute::filter_record_batch;
-use deltalake::arrow::json::WriterBuilder;
-use deltalake::arrow::json::writer::JsonArray;
 use lakelet_core::Result;
 use lakelet_core::storage::Location;
 use lakelet_core::write::Replaced;
 use serde::Deserialize;
 
-use super::actions::{Add, Constants, VectorDescriptor};
+use super::actions::{Add, Constants};
+use crate::deletion_vector::VectorDescriptor;
 use crate::engine::{self, to_kernel};
 use crate::files::partition_values;
 use crate::log::Log;
@@ -23,13 +22,14 @@ use crate::partition::PartitionsBuilder;
 use crate::snapshot::Snapshot;
 use crate::uri;
 
-pub(super) enum Wanted {
+pub(crate) enum Wanted {
+    All,
     Partitions(Replaced),
     Files(HashSet<Location>),
 }
 
 /// In the order of their paths.
-pub(super) async fn of(
+pub(crate) async fn of(
     log: &Log,
     table: &Arc<Snapshot>,
     wanted: Wanted,
@@ -70,6 +70,7 @@ impl Wanted {
         zone: Option<Tz>,
     ) -> Result<Vec<bool>> {
         let replaced = match self {
+            Self::All => return Ok(vec![true; live.num_rows()]),
             Self::Partitions(replaced) => replaced,
             Self::Files(files) => {
                 let is_wanted = |path: Option<&str>| {
@@ -111,11 +112,7 @@ struct ScanFile {
 }
 
 fn adds(batch: &RecordBatch) -> DeltaResult<Vec<Add>> {
-    let builder = WriterBuilder::new().with_explicit_nulls(true);
-    let mut writer = builder.build::<_, JsonArray>(Vec::new());
-    writer.write(batch)?;
-    writer.finish()?;
-    let files: Vec<ScanFile> = serde_json::from_slice(&writer.into_inner())?;
+    let files: Vec<ScanFile> = engine::rows_of(batch)?;
     let add = |file: ScanFile| Add {
         path: file.path,
         constants: file.file_constant_values,

@@ -4,13 +4,14 @@
 //! delta-rs's own commit would let two overwrites both land.
 
 pub(crate) mod actions;
-mod additions;
+pub(crate) mod additions;
 mod checkpoint;
 mod columns;
 mod commit;
-mod features;
+pub(crate) mod features;
 mod layout;
-mod live_files;
+pub(crate) mod live_files;
+mod restoration;
 mod row_ids;
 mod rules;
 mod statistics;
@@ -59,6 +60,8 @@ pub(crate) struct DeltaTransaction {
     /// The files that go, or that come back with one of the new vectors.
     removed: Vec<Add>,
     vectors: HashMap<Location, NewVector>,
+    /// The files that a RESTORE brings back.
+    restored: Option<Vec<Add>>,
 }
 
 impl DeltaTransaction {
@@ -85,6 +88,7 @@ impl DeltaTransaction {
             log,
             removed: Vec::new(),
             vectors: HashMap::new(),
+            restored: None,
         })
     }
 
@@ -217,7 +221,11 @@ impl Transaction for DeltaTransaction {
         if self.latest.kernel.version() == self.base.kernel.version() {
             return Ok(Since::Unchanged);
         }
-        Ok(Since::Committed)
+        Ok(if self.restored.is_some() {
+            Since::Altered("committed")
+        } else {
+            Since::Committed
+        })
     }
 
     async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {

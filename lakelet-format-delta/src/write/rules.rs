@@ -6,10 +6,8 @@ use lakelet_core::write::{Identity, Rule};
 use lakelet_core::{Error, Result};
 use serde_json::Value;
 
-use crate::definition::{Definition, members_of};
+use crate::definition::{Definition, HIGH_WATER_MARK, members_of};
 use crate::snapshot::Snapshot;
-
-const HIGH_WATER_MARK: &str = "delta.identity.highWaterMark";
 
 pub(super) fn of(table: &Snapshot) -> Result<Vec<Rule>> {
     let mut schema = Definition::of(table)?.schema;

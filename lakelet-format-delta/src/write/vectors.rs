@@ -6,7 +6,8 @@ use lakelet_core::Result;
 use lakelet_core::storage::Location;
 use lakelet_core::write::{StagedFiles, ThinnedFile, vector_frame};
 
-use super::actions::{Add, VectorDescriptor};
+use super::actions::Add;
+use crate::deletion_vector::VectorDescriptor;
 
 const FILE_VERSION: u8 = 1;
 /// The log counts a vector's bytes without the length and the checksum around them.

@@ -31,13 +31,17 @@ use crate::listing::{Folder, IfMissing};
 use crate::table::HiveTable;
 
 const NO_ROW_CHANGES: &str = "a Hive table takes only TRUNCATE, and a DELETE that names whole partitions. \
-    To change its rows, CONVERT it to Iceberg or Delta Lake, as with CREATE TABLE ... WITH (format = 'iceberg') AS SELECT";
+    To change its rows, use ALTER TABLE ... CONVERT TO ICEBERG or DELTA first";
+const NO_COMPACTION: &str = "a Hive table cannot swap its files in one step, so other engines would see rows twice or miss them. \
+    Use ALTER TABLE ... CONVERT TO ICEBERG or DELTA first";
 
 pub(crate) struct HiveTransaction {
     table: HiveTable,
     files: Arc<HiveFiles>,
     changes: Changes,
     is_unseen: bool,
+    /// Whether it is there only to end the commits of dead writers, as each does before its own.
+    ends_others: bool,
     /// What an overwrite's partitions held before its query ran, if they were known by then.
     beforehand: Option<Vec<Folder>>,
     /// None for a commit of one step, or to a table that no one else sees yet.
@@ -52,7 +56,15 @@ impl HiveTransaction {
             table,
             is_unseen: false,
             beforehand: None,
+            ends_others: false,
             turn: None,
+        })
+    }
+
+    pub(crate) fn ending_others(table: HiveTable) -> Result<Self> {
+        Ok(Self {
+            ends_others: true,
+            ..Self::new(table)?
         })
     }
 }
@@ -74,11 +86,16 @@ impl Transaction for HiveTransaction {
         default.context(|| format!("column `{name}` needs a value"))
     }
 
+    fn has_own_changes(&self) -> bool {
+        self.ends_others
+    }
+
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::of(Operation::ALL);
         for operation in [Operation::Delete, Operation::Update, Operation::Merge] {
             capabilities.withhold(operation, NO_ROW_CHANGES);
         }
+        capabilities.withhold(Operation::Optimize, NO_COMPACTION);
         capabilities
     }
 

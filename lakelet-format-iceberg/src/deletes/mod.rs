@@ -74,7 +74,10 @@ impl DeleteIndex {
         Some(Arc::new(FileDeletes { index, data }))
     }
 
-    fn applying_to<'a>(&'a self, data: &'a ListedFile) -> impl Iterator<Item = &'a ListedFile> {
+    pub(crate) fn applying_to<'a>(
+        &'a self,
+        data: &'a ListedFile,
+    ) -> impl Iterator<Item = &'a ListedFile> {
         let partitions = self.by_partition.get(&data.manifest.spec_id);
         let lists = [
             self.by_data_file.get(within_store(&data.path)),

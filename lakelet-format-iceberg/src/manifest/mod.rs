@@ -8,6 +8,7 @@ mod totals;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 use lakelet_core::storage::Location;
@@ -50,7 +51,30 @@ pub(crate) fn load_all<'a>(
     stream::iter(loads).buffered(CONCURRENT_MANIFESTS).boxed()
 }
 
-async fn load(table: &IcebergTable, file: &ManifestFile) -> Result<Arc<Manifest>> {
+/// Those of the current snapshot.
+pub(crate) async fn current(table: &IcebergTable) -> Result<Arc<Vec<ManifestFile>>> {
+    match table.metadata.current_snapshot()? {
+        Some(snapshot) => manifests_of(table, snapshot).await,
+        None => Ok(Arc::default()),
+    }
+}
+
+/// The entries of those of the manifests that hold deletes, or of the others.
+pub(crate) async fn entries(
+    table: &IcebergTable,
+    manifests: &[ManifestFile],
+    of_deletes: bool,
+) -> Result<Vec<ListedFile>> {
+    let wanted = manifests
+        .iter()
+        .filter(|listed| listed.holds_deletes == of_deletes);
+    load_all(table, wanted)
+        .map_ok(|manifest| Vec::from_iter(manifest.files()))
+        .try_concat()
+        .await
+}
+
+pub(crate) async fn load(table: &IcebergTable, file: &ManifestFile) -> Result<Arc<Manifest>> {
     let location = table.paths.resolve(&file.path)?;
     let cannot_read = || format!("cannot read manifest {location}");
     let load = async {
@@ -137,6 +161,14 @@ impl Manifest {
 }
 
 impl ListedFile {
+    /// Tells it from the other entries of its snapshot. Vectors share their files.
+    pub(crate) fn id(&self) -> String {
+        match &self.content {
+            Content::DeletionVector { bytes, .. } => format!("{} {}", self.path, bytes.start),
+            _ => self.path.to_string(),
+        }
+    }
+
     pub(crate) fn statistics(&self, field_id: i32) -> ColumnStatistics<'_> {
         self.manifest.statistics.get(self.index, field_id)
     }

@@ -1,33 +1,45 @@
-//! ALTER TABLE: a new metadata file, with no new snapshot.
+//! A new metadata file with no new snapshot.
+
+use std::collections::HashSet;
 
 use async_trait::async_trait;
+use lakelet_core::Result;
 use lakelet_core::format::Alteration;
+use lakelet_core::format::upkeep::{ReferenceChange, Retention};
 use lakelet_core::metastore::TableLock;
 use lakelet_core::storage::Location;
-use lakelet_core::write::{Attempt, ChangeSet, Since, SwapOutcome, Transaction};
-use lakelet_core::{Error, Result};
+use lakelet_core::write::{
+    Attempt, ChangeSet, Since, StagedFiles, SwapOutcome, Transaction, conflict,
+};
 
-use super::head::{self, Head};
-use crate::registration;
+use super::head::{Head, Succession};
+use crate::expiry::Expiry;
 use crate::table::IcebergTable;
 
+pub(crate) enum Edit {
+    Alter(Vec<Alteration>),
+    /// Makes this snapshot the current one.
+    Restore(i64),
+    /// With the snapshot of one that is made.
+    Name(ReferenceChange, Option<i64>),
+    /// Takes these snapshots out, as far as the retention still allows.
+    Expire(HashSet<i64>, Retention),
+}
+
 pub(crate) struct IcebergAlteration {
-    base: IcebergTable,
-    changes: Vec<Alteration>,
-    latest: Option<Head>,
+    versions: Succession,
+    edit: Edit,
     /// The metadata file of the last attempt.
     attempted: Option<Location>,
 }
 
 impl IcebergAlteration {
-    pub(crate) fn new(base: IcebergTable, changes: &[Alteration]) -> Result<Self> {
-        registration::require_writable(&base.record, &base.metadata_file)?;
-        Ok(Self {
-            base,
-            changes: changes.to_vec(),
-            latest: None,
+    pub(crate) fn begin(base: &IcebergTable, edit: Edit) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(Self {
+            versions: Succession::of(base.clone())?,
+            edit,
             attempted: None,
-        })
+        }))
     }
 }
 
@@ -38,32 +50,50 @@ impl Transaction for IcebergAlteration {
     }
 
     async fn prepare(&mut self, _: &ChangeSet) -> Result<Option<Box<dyn TableLock>>> {
-        head::lock(&self.base).await
+        self.versions.lock().await
     }
 
     async fn refresh(&mut self) -> Result<Since> {
-        self.latest
-            .insert(Head::load(&self.base).await?)
-            .since(&self.base)
+        self.versions.refresh().await
     }
 
     async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
-        let mut head = self
-            .latest
-            .take()
-            .ok_or_else(|| Error::internal("no refresh came first"))?;
-        head.document
-            .succeed(&head.table.metadata, &head.table.metadata_file)?;
-        head.document.alter(&self.changes)?;
+        let mut head = self.versions.begin_attempt()?;
+        let (metadata, document) = (&head.table.metadata, &mut head.document);
+        let find = |id: i64| {
+            metadata
+                .snapshot(id)
+                .map_err(|_| conflict("expired the version"))
+        };
+        document.last_updated_ms = document.next_time();
+        match &self.edit {
+            Edit::Alter(changes) => document.alter(changes)?,
+            Edit::Restore(id) => document.restore(find(*id)?, metadata)?,
+            Edit::Name(change, id) => {
+                change
+                    .check(metadata.reference_kind(&change.name))
+                    .map_err(|_| conflict("made or dropped it"))?;
+                document.name(change, id.map(find).transpose()?, metadata)?;
+            }
+            Edit::Expire(ids, retention) => {
+                document.expire(&(ids & &Expiry::of(metadata, retention)?.snapshots))
+            }
+        }
         let next = head.redefined()?;
         let file = self.attempted.insert(head.next_file(&next)?);
-        head.publish(file, Some(&next.metadata), attempt).await
+        let may_redefine = matches!(self.edit, Edit::Alter(_) | Edit::Restore(_));
+        head.publish(file, may_redefine.then_some(&next.metadata), attempt)
+            .await
     }
 
     async fn has_landed(&self) -> Result<bool> {
-        let head = Head::load(&self.base).await?;
+        let head = Head::load(&self.versions.base).await?;
         let has_landed =
             |file: &Location| head.table.metadata_file == *file || head.document.follows(file);
         Ok(self.attempted.as_ref().is_some_and(has_landed))
+    }
+
+    async fn finish(&mut self, outcome: Result<()>, _: &StagedFiles) -> Result<()> {
+        self.versions.finish(outcome).await
     }
 }

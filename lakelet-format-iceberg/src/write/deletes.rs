@@ -53,7 +53,7 @@ pub(super) async fn write(
     let each = entries
         .into_iter()
         .zip(files.iter().map(|thinned| Arc::clone(&thinned.deleted)));
-    let folder = table.folder("write.data.path", "data")?;
+    let folder = table.data_folder()?;
     if table.metadata.format_version > 2 {
         return vectors(each.collect(), &folder, staged).await;
     }

@@ -4,10 +4,11 @@ use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use iceberg::metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH;
 use iceberg::spec::Transform;
-use lakelet_core::Result;
 use lakelet_core::avro::Output;
+use lakelet_core::scan::FileType;
 use lakelet_core::storage::Location;
 use lakelet_core::write::WrittenFile;
+use lakelet_core::{Error, Result};
 use serde_json::{Value as Json, json};
 
 use super::deletes::NewDeletes;
@@ -29,7 +30,8 @@ pub(super) fn first_row_id() -> Json {
 
 pub(super) struct NewEntry<'a> {
     location: &'a Location,
-    partition: Vec<Option<Literal>>,
+    format: &'static str,
+    pub(super) partition: Vec<Option<Literal>>,
     pub(super) rows: u64,
     size: u64,
     /// Of values and of NULLs, by field id.
@@ -55,6 +57,11 @@ impl<'a> NewEntry<'a> {
         }
         Ok(Self {
             location: &file.location,
+            format: match file.file_type {
+                FileType::Orc => "ORC",
+                FileType::Avro => "AVRO",
+                _ => "PARQUET",
+            },
             partition: literals(&file.partition)?,
             rows: file.rows,
             size: file.size,
@@ -64,32 +71,33 @@ impl<'a> NewEntry<'a> {
         })
     }
 
-    pub(super) fn of_deletes(new: &'a NewDeletes, fields: &[BoundField]) -> Self {
-        // By way of its type, since writers spell some values in more than one way.
-        let respelled = |(value, field): (&Option<Literal>, &BoundField)| {
-            Literal::of(&value.as_ref()?.to_scalar(&field.data_type)?)
-        };
+    pub(super) fn of_deletes(new: &'a NewDeletes, fields: &[BoundField]) -> Result<Self> {
+        let partition = respelled(&new.data.partition, fields);
         // Readers that do not know `referenced_data_file` go by these.
         let path = (
             RESERVED_FIELD_ID_DELETE_FILE_PATH,
             new.data.path.as_bytes().to_vec(),
         );
         let bounds = Vec::from_iter(new.vector.is_none().then_some(path));
-        Self {
+        Ok(Self {
             location: &new.location,
-            partition: new
-                .data
-                .partition
-                .iter()
-                .zip(fields)
-                .map(respelled)
-                .collect(),
+            format: if new.vector.is_some() {
+                "PUFFIN"
+            } else {
+                "PARQUET"
+            },
+            partition: partition.ok_or_else(|| {
+                Error::corrupt(format!(
+                    "the partition of file {} does not fit its spec",
+                    new.data.path
+                ))
+            })?,
             rows: new.rows,
             size: new.size,
             counts: Default::default(),
             limits: [bounds.clone(), bounds],
             deletes: Some(new),
-        }
+        })
     }
 
     /// By its [`Self::schema`].
@@ -98,8 +106,7 @@ impl<'a> NewEntry<'a> {
         if version > 1 {
             out.long(self.deletes.is_some().into());
         }
-        out.bytes(self.location.to_string())
-            .bytes(vector.map_or("PARQUET", |_| "PUFFIN"));
+        out.bytes(self.location.to_string()).bytes(self.format);
         for (field, value) in fields.iter().zip(&self.partition) {
             out.optional(value.as_ref(), |out, value| {
                 partition_value(out, field, value)
@@ -187,13 +194,27 @@ impl<'a> NewEntry<'a> {
     }
 }
 
-/// `None` if a field's values have no bounds, since a summary without them means that all are NULL.
-pub(super) fn summaries(
+/// A stored partition by way of its types, since writers spell some values in more than one way.
+pub(super) fn respelled(
+    partition: &[Option<Literal>],
     fields: &[BoundField],
-    files: &[NewEntry<'_>],
+) -> Option<Vec<Option<Literal>>> {
+    let value = |(value, field): (&Option<Literal>, &BoundField)| match value {
+        Some(value) => Literal::of(&value.to_scalar(&field.data_type)?).map(Some),
+        None => Some(None),
+    };
+    partition.iter().zip(fields).map(value).collect()
+}
+
+/// `None` if a field's values have no bounds, since a summary without them means that all are NULL.
+pub(super) fn summaries<'a>(
+    fields: &[BoundField],
+    partitions: impl Iterator<Item = &'a Vec<Option<Literal>>> + Clone,
 ) -> Option<Vec<FieldSummary>> {
     let summary = |(position, field): (usize, &BoundField)| {
-        let values = files.iter().map(|file| file.partition[position].as_ref());
+        let values = partitions
+            .clone()
+            .map(|partition| partition[position].as_ref());
         let bound = |value: Option<&Literal>| match value {
             Some(value) => Some(Some(value.to_bound(&field.data_type)?.into())),
             None => Some(None),

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use lakelet_core::metastore::{TableLock, TableRecord, alter_mirror, remove_statistics};
 use lakelet_core::storage::Location;
 use lakelet_core::write::{Attempt, Since, SwapOutcome, conflict};
-use lakelet_core::{Context, Result};
+use lakelet_core::{Context, Error, Result};
 
 use super::updates::{self, MetadataDocument};
 use crate::metadata::{self, Metadata};
 use crate::paths::Paths;
-use crate::registration::{self, METADATA_LOCATION};
+use crate::registration::{self, IS_REGISTERED, METADATA_LOCATION};
 use crate::table::IcebergTable;
 
 pub(super) struct Head {
@@ -19,9 +19,72 @@ pub(super) struct Head {
     pub(super) document: MetadataDocument,
 }
 
-pub(super) async fn lock(table: &IcebergTable) -> Result<Option<Box<dyn TableLock>>> {
-    let TableRecord { database, name, .. } = table.record.as_ref();
-    table.context.metastore().lock_table(database, name).await
+/// What a transaction keeps between the steps of its attempts.
+pub(super) struct Succession {
+    /// The version that the statement started from.
+    pub(super) base: IcebergTable,
+    /// The version that the next attempt follows.
+    pub(super) latest: Option<Head>,
+    /// The old metadata files that the last attempt left out of its log.
+    unlogged: Vec<Location>,
+}
+
+impl Succession {
+    pub(super) fn of(base: IcebergTable) -> Result<Self> {
+        registration::require_writable(&base.record, &base.metadata_file)?;
+        Ok(Self {
+            base,
+            latest: None,
+            unlogged: Vec::new(),
+        })
+    }
+
+    pub(super) async fn refresh(&mut self) -> Result<Since> {
+        self.latest
+            .insert(Head::load(&self.base).await?)
+            .since(&self.base)
+    }
+
+    /// The latest version, whose document has become the start of the next.
+    pub(super) fn begin_attempt(&mut self) -> Result<Head> {
+        let mut head = self
+            .latest
+            .take()
+            .ok_or_else(|| Error::internal("no refresh came first"))?;
+        let table = &head.table;
+        self.unlogged = head
+            .document
+            .succeed(&table.metadata, &table.metadata_file)?;
+        let deletes = table
+            .metadata
+            .flag("write.metadata.delete-after-commit.enabled")
+            == Some(true);
+        let folder = table.metadata_folder()?;
+        self.unlogged
+            .retain(|file| deletes && file.relative_to(&folder).is_some());
+        head.document.rest[IS_REGISTERED] = registration::is_registered(&table.record).into();
+        Ok(head)
+    }
+
+    pub(super) async fn finish(&mut self, outcome: Result<()>) -> Result<()> {
+        outcome?;
+        // VACUUM takes any that stay.
+        let _ = self
+            .base
+            .storage()
+            .delete(std::mem::take(&mut self.unlogged))
+            .await;
+        Ok(())
+    }
+
+    pub(super) async fn lock(&self) -> Result<Option<Box<dyn TableLock>>> {
+        let TableRecord { database, name, .. } = self.base.record.as_ref();
+        self.base
+            .context
+            .metastore()
+            .lock_table(database, name)
+            .await
+    }
 }
 
 impl Head {
@@ -35,10 +98,17 @@ impl Head {
         let metadata_file = Location::parse(pointer)?;
         let bytes = metadata::read_json(context.storage(), &metadata_file).await?;
         let cannot_read = || metadata::cannot_read(&metadata_file);
+        let is_unmoved =
+            metadata_file == base.metadata_file && metadata::has_unique_name(&metadata_file);
+        let metadata = if is_unmoved {
+            Arc::clone(&base.metadata)
+        } else {
+            Arc::new(Metadata::parse(&bytes).context(cannot_read)?)
+        };
         let table = IcebergTable {
             context: context.clone(),
             record: Arc::new(record),
-            metadata: Arc::new(Metadata::parse(&bytes).context(cannot_read)?),
+            metadata,
             paths: Paths::AsWritten(metadata_file.clone()),
             metadata_file: metadata_file.clone(),
         };
@@ -46,7 +116,7 @@ impl Head {
         Ok(Self { table, document })
     }
 
-    pub(super) fn since(&self, base: &IcebergTable) -> Result<Since> {
+    fn since(&self, base: &IcebergTable) -> Result<Since> {
         let now = &self.table.metadata;
         let then = &base.metadata;
         // No requirement can say that a version 1 table has no UUID, or which version a table has.
@@ -98,6 +168,13 @@ impl Head {
                 .await;
         };
         record.storage.columns = registration::columns_of(next)?;
+        // The record of a converted table keeps its partition keys.
+        record.storage.columns.retain(|column| {
+            !read
+                .partition_keys
+                .iter()
+                .any(|key| key.name.eq_ignore_ascii_case(&column.name))
+        });
         record.mirror_properties(
             &self.table.metadata.text_properties(),
             &next.text_properties(),

@@ -73,10 +73,19 @@ impl IcebergLayout {
         Ok(Self {
             encoding: Encoding::parquet(&schema, stored.collect::<Result<_>>()?, options)?,
             partition_fields: partitions::bind(fields, metadata.default_spec()?)?,
-            data_folder: base.folder("write.data.path", "data")?,
+            data_folder: base.data_folder()?,
             schema: Arc::new(schema),
             metadata: Arc::clone(metadata),
         })
+    }
+
+    /// That of the snapshot that the statement started from.
+    pub(super) fn sequence_number(&self) -> i64 {
+        self.metadata
+            .current_snapshot()
+            .ok()
+            .flatten()
+            .map_or(0, |snapshot| snapshot.sequence_number)
     }
 }
 

@@ -5,13 +5,17 @@
 //! `updates` applies those to the metadata file, and `head` swaps the record's pointer.
 
 mod alteration;
+mod carried;
+mod compaction;
 mod definition;
 mod deletes;
 mod entry;
 mod head;
+mod history;
 mod layout;
 mod manifest;
 mod manifest_list;
+mod merging;
 mod overwrite;
 mod partitions;
 mod row_changes;
@@ -24,21 +28,25 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
+use lakelet_core::Result;
 use lakelet_core::format::TableDefinition;
 use lakelet_core::metastore::TableLock;
+use lakelet_core::storage::Location;
 use lakelet_core::write::{
     Attempt, Capabilities, ChangeSet, FileLayout, LiveFile, Operation, RowChanges, Since,
     StagedFiles, SwapOutcome, ThinnedFile, Transaction, conflict,
 };
-use lakelet_core::{Error, Result};
 
-pub(crate) use self::alteration::IcebergAlteration;
+pub(crate) use self::alteration::{Edit, IcebergAlteration};
+pub(crate) use self::compaction::spent;
 pub(crate) use self::definition::{FORMAT_VERSION, format_version};
 use self::deletes::NewDeletes;
-use self::head::Head;
+use self::head::{Head, Succession};
 use self::layout::IcebergLayout;
+pub(crate) use self::merging::is_untidy;
 use self::overwrite::Overwrite;
 use self::partitions::BoundField;
+pub(crate) use self::partitions::sort_key;
 use self::snapshot::NextSnapshot;
 pub(crate) use self::updates::MetadataDocument;
 use crate::registration;
@@ -46,16 +54,13 @@ use crate::schema::default_value;
 use crate::table::IcebergTable;
 
 pub(crate) struct IcebergTransaction {
-    /// The version that the statement started from.
-    base: IcebergTable,
+    versions: Succession,
     /// That of CREATE OR REPLACE, which the layout has already.
     new_definition: Option<TableDefinition>,
     layout: Arc<IcebergLayout>,
     deletes: Vec<NewDeletes>,
     /// The same in every attempt, which tells whether one has landed.
     snapshot_id: i64,
-    /// The version that the next attempt follows.
-    latest: Option<Head>,
 }
 
 impl IcebergTransaction {
@@ -74,15 +79,12 @@ impl IcebergTransaction {
     }
 
     fn writing_as(defined: &IcebergTable, base: IcebergTable) -> Result<Self> {
-        registration::require_writable(&base.record, &base.metadata_file)?;
-        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         Ok(Self {
+            versions: Succession::of(base)?,
             layout: Arc::new(IcebergLayout::new(defined, &[])?),
             new_definition: None,
             deletes: Vec::new(),
-            snapshot_id: ((high ^ low) >> 1).cast_signed(),
-            latest: None,
-            base,
+            snapshot_id: new_snapshot_id(),
         })
     }
 }
@@ -117,7 +119,7 @@ impl Transaction for IcebergTransaction {
     }
 
     fn row_changes(&self, operation: Operation) -> Result<RowChanges> {
-        row_changes::of(&self.base, operation)
+        row_changes::of(&self.versions.base, operation)
     }
 
     fn layout(&self) -> Result<Arc<dyn FileLayout>> {
@@ -125,12 +127,21 @@ impl Transaction for IcebergTransaction {
     }
 
     async fn write_deletes(&mut self, files: &[ThinnedFile], staged: &StagedFiles) -> Result<()> {
-        self.deletes = deletes::write(&self.base, files, staged).await?;
+        self.deletes = deletes::write(&self.versions.base, files, staged).await?;
         Ok(())
     }
 
     async fn replaced_files(&mut self, change: &ChangeSet) -> Result<Option<BTreeSet<LiveFile>>> {
-        let table = self.latest.as_ref().map_or(&self.base, |head| &head.table);
+        let table = self
+            .versions
+            .latest
+            .as_ref()
+            .map_or(&self.versions.base, |head| &head.table);
+        if change.mode.compacts() {
+            return compaction::inputs(table, &change.edits.dropped, self.layout.sequence_number())
+                .await
+                .map(Some);
+        }
         match Overwrite::of(&self.layout.partition_fields, change)? {
             Some(overwrite) => overwrite.files_in(table).await.map(Some),
             None => Ok(Some(BTreeSet::new())),
@@ -138,22 +149,15 @@ impl Transaction for IcebergTransaction {
     }
 
     async fn prepare(&mut self, _: &ChangeSet) -> Result<Option<Box<dyn TableLock>>> {
-        head::lock(&self.base).await
+        self.versions.lock().await
     }
 
     async fn refresh(&mut self) -> Result<Since> {
-        self.latest
-            .insert(Head::load(&self.base).await?)
-            .since(&self.base)
+        self.versions.refresh().await
     }
 
     async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
-        let mut head = self
-            .latest
-            .take()
-            .ok_or_else(|| Error::internal("no refresh came first"))?;
-        head.document
-            .succeed(&head.table.metadata, &head.table.metadata_file)?;
+        let mut head = self.versions.begin_attempt()?;
         let mut next = head.table.clone();
         if let Some(definition) = &self.new_definition {
             head.document.redefine(definition)?;
@@ -171,7 +175,8 @@ impl Transaction for IcebergTransaction {
             &self.layout,
             &next,
             &head.document,
-            attempt,
+            attempt.change,
+            attempt.staged,
             starts_anew,
         )?;
         let updates = snapshot.write(&self.deletes).await?;
@@ -184,9 +189,41 @@ impl Transaction for IcebergTransaction {
         .await
     }
 
+    async fn finish(&mut self, outcome: Result<()>, _: &StagedFiles) -> Result<()> {
+        self.versions.finish(outcome).await
+    }
+
     async fn has_landed(&self) -> Result<bool> {
-        let head = Head::load(&self.base).await?;
+        let head = Head::load(&self.versions.base).await?;
         let mut snapshots = head.table.metadata.snapshots.iter();
         Ok(snapshots.any(|snapshot| snapshot.snapshot_id == self.snapshot_id))
     }
+}
+
+/// Gives the document of a table without snapshots its first, whose manifests go to this folder.
+pub(crate) async fn add_first_snapshot(
+    table: &IcebergTable,
+    document: &mut MetadataDocument,
+    change: &ChangeSet,
+    folder: Location,
+    staged: &StagedFiles,
+) -> Result<()> {
+    let layout = IcebergLayout::new(table, &[])?;
+    let mut snapshot = NextSnapshot::new(
+        new_snapshot_id(),
+        &layout,
+        table,
+        document,
+        change,
+        staged,
+        true,
+    )?;
+    snapshot.folder = folder;
+    let updates = snapshot.write(&[]).await?;
+    document.apply(updates, &table.metadata)
+}
+
+fn new_snapshot_id() -> i64 {
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    ((high ^ low) >> 1).cast_signed()
 }

@@ -5,13 +5,18 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, Decimal128Array, Int32Array, RecordBatch, new_null_array,
 };
+use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::compute::kernels::substring::{substring, substring_by_char};
 use datafusion::arrow::compute::{cast, is_null, nullif};
+use datafusion::arrow::datatypes::Field as ArrowField;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type};
 use datafusion::common::ScalarValue;
 use iceberg::spec::Transform;
 use iceberg::transform::create_transform_function;
+use lakelet_core::format::upkeep::SortKey;
+use lakelet_core::types::without_views;
 use lakelet_core::{Context, Error, Result};
+use serde_json::Value as Json;
 
 use crate::literal::Literal;
 use crate::metadata::Metadata;
@@ -99,6 +104,36 @@ impl BoundField {
         transformed(self.transform, &values)
             .context(|| format!("a value does not fit partition field `{}`", self.name))
     }
+}
+
+/// For a field of a sort order, which has a source and a transform as that of a partition does.
+pub(crate) fn sort_key(columns: &[Field], field: &Json) -> Option<SortKey> {
+    let unnamed = PartitionField {
+        name: "the sort order".into(),
+        field_id: None,
+        source_id: field["source-id"].as_i64()?.try_into().ok(),
+        transform: field["transform"].as_str()?.parse().ok()?,
+    };
+    let mut bound = BoundField::new(&unnamed, 0, columns).ok()?;
+    let is_plain = bound.identity_column().is_some();
+    let column = std::mem::take(bound.path.first_mut()?);
+    let data_type = bound.data_type.clone();
+    let values = move |values: &ArrayRef| {
+        let plain = without_views(&ArrowField::new("", values.data_type().clone(), true));
+        let key = bound.values(&RecordBatch::try_from_iter([(
+            "",
+            cast(values, plain.data_type())?,
+        )])?)?;
+        Ok(cast(&key, &bound.data_type)?)
+    };
+    Some(SortKey {
+        column,
+        derived: (!is_plain).then(|| (data_type, Arc::new(values) as _)),
+        options: SortOptions {
+            descending: field["direction"] == "desc",
+            nulls_first: field["null-order"] == "nulls-first",
+        },
+    })
 }
 
 /// The field with this id at any depth of structs, and the positions that lead to it.

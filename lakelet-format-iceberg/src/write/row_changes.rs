@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use futures::TryStreamExt;
 use lakelet_core::scan::{ColumnSource, DataFile};
 use lakelet_core::storage::Location;
 use lakelet_core::write::{Lineage, Operation, Removal, RowChanges, RowEdits, conflict};
@@ -75,17 +74,10 @@ pub(super) async fn entries_of(
 ) -> Result<Vec<ListedFile>> {
     let wanted: HashSet<_> = files.iter().map(|file| &file.location).collect();
     let mut found = HashMap::<Location, ListedFile>::new();
-    if let Some(snapshot) = table.metadata.current_snapshot()? {
-        let listed = manifest::manifests_of(table, snapshot).await?;
-        let mut manifests =
-            manifest::load_all(table, listed.iter().filter(|listed| !listed.holds_deletes));
-        while let Some(manifest) = manifests.try_next().await? {
-            for entry in manifest.files() {
-                let location = table.paths.resolve(&entry.path)?;
-                if wanted.contains(&location) {
-                    found.insert(location, entry);
-                }
-            }
+    for entry in manifest::entries(table, &manifest::current(table).await?, false).await? {
+        let location = table.paths.resolve(&entry.path)?;
+        if wanted.contains(&location) {
+            found.insert(location, entry);
         }
     }
     let entry = |file: &&DataFile| found.get(&file.location).cloned();

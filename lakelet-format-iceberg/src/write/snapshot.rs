@@ -7,13 +7,15 @@ use iceberg::TableUpdate;
 use iceberg::spec::{MAIN_BRANCH, Operation, Snapshot, Summary};
 use lakelet_core::Result;
 use lakelet_core::storage::Location;
-use lakelet_core::write::{Attempt, ChangeSet, StagedFiles, WrittenFile};
+use lakelet_core::write::{ChangeSet, StagedFiles, WrittenFile};
 
+use super::carried::OldManifest;
 use super::deletes::NewDeletes;
 use super::layout::IcebergLayout;
 use super::overwrite::{Overlap, Overwrite};
 use super::row_changes::Superseded;
 use super::updates::MetadataDocument;
+use super::{compaction, merging};
 use crate::manifest::{self, Content, Entry, FileCounts, ListedFile, ManifestFile};
 use crate::metadata;
 use crate::table::IcebergTable;
@@ -40,6 +42,9 @@ const TOTALS: [(&str, &str, &str); 6] = [
     ),
 ];
 
+/// Tells whether a file leaves the table.
+type Removal<'a> = Box<dyn Fn(&ListedFile) -> Result<bool> + Send + Sync + 'a>;
+
 type Counts = BTreeMap<&'static str, u64>;
 
 pub(super) struct NextSnapshot<'a> {
@@ -53,6 +58,7 @@ pub(super) struct NextSnapshot<'a> {
     /// `None` for the first snapshot, and for one that replaces the table.
     pub(super) parent_id: Option<i64>,
     pub(super) sequence_number: i64,
+    pub(super) folder: Location,
     staged: &'a StagedFiles,
 }
 
@@ -62,7 +68,8 @@ impl<'a> NextSnapshot<'a> {
         layout: &'a IcebergLayout,
         table: &'a IcebergTable,
         document: &'a MetadataDocument,
-        attempt: &Attempt<'a>,
+        change: &'a ChangeSet,
+        staged: &'a StagedFiles,
         starts_anew: bool,
     ) -> Result<Self> {
         let parent = table.metadata.current_snapshot()?.filter(|_| !starts_anew);
@@ -71,14 +78,15 @@ impl<'a> NextSnapshot<'a> {
             _ => document.last_sequence_number.unwrap_or(0) + 1,
         };
         Ok(Self {
-            change: attempt.change,
+            change,
             layout,
             table,
             document,
             id,
             parent_id: parent.map(|parent| parent.snapshot_id),
             sequence_number,
-            staged: attempt.staged,
+            folder: table.metadata_folder()?,
+            staged,
         })
     }
 
@@ -99,17 +107,13 @@ impl<'a> NextSnapshot<'a> {
 
     pub(super) async fn write(self, deletes: &[NewDeletes]) -> Result<Vec<TableUpdate>> {
         let mut counts = Counts::new();
-        let mut manifests = Vec::new();
-        if !self.change.added.is_empty() {
-            manifests.push(self.write_data_manifest().await?);
-        }
+        let mut manifests = self.write_data_manifests().await?;
         manifests.extend(self.write_delete_manifests(deletes).await?);
         count_additions(&self.change.added, deletes, &mut counts);
         if let Some(parent) = self.parent()? {
             let mut old = manifest::manifests_of(self.table, parent).await?.to_vec();
             old.retain(|manifest| manifest.counts.is_none_or(|counts| counts.live() > 0));
-            self.take_out(&mut old, &mut counts).await?;
-            manifests.extend(old);
+            manifests.extend(self.inherit(old, &mut counts).await?);
         }
 
         let mut next_row_id = self.first_row_id();
@@ -125,59 +129,87 @@ impl<'a> NextSnapshot<'a> {
     }
 
     pub(super) async fn store(&self, name: &str, bytes: Vec<u8>) -> Result<Location> {
-        let file = self.table.metadata_folder()?.join(name)?;
+        let file = self.folder.join(name)?;
         self.staged.put(&file, bytes).await.map(|()| file)
     }
 
-    /// Marks the files that leave the table as deleted, and counts them.
-    async fn take_out(&self, manifests: &mut [ManifestFile], counts: &mut Counts) -> Result<()> {
-        let edits = &self.change.edits;
+    /// The parent's manifests, with the files that leave the table marked and counted, and small ones joined.
+    async fn inherit(
+        &self,
+        listed: Vec<ManifestFile>,
+        counts: &mut Counts,
+    ) -> Result<Vec<ManifestFile>> {
+        let goes = self.removal(&listed).await?;
+        let bins = merging::bins(&self.table.metadata, &listed, self.change.mode.compacts())?;
+        let first_of_bin = HashMap::<_, _>::from_iter(
+            bins.iter()
+                .flat_map(|bin| bin.iter().map(|at| (*at, bin[0]))),
+        );
+        let touched = Vec::from_iter(
+            (0..listed.len()).filter(|at| goes.is_some() || first_of_bin.contains_key(at)),
+        );
+        let loaded: Vec<_> = manifest::load_all(self.table, touched.iter().map(|at| &listed[*at]))
+            .try_collect()
+            .await?;
+
+        let mut inherited = Vec::from_iter(listed.iter().map(|manifest| vec![manifest.clone()]));
+        let mut to_carry = BTreeMap::<_, Vec<_>>::new();
+        for (at, manifest) in touched.into_iter().zip(loaded) {
+            let is_removed = |file| goes.as_ref().map_or(Ok(false), |goes| goes(&file));
+            let are_removed = manifest
+                .files()
+                .map(is_removed)
+                .collect::<Result<Vec<_>>>()?;
+            for (file, _) in manifest
+                .entries
+                .iter()
+                .zip(&are_removed)
+                .filter(|(_, goes)| **goes)
+            {
+                count_removal(file, counts);
+            }
+            if let Some(place) = first_of_bin
+                .get(&at)
+                .copied()
+                .or(are_removed.contains(&true).then_some(at))
+            {
+                inherited[at].clear();
+                to_carry.entry(place).or_default().push(OldManifest {
+                    listed: listed[at].clone(),
+                    manifest,
+                    are_removed,
+                });
+            }
+        }
+        for (place, old) in to_carry {
+            inherited[place] = self.carry_over(old).await?;
+        }
+        Ok(inherited.concat())
+    }
+
+    /// `None` if no file leaves the table.
+    async fn removal(&self, manifests: &[ManifestFile]) -> Result<Option<Removal<'a>>> {
+        let (table, edits) = (self.table, &self.change.edits);
         if let Some(overwrite) = Overwrite::of(&self.layout.partition_fields, self.change)? {
-            let is_inside = |file: &ListedFile| {
-                Ok(overwrite.overlap(self.table, file.manifest.spec_id, file)? == Overlap::Inside)
-            };
-            return self.remove_where(is_inside, manifests, counts).await;
+            return Ok(Some(Box::new(move |file| {
+                Ok(overwrite.overlap(table, file.manifest.spec_id, file)? == Overlap::Inside)
+            })));
+        }
+        if self.change.mode.compacts() {
+            let spent =
+                compaction::spent(table, &edits.dropped, self.layout.sequence_number()).await?;
+            return Ok(Some(Box::new(move |file| Ok(spent.contains(&file.id())))));
         }
         if edits.dropped.is_empty() && edits.thinned.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         let of_data = manifests.iter().filter(|manifest| !manifest.holds_deletes);
         let data_files = of_data
             .flat_map(|manifest| manifest.counts)
             .map(FileCounts::live)
             .sum();
-        let superseded = Superseded::of(edits, self.table, data_files).await?;
-        self.remove_where(|file| Ok(superseded.includes(file)), manifests, counts)
-            .await
-    }
-
-    async fn remove_where(
-        &self,
-        goes: impl Fn(&ListedFile) -> Result<bool>,
-        manifests: &mut [ManifestFile],
-        counts: &mut Counts,
-    ) -> Result<()> {
-        let loaded: Vec<_> = manifest::load_all(self.table, &*manifests)
-            .try_collect()
-            .await?;
-        for (listed, manifest) in manifests.iter_mut().zip(loaded) {
-            let removed = manifest
-                .files()
-                .map(|file| goes(&file))
-                .collect::<Result<Vec<_>>>()?;
-            for (file, _) in manifest
-                .entries
-                .iter()
-                .zip(&removed)
-                .filter(|(_, goes)| **goes)
-            {
-                count_removal(file, counts);
-            }
-            if removed.contains(&true) {
-                *listed = self.rewrite_manifest(listed, &manifest, &removed).await?;
-            }
-        }
-        Ok(())
+        let superseded = Superseded::of(edits, table, data_files).await?;
+        Ok(Some(Box::new(move |file| Ok(superseded.includes(file)))))
     }
 
     fn summary(&self, mut counts: Counts) -> Result<Summary> {
@@ -202,14 +234,15 @@ impl<'a> NextSnapshot<'a> {
         let ChangeSet {
             mode, added, edits, ..
         } = self.change;
-        let operation =
-            if !mode.overwrites() && edits.dropped.is_empty() && edits.thinned.is_empty() {
-                Operation::Append
-            } else if added.is_empty() {
-                Operation::Delete
-            } else {
-                Operation::Overwrite
-            };
+        let operation = if mode.compacts() {
+            Operation::Replace
+        } else if !mode.overwrites() && edits.dropped.is_empty() && edits.thinned.is_empty() {
+            Operation::Append
+        } else if added.is_empty() {
+            Operation::Delete
+        } else {
+            Operation::Overwrite
+        };
         if mode.overwrites() {
             properties.insert("replace-partitions".into(), "true".into());
         }
@@ -226,13 +259,11 @@ impl<'a> NextSnapshot<'a> {
         counts: Counts,
         row_ids: Option<(i64, i64)>,
     ) -> Result<Vec<TableUpdate>> {
-        // History stays in order if this clock is behind the last writer's.
-        let earliest = self.document.last_updated_ms.saturating_add(1);
         let snapshot = Snapshot::builder()
             .with_snapshot_id(self.id)
             .with_parent_snapshot_id(self.parent_id)
             .with_sequence_number(self.sequence_number)
-            .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(earliest))
+            .with_timestamp_ms(self.document.next_time())
             .with_manifest_list(list.to_string())
             .with_summary(self.summary(counts)?)
             .with_schema_id(self.table.metadata.current_schema()?.schema_id);

@@ -37,13 +37,13 @@ pub(crate) struct MetadataDocument {
     pub(super) next_row_id: Option<i64>,
     current_snapshot_id: Option<i64>,
     #[serde(default, deserialize_with = "null_as_empty")]
-    refs: Map<String, Json>,
+    pub(super) refs: Map<String, Json>,
     #[serde(default, deserialize_with = "null_as_empty")]
     pub(super) snapshots: Vec<Json>,
     #[serde(default, deserialize_with = "null_as_empty")]
-    snapshot_log: Vec<Json>,
+    pub(super) snapshot_log: Vec<Json>,
     #[serde(default, deserialize_with = "null_as_empty")]
-    metadata_log: Vec<Json>,
+    pub(super) metadata_log: Vec<Json>,
     #[serde(flatten)]
     pub(super) rest: Json,
 }
@@ -84,6 +84,13 @@ impl MetadataDocument {
         SnapshotReference::new(snapshot_id, retention)
     }
 
+    /// History stays in order if this clock is behind the last writer's.
+    pub(super) fn next_time(&self) -> i64 {
+        chrono::Utc::now()
+            .timestamp_millis()
+            .max(self.last_updated_ms.saturating_add(1))
+    }
+
     /// Whether it has come of that file.
     pub(super) fn follows(&self, file: &Location) -> bool {
         self.metadata_log
@@ -91,8 +98,13 @@ impl MetadataDocument {
             .any(|entry| entry["metadata-file"] == file.to_string())
     }
 
-    /// Starts the file that follows this one, which holds `metadata` and is stored at `file`.
-    pub(super) fn succeed(&mut self, metadata: &Metadata, file: &Location) -> Result<()> {
+    /// Starts the file that follows this one, which holds `metadata` and is stored at `file`. Returns the
+    /// files that its log no longer has.
+    pub(super) fn succeed(
+        &mut self,
+        metadata: &Metadata,
+        file: &Location,
+    ) -> Result<Vec<Location>> {
         self.metadata_log.push(to_json(&MetadataLog {
             metadata_file: file.to_string(),
             timestamp_ms: self.last_updated_ms,
@@ -101,8 +113,10 @@ impl MetadataDocument {
         let kept = kept.and_then(|count| count.parse().ok());
         let kept = kept.unwrap_or(USUAL_METADATA_LOG).max(1);
         let excess = self.metadata_log.len().saturating_sub(kept);
-        self.metadata_log.drain(..excess);
-        Ok(())
+        let dropped = self.metadata_log.drain(..excess);
+        Ok(dropped
+            .filter_map(|entry| Location::parse(entry["metadata-file"].as_str()?).ok())
+            .collect())
     }
 
     pub(super) fn apply(&mut self, updates: Vec<TableUpdate>, metadata: &Metadata) -> Result<()> {

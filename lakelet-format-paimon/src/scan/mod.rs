@@ -70,6 +70,23 @@ pub(crate) async fn merge(version: &Version, split: &DataSplit) -> Result<BatchS
     opened.read(ReadRequest::new(columns)).await
 }
 
+/// For each of some splits of a version, its entries of a scan's file list, from which any column can be read.
+pub(crate) async fn files_by_split(
+    version: &Version,
+    splits: &[&DataSplit],
+) -> Result<Vec<Vec<DataFile>>> {
+    let planner = Planner {
+        columns: version.schema.columns(),
+        partition_columns: version.schema.partition_columns(),
+        layers: Vec::new(),
+        reads_directly: true,
+    };
+    let columns = Vec::from_iter(0..planner.columns.fields().len());
+    planner
+        .files_of(&Arc::new(version.clone()), splits, None, &columns)
+        .await
+}
+
 #[derive(Debug)]
 struct Planner {
     columns: SchemaRef,
@@ -105,7 +122,12 @@ impl FilePlanner for Planner {
             request.skipped.add_files(skipped);
             let is_new = |split: &&DataSplit| !taken.contains(&partition_of(split));
             let splits: Vec<_> = planned.iter().filter(is_new).collect();
-            files.extend(self.files_of(version, &splits, on_keys, request).await?);
+            files.extend(
+                self.files_of(version, &splits, on_keys, request.columns)
+                    .await?
+                    .into_iter()
+                    .flatten(),
+            );
             if !is_last {
                 taken.extend(version.splits(Wanted::All).await?.iter().map(partition_of));
             }
@@ -120,16 +142,16 @@ impl Planner {
         version: &Arc<Version>,
         splits: &[&DataSplit],
         on_keys: Option<Predicate>,
-        request: &ScanRequest<'_>,
-    ) -> Result<Vec<DataFile>> {
+        columns: &[usize],
+    ) -> Result<Vec<Vec<DataFile>>> {
         let schemas = Arc::new(schemas_of(version, splits).await?);
-        let direct = DirectFiles::new(version, &schemas, request.columns);
+        let direct = DirectFiles::new(version, &schemas, columns);
         let merged = MergedFiles::new(version, Arc::clone(&schemas), on_keys);
         let partition_fields = version.schema.table.partition_fields();
 
         let mut files = Vec::with_capacity(splits.len());
         for split in splits {
-            let parts = if self.reads_directly
+            let mut parts = if self.reads_directly
                 && let Some(parts) = direct.of_split(split)?
             {
                 parts
@@ -138,10 +160,10 @@ impl Planner {
             };
             let values = values::of_row(split.partition(), &partition_fields)?;
             let constants = Vec::from_iter(self.partition_columns.iter().copied().zip(values));
-            files.extend(parts.into_iter().map(|mut file| {
-                file.constants.clone_from(&constants);
-                file
-            }));
+            parts
+                .iter_mut()
+                .for_each(|file| file.constants.clone_from(&constants));
+            files.push(parts);
         }
         Ok(files)
     }
@@ -166,7 +188,7 @@ async fn schemas_of(version: &Version, splits: &[&DataSplit]) -> Result<FileSche
     Ok(schemas)
 }
 
-fn partition_of(split: &DataSplit) -> Vec<u8> {
+pub(crate) fn partition_of(split: &DataSplit) -> Vec<u8> {
     match split.partition().arity() {
         // Writers spell the empty row in more than one way.
         0 => Vec::new(),

@@ -11,15 +11,15 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use futures::TryStreamExt;
 use lakelet_core::Result;
 use lakelet_core::memory::used_bytes;
-use lakelet_core::write::{Insertion, WriteMode};
+use lakelet_core::write::{Insertion, WriteLimits, WriteMode};
 use paimon::arrow::build_target_arrow_schema;
-use paimon::spec::DataFileMeta;
+use paimon::spec::{DataFileMeta, TableSchema};
 use paimon::{CommitMessage, TableWrite};
 
 use super::files::WritingFiles;
 use super::keyed::Records;
 use super::levels::Section;
-use super::{library_table, locator};
+use super::{library_table_under, locator};
 use crate::error::{from_library, guarded};
 use crate::scan;
 use crate::version::{Version, Wanted};
@@ -29,7 +29,15 @@ pub(super) async fn write(
     base: &Version,
     insertion: &Insertion,
 ) -> Result<(Vec<CommitMessage>, Vec<DataFileMeta>)> {
-    let mut writer = Writer::new(base, insertion).await?;
+    let files = WritingFiles::new(base, insertion.staged.clone());
+    let mut writer = Writer::new(
+        base,
+        &base.schema.table,
+        files,
+        &insertion.limits,
+        insertion.mode.overwrites(),
+    )
+    .await?;
     let table = &base.schema.table;
     let has_kinds =
         matches!(insertion.mode, WriteMode::ChangeRows(_)) && !table.primary_keys().is_empty();
@@ -51,47 +59,84 @@ pub(super) async fn write(
     let mut merged = Vec::new();
     if base.schema.hides_new_files() {
         for message in &mut messages {
-            merged.extend(writer.compact(message, base).await?);
+            merged.extend(writer.compact(message, base, insertion).await?);
         }
     }
     Ok((messages, merged))
 }
 
-struct Writer<'a> {
-    insertion: &'a Insertion,
+pub(super) struct Writer {
     files: TableWrite,
     stored: Arc<WritingFiles>,
     schema: SchemaRef,
     messages: BTreeMap<(Vec<u8>, i32), CommitMessage>,
     held: usize,
+    most_held: usize,
     reservation: MemoryReservation,
 }
 
-impl<'a> Writer<'a> {
-    async fn new(base: &Version, insertion: &'a Insertion) -> Result<Self> {
-        let (table, stored) = library_table(base, &insertion.staged).await?;
+impl Writer {
+    /// One that `starts_anew` pays no heed to the files that the table has.
+    pub(super) async fn new(
+        base: &Version,
+        schema: &TableSchema,
+        files: WritingFiles,
+        limits: &WriteLimits,
+        starts_anew: bool,
+    ) -> Result<Self> {
+        let mut options = schema.options().clone();
+        if !limits.label.is_empty() {
+            let prefix = format!(
+                "{}{}-",
+                schema.core_options().data_file_prefix(),
+                limits.label
+            );
+            options.extend([
+                ("data-file.prefix".into(), prefix),
+                ("target-file-size".into(), limits.file_bytes.to_string()),
+            ]);
+        }
+        let (table, stored) =
+            library_table_under(&schema.copy_with_replaced_options(options), base, files).await?;
         let mut builder = table.new_write_builder();
-        if insertion.mode.overwrites() {
+        if starts_anew {
             builder = builder.with_overwrite();
         }
         Ok(Self {
-            insertion,
             files: builder.new_write().map_err(from_library)?,
             stored,
             schema: build_target_arrow_schema(table.schema().fields()).map_err(from_library)?,
             messages: BTreeMap::new(),
             held: 0,
-            reservation: insertion.memory().spillable("a write"),
+            most_held: limits.buffer_bytes(),
+            reservation: limits.memory.spillable("a write"),
         })
+    }
+
+    /// Writes the rows that the files of a section come to, and returns the new files.
+    pub(super) async fn rewrite(
+        &mut self,
+        section: &Section,
+        base: &Version,
+    ) -> Result<Vec<DataFileMeta>> {
+        let mut rows = scan::merge(base, &section.split).await?;
+        while let Some(batch) = rows.try_next().await? {
+            self.write(&as_the_library_has_it(&batch, &self.schema)?)
+                .await?;
+        }
+        Ok(self
+            .finish()
+            .await?
+            .into_iter()
+            .flat_map(|merged| merged.new_files)
+            .collect())
     }
 
     async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         guarded(self.files.write_arrow_batch(batch)).await?;
         self.held += used_bytes(batch);
         // The library bounds the memory of each bucket, but not their number. It sorts a copy.
-        if self.held > self.insertion.buffer_bytes()
-            || self.reservation.try_resize(2 * self.held).is_err()
-        {
+        if self.held > self.most_held || self.reservation.try_resize(2 * self.held).is_err() {
             self.flush().await?;
         }
         Ok(())
@@ -124,8 +169,9 @@ impl<'a> Writer<'a> {
         &mut self,
         message: &mut CommitMessage,
         base: &Version,
+        insertion: &Insertion,
     ) -> Result<Vec<DataFileMeta>> {
-        let published = self.insertion.staged.published();
+        let published = insertion.staged.published();
         let drafts = {
             let locate = locator(&published);
             message
@@ -137,27 +183,17 @@ impl<'a> Writer<'a> {
         let Some(first) = drafts.first() else {
             return Ok(Vec::new());
         };
-        let splits = if self.insertion.mode.overwrites() {
+        let splits = if insertion.mode.overwrites() {
             Arc::default()
         } else {
             base.splits(Wanted::All).await?
         };
         let section = Section::of(message, &first.join("..")?, &splits, &base.schema.table)?;
         if !section.is_merged() {
-            let mut rows = scan::merge(base, &section.split).await?;
-            while let Some(batch) = rows.try_next().await? {
-                self.write(&as_the_library_has_it(&batch, &self.schema)?)
-                    .await?;
-            }
-            message.new_files = self
-                .finish()
-                .await?
-                .into_iter()
-                .flat_map(|merged| merged.new_files)
-                .collect();
-            base.branch.storage.delete(drafts).await?;
+            message.new_files = self.rewrite(&section, base).await?;
+            insertion.staged.withdraw(drafts).await?;
         }
-        section.raise(&mut message.new_files);
+        section.raise(&mut message.new_files, &base.schema.table)?;
         Ok(section.old)
     }
 }

@@ -14,7 +14,7 @@ use lakelet_core::{Error, Result};
 use paimon::spec::DataFileMeta;
 use parking_lot::Mutex;
 
-use super::key_columns;
+use super::{key_columns, sequence};
 use crate::branch::{Branch, LATEST};
 use crate::io::LibraryFiles;
 use crate::io::service::{Sink, Source};
@@ -30,6 +30,8 @@ pub(super) struct WritingFiles {
     proposal: Arc<Mutex<Option<Vec<u8>>>>,
     /// By name, for the files that were stored with more in them than the library wrote.
     sizes: Arc<Mutex<HashMap<String, usize>>>,
+    /// In a compaction: the folder that all files go to, and the sequence number of all their rows.
+    bucket: Option<(Location, i64)>,
 }
 
 impl WritingFiles {
@@ -41,7 +43,22 @@ impl WritingFiles {
             staged,
             proposal: Arc::default(),
             sizes: Arc::default(),
+            bucket: None,
         }
+    }
+
+    pub(super) fn for_bucket(self, folder: Location, sequence_number: i64) -> Self {
+        Self {
+            bucket: Some((folder, sequence_number)),
+            ..self
+        }
+    }
+
+    fn stored_as(&self, file: &Location) -> Result<Location> {
+        self.bucket.as_ref().map_or_else(
+            || Ok(file.clone()),
+            |(folder, _)| folder.join(file.file_name()),
+        )
     }
 
     pub(super) fn correct_size(&self, file: &mut DataFileMeta) {
@@ -135,12 +152,16 @@ impl Source for WritingFiles {
                 Box::new(Keyed {
                     bytes: Vec::new(),
                     keys: self.keys.clone(),
-                    location: file.clone(),
+                    location: self.stored_as(file)?,
+                    sequence_number: self.bucket.as_ref().map(|(_, number)| *number),
                     staged: self.staged.clone(),
                     sizes: Arc::clone(&self.sizes),
                 })
             }
-            None => Box::new(Staged(self.staged.create(file)?, self.staged.clone())),
+            None => Box::new(Staged(
+                self.staged.create(&self.stored_as(file)?)?,
+                self.staged.clone(),
+            )),
         })
     }
 }
@@ -163,6 +184,7 @@ struct Keyed {
     bytes: Vec<u8>,
     keys: Vec<String>,
     location: Location,
+    sequence_number: Option<i64>,
     staged: StagedFiles,
     sizes: Arc<Mutex<HashMap<String, usize>>>,
 }
@@ -175,7 +197,11 @@ impl Sink for Keyed {
     }
 
     async fn close(self: Box<Self>) -> Result<()> {
-        let bytes = key_columns::add(&self.bytes.into(), &self.keys).map_err(Error::internal)?;
+        let mut bytes =
+            key_columns::add(&self.bytes.into(), &self.keys).map_err(Error::internal)?;
+        if let Some(number) = self.sequence_number {
+            bytes = sequence::renumbered(&bytes.into(), |_| number).map_err(Error::internal)?;
+        }
         let name = self.location.file_name().to_owned();
         self.sizes.lock().insert(name, bytes.len());
         let mut file = self.staged.create(&self.location)?;

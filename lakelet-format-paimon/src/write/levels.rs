@@ -1,11 +1,11 @@
-//! For a table whose new files stay hidden at level 0: finds the files that they must be merged with,
-//! to go to the highest level at once.
+//! The files of a bucket that are merged into its highest level: all of them under OPTIMIZE, and those that new
+//! files reach in a table that hides level 0.
 
-use datafusion::common::ScalarValue;
+use datafusion::scalar::ScalarValue;
 use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
 use paimon::spec::{BinaryRow, DataFileMeta, TableSchema};
-use paimon::{CommitMessage, DataSplit, DeletionFile};
+use paimon::{CommitMessage, DataSplit, DataSplitBuilder, DeletionFile};
 
 use crate::error::from_library;
 use crate::values;
@@ -35,23 +35,20 @@ impl Section {
         };
         let keys = table.partition_fields();
         let own_values = values::of_row(&partition, &keys)?;
-        let mut others = Vec::new();
+        let mut bucket = Vec::new();
         for split in splits
             .iter()
             .filter(|split| split.bucket() == message.bucket)
         {
             if values::of_row(split.partition(), &keys)? == own_values {
-                for (index, file) in split.data_files().iter().enumerate() {
-                    let vector = split.deletion_file_for_data_file_index(index).cloned();
-                    others.push((Keys::of(file, table)?, file.clone(), vector));
-                }
+                bucket.push(split);
             }
         }
-        let level = others
-            .iter()
-            .map(|(_, file, _)| file.level)
-            .fold(highest_level(table), i32::max);
-
+        let mut others = Vec::new();
+        for (file, vector) in files_of(&bucket) {
+            others.push((Keys::of(file, table)?, file.clone(), vector.cloned()));
+        }
+        let level = highest_level(&bucket, table);
         let ranges = message
             .new_files
             .iter()
@@ -76,19 +73,36 @@ impl Section {
         }
         let files = [&old[..], &message.new_files].concat();
         vectors.resize(files.len(), None);
-        let mut split = DataSplit::builder()
+        let split = DataSplit::builder()
             .with_snapshot(splits.first().map_or(1, DataSplit::snapshot_id))
             .with_partition(partition)
             .with_bucket(message.bucket)
             .with_bucket_path(folder.to_string())
-            .with_total_buckets(table.core_options().bucket())
-            .with_data_files(files)
-            .with_raw_convertible(false);
-        if vectors.iter().any(Option::is_some) {
-            split = split.with_data_deletion_files(vectors);
-        }
-        let split = split.build().map_err(from_library)?;
-        Ok(Self { split, old, level })
+            .with_total_buckets(table.core_options().bucket());
+        Ok(Self {
+            split: to_merge(split, files, vectors)?,
+            old,
+            level,
+        })
+    }
+
+    /// All the files of one bucket, which has some.
+    pub(super) fn whole(bucket: &[&DataSplit], table: &TableSchema) -> Result<Self> {
+        let (old, vectors): (Vec<_>, _) = files_of(bucket)
+            .map(|(file, vector)| (file.clone(), vector.cloned()))
+            .unzip();
+        let first = bucket[0];
+        let split = DataSplit::builder()
+            .with_snapshot(first.snapshot_id())
+            .with_partition(first.partition().clone())
+            .with_bucket(first.bucket())
+            .with_bucket_path(first.bucket_path().to_owned())
+            .with_total_buckets(first.total_buckets());
+        Ok(Self {
+            split: to_merge(split, old.clone(), vectors)?,
+            old,
+            level: highest_level(bucket, table),
+        })
     }
 
     /// Whether its one file holds finished rows already.
@@ -96,20 +110,62 @@ impl Section {
         matches!(self.split.data_files(), [only] if only.delete_row_count == Some(0))
     }
 
-    pub(super) fn raise(&self, files: &mut [DataFileMeta]) {
+    /// Readers take the files of one level to follow each other.
+    pub(super) fn raise(&self, files: &mut [DataFileMeta], table: &TableSchema) -> Result<()> {
+        let keys = files
+            .iter()
+            .map(|file| Keys::of(file, table))
+            .collect::<Result<Vec<_>>>()?;
+        if keys.windows(2).any(|pair| pair[0].1 >= pair[1].0) {
+            return Err(Error::internal(
+                "the merged rows were not in the order of their keys",
+            ));
+        }
         for file in files {
             file.level = self.level;
             file.file_source = Some(COMPACTED);
         }
+        Ok(())
     }
 }
 
-fn highest_level(table: &TableSchema) -> i32 {
+/// Each with its deletion vector.
+pub(super) fn files_of<'a>(
+    splits: &'a [&DataSplit],
+) -> impl Iterator<Item = (&'a DataFileMeta, Option<&'a DeletionFile>)> {
+    splits.iter().flat_map(|split| {
+        split
+            .data_files()
+            .iter()
+            .enumerate()
+            .map(|(index, file)| (file, split.deletion_file_for_data_file_index(index)))
+    })
+}
+
+fn to_merge(
+    mut split: DataSplitBuilder,
+    files: Vec<DataFileMeta>,
+    vectors: Vec<Option<DeletionFile>>,
+) -> Result<DataSplit> {
+    if vectors.iter().any(Option::is_some) {
+        split = split.with_data_deletion_files(vectors);
+    }
+    split
+        .with_data_files(files)
+        .with_raw_convertible(false)
+        .build()
+        .map_err(from_library)
+}
+
+fn highest_level(bucket: &[&DataSplit], table: &TableSchema) -> i32 {
     let number = |key: &str| table.options().get(key)?.parse::<i32>().ok();
     let usual = || number("num-sorted-run.compaction-trigger").unwrap_or(USUAL_COMPACTION_TRIGGER);
-    number("num-levels")
+    let highest = number("num-levels")
         .map_or_else(usual, |levels| levels - 1)
-        .max(1)
+        .max(1);
+    files_of(bucket)
+        .map(|(file, _)| file.level)
+        .fold(highest, i32::max)
 }
 
 /// The least and the greatest key of some files.

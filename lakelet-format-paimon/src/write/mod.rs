@@ -7,16 +7,19 @@
 
 mod alteration;
 mod bucketed;
+mod compaction;
 mod files;
 mod key_columns;
 mod keyed;
 mod levels;
+mod merging;
 mod next_schema;
 mod partitions;
 mod plain;
 mod proposal;
 mod refusals;
 mod removals;
+mod restoration;
 mod schema_changes;
 mod sequence;
 mod writers;
@@ -44,8 +47,10 @@ use paimon::spec::{
 
 pub(crate) use self::alteration::PaimonAlteration;
 use self::files::WritingFiles;
+pub(crate) use self::merging::is_untidy;
 pub(crate) use self::next_schema::NextSchema;
 use self::plain::PlainLayout;
+pub(crate) use self::refusals::require_plain_metadata;
 use crate::branch::{Branch, LATEST};
 use crate::error::from_library;
 use crate::schema::{self, writable_field};
@@ -70,6 +75,8 @@ pub(crate) struct PaimonTransaction {
     merged: Vec<DataFileMeta>,
     /// That of the statement, under the table's options.
     mode: WriteMode,
+    /// Whether the messages are all of a RESTORE.
+    is_restoration: bool,
 }
 
 impl PaimonTransaction {
@@ -97,6 +104,7 @@ impl PaimonTransaction {
             messages: Vec::new(),
             merged: Vec::new(),
             mode: WriteMode::Append,
+            is_restoration: false,
         })
     }
 
@@ -137,6 +145,22 @@ impl PaimonTransaction {
         }
         let row = BinaryRow::from_serialized_bytes(&message.partition).map_err(from_library)?;
         values::of_row(&row, &fields)
+    }
+
+    /// Whether its files have their partitions and sequence numbers from those of the table.
+    fn has_final_files(&self) -> bool {
+        self.is_restoration
+            || (self.mode.compacts() && !self.table_schema().primary_keys().is_empty())
+    }
+
+    async fn follow_latest(&mut self, staged: &StagedFiles) -> Result<()> {
+        let mut messages = std::mem::take(&mut self.messages);
+        partitions::respell(self, &mut messages, self.latest()).await?;
+        if !self.mode.overwrites() && !self.base.schema.hides_new_files() {
+            sequence::follow(&mut messages, self.latest(), staged).await?;
+        }
+        self.messages = messages;
+        Ok(())
     }
 
     /// With `dynamic-partition-overwrite` off, the rows have no say in what an overwrite replaces.
@@ -205,7 +229,7 @@ impl Transaction for PaimonTransaction {
     }
 
     fn has_own_changes(&self) -> bool {
-        self.next_schema.is_some() || !self.merged.is_empty()
+        self.next_schema.is_some() || !self.merged.is_empty() || self.is_restoration
     }
 
     fn appends_conflict(&self) -> bool {
@@ -220,9 +244,13 @@ impl Transaction for PaimonTransaction {
                 Operation::Delete,
                 Operation::Update,
                 Operation::Merge,
+                Operation::Optimize,
             ] {
                 capabilities.withhold(operation, &reason);
             }
+        }
+        if let Some(reason) = refusals::of_compaction(&self.base.schema) {
+            capabilities.withhold(Operation::Optimize, reason);
         }
         if !self.table_schema().primary_keys().is_empty() {
             keyed::withhold(&mut capabilities, self.table_schema());
@@ -246,6 +274,10 @@ impl Transaction for PaimonTransaction {
 
     async fn write(&mut self, insertion: &Insertion) -> Result<Vec<WrittenFile>> {
         self.mode = self.mode_of(insertion);
+        if self.mode.compacts() && !self.table_schema().primary_keys().is_empty() {
+            (self.messages, self.merged) = compaction::merge_buckets(&self.base, insertion).await?;
+            return self.written_files(&insertion.staged);
+        }
         if matches!(self.mode, WriteMode::ChangeRows(_)) {
             self.require_no_hidden_rows().await?;
         }
@@ -262,6 +294,15 @@ impl Transaction for PaimonTransaction {
 
     async fn replaced_files(&mut self, change: &ChangeSet) -> Result<Option<BTreeSet<LiveFile>>> {
         Ok(Some(match self.replaced(change) {
+            _ if self.mode.compacts() => {
+                compaction::inputs(
+                    self.latest(),
+                    &change.edits.dropped,
+                    &self.merged,
+                    &self.messages,
+                )
+                .await?
+            }
             Some(replaced) => partitions::files_in(self.latest(), &replaced).await?,
             None => BTreeSet::new(),
         }))
@@ -291,6 +332,10 @@ impl Transaction for PaimonTransaction {
             Since::Altered("changed the table's columns or options")
         } else if commit(latest) == commit(&self.base) {
             Since::Unchanged
+        } else if self.mode.compacts() {
+            Since::Committed
+        } else if self.is_restoration {
+            Since::Altered("committed")
         } else if self.base.schema.has_dynamic_buckets() {
             // Both writers may have given one new key a bucket, and not the same.
             Since::Altered("committed to a table with dynamic buckets")
@@ -302,12 +347,9 @@ impl Transaction for PaimonTransaction {
     }
 
     async fn attempt(&mut self, attempt: &Attempt<'_>) -> Result<SwapOutcome> {
-        let mut messages = std::mem::take(&mut self.messages);
-        partitions::respell(self, &mut messages, self.latest()).await?;
-        if !self.mode.overwrites() && !self.base.schema.hides_new_files() {
-            sequence::follow(&mut messages, self.latest(), attempt.staged).await?;
+        if !self.has_final_files() {
+            self.follow_latest(attempt.staged).await?;
         }
-        self.messages = messages;
         let proposal = self.propose(attempt).await?;
         if let Some(next) = &self.next_schema {
             let outcome = attempt
@@ -361,8 +403,21 @@ async fn library_table(
     version: &Version,
     staged: &StagedFiles,
 ) -> Result<(paimon::Table, Arc<WritingFiles>)> {
+    library_table_under(
+        &version.schema.table,
+        version,
+        WritingFiles::new(version, staged.clone()),
+    )
+    .await
+}
+
+async fn library_table_under(
+    schema: &TableSchema,
+    version: &Version,
+    files: WritingFiles,
+) -> Result<(paimon::Table, Arc<WritingFiles>)> {
     version.manifests().await?;
-    let files = Arc::new(WritingFiles::new(version, staged.clone()));
+    let files = Arc::new(files);
     let overrides = [
         ("commit.max-retries", "0"),
         // Paimon 0.9 would take statistics of some of the columns for those of all.
@@ -370,10 +425,10 @@ async fn library_table(
         // Only these files get `key_columns` and statistics. Readers go by each file's extension.
         ("file.format", "parquet"),
         ("changelog-file.format", "parquet"),
-        ("file.compression", parquet_codec(&version.schema.table)),
+        ("file.compression", parquet_codec(schema)),
     ];
     let file_io = crate::io::service::file_io(Arc::clone(&files) as _)?;
-    let table = version.unpinned_table(&version.schema.table, file_io, &overrides);
+    let table = version.unpinned_table(schema, file_io, &overrides);
     Ok((table, files))
 }
 

@@ -125,6 +125,21 @@ impl NextSchema {
         Ok((!is_same).then_some(next))
     }
 
+    /// The columns of an older schema, under today's options. `None` if the table has them already.
+    pub(crate) fn restoring(base: &Version, old: &Schema) -> Result<Option<Self>> {
+        if old.table.fields() == base.schema.table.fields() {
+            return Ok(None);
+        }
+        if old.has_unknown_types() {
+            return Err(Error::unsupported(
+                "it had a column of a type that is not supported",
+            ));
+        }
+        let mut json = serde_json::to_value(&base.schema.table).map_err(Error::internal)?;
+        json["fields"] = serde_json::to_value(old.table.fields()).map_err(Error::internal)?;
+        Self::of(base, json).map(Some)
+    }
+
     fn of(base: &Version, mut json: Value) -> Result<Self> {
         let id = base.branch.next_schema_id();
         json["id"] = id.into();

@@ -12,6 +12,7 @@ use paimon::spec::{BinaryRow, DataField, Datum};
 
 use super::PaimonTransaction;
 use super::plain::binary_row;
+use super::removals::message_for;
 use crate::schema::has_long_nulls;
 use crate::values;
 use crate::version::{Version, Wanted};
@@ -102,8 +103,7 @@ pub(super) async fn overwrite(
             bytes == binary_row(&keys, |at| partition.get(at))?
         };
         if !is_found {
-            let mut removal = CommitMessage::new(bytes, split.bucket(), Vec::new());
-            removal.total_buckets = Some(split.total_buckets()).filter(|count| *count > 0);
+            let mut removal = message_for(split);
             removal.deleted_files = split.data_files().to_vec();
             messages.push(removal);
         }

@@ -4,20 +4,29 @@ use datafusion::common::ScalarValue;
 use lakelet_core::write::{Attempt, WriteMode};
 use lakelet_core::{Error, Result};
 use paimon::spec::TableSchema;
+use serde_json::Value;
 
-use super::{PaimonTransaction, datum, library_table, partitions, removals, writers};
+use super::{PaimonTransaction, datum, library_table, merging, partitions, removals, writers};
 use crate::error::{from_library, guarded};
 
 impl PaimonTransaction {
     /// The snapshot, with its id. `None` if it would change nothing.
-    pub(super) async fn propose(&self, attempt: &Attempt<'_>) -> Result<Option<(i64, Vec<u8>)>> {
+    pub(super) async fn propose(&self, attempt: &Attempt<'_>) -> Result<Option<(i64, String)>> {
         let latest = self.latest();
         // Again, since a writer that is not safe may have come while the statement ran.
         let is_alone = writers::require_safe(latest, &self.record, &self.context).await?;
         let (table, files) = library_table(latest, attempt.staged).await?;
         let user = writers::commit_user(is_alone);
         let builder = table.new_write_builder().with_commit_user(user);
-        let proposer = builder.map_err(from_library)?.new_commit();
+        let own_kind = self
+            .mode
+            .compacts()
+            .then_some("COMPACT")
+            .or(self.is_restoration.then_some("OVERWRITE"));
+        let proposer = builder
+            .map_err(from_library)?
+            .new_commit()
+            .with_ignore_empty_commit(own_kind.is_none());
         match self.replaced(attempt.change) {
             Some(replaced) => {
                 let named = named_partition(self.table_schema(), &self.mode)?;
@@ -38,7 +47,22 @@ impl PaimonTransaction {
             {
                 Err(Error::internal("the library proposed no snapshot"))
             }
-            proposal => Ok(proposal.map(|snapshot| (files.next_id(), snapshot))),
+            None => Ok(None),
+            Some(proposed) => {
+                let mut snapshot: Value =
+                    serde_json::from_slice(&proposed).map_err(Error::internal)?;
+                if let Some(kind) = own_kind {
+                    snapshot["commitKind"] = kind.into();
+                }
+                merging::join_manifests(
+                    &mut snapshot,
+                    latest,
+                    self.mode.compacts(),
+                    attempt.staged,
+                )
+                .await?;
+                Ok(Some((files.next_id(), format!("{snapshot:#}"))))
+            }
         }
     }
 }

@@ -26,16 +26,10 @@ pub(super) fn check(schema: &Schema) -> Result<()> {
                 .context(format!("column `{}` cannot be written", field.name())));
         }
     }
-    for (key, harmless) in NEED_UPKEEP {
-        let value = table.options().get(key);
-        if let Some(value) = value.filter(|value| !value.eq_ignore_ascii_case(harmless)) {
-            let problem = format!("a table with `{key}` = '{value}' cannot be written");
-            return Err(Error::unsupported(problem));
-        }
-    }
-
+    require_plain_metadata(schema)?;
     if table.core_options().bucket() == -2 {
-        let problem = "with postponed buckets, new rows stay invisible until a compaction, which Lakelet does not run";
+        let problem =
+            "with postponed buckets, new rows stay invisible until Flink or Spark compacts them";
         return Err(Error::unsupported(problem).with_help("write it with Flink or Spark"));
     }
     let producer = table.options().get("changelog-producer");
@@ -48,6 +42,26 @@ pub(super) fn check(schema: &Schema) -> Result<()> {
         return Err(Error::unsupported(problem).with_help("write it with Flink or Spark"));
     }
     Ok(())
+}
+
+pub(crate) fn require_plain_metadata(schema: &Schema) -> Result<()> {
+    for (key, harmless) in NEED_UPKEEP {
+        let value = schema.table.options().get(key);
+        if let Some(value) = value.filter(|value| !value.eq_ignore_ascii_case(harmless)) {
+            return Err(Error::unsupported(format!(
+                "a table with `{key}` = '{value}' cannot be written"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// These changelogs are made as new files are compacted, so a compaction without one would lose changes.
+pub(super) fn of_compaction(schema: &Schema) -> Option<String> {
+    let producer = schema.table.options().get("changelog-producer")?;
+    let is_harmless = schema.table.primary_keys().is_empty()
+        || ["none", "input"].contains(&producer.to_lowercase().as_str());
+    (!is_harmless).then(|| format!("its `changelog-producer` = '{producer}' needs a changelog of each compaction, which only Flink and Spark make"))
 }
 
 /// Why the rows that a query finds are not simply those of the latest files, if so.

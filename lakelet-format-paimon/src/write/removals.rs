@@ -5,10 +5,9 @@ use std::collections::HashSet;
 use lakelet_core::storage::Location;
 use lakelet_core::write::{ChangeSet, StagedFiles};
 use lakelet_core::{Error, Result};
-use paimon::spec::{DataFileMeta, IndexFileMeta, IndexManifest};
+use paimon::spec::{DataFileMeta, IndexFileMeta};
 use paimon::{CommitMessage, DataSplit};
 
-use crate::error::guarded;
 use crate::io::deletion_vectors;
 use crate::values;
 use crate::version::{Version, Wanted};
@@ -26,14 +25,15 @@ pub(super) async fn of(
         return Ok(Vec::new());
     }
     let table = &latest.schema.table;
+    let has_key = !table.primary_keys().is_empty();
     let emptied = change
         .emptied(&latest.schema.partition_columns())
-        .filter(|_| !table.primary_keys().is_empty());
+        .filter(|_| has_key && !change.mode.compacts());
     let dropped = change
         .edits
         .dropped
         .iter()
-        .filter(|_| emptied.is_none())
+        .filter(|_| !has_key)
         .map(|file| file.location.file_name());
     let mut names: HashSet<_> = dropped
         .chain(merged.iter().map(|file| file.file_name.as_str()))
@@ -48,12 +48,7 @@ pub(super) async fn of(
             .data_files()
             .iter()
             .filter(|file| names.remove(file.file_name.as_str()) || is_emptied);
-        let mut removal = CommitMessage::new(
-            split.partition().to_serialized_bytes(),
-            split.bucket(),
-            Vec::new(),
-        );
-        removal.total_buckets = Some(split.total_buckets()).filter(|count| *count > 0);
+        let mut removal = message_for(split);
         removal.deleted_files = files.cloned().collect();
         messages.extend((!removal.deleted_files.is_empty()).then_some(removal));
     }
@@ -63,6 +58,17 @@ pub(super) async fn of(
         ))),
         None => Ok(messages),
     }
+}
+
+/// An empty one for the bucket of a split.
+pub(super) fn message_for(split: &DataSplit) -> CommitMessage {
+    let mut message = CommitMessage::new(
+        split.partition().to_serialized_bytes(),
+        split.bucket(),
+        Vec::new(),
+    );
+    message.total_buckets = Some(split.total_buckets()).filter(|count| *count > 0);
+    message
 }
 
 /// A message for each index file that has a vector of a removed file.
@@ -76,16 +82,11 @@ pub(super) async fn of_vectors(
         .flat_map(|removal| &removal.deleted_files)
         .map(|file| &file.file_name)
         .collect();
-    let manifest = latest
-        .snapshot
-        .as_ref()
-        .and_then(|snapshot| snapshot.commit.index_manifest());
-    let Some(manifest) = manifest.filter(|_| !gone.is_empty()) else {
+    if gone.is_empty() {
         return Ok(Vec::new());
-    };
-    let path = latest.files.manifest_path(manifest)?.to_string();
+    }
     let mut messages = Vec::new();
-    for entry in guarded(IndexManifest::read(&latest.files.file_io()?, &path)).await? {
+    for entry in latest.indexes().await? {
         let mut rest = entry.index_file.clone();
         let Some(vectors) = rest
             .deletion_vectors_ranges

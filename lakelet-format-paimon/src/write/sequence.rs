@@ -46,7 +46,10 @@ pub(super) async fn follow(
         for file in &mut message.new_files {
             let location = locate(file)?;
             // No commit names the file yet, so it can change.
-            let bytes = raised(&storage.read(location).await?, step).map_err(Error::internal)?;
+            let bytes = renumbered(&storage.read(location).await?, |number| {
+                number.saturating_add(step)
+            })
+            .map_err(Error::internal)?;
             file.file_size = bytes.len() as i64;
             file.min_sequence_number = file.min_sequence_number.saturating_add(step);
             file.max_sequence_number = file.max_sequence_number.saturating_add(step);
@@ -80,7 +83,7 @@ async fn greatest_numbers(version: &Version) -> Result<HashMap<Bucket, i64>> {
 }
 
 /// The other columns' pages are copied as they are.
-fn raised(file: &Bytes, step: i64) -> ParquetResult<Vec<u8>> {
+pub(super) fn renumbered(file: &Bytes, change: impl Fn(i64) -> i64) -> ParquetResult<Vec<u8>> {
     let footer = footer_of(file)?;
     let reader = SerializedFileReader::new(file.clone())?;
     let stored = footer.file_metadata().schema_descr();
@@ -100,7 +103,7 @@ fn raised(file: &Bytes, step: i64) -> ParquetResult<Vec<u8>> {
             let rows = group.num_rows() as usize;
             column.read_records(rows, Some(&mut levels), None, &mut values)?;
             for value in &mut values {
-                *value = value.saturating_add(step);
+                *value = change(*value);
             }
             if let Some(mut column) = copy.next_column()? {
                 let levels = (leaf.max_def_level() > 0).then_some(levels.as_slice());

@@ -58,3 +58,30 @@ pub(super) async fn renames_move_no_file(s: &Scratch<'_>) -> Result<()> {
     assert_eq!(std::fs::read_to_string(s.folder.join("t/data"))?, "rows");
     Ok(())
 }
+
+pub(super) async fn replacements_compare_first(s: &Scratch<'_>) -> Result<()> {
+    let store = s.store;
+    let mut table = s.partitioned_table("t", &["p"]);
+    table.kind = TableKind::Managed;
+    store.create_table(&table).await?;
+    store
+        .add_partitions(&table, &[s.partition(&table, &["a"], 0)])
+        .await?;
+    let read = (store.get_table(&table.database, "t").await?).unwrap_or_default();
+    let mut new = read.clone();
+    new.kind = TableKind::External;
+    new.storage.input_format = Some("org.apache.hadoop.mapred.FileInputFormat".into());
+    new.parameters.insert("converted".into(), "true".into());
+
+    match store.replace_table(&read, &new).await {
+        Err(error) if error.kind() == Unsupported => return Ok(()),
+        outcome => assert!(matches!(outcome?, SwapOutcome::Applied)),
+    }
+    let outcome = store.replace_table(&read, &read).await?;
+    assert!(matches!(outcome, SwapOutcome::Conflict), "{outcome:?}");
+    let stored = (store.get_table(&table.database, "t").await?).unwrap_or_default();
+    assert_eq!((stored.kind, &stored.storage), (new.kind, &new.storage));
+    assert_eq!(stored.parameter("converted"), Some("true"));
+    assert_eq!(s.partitions(&stored, |_| true).await?.len(), 1);
+    Ok(())
+}

@@ -38,6 +38,12 @@ pub async fn run_without_races(metastore: &dyn Metastore, warehouse: &Path) -> R
     check(metastore, warehouse, updates_keep_the_edits_of_others).await?;
     check(metastore, warehouse, alterations::columns_change).await?;
     check(metastore, warehouse, alterations::renames_move_no_file).await?;
+    check(
+        metastore,
+        warehouse,
+        alterations::replacements_compare_first,
+    )
+    .await?;
     check(metastore, warehouse, locks_exclude).await
 }
 

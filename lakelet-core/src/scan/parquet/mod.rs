@@ -102,6 +102,10 @@ impl OpenFile for ParquetFile {
         })
     }
 
+    fn may_move_times(&self, column: usize) -> bool {
+        self.rebased.contains(column)
+    }
+
     fn bounds(&self, column: usize) -> ColumnBounds {
         if self.rebased.contains(column) {
             return ColumnBounds::default();

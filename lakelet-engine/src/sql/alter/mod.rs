@@ -7,14 +7,13 @@ mod writable;
 use futures::FutureExt;
 use lakelet_core::format::{self, Alteration, ColumnChange};
 use lakelet_core::metastore::Properties;
-use lakelet_core::write::Commit;
 use lakelet_core::{Error, ErrorKind, Result};
 
 use super::create::{check_name, in_stores, record_to_change};
 use crate::catalog::TableName;
 use crate::folders::placement;
 use crate::scope::Scope;
-use crate::write::{transact, until_it_lands};
+use crate::write::{commit_alone, until_it_lands};
 
 /// How the keys start by which a record says what its table is, where, and whose its files are.
 const MARKERS: [&str; 14] = [
@@ -117,11 +116,7 @@ async fn alter(table: &TableName, steps: &[Step], scope: &Scope) -> Result<()> {
         return Ok(());
     }
     let transaction = opened.alteration(&changes).await?;
-    let stage = |staged| async move {
-        let commit = Commit::of_alteration(transaction, staged);
-        Ok(async move { commit.run().await.map(drop) }.boxed())
-    };
-    transact(scope, stage, async {}).await
+    commit_alone(scope, |_| async { Ok(transaction) }).await
 }
 
 /// A name without a schema stays in the table's own.
@@ -143,21 +138,10 @@ async fn rename(table: &TableName, name: &[String], scope: &Scope) -> Result<()>
     }
     placement::keep_folder(table, &record, scope).await?;
 
-    let metastore = table.metastore();
-    let lock = match metastore.lock_table(&record.database, &record.name).await {
-        Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Unavailable) => {
-            return Err(error);
-        }
-        // A metastore that has only ever held Hive tables may lack the tables for its locks.
-        lock => lock.unwrap_or_default(),
-    };
-    let outcome = metastore
-        .rename_table(&record, &new.schema.name, &new.name)
-        .await;
-    if let Some(lock) = lock {
-        // It expires by itself.
-        let _ = lock.release().await;
-    }
+    let renamed = table
+        .metastore()
+        .rename_table(&record, &new.schema.name, &new.name);
+    let outcome = table.while_locked(renamed).await;
     match outcome {
         Err(error) if error.kind() == ErrorKind::UnknownOutcome => {
             match (table.find().await, new.find().await) {

@@ -8,7 +8,6 @@ use super::{Alter, Step};
 use crate::sql::column_type::column_type;
 use crate::sql::create::{partition_field, properties};
 use crate::sql::cursor::Cursor;
-use crate::sql::lexer::Kind;
 use crate::sql::refusal;
 
 impl Alter {
@@ -99,15 +98,10 @@ fn one_or_more<'a>(
     cursor: &mut Cursor<'a>,
     mut item: impl FnMut(&mut Cursor<'a>) -> Result<Step>,
 ) -> Result<Vec<Step>> {
-    if cursor.kind_at(0) == Some(Kind::Sign('(')) {
-        return cursor.list(item);
-    }
-    let mut items = vec![item(cursor)?];
-    while cursor.take_sign(',') {
+    cursor.one_or_more(|cursor| {
         cursor.take_any(&["add column", "drop column"]);
-        items.push(item(cursor)?);
-    }
-    Ok(items)
+        item(cursor)
+    })
 }
 
 /// In the case that it was typed in.

@@ -1,11 +1,11 @@
-//! The whole condition of a DELETE, over the columns of its table.
+//! The whole condition of a DELETE or an OPTIMIZE, over the columns of its table.
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, ident, lit};
 
 /// `None` unless the optimized plan only filters one scan.
-pub(super) fn of(plan: &LogicalPlan) -> Option<Expr> {
+pub(in crate::sql) fn of(plan: &LogicalPlan) -> Option<Expr> {
     let mut step = plan;
     let mut parts = Vec::new();
     loop {

@@ -1,7 +1,7 @@
 //! DELETE, UPDATE, MERGE and TRUNCATE. Each is one query, for the addresses of the rows to change and
 //! their new values, and then one commit.
 
-mod condition;
+pub(super) mod condition;
 mod planning;
 mod settings;
 mod syntax;

@@ -6,6 +6,7 @@ mod parts;
 mod tables;
 mod tokens;
 mod values;
+mod versions;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ use lakelet_dialects::planner::Surroundings;
 use self::names::Relations;
 pub(super) use self::names::check_names;
 pub(crate) use self::names::in_lower_case;
+pub(super) use self::tokens::AsOf;
 use self::tokens::Names;
 use super::cursor::Cursor;
 use super::sources::{Sources, Target};
@@ -69,8 +71,8 @@ impl Query {
         Ok((statement.ok_or_else(missing)?, names))
     }
 
-    pub(super) fn new(mut statement: Statement, names: Names) -> Result<Self> {
-        let relations = names::relations_of(body_of(&mut statement)?, &names)?;
+    pub(super) fn new(mut statement: Statement, mut names: Names) -> Result<Self> {
+        let relations = names::relations_of(body_of(&mut statement)?, &mut names)?;
         Ok(Self {
             statement: Box::new(statement),
             names,

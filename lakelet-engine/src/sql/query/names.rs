@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::logical_expr::{LogicalPlanBuilder, ident};
+use datafusion::sql::sqlparser::ast::{FunctionArg, FunctionArgExpr};
 use datafusion::sql::sqlparser::ast::{
     Ident, Query, Statement, TableAlias, TableFactor, VisitMut, VisitorMut,
 };
@@ -16,11 +17,14 @@ use lakelet_core::{Error, Result};
 use super::tokens::{Names, misplaced_as_of};
 use crate::sql::refusal;
 
+const CHANGES: &str = "table_changes";
+
 /// The last parts of the names in a query's FROM clauses that are not table functions.
 pub(super) type Relations = HashSet<String>;
 
-/// Also gives each table that is read AS OF a version its own name as an alias.
-pub(super) fn relations_of(query: &mut impl VisitMut, names: &Names) -> Result<Relations> {
+/// Also gives each table that is read AS OF a version its own name as an alias, and makes a table
+/// of each `table_changes`.
+pub(super) fn relations_of(query: &mut impl VisitMut, names: &mut Names) -> Result<Relations> {
     let mut walk = Walk {
         names,
         relations: Relations::new(),
@@ -28,7 +32,7 @@ pub(super) fn relations_of(query: &mut impl VisitMut, names: &Names) -> Result<R
     if let ControlFlow::Break(error) = query.visit(&mut walk) {
         return Err(error);
     }
-    let mut stand_ins = names.versions.keys();
+    let mut stand_ins = walk.names.versions.keys();
     if !stand_ins.all(|stand_in| walk.relations.contains(stand_in)) {
         return Err(misplaced_as_of());
     }
@@ -36,7 +40,7 @@ pub(super) fn relations_of(query: &mut impl VisitMut, names: &Names) -> Result<R
 }
 
 struct Walk<'a> {
-    names: &'a Names,
+    names: &'a mut Names,
     relations: Relations,
 }
 
@@ -59,6 +63,24 @@ impl VisitorMut for Walk<'_> {
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         if let TableFactor::Table {
+            name, alias, args, ..
+        } = factor
+            && name.to_string() == CHANGES
+            && let Some(call) = args.take()
+        {
+            let plain = |argument| match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
+                _ => None,
+            };
+            let stand_in = format!("{CHANGES}@@{}", self.names.changes.len());
+            *name = Ident::new(&stand_in).into();
+            alias.get_or_insert(alias_of(CHANGES));
+            let arguments: Option<_> = call.args.into_iter().map(plain).collect();
+            self.names
+                .changes
+                .insert(stand_in, arguments.unwrap_or_default());
+        }
+        if let TableFactor::Table {
             name,
             alias,
             args: None,
@@ -68,16 +90,19 @@ impl VisitorMut for Walk<'_> {
         {
             self.relations.insert(last.value.clone());
             if let Some(as_of) = self.names.versions.get(&last.value) {
-                let name = Ident::new(&as_of.table);
-                alias.get_or_insert(TableAlias {
-                    explicit: true,
-                    name,
-                    columns: Vec::new(),
-                    at: None,
-                });
+                alias.get_or_insert(alias_of(&as_of.table));
             }
         }
         ControlFlow::Continue(())
+    }
+}
+
+fn alias_of(name: &str) -> TableAlias {
+    TableAlias {
+        explicit: true,
+        name: Ident::new(name),
+        columns: Vec::new(),
+        at: None,
     }
 }
 

@@ -21,7 +21,7 @@ impl Query {
         parse: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>,
         parts: impl FnOnce(&mut T) -> (Vec<TableWithJoins>, Vec<Expr>),
     ) -> Result<(T, Self)> {
-        let (tokens, names) =
+        let (tokens, mut names) =
             tokens::prepare(sql).map_err(|error| places::of_parser(error, sql))?;
         let mut parser = Parser::new(&Grammar)
             .with_recursion_limit(MAX_NESTING)
@@ -29,7 +29,7 @@ impl Query {
         let mut statement = parse(&mut parser).map_err(|error| places::of_parser(error, sql))?;
 
         let mut query = Self::parse("SELECT 1")?;
-        query.relations = names::relations_of(&mut statement, &names)?;
+        query.relations = names::relations_of(&mut statement, &mut names)?;
         query.names = names;
         if let SetExpr::Select(select) = query.body_mut()?.body.as_mut() {
             let (from, values) = parts(&mut statement);

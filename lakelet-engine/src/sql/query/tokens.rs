@@ -23,11 +23,13 @@ pub(in crate::sql) struct Names {
     pub(super) spellings: HashMap<Location, String>,
     /// By the name that stands for the version.
     pub(super) versions: HashMap<String, AsOf>,
+    /// The arguments of each `table_changes`, by the name that stands for it.
+    pub(super) changes: HashMap<String, Vec<Expr>>,
     pub(super) parameters: usize,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct AsOf {
+pub(in crate::sql) struct AsOf {
     pub(super) table: String,
     pub(super) by_time: bool,
     pub(super) value: Expr,

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use self::partitioning::NextSpec;
 use super::MetadataDocument;
 use super::row_changes::check_mode;
+use crate::metadata::Metadata;
 use crate::types::{Field, Schema};
 
 pub(crate) const FORMAT_VERSION: &str = "format-version";
@@ -64,12 +65,54 @@ impl MetadataDocument {
                 .iter()
                 .try_for_each(|item| spec.add(item))
         })?;
+        self.unsort();
+        Ok(())
+    }
+
+    /// The partitioning and the order stay, unless they use a column that the schema lacks.
+    pub(in crate::write) fn go_back_to_schema(
+        &mut self,
+        id: i32,
+        metadata: &Metadata,
+    ) -> Result<()> {
+        if id == metadata.current_schema()?.schema_id {
+            return Ok(());
+        }
+        self.fill_in_lists();
+        self.rest["current-schema-id"] = id.into();
+        let schema = Schema::deserialize(self.current_schema()).map_err(Error::corrupt)?;
+        let has_source = |field: &Value| {
+            schema
+                .fields
+                .iter()
+                .any(|column| holds(column, &field["source-id"]))
+        };
+        if !metadata.sort_fields().iter().all(has_source) {
+            self.unsort();
+        }
+        if !self.current_partition_fields().iter().all(has_source) {
+            if self.version() == 1 {
+                return Err(Error::unsupported(
+                    "it is now partitioned by a column that the version lacks",
+                ));
+            }
+            let specs = self.list("partition-specs").iter().rev();
+            let mut earlier = specs.filter_map(|spec| spec["fields"].as_array());
+            let fields = earlier
+                .find(|fields| fields.iter().all(has_source))
+                .cloned();
+            self.change_spec(fields.unwrap_or_default(), |_| Ok(()))?;
+        }
+        self.repeat_for_version_1();
+        Ok(())
+    }
+
+    fn unsort(&mut self) {
         self.rest["default-sort-order-id"] = 0.into();
         let orders = self.list("sort-orders");
         if orders.iter().all(|order| order["order-id"] != 0) {
             orders.push(json!({"order-id": 0, "fields": []}));
         }
-        Ok(())
     }
 
     pub(in crate::write) fn alter(&mut self, changes: &[Alteration]) -> Result<()> {
@@ -93,9 +136,7 @@ impl MetadataDocument {
             }
         }
         self.set_schema(schema, last_id);
-        self.last_updated_ms = chrono::Utc::now()
-            .timestamp_millis()
-            .max(self.last_updated_ms);
+
         Ok(())
     }
 

@@ -1,9 +1,16 @@
 //! A Paimon table, opened for one statement.
 
+mod expiry;
+mod inventory;
+mod references;
+mod survey;
+mod upkeep;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
+use lakelet_core::format::upkeep::Upkeep;
 use lakelet_core::format::{Alteration, Table, TableContext, TableDefinition, TableVersion};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::write::Transaction;
@@ -15,7 +22,7 @@ use crate::version::Version;
 use crate::write::{NextSchema, PaimonAlteration, PaimonTransaction};
 use crate::{creation, metadata_tables, options, record, scan};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct PaimonTable {
     pub(crate) context: TableContext,
     pub(crate) record: Arc<TableRecord>,
@@ -83,6 +90,10 @@ impl Table for PaimonTable {
 
     async fn definition(&self) -> Result<TableDefinition> {
         creation::definition_of(&self.main.latest_schema().await?.table)
+    }
+
+    fn upkeep(&self) -> Option<&dyn Upkeep> {
+        Some(self)
     }
 
     fn metadata_table_names(&self) -> &'static [&'static str] {

@@ -1,11 +1,16 @@
 //! A table as one statement sees it: its versions and its metadata tables.
 
+mod changes;
+mod survey;
+mod upkeep;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, Int64Array, StringArray};
 use datafusion::catalog::TableProvider;
 use delta_kernel::Version;
+use lakelet_core::format::upkeep::Upkeep;
 use lakelet_core::format::{
     Alteration, Table, TableContext, TableDefinition, TableVersion, metadata_tables,
 };
@@ -36,7 +41,7 @@ impl DeltaTable {
         &self,
         base: Arc<Snapshot>,
         new: Option<(&'static str, Definition)>,
-    ) -> Result<Box<dyn Transaction>> {
+    ) -> Result<Box<DeltaTransaction>> {
         let mut redefinition = None;
         if let Some((operation, definition)) = new {
             let (protocol, metadata) = definition.into_actions();
@@ -77,6 +82,14 @@ impl DeltaTable {
         number.filter(|number| *number <= latest).ok_or_else(|| {
             let help = format!("its versions are numbered, and the latest is {latest}");
             Error::not_found(format!("it has no {version}")).with_help(help)
+        })
+    }
+
+    async fn planner(&self, version: Version) -> Result<DeltaPlanner> {
+        Ok(DeltaPlanner {
+            snapshot: Snapshot::load(&self.log, version).await?,
+            log: Arc::clone(&self.log),
+            session_zone: self.context.time_zone().to_owned(),
         })
     }
 
@@ -124,36 +137,37 @@ impl Table for DeltaTable {
             Some(version) => self.version_number(version).await?,
             None => self.log.latest,
         };
-        let planner = Arc::new(DeltaPlanner {
-            snapshot: Snapshot::load(&self.log, version).await?,
-            log: Arc::clone(&self.log),
-            session_zone: self.context.time_zone().to_owned(),
-        });
+        let planner = Arc::new(self.planner(version).await?);
         Ok(SharedScan::provider(self.context.clone(), planner))
     }
 
     async fn transaction(&self) -> Result<Box<dyn Transaction>> {
-        self.begin(Snapshot::latest(&self.log).await?, None).await
+        Ok(self.begin(Snapshot::latest(&self.log).await?, None).await?)
     }
 
     async fn alteration(&self, changes: &[Alteration]) -> Result<Box<dyn Transaction>> {
         let base = Snapshot::latest(&self.log).await?;
         let (operation, definition) = Definition::altered(&base, changes)?;
-        self.begin(base, Some((operation, definition))).await
+        Ok(self.begin(base, Some((operation, definition))).await?)
     }
 
     async fn replacement(&self, definition: TableDefinition) -> Result<Box<dyn Transaction>> {
         let base = Snapshot::latest(&self.log).await?;
         let definition = Definition::new(definition, Some(&base))?;
-        self.begin(
-            base,
-            Some(("CREATE OR REPLACE TABLE AS SELECT", definition)),
-        )
-        .await
+        Ok(self
+            .begin(
+                base,
+                Some(("CREATE OR REPLACE TABLE AS SELECT", definition)),
+            )
+            .await?)
     }
 
     async fn definition(&self) -> Result<TableDefinition> {
         creation::definition_of(&*Snapshot::latest(&self.log).await?)
+    }
+
+    fn upkeep(&self) -> Option<&dyn Upkeep> {
+        Some(self)
     }
 
     fn metadata_table_names(&self) -> &'static [&'static str] {
