@@ -34,6 +34,10 @@ class Minio:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda k: client.put_object(Bucket=bucket, Key=k, Body=files[k]), files))
 
+    def keys(self, prefix: str) -> list[str]:
+        pages = self.client().get_paginator("list_objects_v2").paginate(Bucket="lake", Prefix=prefix)
+        return [item["Key"] for page in pages for item in page.get("Contents", [])]
+
     def options(self, peer: str) -> dict[str, str]:
         """What lets `pyiceberg`, `delta-rs` or `paimon` (for Java) in."""
         names = {

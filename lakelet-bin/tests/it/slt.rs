@@ -15,6 +15,7 @@
 //! A file that holds `${FORMAT}` runs once for each of [`FORMATS`], which `skipif` can name. In it,
 //! `${PLUGIN}` is that format's plugin, and `${SCHEMA_FOLDER}` its folder for the schema `default`.
 //! One that holds `${MODE}` runs once for each of [`MODES`], with those options of WITH in its place.
+//! A line like `# Formats: iceberg delta` limits a file to those.
 
 use std::future;
 use std::path::Path;
@@ -90,6 +91,8 @@ async fn run_files(settings: &str, new_lake: impl AsyncFn() -> Lake) {
         let text = std::fs::read_to_string(&file).unwrap();
         let variants = if text.contains("${MODE}") {
             MODES.to_vec()
+        } else if let Some(formats) = text.lines().find_map(|it| it.strip_prefix("# Formats: ")) {
+            Vec::from_iter(formats.split(' ').map(|format| (format, "")))
         } else if text.contains("${FORMAT}") {
             FORMATS.map(|format| (format, "")).to_vec()
         } else {

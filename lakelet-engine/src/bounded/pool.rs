@@ -34,13 +34,15 @@ const GROUPING_HEADROOM: usize = 3;
 const GROUPING: &str = "GroupedHashAggregateStream";
 const SORT: &str = "ExternalSorter[";
 const MERGE: &str = "ExternalSorterMerge[";
+/// It cannot spill, and holds only the batches that the threads' sorts have just given it.
+const MERGE_OF_THREADS: &str = "SortPreservingMerge";
 
 /// How the names that DataFusion gives its steps start, and what users call those.
 const STEPS: [(&str, &str); 10] = [
     (GROUPING, "a GROUP BY"),
     ("AggregateStream", "an aggregate"),
     ("ExternalSorter", "a sort"),
-    ("SortPreservingMerge", "a sort"),
+    (MERGE_OF_THREADS, "a sort"),
     ("TopK", "a sort with a LIMIT"),
     ("RepartitionExec", "an exchange between threads"),
     ("RecursiveQuery", "a recursive query"),
@@ -54,6 +56,7 @@ pub(crate) struct Pool {
     /// Its caches count against the limit.
     storage: Storage,
     reserved: AtomicUsize,
+    /// Counted by their merges, which outlive their buffers.
     sorts: AtomicUsize,
 }
 
@@ -91,6 +94,7 @@ impl Pool {
                 let share = (limit / MERGE_DIVISOR / sorts).max(limit / 8);
                 (wanted <= share.max(2 * LITTLE_BYTES)).then_some(limit.saturating_add(OVERDRAFT))
             }
+            name if name.starts_with(MERGE_OF_THREADS) => Some(limit.saturating_add(OVERDRAFT)),
             name if name.starts_with(GROUPING) && consumer.can_spill() => {
                 limit.checked_sub(wanted.saturating_mul(GROUPING_HEADROOM))
             }
@@ -119,11 +123,11 @@ impl MemoryPool for Pool {
     }
 
     fn register(&self, consumer: &MemoryConsumer) {
-        (self.sorts).fetch_add(consumer.name().starts_with(SORT).into(), Relaxed);
+        (self.sorts).fetch_add(consumer.name().starts_with(MERGE).into(), Relaxed);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
-        (self.sorts).fetch_sub(consumer.name().starts_with(SORT).into(), Relaxed);
+        (self.sorts).fetch_sub(consumer.name().starts_with(MERGE).into(), Relaxed);
     }
 
     fn grow(&self, _: &MemoryReservation, additional: usize) {

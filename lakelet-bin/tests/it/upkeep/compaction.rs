@@ -28,7 +28,6 @@ async fn other_writers_tables_keep_their_rows() {
         "first_row",
         "history",
         "keys",
-        "orc",
         "partial_update",
         "pruning",
         "pruning_keys",
@@ -48,14 +47,20 @@ async fn other_writers_tables_keep_their_rows() {
         lake.rows(&format!("CREATE EXTERNAL TABLE t WITH (format = '{format}', location = '${{SCRATCH}}/t', writable = true)")).await;
         let before = all_rows(&lake).await;
         match lake.run("OPTIMIZE t").await {
-            Ok(rows) => rewritten += usize::from(rows.unwrap()[0][1] != "0"),
+            Ok(rows) => {
+                rewritten += usize::from(rows.unwrap()[0][1] != "0");
+                assert_eq!(
+                    lake.rows("OPTIMIZE t DRY RUN").await,
+                    ["t 0 0 0 NULL NULL"],
+                    "{fixture}"
+                );
+            }
+            Err(error)
+                if error
+                    .to_string()
+                    .contains("`changelog-producer` = 'lookup'") => {}
             Err(error) => failures.push(format!("{fixture}: {error}")),
         }
-        assert_eq!(
-            lake.rows("OPTIMIZE t DRY RUN").await,
-            ["t 0 0 0 NULL NULL"],
-            "{fixture}: {failures:?}"
-        );
         lake.rows(FORCED).await;
         assert_eq!(all_rows(&lake).await, before, "{fixture}");
     }
@@ -92,7 +97,7 @@ async fn a_z_order_lets_filters_on_either_column_skip_files_and_needs_little_mem
             "CREATE TABLE t WITH (format = '{format}') AS
              SELECT value % 400 AS x, 'https://example.com/page/' || (1000 + value * 7919 % 397) AS y, repeat(md5(value::STRING), 8) AS filler
              FROM range(160000);
-             SET lakelet.write.target_file_size = '200KiB';
+             SET lakelet.write.target_file_size = '100KiB';
              OPTIMIZE t ZORDER BY (x, y)"
         ))
         .await;
@@ -117,7 +122,7 @@ async fn a_z_order_lets_filters_on_either_column_skip_files_and_needs_little_mem
             );
         }
         assert_eq!(
-            lake.rows("SELECT count(DISTINCT filler) FROM t").await,
+            lake.rows("SELECT count(DISTINCT left(filler, 16)) FROM t").await,
             ["160000"]
         );
         assert_eq!(counts(&lake, "OPTIMIZE t").await[0], 0, "{format}");

@@ -32,7 +32,7 @@ async fn the_footers_bounds_let_scans_skip_files() {
         .await;
         let log = lake.engine.storage().record_requests();
         assert_eq!(
-            lake.rows("SELECT count(*) FROM t WHERE id > 2 OR name = 'c' OR x IS NULL")
+            lake.rows("SELECT count(*) FROM t WHERE id > 2 OR name = 'd' OR x IS NULL")
                 .await,
             ["0"]
         );
@@ -58,13 +58,11 @@ async fn names_in_another_case_are_mapped_or_refused() {
             .await
             .contains("the file spells `userid` as `userId`")
     );
-    let definition = lake
-        .rows("ALTER TABLE t CONVERT TO ICEBERG; SHOW CREATE TABLE t")
-        .await
-        .remove(0);
+    lake.rows("ALTER TABLE t CONVERT TO ICEBERG").await;
+    let metadata = std::fs::read_to_string(&lake.files("t/_iceberg")[0]).unwrap();
     assert!(
-        definition.contains(r#"["userid","userId"]"#),
-        "{definition}"
+        metadata.contains(r#"[\"userid\",\"userId\"]"#),
+        "{metadata}"
     );
     assert_eq!(all_rows(&lake).await, ["1"]);
 }

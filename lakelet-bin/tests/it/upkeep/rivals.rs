@@ -4,15 +4,16 @@ use std::sync::Mutex;
 
 use super::{FORCED, all_rows};
 use crate::lake::Lake;
-use crate::s3::double::{Request, S3};
+use crate::s3::double::{LIKE_OSS, Request, S3};
 use crate::s3::{lake_on_s3, secret};
 use crate::slt::MODES;
 
 /// The table `t`, with three files in a store. The rival's statement runs at the first request that is its cue.
 async fn lake_with_rival(table: &str, cue: fn(&Request) -> bool, rival: &'static str) -> Lake {
     let (lake, s3) = lake_on_s3().await;
+    lake.write(&format!("s3/{LIKE_OSS}/_"), "");
     lake.rows(&format!(
-        "CREATE TABLE t {table}, location = 's3://lake/t');
+        "CREATE TABLE t {table}, location = 'oss://{LIKE_OSS}/t');
          INSERT INTO t VALUES (1, 0), (2, 0); INSERT INTO t VALUES (3, 0); INSERT INTO t VALUES (4, 0)"
     ))
     .await;
