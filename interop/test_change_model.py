@@ -3,6 +3,7 @@ branch that is kept reads right, in Lakelet and in a peer."""
 
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -42,11 +43,14 @@ def test_iceberg(name, seed, lakelet_hms, spark3, schema):
 @cases("delta")
 def test_delta(name, seed, lakelet_hms, peers, sail):
     kept = run_history(name, seed, lakelet_hms)
+    folder = Path(peers.location(kept.table).removeprefix("file:"))
+    # Beside this hint, Sail reads no version before the checkpoint, of any writer's table.
+    (folder / "_delta_log/_last_checkpoint").unlink()
     theirs = sail.run(
         f"""
         def read(version):
             reader = spark.read.format("delta").option("versionAsOf", version)
-            return reader.load({peers.location(kept.table).removeprefix("file:")!r})
+            return reader.load({str(folder)!r})
         result = [list(map(tuple, read(it).select("id", "p").collect())) for it in {[*kept.versions]}]
         """
     )

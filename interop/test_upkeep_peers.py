@@ -54,7 +54,9 @@ def test_javas_expiry_spares_what_a_restore_brings_back(lakelet_hms, spark3, sch
         "ALTER TABLE restored DROP TAG good",
         "INSERT INTO restored VALUES (3)",
     )
-    spark3.query(f"CALL iceberg.system.expire_snapshots('{schema}.restored', TIMESTAMP '2999-01-01')")
+    spark3.query(
+        f"CALL iceberg.system.expire_snapshots('{schema}.restored', TIMESTAMP '2999-01-01')"
+    )
     assert lakelet_hms.query("SELECT sum(id) FROM restored") == [(4,)]
 
 
@@ -70,7 +72,9 @@ def test_equality_deletes_reach_the_rows_that_a_compaction_is_moving(
 
     def commit_before_the_lock(method):
         if method == "lock" and not rivals:
-            rivals.append(sail.query(declare, "DELETE FROM t WHERE id = 4", "INSERT INTO t SELECT 9"))
+            rivals.append(
+                sail.query(declare, "DELETE FROM t WHERE id = 4", "INSERT INTO t SELECT 9")
+            )
             with metastore.client() as client:
                 record = client.get_table(schema, "keyed")
                 record.parameters["metadata_location"] = newest().as_uri()
@@ -152,7 +156,7 @@ def test_java_paimon_goes_on_with_a_table(lakelet_hms, peers):
             rows[0] = 1
             del rows[1]
         expected = [(id, n, "ab"[id % 2]) for id, n in rows.items()]
-        assert_same_rows(next(reads), expected)
+        assert_same_rows(expected, next(reads))
         assert len(next(reads)) == 12
         lakelet_hms.query(*upkeep(steps.table))
         assert_same_rows(lakelet_hms.query(f"FROM {steps.table}"), expected)
@@ -189,18 +193,31 @@ def test_a_converted_table(files, target, lakelet_hms, peers, spark, spark3, tri
         f"CREATE TABLE {schema}.{table} ({COLUMNS}) PARTITIONED BY (p STRING) STORED AS {files}",
         f"INSERT INTO {schema}.{table} VALUES {VALUES}",
     )
+    if files == "avro":
+        assert "Timestamp(ms" in lakelet_hms.run(f"ALTER TABLE {table} CONVERT TO {target}").stderr
+        lakelet_hms.query(f"ALTER TABLE {table} DROP COLUMN at")
     before = lakelet_hms.query(f"FROM {table}")
-    assert_same_rows(lakelet_hms.query(f"ALTER TABLE {table} CONVERT TO {target}", f"FROM {table}"), before)
+    assert_same_rows(
+        lakelet_hms.query(f"ALTER TABLE {table} CONVERT TO {target}", f"FROM {table}"), before
+    )
 
     theirs = f"{target}.{schema}.{table}"
-    assert_same_rows(trino.query(READ.format(theirs)), ROWS)
-    assert trino.query(f"SELECT id FROM {theirs} WHERE name = 'é' AND price > 1 AND x < 1") == [(1,)]
+    read, rows = READ.format(theirs), ROWS
+    if files == "avro":
+        read, rows = read.replace(" at,", ""), [(*row[:6], *row[7:]) for row in ROWS]
+    assert_same_rows(trino.query(read), rows)
+    assert trino.query(f"SELECT id FROM {theirs} WHERE name = 'é' AND price > 1 AND x < 1") == [
+        (1,)
+    ]
     # Its old readers fail, rather than going on with the old files.
     with pytest.raises(Exception, match=r"(?i)iceberg|delta"):
         spark.query(f"REFRESH TABLE {schema}.{table}", f"SELECT * FROM {schema}.{table}")
 
     if target == "iceberg":
-        assert_same_rows(spark3.query(READ.format(theirs)), ROWS)
+        as_text = [
+            [str(it) if isinstance(it, Decimal | date) else it for it in row] for row in rows
+        ]
+        assert_same_rows(spark3.query(read), as_text)
         spark3.query(f"INSERT INTO {theirs} (id, p) VALUES (3, 'a b:c')")
     else:
         DeltaTable(peers.location(table)).update({"id": "3"}, predicate="id = 2")

@@ -1,5 +1,6 @@
 """Eight processes write to one table at once, and one of them is another engine."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -88,11 +89,14 @@ def test_upkeep_loses_no_row_and_brings_none_back(name, lakelet_hms, peers, mini
         f"""CREATE TABLE {table} (id INT, p INT {key}) PARTITIONED BY (p)
             WITH ({mode.options}, location = 's3://lake/{schema}/{table}')""",
     )
-    theirs = [(-n, n % 2) for n in range(1, 13)]
+    theirs = [(-n, n % 2) for n in range(1, 9)]
 
     def change(first):
+        while not peer.done() and not lakelet_hms.query(secret, f"FROM {table}"):
+            time.sleep(0.2)
         ids = []
-        while len(ids) < 6 or not peer.done():
+        # Not for ever, since PyIceberg loses every race with a busy writer.
+        while len(ids) < 8:
             ids.append(id := first + 2 * len(ids))
             lakelet_hms.query(
                 secret,

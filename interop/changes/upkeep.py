@@ -77,7 +77,10 @@ class KeptHistory:
         # Not every statement makes a version, and a version has the columns that it was made with.
         if version not in self.versions:
             self.versions[version] = self._state()
-            self._check_changes(version, before)
+            # Under column mapping, a table that replaces another has none of its columns.
+            renews_columns = "REPLACE" in statement or "RESTORE" in statement
+            if not (renews_columns and "columnMapping" in self.history.mode.options):
+                self._check_changes(version, before)
         if FORCED in statement:
             self.versions = {version: self.versions[version]}
             self.check_kept_versions()

@@ -35,7 +35,9 @@ class Minio:
             list(pool.map(lambda k: client.put_object(Bucket=bucket, Key=k, Body=files[k]), files))
 
     def keys(self, prefix: str) -> list[str]:
-        pages = self.client().get_paginator("list_objects_v2").paginate(Bucket="lake", Prefix=prefix)
+        pages = (
+            self.client().get_paginator("list_objects_v2").paginate(Bucket="lake", Prefix=prefix)
+        )
         return [item["Key"] for page in pages for item in page.get("Contents", [])]
 
     def options(self, peer: str) -> dict[str, str]:

@@ -22,6 +22,9 @@ pub(crate) const LAST_CHECKPOINT: &str = "_last_checkpoint";
 /// How many log files are fetched at once.
 pub(crate) const CONCURRENT_READS: usize = 32;
 
+/// Up to so many commits, a listing is the cheapest way to look for more.
+const SHORT_LOG: usize = 32;
+
 /// One listing of a log.
 #[derive(Debug)]
 pub(crate) struct Log {
@@ -47,6 +50,22 @@ impl Log {
             // A listing is not atomic: beside a writer, it can miss a file and show a later one.
             Err(_) => Self::list_once(storage, log.root).await,
         }
+    }
+
+    /// The log as it is now.
+    pub(crate) async fn renewed(self: &Arc<Self>) -> Result<Arc<Self>> {
+        let next = self.folder.join(&format!("{:020}.json", self.latest + 1))?;
+        if let Some(last) = self
+            .commits
+            .get(&self.latest)
+            .filter(|_| self.commits.len() > SHORT_LOG)
+            && self.storage.is_still_last(&last.meta, &next).await?
+        {
+            return Ok(Arc::clone(self));
+        }
+        Self::list(&self.storage, self.root.clone())
+            .await
+            .map(Arc::new)
     }
 
     async fn list_once(storage: &Storage, root: Location) -> Result<Self> {

@@ -109,20 +109,28 @@ impl Metadata {
     }
 
     pub(crate) fn parse(json: &[u8]) -> Result<Self> {
-        // The version first, since a later one may have changed anything else.
         #[derive(Deserialize)]
         #[serde(rename_all = "kebab-case")]
         struct Versioned {
             format_version: u64,
         }
-        let Versioned { format_version } = serde_json::from_slice(json).map_err(Error::corrupt)?;
+        let parsed = parse_deep_json::<Self>(json);
+        let format_version = match &parsed {
+            Ok(metadata) => metadata.format_version,
+            // A later version may have changed anything else.
+            Err(_) => {
+                serde_json::from_slice::<Versioned>(json)
+                    .map_err(Error::corrupt)?
+                    .format_version
+            }
+        };
         if !(1..=NEWEST_VERSION).contains(&format_version) {
             return Err(Error::unsupported(format!(
                 "Iceberg format version {format_version} is not supported, only 1 to {NEWEST_VERSION}"
             )));
         }
 
-        let mut metadata: Self = parse_deep_json(json).map_err(Error::corrupt)?;
+        let mut metadata = parsed.map_err(Error::corrupt)?;
         if metadata.property("encryption.key-id").is_some() {
             return Err(encrypted());
         }

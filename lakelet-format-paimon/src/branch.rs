@@ -18,6 +18,9 @@ pub(crate) const MAIN: &str = "main";
 /// The file in the snapshot folder that hints at the latest id.
 pub(crate) const LATEST: &str = "LATEST";
 
+/// Up to so many snapshots, a listing is the cheapest way to look for more.
+const SHORT_HISTORY: usize = 32;
+
 /// A branch as one statement sees it. Its folders are listed once, and their files read on demand.
 #[derive(Debug)]
 pub(crate) struct Branch {
@@ -36,6 +39,24 @@ impl Branch {
             Some(main) => Ok(main),
             None => Err(no_table(storage, &root).await),
         }
+    }
+
+    /// The main branch as it is now.
+    pub(crate) async fn renewed(self: &Arc<Self>) -> Result<Arc<Self>> {
+        let storage = &self.storage;
+        if let Some((id, last)) = self.snapshots.last_key_value()
+            && self.snapshots.len() > SHORT_HISTORY
+            && storage
+                .is_still_last(last, &self.path("snapshot", id + 1)?)
+                .await?
+            && numbered(
+                &files_in(storage, &self.folder.join("schema")?).await?,
+                "schema-",
+            ) == self.schemas
+        {
+            return Ok(Arc::clone(self));
+        }
+        Self::main(storage, self.root.clone()).await
     }
 
     /// The same table's branch of this name, if it has one.

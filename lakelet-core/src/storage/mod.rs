@@ -5,6 +5,7 @@ mod claim;
 mod endpoint;
 mod fence;
 mod folders;
+mod local;
 mod location;
 mod observed;
 mod prefixes;
@@ -21,7 +22,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{TryFutureExt, TryStreamExt};
 use object_store::buffered::BufWriter;
-use object_store::local::LocalFileSystem;
 use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::io::AsyncWriteExt;
 
@@ -29,6 +29,7 @@ pub use self::claim::FolderClaim;
 pub use self::fence::Fence;
 use self::fence::FencedStore;
 use self::folders::{Folders, LocalFolders};
+use self::local::LocalStore;
 pub use self::location::{Location, Service};
 pub(crate) use self::observed::Traffic;
 use self::observed::{ObservedStore, Observer, SmallFile};
@@ -78,7 +79,7 @@ impl Storage {
             })
             .build();
         Self {
-            local: Arc::new(LocalFileSystem::new()),
+            local: Arc::new(LocalStore::default()),
             network: Arc::default(),
             secrets: Arc::new(Secrets::new(Vec::new())),
             cache,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use object_store::ObjectMeta;
 
 use super::{Location, Storage};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 #[derive(Debug)]
 pub(super) struct ListedVersion {
@@ -17,6 +17,22 @@ pub(super) struct ListedVersion {
 }
 
 impl Storage {
+    /// Whether a listed file is still there, and still the last of its numbered series. For a long series
+    /// this costs less than another listing.
+    pub async fn is_still_last(&self, listed: &ObjectMeta, next: &Location) -> Result<bool> {
+        let find = async |file: &Location| match self.head(file).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            found => found.map(Some),
+        };
+        // In this order, since old files are deleted from the first on.
+        if find(next).await?.is_some() {
+            return Ok(false);
+        }
+        let found = find(&next.with_path(listed.location.clone())).await?;
+        let tag = |file: &ObjectMeta| file.e_tag.as_deref().map(|e_tag| bare(e_tag).to_owned());
+        Ok(found.is_some_and(|found| listed.e_tag.is_some() && tag(&found) == tag(listed)))
+    }
+
     /// The same storage, in which reading this file fails once it has another ETag.
     pub(crate) fn at_version(&self, file: &Location, size: u64, e_tag: Option<&str>) -> Self {
         let version = e_tag.map(|e_tag| ListedVersion {

@@ -205,7 +205,7 @@ impl Transaction for DeltaTransaction {
     }
 
     async fn refresh(&mut self) -> Result<Since> {
-        self.log = Arc::new(Log::list(self.context.storage(), self.log.root.clone()).await?);
+        self.log = self.log.renewed().await?;
         self.latest = Snapshot::latest(&self.log).await?;
         let is_same = |key: &str| self.latest.metadata[key] == self.base.metadata[key];
         let keys = ["id", "schemaString", "partitionColumns"];

@@ -71,7 +71,7 @@ pub(super) async fn of(
             .into_iter()
             .flat_map(|path| table.paths.resolve(path))
             .for_each(|file| survey.note(file, need));
-        document.expire(&expiring);
+        document.expire(&expiring)?;
     }
     survey.note(table.metadata_file.clone(), Need::Kept);
 

@@ -76,7 +76,7 @@ impl Transaction for IcebergAlteration {
                 document.name(change, id.map(find).transpose()?, metadata)?;
             }
             Edit::Expire(ids, retention) => {
-                document.expire(&(ids & &Expiry::of(metadata, retention)?.snapshots))
+                document.expire(&(ids & &Expiry::of(metadata, retention)?.snapshots))?
             }
         }
         let next = head.redefined()?;

@@ -51,13 +51,17 @@ impl MetadataDocument {
         Ok(())
     }
 
-    pub(crate) fn expire(&mut self, ids: &HashSet<i64>) {
+    pub(crate) fn expire(&mut self, ids: &HashSet<i64>) -> Result<()> {
         let has_expired = |item: &Json| {
             item["snapshot-id"]
                 .as_i64()
                 .is_some_and(|id| ids.contains(&id))
         };
-        self.snapshots.retain(|snapshot| !has_expired(snapshot));
+        self.snapshots.removed.extend(ids);
+        self.snapshots.edit_stored(|snapshots| {
+            snapshots.retain(|snapshot| !has_expired(snapshot));
+            Ok(())
+        })?;
         // A log with a gap would give a time in that gap to the wrong snapshot.
         let gap_end = self
             .snapshot_log
@@ -70,6 +74,7 @@ impl MetadataDocument {
                 files.retain(|file| !has_expired(file));
             }
         }
+        Ok(())
     }
 
     /// Each text that could be a path, outside its snapshots: that of a file which no known key names too.

@@ -20,6 +20,7 @@ mod overwrite;
 mod partitions;
 mod row_changes;
 mod snapshot;
+mod snapshot_list;
 mod updates;
 
 use std::collections::BTreeSet;

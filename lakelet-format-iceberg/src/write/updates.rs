@@ -11,6 +11,7 @@ use lakelet_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
+use super::snapshot_list::SnapshotList;
 use crate::metadata::{Metadata, null_as_empty};
 
 const USUAL_METADATA_LOG: usize = 100;
@@ -38,8 +39,8 @@ pub(crate) struct MetadataDocument {
     current_snapshot_id: Option<i64>,
     #[serde(default, deserialize_with = "null_as_empty")]
     pub(super) refs: Map<String, Json>,
-    #[serde(default, deserialize_with = "null_as_empty")]
-    pub(super) snapshots: Vec<Json>,
+    #[serde(skip)]
+    pub(super) snapshots: SnapshotList,
     #[serde(default, deserialize_with = "null_as_empty")]
     pub(super) snapshot_log: Vec<Json>,
     #[serde(default, deserialize_with = "null_as_empty")]
@@ -50,11 +51,22 @@ pub(crate) struct MetadataDocument {
 
 impl MetadataDocument {
     pub(crate) fn parse(json: &[u8]) -> Result<Self> {
-        parse_deep_json(json).map_err(Error::corrupt)
+        let (snapshots, rest) = SnapshotList::cut_from(json);
+        let mut document: Self = parse_deep_json(&rest).map_err(Error::corrupt)?;
+        document
+            .rest
+            .as_object_mut()
+            .and_then(|members| members.remove("snapshots"));
+        Ok(Self {
+            snapshots,
+            ..document
+        })
     }
 
     pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
-        serde_json::to_vec(self).map_err(Error::internal)
+        let mut bytes = serde_json::to_vec(self).map_err(Error::internal)?;
+        self.snapshots.append_to(&mut bytes);
+        Ok(bytes)
     }
 
     pub(super) fn schema(&self, id: i32) -> &Json {
@@ -135,7 +147,7 @@ impl MetadataDocument {
                         json["added-rows"] = added.into();
                         self.next_row_id = Some((first + added).cast_signed());
                     }
-                    self.snapshots.push(json);
+                    self.snapshots.added.push(json);
                     self.last_updated_ms = snapshot.timestamp_ms();
                 }
                 TableUpdate::SetSnapshotRef {

@@ -51,7 +51,7 @@ pub(crate) use self::merging::is_untidy;
 pub(crate) use self::next_schema::NextSchema;
 use self::plain::PlainLayout;
 pub(crate) use self::refusals::require_plain_metadata;
-use crate::branch::{Branch, LATEST};
+use crate::branch::LATEST;
 use crate::error::from_library;
 use crate::schema::{self, writable_field};
 use crate::version::{Version, Wanted};
@@ -318,7 +318,7 @@ impl Transaction for PaimonTransaction {
     }
 
     async fn refresh(&mut self) -> Result<Since> {
-        let branch = Branch::main(self.context.storage(), self.base.branch.root.clone()).await?;
+        let branch = self.base.branch.renewed().await?;
         let latest = self.latest.insert(Version::latest(&branch).await?);
         let is_alike = latest.schema.table == self.stored.table
             && (self.next_schema.is_none()

@@ -38,14 +38,18 @@ impl PaimonTransaction {
             message.deleted_files = files;
             difference.messages.push(message);
         }
+        // The library takes a bucket's new files only in one message.
+        let mut by_bucket = HashMap::new();
         for (split, files) in apart(&old, &now) {
-            let mut message = message_for(split);
-            message.new_files = files
-                .into_iter()
-                .map(|file| difference.copy_data(split, file))
-                .collect::<Result<_>>()?;
-            difference.messages.push(message);
+            let bucket = (split.partition().to_serialized_bytes(), split.bucket());
+            let message = by_bucket
+                .entry(bucket)
+                .or_insert_with(|| message_for(split));
+            for file in files {
+                message.new_files.push(difference.copy_data(split, file)?);
+            }
         }
+        difference.messages.extend(by_bucket.into_values());
         let (old, now) = futures::try_join!(wanted.indexes(), self.base.indexes())?;
         difference.restore_indexes(old, now, &self.base.branch.root.join("index")?)?;
 

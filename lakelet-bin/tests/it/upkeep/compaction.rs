@@ -122,7 +122,8 @@ async fn a_z_order_lets_filters_on_either_column_skip_files_and_needs_little_mem
             );
         }
         assert_eq!(
-            lake.rows("SELECT count(DISTINCT left(filler, 16)) FROM t").await,
+            lake.rows("SELECT count(DISTINCT left(filler, 16)) FROM t")
+                .await,
             ["160000"]
         );
         assert_eq!(counts(&lake, "OPTIMIZE t").await[0], 0, "{format}");

@@ -256,8 +256,14 @@ impl Inspection {
                 });
             }
             (Timestamp(unit, _), Timestamp(..)) => {
-                self.file_type == FileType::Orc
-                    || matches!(unit, TimeUnit::Millisecond | TimeUnit::Microsecond)
+                match self.file_type {
+                    FileType::Orc => true,
+                    FileType::Parquet => {
+                        matches!(unit, TimeUnit::Millisecond | TimeUnit::Microsecond)
+                    }
+                    // Trino fails on the milliseconds that Hive stores there.
+                    _ => *unit == TimeUnit::Microsecond,
+                }
             }
             (Binary | BinaryView | LargeBinary, Binary) => true,
             // Hive stores both as plain 32-bit integers.

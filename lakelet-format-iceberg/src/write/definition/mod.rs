@@ -220,18 +220,20 @@ impl MetadataDocument {
             )));
         }
         if own == 1 && version > 1 {
-            if self
-                .snapshots
-                .iter()
-                .any(|snapshot| snapshot["manifest-list"].is_null())
-            {
-                return Err(Error::unsupported(
-                    "it has snapshots without a manifest list, which only version 1 allows",
-                ));
-            }
-            self.snapshots
-                .iter_mut()
-                .for_each(|snapshot| snapshot["sequence-number"] = 0.into());
+            self.snapshots.edit_stored(|snapshots| {
+                if snapshots
+                    .iter()
+                    .any(|snapshot| snapshot["manifest-list"].is_null())
+                {
+                    return Err(Error::unsupported(
+                        "it has snapshots without a manifest list, which only version 1 allows",
+                    ));
+                }
+                snapshots
+                    .iter_mut()
+                    .for_each(|snapshot| snapshot["sequence-number"] = 0.into());
+                Ok(())
+            })?;
             self.last_sequence_number = Some(0);
             if let Some(members) = self.rest.as_object_mut() {
                 members.retain(|key, _| key != "schema" && key != "partition-spec");
