@@ -14,6 +14,7 @@ from peers.metastore import start_metastore
 from peers.minio import start_minio
 from peers.moto import start_moto
 from peers.paimon import JavaPaimon
+from peers.rest_catalog import start_handlers, start_rest_catalog
 from peers.sail import Sail
 from peers.spark import start_spark
 from peers.spark3 import start_spark3
@@ -108,3 +109,23 @@ def sail():
 @pytest.fixture(scope="session")
 def java_paimon():
     return JavaPaimon()
+
+
+@pytest.fixture(scope="session")
+def rest_handlers(tmp_path_factory):
+    with start_handlers(tmp_path_factory.mktemp("rest")) as handlers:
+        yield handlers
+
+
+@pytest.fixture
+def rest(rest_handlers):
+    with start_rest_catalog(rest_handlers) as catalog:
+        yield catalog
+
+
+@pytest.fixture
+def lakelet_rest(lakelet, rest, tmp_path):
+    """The binary, pointed at a REST catalog that has only the schema `default`, on local disk."""
+    attached = rest.attached(lakelet, tmp_path / "warehouse")
+    attached.query("CREATE SCHEMA default")
+    return attached

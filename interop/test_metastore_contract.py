@@ -1,4 +1,4 @@
-"""Runs the Rust tests that need a Hive Metastore or moto, which `cargo test` alone ignores."""
+"""Runs the Rust tests that need a real catalog, which `cargo test` alone ignores."""
 
 import os
 import re
@@ -6,6 +6,8 @@ import subprocess
 
 from peers.installed import REPOSITORY
 from peers.metastore import start_metastore
+from peers.rest_catalog import CLIENT_ID, CLIENT_SECRET
+from peers.seaweed import start_seaweed
 
 
 def test_real_hms(metastore):
@@ -19,6 +21,19 @@ def test_real_hms_framed(tmp_path):
 
 def test_glue_on_moto(moto):
     run_rust_tests("glue::moto", LAKELET_TEST_GLUE_ENDPOINT=moto.endpoint)
+
+
+def test_rest_on_java_iceberg(rest):
+    options = f"uri = '{rest.uri}'\nclient_id = '{CLIENT_ID}'\nclient_secret = '{CLIENT_SECRET}'"
+    run_rust_tests("real_rest::on_java", LAKELET_TEST_REST=options)
+
+
+def test_rest_on_seaweed(tmp_path):
+    with start_seaweed(tmp_path) as seaweed:
+        options = f"uri = '{seaweed.uri}'\nsigning_name = 's3'\nregion = 'us-east-1'"
+        run_rust_tests(
+            "real_rest::on_seaweed", LAKELET_TEST_REST=options, AWS_ENDPOINT_URL=seaweed.endpoint
+        )
 
 
 def run_hms_tests(metastore, transport):

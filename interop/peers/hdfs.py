@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from peers import installed, process
+from peers.kdc import REALM, Kdc
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,15 @@ class Hdfs:
 
 
 @contextmanager
-def start_hdfs(folder: Path) -> Iterator[Hdfs]:
+def start_hdfs(folder: Path, kdc: Kdc | None = None) -> Iterator[Hdfs]:
+    """Its settings are in `folder / "classes"`, for clients too."""
     hdfs = Hdfs(process.free_port())
 
     # Hadoop finds its settings on the class path, so they share a folder with our classes.
     classes = folder / "classes"
     _write_settings(classes, folder, hdfs)
+    if kdc:
+        process.write_hadoop_settings(classes / "core-site.xml", _security(kdc))
     hadoop = installed.peer("trino/opt/trino-server/plugin/hive/hdfs")
     jars = [*hadoop.glob("hadoop-apache-*.jar"), *hadoop.glob("slf4j-*.jar")]
     jars += (installed.SITE_PACKAGES / "pyspark" / "jars").glob("javax.servlet-api-*.jar")
@@ -32,8 +36,23 @@ def start_hdfs(folder: Path) -> Iterator[Hdfs]:
     process.run(["javac", "-proc:none", "-cp", class_path, "-d", classes, *sources], folder)
 
     java = ["java", *process.JVM_OPTIONS, "-Xmx512m", "-XX:+UseSerialGC", "-cp", class_path]
+    java += [kdc.java_option] if kdc else []
     with process.serve("HDFS", [*java, "Hdfs"], folder, (folder / "ready").exists):
         yield hdfs
+
+
+def _security(kdc: Kdc) -> dict[str, str]:
+    settings = {
+        "hadoop.security.authentication": "kerberos",
+        "hadoop.rpc.protection": "privacy",
+        "dfs.data.transfer.protection": "privacy",
+        "dfs.block.access.token.enable": "true",
+        "ignore.secure.ports.for.testing": "true",
+    }
+    for node in ["namenode", "datanode"]:
+        settings[f"dfs.{node}.keytab.file"] = kdc.keytab("hdfs")
+        settings[f"dfs.{node}.kerberos.principal"] = f"hdfs/localhost@{REALM}"
+    return settings
 
 
 def _write_settings(classes: Path, folder: Path, hdfs: Hdfs) -> None:

@@ -13,6 +13,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 _RESET = "reset"
+_EXPIRED = b"HTTP/1.1 400 Bad Request\r\nContent-Length: 25\r\n\r\n"
 FAULTS = ["500 Internal Server Error", "503 Slow Down", "429 Too Many Requests", _RESET]
 
 
@@ -20,6 +21,7 @@ FAULTS = ["500 Internal Server Error", "503 Slow Down", "429 Too Many Requests",
 class Request:
     method: str
     target: str
+    session_token: str | None = field(default=None, repr=False, compare=False)
 
     @property
     def is_listing(self) -> bool:
@@ -37,6 +39,8 @@ class HttpProxy:
     chance: random.Random = field(default_factory=lambda: random.Random(1))
     # Gets each request once the server has carried it out.
     loses_reply: Callable[[Request], bool] = lambda _: False
+    # Says whether to refuse a request as S3 does one whose keys have expired.
+    has_expired: Callable[[Request], bool] = lambda _: False
 
     @property
     def endpoint(self) -> str:
@@ -56,8 +60,15 @@ class HttpProxy:
                 while True:
                     head = await from_client.readuntil(b"\r\n\r\n")
                     message = head + await _read_body(head, from_client)
-                    request = Request(*head.decode().split(" ", 2)[:2])
+                    method, target, _ = head.decode().split(" ", 2)
+                    token = re.search(r"(?i)\r\nx-amz-security-token: *(\S+)", head.decode())
+                    request = Request(method, target, token[1] if token else None)
                     self.requests.append(request)
+                    if self.has_expired(request):
+                        to_client.write(
+                            _EXPIRED + b"<Code>ExpiredToken</Code>" * (method != "HEAD")
+                        )
+                        continue
                     fault = self._draw_fault()
                     await asyncio.sleep(self.delay_seconds)
                     if fault and fault != _RESET:

@@ -18,6 +18,13 @@ def spark_jars() -> str:
     return f"{_existing(SITE_PACKAGES / 'pyspark' / 'jars')}/*"
 
 
+def iceberg_jar() -> Path:
+    """Java Iceberg, for Spark 3.5."""
+    pattern = "lib/*/site-packages/*iceberg/jars/iceberg-spark-runtime-3.5_2.12-*.jar"
+    (jar,) = peer("spark3").glob(pattern)
+    return jar
+
+
 def _existing(path: Path) -> Path:
     if not path.exists():
         raise FileNotFoundError(f"{path} is not installed; run this through `cargo xtask`")

@@ -29,6 +29,18 @@ class Lakelet:
         """The same binary, with more in its environment."""
         return replace(self, variables={**self.variables, **variables})
 
+    def with_catalog(self, name: str, **options: str) -> "Lakelet":
+        """The same binary, with this catalog as its default."""
+        variables = {f"LAKELET_CATALOGS__{name}__{k}".upper(): v for k, v in options.items()}
+        return self.with_variables(LAKELET_DEFAULT_CATALOG=name, **variables)
+
+    def doctor(self) -> str:
+        """What `lakelet doctor` says of a setup that must be wrong."""
+        done = self._run([self.binary, *self.arguments, "doctor"])
+        if done.returncode != 1 or "panicked" in done.stderr:
+            raise AssertionError(f"the doctor exited with status {done.returncode}:\n{done.stderr}")
+        return done.stdout + done.stderr
+
     def query(self, *statements: str) -> list[Row]:
         """Runs the statements, and returns all the rows printed, with exact numbers."""
         done = self.run(*statements)
@@ -45,8 +57,11 @@ class Lakelet:
         return done.stderr
 
     def run(self, *statements: str) -> subprocess.CompletedProcess[str]:
+        return self._run(self.command(*statements))
+
+    def _run(self, command: process.Command) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
-            self.command(*statements),
+            command,
             env=self.environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -58,7 +73,7 @@ class Lakelet:
         return [self.binary, *self.arguments, "--format", "jsonl", "-c", ";\n".join(statements)]
 
     def environment(self) -> dict[str, str]:
-        settings = ("LAKELET_", "HADOOP_")
+        settings = ("LAKELET_", "HADOOP_", "HIVE_", "KRB5")
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(settings)}
         return inherited | {"LAKELET_HOME": str(self.home), **self.variables}
 

@@ -50,9 +50,9 @@ class Minio:
         options = dict(zip(names[peer], [self.endpoint, "us-east-1", KEY_ID, SECRET], strict=True))
         return options | ({"allow_http": "true"} if peer == "delta-rs" else {})
 
-    def limited_keys(self, bucket: str, *actions: str) -> dict[str, str]:
-        """Temporary keys that allow only these actions on one bucket, as options of a secret."""
-        resources = [f"arn:aws:s3:::{bucket}", f"arn:aws:s3:::{bucket}/*"]
+    def limited_keys(self, bucket: str, *actions: str, folder: str = "") -> dict[str, str]:
+        """Temporary keys that allow only these actions on one bucket or folder, as options of a secret."""
+        resources = [f"arn:aws:s3:::{bucket}", f"arn:aws:s3:::{bucket}/{folder}*"]
         statement = {"Effect": "Allow", "Action": actions, "Resource": resources}
         keys = self.client("sts").assume_role(
             RoleArn="arn:aws:iam::000000000000:role/ignored",

@@ -50,11 +50,10 @@ class Spark3:
 @contextmanager
 def start_spark3(folder: Path, metastore: Metastore) -> Iterator[Spark3]:
     home = installed.peer("spark3")
-    (jar,) = home.glob("lib/*/site-packages/*iceberg/jars/iceberg-spark-runtime-3.5_2.12-*.jar")
     extensions = "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"
     settings = {
         "spark.master": "local[1]",
-        "spark.driver.extraClassPath": str(jar),
+        "spark.driver.extraClassPath": str(installed.iceberg_jar()),
         "spark.driver.extraJavaOptions": " ".join([*process.JVM_OPTIONS, "-XX:+UseSerialGC"]),
         "spark.local.dir": str(folder),
         "spark.ui.enabled": False,

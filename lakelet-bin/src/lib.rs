@@ -33,8 +33,8 @@
 //! # }
 //! ```
 //!
-//! The Cargo features `hms`, `glue`, `local`, `hive`, `iceberg`, `delta` and `paimon` each link one
-//! plugin. `orc` and `avro` add file types, `hdfs` a store, and `cli` and `server` the program. All
+//! The Cargo features `hms`, `glue`, `rest`, `local`, `hive`, `iceberg`, `delta` and `paimon` link the
+//! plugins. `orc` and `avro` add file types, `hdfs` a store, and `cli` and `server` the program. All
 //! are on by default. What needs one that is off is refused with an error that names it.
 //! To write a plugin of your own, see the crate `lakelet-core`.
 
@@ -62,6 +62,12 @@ macro_rules! link {
 
 link!("hms", lakelet_metastore_hms, stand_ins::HMS);
 link!("glue", lakelet_metastore_glue, stand_ins::GLUE);
+link!("rest", lakelet_metastore_rest, stand_ins::REST);
+link!(
+    "paimon",
+    lakelet_metastore_paimon,
+    stand_ins::PAIMON_CATALOG
+);
 link!("local", lakelet_metastore_local, stand_ins::LOCAL);
 link!("hive", lakelet_format_hive, stand_ins::HIVE.plugin());
 link!(

@@ -15,11 +15,15 @@ use lakelet_core::{Error, Result};
 use self::Marker::{Any, Class, Has, Is, IsNot};
 
 pub(crate) const HMS: MetastorePlugin = MetastorePlugin::left_out("hms")
-    .with_aliases(&["hive_metastore"])
+    .with_aliases(&["hive_metastore", "hive"])
     .with_uri_scheme("thrift");
 
 pub(crate) const GLUE: MetastorePlugin = MetastorePlugin::left_out("glue").with_uri_scheme("glue");
 
+pub(crate) const REST: MetastorePlugin = MetastorePlugin::left_out("iceberg_rest")
+    .with_aliases(&["rest"])
+    .of_feature("rest");
+pub(crate) const PAIMON_CATALOG: MetastorePlugin = MetastorePlugin::left_out("paimon");
 pub(crate) const LOCAL: MetastorePlugin = MetastorePlugin::left_out("local");
 
 pub(crate) static HIVE: StandIn = StandIn {

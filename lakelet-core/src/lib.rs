@@ -18,6 +18,7 @@ pub mod expressions;
 pub mod format;
 pub mod memory;
 pub mod metastore;
+pub mod network;
 pub mod operators;
 pub mod plugin;
 pub mod redaction;

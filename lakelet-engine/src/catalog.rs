@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lakelet_core::config::CatalogOptions;
 use lakelet_core::metastore::{Metastore, TableRecord};
-use lakelet_core::storage::Location;
+use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Context, Error, ErrorKind, Result};
 
 use crate::config::Config;
@@ -18,7 +18,7 @@ pub(crate) const INFORMATION_SCHEMA: &str = "information_schema";
 pub(crate) const INFORMATION_TABLES: [&str; 4] = ["columns", "schemata", "tables", "views"];
 
 /// A metastore under a name.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Catalog {
     pub(crate) name: String,
     pub(crate) default_schema: String,
@@ -39,6 +39,15 @@ impl Catalog {
             warehouse_location: options.text("warehouse_location").map(str::to_owned),
             read_only: config.read_only || options.flag("read_only")? == Some(true),
         })
+    }
+
+    /// If it consists of files: the same catalog, reached through this storage.
+    pub(crate) fn with_storage(&self, storage: &Storage) -> Option<Arc<Self>> {
+        let metastore = self.metastore.with_storage(storage)?;
+        Some(Arc::new(Self {
+            metastore,
+            ..self.clone()
+        }))
     }
 
     /// The metastore, for a statement that changes it.

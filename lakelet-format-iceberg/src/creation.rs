@@ -3,7 +3,7 @@
 use iceberg::spec::Transform;
 use lakelet_core::format::TableContext;
 use lakelet_core::format::upkeep::{Adoptable, AdoptionRules};
-use lakelet_core::format::{Partitioning, TableDefinition};
+use lakelet_core::format::{Partitioning, TableDefinition, parse_deep_json};
 use lakelet_core::metastore::CREATED;
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::FileType;
@@ -52,6 +52,20 @@ pub(crate) async fn create(
     let metadata = Metadata::parse(&bytes)?;
     staged.put(&file, bytes).await?;
     record_of_new(definition, &metadata, &file)
+}
+
+/// What a REST catalog is asked for a new table.
+pub(crate) fn request(definition: &TableDefinition) -> Result<Value> {
+    registration::refuse_options(definition)?;
+    definition.refuse_row_format("iceberg")?;
+    let mut first: Value =
+        parse_deep_json(&first_metadata(definition, "")?).map_err(Error::internal)?;
+    first["properties"][FORMAT_VERSION] = first[FORMAT_VERSION].to_string().into();
+    let mut request = json!({"schema": first["schemas"][0], "partition-spec": first["partition-specs"][0], "properties": first["properties"]});
+    if let Some(location) = &definition.location {
+        request["location"] = location.to_string().into();
+    }
+    Ok(request)
 }
 
 /// Makes a table of files that exist, and have no field ids.

@@ -34,6 +34,10 @@ impl TableFormat for IcebergFormat {
         Ok(Arc::new(IcebergTable::open(context, record).await?))
     }
 
+    fn creation_request(&self, definition: &TableDefinition) -> Result<serde_json::Value> {
+        creation::request(definition)
+    }
+
     async fn own_files(
         &self,
         record: &TableRecord,

@@ -124,7 +124,7 @@ pub(crate) fn require_writable(record: &TableRecord, metadata_file: &Location) -
         Some(false) => {
             "it has `writable = false`, as a registered table does: another catalog may own it"
         }
-        None if is_numbered => {
+        None if is_numbered && record.enclosure.metadata.is_none() => {
             "its metadata file is named as a Hadoop catalog or Paimon names those it owns"
         }
         _ => return Ok(()),

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use lakelet_core::format::TableContext;
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::storage::{Location, Storage};
-use lakelet_core::{Error, Result};
+use lakelet_core::{Context, Error, Result};
 
-use crate::metadata::Metadata;
+use crate::metadata::{Metadata, read_json};
 use crate::paths::Paths;
 use crate::registration::{HOW_TO_REGISTER, METADATA_LOCATION, MOVED};
 
@@ -18,6 +19,18 @@ pub(crate) struct IcebergTable {
     pub(crate) metadata_file: Location,
     pub(crate) metadata: Arc<Metadata>,
     pub(crate) paths: Paths,
+}
+
+/// The text of the metadata file that a record points to.
+pub(crate) async fn json_of(
+    record: &TableRecord,
+    file: &Location,
+    storage: &Storage,
+) -> Result<Bytes> {
+    match &record.enclosure.metadata {
+        Some(json) => Ok(json.clone()),
+        None => read_json(storage, file).await,
+    }
 }
 
 impl IcebergTable {
@@ -31,7 +44,13 @@ impl IcebergTable {
             .filter(|_| record.parameter_is(MOVED, "true"))
             .map(Location::parse)
             .transpose()?;
-        let metadata = Metadata::load(context.storage(), &metadata_file).await?;
+        let metadata = match &record.enclosure.metadata {
+            Some(json) => Arc::new(
+                Metadata::parse(json)
+                    .context(|| "cannot read the metadata that its catalog sends")?,
+            ),
+            None => Metadata::load(context.storage(), &metadata_file).await?,
+        };
         let paths = match moved_to {
             Some(to) => Paths::Moved {
                 from: metadata.location.clone(),
@@ -50,6 +69,11 @@ impl IcebergTable {
 
     pub(crate) fn storage(&self) -> &Storage {
         self.context.storage()
+    }
+
+    /// Whether its catalog writes its metadata files.
+    pub(crate) fn has_keeper(&self) -> bool {
+        self.context.metastore().keeper().is_some()
     }
 
     pub(crate) fn root(&self) -> Result<Location> {

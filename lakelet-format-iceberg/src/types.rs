@@ -7,7 +7,7 @@ use iceberg::arrow::{DEFAULT_MAP_FIELD_NAME, UTC_TIME_ZONE};
 use lakelet_core::{Error, Result};
 use serde::Deserialize;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Schema {
     #[serde(default)]
@@ -15,7 +15,7 @@ pub(crate) struct Schema {
     pub(crate) fields: Vec<Field>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Field {
     pub(crate) id: i32,
@@ -28,7 +28,7 @@ pub(crate) struct Field {
     pub(crate) write_default: Option<serde_json::Value>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "TypeJson")]
 pub(crate) enum Type {
     /// Kept as its name, so that an unknown type spoils only its own column.

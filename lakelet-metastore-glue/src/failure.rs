@@ -7,7 +7,6 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_glue::error::{ProvideErrorMetadata, SdkError};
 use lakelet_core::{Error, ErrorKind};
 
-use crate::connection::credentials_source;
 use crate::options::GlueOptions;
 
 #[derive(Debug)]
@@ -75,7 +74,7 @@ impl<'a> Parties<'a> {
     /// An error that Glue reports, for a whole call or for one item of a batch.
     pub(crate) fn exception(&self, code: &str, message: &str, is_server_fault: bool) -> Failure {
         let glue = &self.glue;
-        let source = credentials_source(self.options);
+        let source = &self.options.identity;
         let said = |kind| Error::new(kind, format!("{code}: {}", self.censored(message)));
         // These messages can quote the request, with its session token.
         let bad_keys = |what: &str, help: &str| {
@@ -155,7 +154,7 @@ impl<'a> Parties<'a> {
         let glue = &self.glue;
         let cause = self.censored(&last);
         if causes.iter().any(|cause| cause.is::<CredentialsError>()) {
-            let source = credentials_source(self.options);
+            let source = &self.options.identity;
             let error = Error::new(ErrorKind::Denied, cause)
                 .context(format!("cannot get AWS credentials from {source}"));
             return Failure::Refused(error);
@@ -179,7 +178,7 @@ impl<'a> Parties<'a> {
     /// The first line of a message, without the keys. Later lines are where AWS quotes a request.
     fn censored(&self, message: &str) -> String {
         let line = message.lines().next().unwrap_or_default().to_owned();
-        let keys = self.options.keys.iter();
+        let keys = self.options.identity.keys.iter();
         keys.flat_map(|keys| [Some(keys.secret_access_key()), keys.session_token()])
             .flatten()
             // A shorter one is a placeholder for an emulator, and would match ordinary words.

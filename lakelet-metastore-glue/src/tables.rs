@@ -2,11 +2,11 @@
 
 use aws_sdk_glue::types::{Table, TableIdentifier};
 use lakelet_core::metastore::TableRecord;
+use lakelet_core::network::is_aws_region;
 use lakelet_core::{Context, Error, Result};
 
 use crate::client::{Client, found};
 use crate::connection;
-use crate::options::is_region;
 
 const MAX_LINKS: usize = 8;
 
@@ -76,7 +76,7 @@ impl<'a> Address<'a> {
     fn moved_to(mut self, target: TableIdentifier) -> Result<Self> {
         let given = |text: Option<String>| text.filter(|text| !text.is_empty());
         if let Some(region) = given(target.region) {
-            if !is_region(&region) {
+            if !is_aws_region(&region) {
                 return Err(Error::corrupt("it is a resource link with a bad region"));
             }
             self.client.glue = connection::in_region(&self.client.glue, &region);

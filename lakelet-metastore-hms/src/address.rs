@@ -3,16 +3,23 @@
 use std::fmt;
 use std::net::Ipv6Addr;
 
+use lakelet_core::network::web_address;
 use lakelet_core::{Error, Result};
+use url::Url;
 
 const DEFAULT_PORT: u16 = 9083;
+const DEFAULT_PATH: &str = "metastore";
 const HELP: &str = "write thrift://host:port, or several of those with commas between";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Address {
-    /// A name or an IP address, without brackets.
-    pub(crate) host: String,
-    pub(crate) port: u16,
+pub(crate) enum Address {
+    Socket {
+        /// A name or an IP address, without brackets.
+        host: String,
+        port: u16,
+    },
+    /// Thrift over HTTP.
+    Web(Url),
 }
 
 impl Address {
@@ -36,7 +43,16 @@ impl Address {
 
     fn parse(uri: &str) -> Option<Self> {
         let authority = match uri.split_once("://") {
-            Some((scheme, rest)) => scheme.eq_ignore_ascii_case("thrift").then_some(rest)?,
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("thrift") => rest,
+            Some(_) => {
+                let url = web_address(uri).ok()?;
+                return if url.path() == "/" {
+                    url.join(DEFAULT_PATH).ok()
+                } else {
+                    Some(url)
+                }
+                .map(Self::Web);
+            }
             None => uri,
         };
         let authority = authority.trim_end_matches('/');
@@ -52,17 +68,18 @@ impl Address {
             }
             None => host.chars().all(is_name_part).then(|| host.to_owned())?,
         };
-        (!host.is_empty() && port != 0).then_some(Self { host, port })
+        (!host.is_empty() && port != 0).then_some(Self::Socket { host, port })
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') {
-            write!(f, "thrift://[{host}]:{port}")
-        } else {
-            write!(f, "thrift://{host}:{port}")
+        match self {
+            Self::Socket { host, port } if host.contains(':') => {
+                write!(f, "thrift://[{host}]:{port}")
+            }
+            Self::Socket { host, port } => write!(f, "thrift://{host}:{port}"),
+            Self::Web(url) => url.fmt(f),
         }
     }
 }

@@ -1,17 +1,18 @@
 //! Gets a call to one of the servers: connections, timeouts, failover and retries.
 
-use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use lakelet_core::Error;
 use parking_lot::Mutex;
+use pilota::FastStr;
 use pilota::thrift::ThriftException;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::options::{HmsOptions, current_user};
-use crate::thrift::calls::{Call, Exception, SetUgi, Thrown};
-use crate::thrift::{Answer, Connection};
+use crate::options::HmsOptions;
+use crate::thrift::calls::{Call, Exception, Thrown};
+use crate::thrift::{Answer, Connection, Connector, Miss};
 
 /// The pauses before the second and third rounds over the servers.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
@@ -55,7 +56,8 @@ impl From<Failure> for Error {
 
 #[derive(Debug)]
 pub(crate) struct Client {
-    options: HmsOptions,
+    options: Arc<HmsOptions>,
+    connector: Connector,
     /// The server to try first: the one that last answered.
     preferred: AtomicUsize,
     idle: Mutex<Vec<Idle>>,
@@ -76,8 +78,10 @@ enum Mode {
 
 impl Client {
     pub(crate) fn new(options: HmsOptions) -> Self {
+        let connector = Connector::new(options);
         Self {
-            options,
+            options: Arc::clone(&connector.options),
+            connector,
             preferred: AtomicUsize::new(0),
             idle: Mutex::default(),
         }
@@ -85,6 +89,23 @@ impl Client {
 
     pub(crate) fn timeout(&self) -> Duration {
         self.options.timeout
+    }
+
+    /// Whom new records and locks name.
+    pub(crate) fn user(&self) -> FastStr {
+        self.connector.user().into()
+    }
+
+    /// For the field in which Hive 3 takes the catalog of a record or a request.
+    pub(crate) fn catalog(&self) -> Option<FastStr> {
+        self.options.hive_catalog.as_ref().map(FastStr::new)
+    }
+
+    /// For the calls that have no such field, and take the catalog as a part of a database's name.
+    pub(crate) fn qualified(&self, database: &str) -> FastStr {
+        self.catalog().map_or(FastStr::new(database), |catalog| {
+            format!("@{catalog}#{database}").into()
+        })
     }
 
     /// Makes a call that does no harm if it is carried out twice.
@@ -169,17 +190,9 @@ impl Client {
     }
 
     async fn connect(&self, server: usize, limit: Duration) -> Result<Connection, Miss> {
-        let deadline = Instant::now() + limit;
-        let connect_limit = limit.min(self.options.connect_timeout);
-        let opening = Connection::open(&self.options.addresses[server], self.options.transport);
-        let opened = tokio::time::timeout(connect_limit, opening).await;
-        let mut connection = opened
-            .map_err(|_| Miss::Unreachable(connect_limit))?
-            .map_err(Miss::Refused)?;
-        let introduced = timeout_at(deadline, introduce(&mut connection)).await;
-        let introduced = introduced.unwrap_or(Err(Miss::Silent(limit)));
-        introduced.map_err(|miss| Miss::BeforeCall(Box::new(miss)))?;
-        Ok(connection)
+        self.connector
+            .open(&self.options.addresses[server], limit)
+            .await
     }
 
     async fn exchange<C: Call>(
@@ -215,93 +228,17 @@ impl Client {
         let mut help = "check that the metastore is running, and the catalog's `uri`";
         let mut reasons = Vec::new();
         for (server, miss) in misses {
+            if let Some(error) = miss.rejection() {
+                return error.clone().context(format!(
+                    "cannot use the Hive Metastore at {}",
+                    self.options.addresses[server]
+                ));
+            }
             help = miss.help().unwrap_or(help);
             reasons.push(format!("{} {miss}", self.options.addresses[server]));
         }
         Error::unavailable(reasons.join("; "))
             .context("no answer from the Hive Metastore")
             .with_help(help)
-    }
-}
-
-/// Says whom the connection's calls run as. They would otherwise have the rights of the server's own
-/// user. The server looks up the groups itself.
-async fn introduce(connection: &mut Connection) -> Result<(), Miss> {
-    let call = SetUgi {
-        user_name: current_user().into(),
-        group_names: Vec::new(),
-    };
-    match connection.exchange(&call).await? {
-        Err(refusal) if refusal.thrown != Thrown::UnknownMethod => Err(Miss::UserRefused(refusal)),
-        _ => Ok(()),
-    }
-}
-
-/// How one attempt on one server went wrong.
-enum Miss {
-    Refused(io::Error),
-    Unreachable(Duration),
-    Dropped(io::ErrorKind),
-    Silent(Duration),
-    Garbled(String),
-    UserRefused(Exception),
-    /// It happened while the user was introduced.
-    BeforeCall(Box<Miss>),
-}
-
-impl Miss {
-    fn was_sent(&self) -> bool {
-        !matches!(
-            self,
-            Self::Refused(_) | Self::Unreachable(_) | Self::BeforeCall(_)
-        )
-    }
-
-    /// Whether another attempt is cheap and might do better, as during a restart.
-    fn may_pass(&self) -> bool {
-        match self {
-            Self::BeforeCall(miss) => miss.may_pass(),
-            _ => matches!(self, Self::Refused(_) | Self::Dropped(_)),
-        }
-    }
-
-    fn help(&self) -> Option<&'static str> {
-        match self {
-            Self::Refused(_) | Self::Unreachable(_) => None,
-            Self::BeforeCall(miss) => miss.help(),
-            Self::UserRefused(_) => Some("set HADOOP_USER_NAME to a user whom it accepts"),
-            Self::Silent(_) => {
-                Some("raise the catalog's `timeout`, or check that its `transport` is the server's")
-            }
-            Self::Dropped(_) | Self::Garbled(_) => Some(
-                "check the catalog's `uri`, and that its `transport` (buffered or framed) is the \
-                 server's; Kerberos, TLS and HTTP are not supported",
-            ),
-        }
-    }
-}
-
-impl From<ThriftException> for Miss {
-    fn from(exception: ThriftException) -> Self {
-        match exception {
-            ThriftException::Transport(error) => Self::Dropped(error.kind()),
-            other => Self::Garbled(other.message().to_string()),
-        }
-    }
-}
-
-impl std::fmt::Display for Miss {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Refused(error) => write!(f, "cannot be reached: {error}"),
-            Self::Unreachable(limit) => write!(f, "timed out after {limit:.0?} of connecting"),
-            Self::Dropped(kind) => write!(f, "closed the connection ({kind})"),
-            Self::Silent(limit) => write!(f, "timed out after {limit:.0?}"),
-            Self::Garbled(reason) => write!(f, "sent something that is no reply: {reason}"),
-            Self::UserRefused(Exception { message, .. }) => {
-                write!(f, "refused the user `{}`: {message}", current_user())
-            }
-            Self::BeforeCall(miss) => miss.fmt(f),
-        }
     }
 }

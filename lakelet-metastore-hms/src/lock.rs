@@ -12,7 +12,6 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use crate::client::{Client, Failure};
-use crate::options::current_user;
 use crate::thrift::calls::{CheckLock, Heartbeat, Lock, ShowLocks, Thrown, Unlock};
 
 const MAX_WAIT: Duration = Duration::from_secs(180);
@@ -104,7 +103,7 @@ async fn request(client: &Arc<Client>, database: &str, name: &str) -> Result<hms
             ..Default::default()
         }],
         txnid: None,
-        user: current_user().into(),
+        user: client.user(),
         hostname: host.into(),
         agent_info: Some(agent.clone()),
     };

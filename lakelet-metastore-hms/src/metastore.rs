@@ -30,6 +30,9 @@ const INSERT_ONLY_TABLES: i32 = 2;
 
 /// The field of a `GetTableResult` that holds the table.
 const TABLE_IN_RESULT: i16 = 1;
+/// The argument of `get_table_req`, and the field that Hive 3 adds to it.
+const REQUEST: i16 = 1;
+const CATALOG_IN_REQUEST: i16 = 4;
 /// The settings that name the server's warehouses. Hive 2 has only the first.
 const WAREHOUSE_SETTINGS: [&str; 2] = [
     "hive.metastore.warehouse.dir",
@@ -52,7 +55,7 @@ impl HmsMetastore {
     }
 
     async fn fetch_database(&self, name: &str) -> Result<Option<hms::Database>> {
-        let name = FastStr::new(name);
+        let name = self.client.qualified(name);
         found(self.client.read(&calls::GetDatabase { name }).await)
     }
 
@@ -73,21 +76,44 @@ impl HmsMetastore {
         database: &str,
         name: &str,
     ) -> Result<RawStruct, Failure> {
-        let dbname = FastStr::new(database);
         let tbl_name = FastStr::new(name);
         if is_old {
-            let call = Verbatim::new(&calls::GetTable { dbname, tbl_name }).await?;
+            let call = Verbatim::new(&calls::GetTable {
+                dbname: self.client.qualified(database),
+                tbl_name,
+            })
+            .await?;
             return Ok(self.client.read(&call).await?.child(REPLY).await?);
         }
         let values = vec![INSERT_ONLY_TABLES.into()];
         let req = hms::GetTableRequest {
-            db_name: dbname,
+            db_name: FastStr::new(database),
             tbl_name,
             capabilities: Some(hms::ClientCapabilities { values }),
         };
-        let call = Verbatim::new(&calls::GetTableReq { req }).await?;
-        let reply = self.client.read(&call).await?.child(REPLY).await?;
-        Ok(reply.child(TABLE_IN_RESULT).await?)
+        let mut call = Verbatim::new(&calls::GetTableReq { req }).await?;
+        let catalog = self.client.catalog();
+        if let Some(catalog) = &catalog {
+            let mut request = call.arguments.child(REQUEST).await?;
+            request.set_text(CATALOG_IN_REQUEST, catalog);
+            call.arguments.set_child(REQUEST, &request);
+        }
+        let table = self
+            .client
+            .read(&call)
+            .await?
+            .child(REPLY)
+            .await?
+            .child(TABLE_IN_RESULT)
+            .await?;
+        // Hive 2 passes over the field, and would give another table.
+        if catalog.is_some() && table.decoded::<hms::Table>().await?.cat_name != catalog {
+            return Err(Failure::NotSent(
+                Error::config("the server has no catalogs, which came with Hive 3")
+                    .with_help("leave `hive_catalog` out"),
+            ));
+        }
+        Ok(table)
     }
 
     async fn require_table(&self, table: &TableRecord) -> Result<RawStruct> {
@@ -111,7 +137,7 @@ impl HmsMetastore {
 
     /// Each partition's name, as the server spells it, with the values in it.
     async fn partition_names(&self, table: &TableRecord) -> Result<Vec<(FastStr, Vec<String>)>> {
-        let names = self.client.read(&names_call(table, -1)).await;
+        let names = self.client.read(&names_call(&self.client, table, -1)).await;
         // For a missing table, one version lists nothing and another throws.
         if matches!(names.as_deref(), Ok([]) | Err(Failure::Exception(_))) {
             self.require_table(table).await?;
@@ -131,7 +157,16 @@ impl HmsMetastore {
 #[async_trait]
 impl Metastore for HmsMetastore {
     async fn list_databases(&self) -> Result<Vec<String>> {
-        let names = self.client.read(&calls::GetAllDatabases {}).await?;
+        let names = match self.client.catalog() {
+            Some(_) => {
+                self.client
+                    .read(&calls::GetDatabases {
+                        pattern: self.client.qualified(""),
+                    })
+                    .await?
+            }
+            None => self.client.read(&calls::GetAllDatabases {}).await?,
+        };
         Ok(records::read_list(names))
     }
 
@@ -141,7 +176,7 @@ impl Metastore for HmsMetastore {
     }
 
     async fn list_tables(&self, database: &str) -> Result<Vec<String>> {
-        let db_name = FastStr::new(database);
+        let db_name = self.client.qualified(database);
         match self.client.read(&calls::GetAllTables { db_name }).await {
             Err(Failure::Exception(_)) if self.get_database(database).await?.is_none() => {
                 Ok(Vec::new())
@@ -170,7 +205,7 @@ impl Metastore for HmsMetastore {
         let batches: Vec<_> = wanted
             .chunks(PARTITIONS_PER_CALL)
             .map(|batch| calls::GetPartitionsByNames {
-                db_name: FastStr::new(&table.database),
+                db_name: self.client.qualified(&table.database),
                 tbl_name: FastStr::new(&table.name),
                 names: batch.iter().map(|(name, _)| name.clone()).collect(),
             })
@@ -189,7 +224,11 @@ impl Metastore for HmsMetastore {
     }
 
     async fn has_partitions(&self, table: &TableRecord) -> Result<bool> {
-        Ok(!self.client.read(&names_call(table, 1)).await?.is_empty())
+        Ok(!self
+            .client
+            .read(&names_call(&self.client, table, 1))
+            .await?
+            .is_empty())
     }
 
     /// The schema `default` has the warehouse for its location, as that was set at the first start.
@@ -215,14 +254,14 @@ impl Metastore for HmsMetastore {
     }
 
     async fn create_database(&self, database: &DatabaseRecord) -> Result<()> {
-        let database = records::write_database(database);
+        let database = records::write_database(database, &self.client);
         let call = calls::CreateDatabase { database };
         Ok(self.client.write(&call).await?)
     }
 
     async fn drop_database(&self, name: &str) -> Result<()> {
         let call = calls::DropDatabase {
-            name: FastStr::new(name),
+            name: self.client.qualified(name),
             delete_data: false,
             cascade: false,
         };
@@ -230,14 +269,14 @@ impl Metastore for HmsMetastore {
     }
 
     async fn create_table(&self, table: &TableRecord) -> Result<()> {
-        let tbl = records::write_table(table);
+        let tbl = records::write_table(table, &self.client);
         let call = calls::CreateTable { tbl };
         self.write_in(&table.database, &call).await
     }
 
     async fn drop_table(&self, database: &str, name: &str) -> Result<()> {
         let call = calls::DropTable {
-            dbname: FastStr::new(database),
+            dbname: self.client.qualified(database),
             name: FastStr::new(name),
             delete_data: false,
         };
@@ -314,14 +353,16 @@ impl Metastore for HmsMetastore {
         let mut distinct: Vec<_> = partitions.iter().collect();
         distinct.retain(|partition| seen.insert(&partition.values));
         for batch in distinct.chunks(PARTITIONS_PER_CALL) {
-            let write = |partition: &&PartitionRecord| records::write_partition(table, partition);
+            let write = |partition: &&PartitionRecord| {
+                records::write_partition(table, partition, &self.client)
+            };
             let request = hms::AddPartitionsRequest {
                 db_name: FastStr::new(&table.database),
                 tbl_name: FastStr::new(&table.name),
                 parts: batch.iter().map(write).collect(),
                 if_not_exists: true,
                 need_result: Some(false),
-                cat_name: None,
+                cat_name: self.client.catalog(),
             };
             let call = calls::AddPartitionsReq { request };
             if let Err(failure) = self.client.write(&call).await {
@@ -358,7 +399,7 @@ impl Metastore for HmsMetastore {
 
     async fn drop_partition(&self, table: &TableRecord, values: &[String]) -> Result<()> {
         let call = calls::DropPartition {
-            db_name: FastStr::new(&table.database),
+            db_name: self.client.qualified(&table.database),
             tbl_name: FastStr::new(&table.name),
             part_vals: records::write_list(values),
             delete_data: false,
@@ -368,9 +409,9 @@ impl Metastore for HmsMetastore {
     }
 }
 
-fn names_call(table: &TableRecord, max_parts: i16) -> calls::GetPartitionNames {
+fn names_call(client: &Client, table: &TableRecord, max_parts: i16) -> calls::GetPartitionNames {
     calls::GetPartitionNames {
-        db_name: FastStr::new(&table.database),
+        db_name: client.qualified(&table.database),
         tbl_name: FastStr::new(&table.name),
         max_parts,
     }

@@ -10,7 +10,7 @@ use lakelet_core::metastore::{
 };
 use pilota::{AHashMap, FastStr};
 
-use crate::options::current_user;
+use crate::client::Client;
 
 /// The parameter by which Hive tells an external table, whatever its `tableType` says.
 const EXTERNAL: &str = "EXTERNAL";
@@ -24,13 +24,14 @@ pub(crate) fn read_database(name: &str, stored: hms::Database) -> DatabaseRecord
     database
 }
 
-pub(crate) fn write_database(database: &DatabaseRecord) -> hms::Database {
+pub(crate) fn write_database(database: &DatabaseRecord, client: &Client) -> hms::Database {
     hms::Database {
         name: Some(FastStr::new(&database.name)),
         description: write_text(&database.comment),
         location_uri: write_text(&database.location),
         parameters: write_map(&database.parameters),
-        owner_name: Some(current_user().into()),
+        owner_name: Some(client.user()),
+        catalog_name: client.catalog(),
         owner_type: Some(hms::PrincipalType::USER),
         ..Default::default()
     }
@@ -54,7 +55,7 @@ pub(crate) fn read_table(database: &str, name: &str, stored: hms::Table) -> Tabl
     table
 }
 
-pub(crate) fn write_table(table: &TableRecord) -> hms::Table {
+pub(crate) fn write_table(table: &TableRecord, client: &Client) -> hms::Table {
     let mut parameters = table.parameters.clone();
     if table.kind == TableKind::External {
         parameters.insert(EXTERNAL.to_owned(), "TRUE".to_owned());
@@ -62,7 +63,8 @@ pub(crate) fn write_table(table: &TableRecord) -> hms::Table {
     hms::Table {
         table_name: Some(FastStr::new(&table.name)),
         db_name: Some(FastStr::new(&table.database)),
-        owner: write_text(&table.owner).or_else(|| Some(current_user().into())),
+        owner: write_text(&table.owner).or_else(|| Some(client.user())),
+        cat_name: client.catalog(),
         create_time: Some(now()),
         last_access_time: Some(0),
         retention: Some(0),
@@ -85,9 +87,14 @@ pub(crate) fn read_partition(stored: hms::Partition) -> PartitionRecord {
     partition
 }
 
-pub(crate) fn write_partition(table: &TableRecord, partition: &PartitionRecord) -> hms::Partition {
+pub(crate) fn write_partition(
+    table: &TableRecord,
+    partition: &PartitionRecord,
+    client: &Client,
+) -> hms::Partition {
     hms::Partition {
         values: Some(write_list(&partition.values)),
+        cat_name: client.catalog(),
         db_name: Some(FastStr::new(&table.database)),
         table_name: Some(FastStr::new(&table.name)),
         create_time: Some(now()),

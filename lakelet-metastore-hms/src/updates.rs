@@ -67,7 +67,7 @@ pub(crate) async fn convert_table(
     if records::read_table(&read.database, &read.name, stored.decoded().await?) != *read {
         return Ok(SwapOutcome::Conflict);
     }
-    let whole = records::write_table(new);
+    let whole = records::write_table(new, client);
     let edit = hms::Table {
         sd: whole.sd,
         parameters: whole.parameters,
@@ -149,7 +149,7 @@ async fn replace_table(
     properties: Vec<(FastStr, FastStr)>,
 ) -> Result<SwapOutcome, Failure> {
     let call = calls::AlterTable {
-        dbname: FastStr::new(&table.database),
+        dbname: client.qualified(&table.database),
         tbl_name: FastStr::new(&table.name),
         new_tbl: hms::Table::default(),
         environment_context: hms::EnvironmentContext {
@@ -182,7 +182,7 @@ pub(crate) async fn update_partitions(
     let keys = Vec::from_iter(keys.map(|key| key.name.to_lowercase()));
     let name = |partition: &PartitionRecord| partition_name(keys.iter().zip(&partition.values));
     let fetch = calls::GetPartitionsByNames {
-        db_name: FastStr::new(&table.database),
+        db_name: client.qualified(&table.database),
         tbl_name: FastStr::new(&table.name),
         names: partitions.iter().map(name).map(FastStr::from).collect(),
     };

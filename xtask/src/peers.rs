@@ -14,6 +14,11 @@ const TRINO: &str = "trino-server=434";
 
 const MINIO: &str = "minio-server=2025.01.20.14.49.07";
 
+const SEAWEED: &str = "seaweedfs=4.18";
+
+/// The second gives a program a wrong clock.
+const KERBEROS: &str = "krb5=1.22.2 libfaketime=0.9.8";
+
 /// Later releases need Node.js 22.
 const AZURITE: &str = "azurite@3.35.0";
 
@@ -39,6 +44,10 @@ pub enum Peer {
     Minio,
     /// Microsoft's emulator of Azure Storage.
     Azurite,
+    /// SeaweedFS, for its Iceberg REST catalog.
+    Seaweed,
+    /// MIT's KDC and its tools.
+    Kerberos,
 }
 
 impl Peer {
@@ -51,6 +60,8 @@ impl Peer {
         Peer::Paimon,
         Peer::Minio,
         Peer::Azurite,
+        Peer::Seaweed,
+        Peer::Kerberos,
     ];
 
     fn name(self) -> &'static str {
@@ -63,6 +74,8 @@ impl Peer {
             Peer::Paimon => "paimon",
             Peer::Minio => "minio",
             Peer::Azurite => "azurite",
+Peer::Seaweed => "seaweed",
+Peer::Kerberos => "kerberos",
         }
     }
 
@@ -80,6 +93,8 @@ impl Peer {
             Peer::Paimon => PYPAIMON_WITH_JAR.to_owned(),
             Peer::Minio => MINIO.to_owned(),
             Peer::Azurite => AZURITE.to_owned(),
+Peer::Seaweed => SEAWEED.to_owned(),
+Peer::Kerberos => KERBEROS.to_owned(),
         })
     }
 }
@@ -138,9 +153,10 @@ impl Peers {
             Peer::Python | Peer::Sail | Peer::Spark3 | Peer::Duckdb2 => {
                 install_environment(&home, &peer.requirements())?
             }
-            Peer::Trino => install_from_conda(&home, TRINO)?,
+            // Without its dependencies Trino runs on the system's Java, as the other peers do.
+Peer::Trino | Peer::Minio | Peer::Seaweed => install_from_conda(&home, &format!("--no-deps {versions}"))?,
+Peer::Kerberos => install_from_conda(&home, KERBEROS)?,
             Peer::Paimon => self.install_paimon(&home)?,
-            Peer::Minio => install_from_conda(&home, MINIO)?,
             Peer::Azurite => install_from_npm(&home, AZURITE)?,
         }
         Ok(fs::write(stamp, versions)?)
@@ -183,11 +199,11 @@ fn install_from_npm(home: &Path, package: &str) -> Result<()> {
         .run()
 }
 
-fn install_from_conda(home: &Path, package: &str) -> Result<()> {
-    // Without its dependencies Trino runs on the system's Java, as the other peers do.
+fn install_from_conda(home: &Path, arguments: &str) -> Result<()> {
     command("micromamba")
-        .args(["create", "--quiet", "--yes", "--no-deps"])
-        .args(["--channel", "conda-forge", package, "--prefix"])
+        .args(["create", "--quiet", "--yes", "--channel", "conda-forge"])
+        .args(arguments.split(' '))
+        .arg("--prefix")
         .arg(home)
         .run()
 }

@@ -35,6 +35,15 @@ impl CatalogOptions {
         })
     }
 
+    /// The same, with these values where it has none of its own.
+    pub fn or(&self, mut values: BTreeMap<String, String>) -> Self {
+        values.extend(self.values.clone());
+        Self {
+            values,
+            ..self.clone()
+        }
+    }
+
     /// The value of `type`.
     pub(crate) fn catalog_type(&self) -> &str {
         self.text("type").unwrap_or_default()
@@ -57,6 +66,25 @@ impl CatalogOptions {
     /// An option as text.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.values.get(key).map(String::as_str)
+    }
+
+    /// An option without the spaces around it. An empty one counts as none.
+    pub fn given(&self, key: &str) -> Option<&str> {
+        self.text(key)
+            .map(str::trim)
+            .filter(|text| !text.is_empty())
+    }
+
+    /// An option that goes into a header. The error does not quote it.
+    pub fn token(&self, key: &str) -> Result<Option<String>> {
+        match self.given(key) {
+            Some(value) if !value.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                Err(Error::config(format!(
+                    "`{key}` has a space or another character that no key has"
+                )))
+            }
+            value => Ok(value.map(str::to_owned)),
+        }
     }
 
     /// An option that is a list, or text with commas. Empty if it is not set.

@@ -3,6 +3,7 @@
 
 use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
 use serde_json::{Deserializer, Error, Map, Result, Value};
+use std::ops::Range;
 
 use crate::types::MAX_TYPE_DEPTH;
 
@@ -20,6 +21,29 @@ pub fn parse_deep_json<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
         }
         parsed => parsed,
     }
+}
+
+/// Where the value of one member of a JSON object is, for passing it on unparsed. `None` if the object lacks
+/// it, or is damaged before its end.
+pub fn json_member(object: &[u8], key: &str) -> Option<Range<usize>> {
+    let mut at = 0;
+    loop {
+        let (name, _) = after_sign::<String>(object, &mut at)?;
+        let (IgnoredAny, start) = after_sign(object, &mut at)?;
+        if name == key {
+            return Some(start..at);
+        }
+    }
+}
+
+/// The value after the next sign, and where it starts.
+fn after_sign<T: DeserializeOwned>(text: &[u8], at: &mut usize) -> Option<(T, usize)> {
+    let rest = text[*at..].trim_ascii_start().get(1..)?.trim_ascii_start();
+    let mut values = Deserializer::from_slice(rest).into_iter();
+    let value = values.next()?.ok()?;
+    let start = text.len() - rest.len();
+    *at = start + values.byte_offset();
+    Some((value, start))
 }
 
 /// `None` at the end of an array or an object.

@@ -18,7 +18,7 @@ use datafusion::catalog::TableProvider;
 pub use self::alteration::{
     Alteration, ColumnChange, ColumnPath, is_wider_type, type_change_refusal,
 };
-pub use self::deep_json::parse_deep_json;
+pub use self::deep_json::{json_member, parse_deep_json};
 pub use self::definition::{Clause, Partitioning, TableDefinition};
 use self::upkeep::{Adoptable, Upkeep};
 pub use crate::context::{Notices, TableContext};
@@ -95,6 +95,11 @@ pub trait TableFormat: Debug + Send + Sync {
         _staged: &StagedFiles,
     ) -> Result<TableRecord> {
         Err(cannot_be("created"))
+    }
+
+    /// In place of [`Self::create`]: what a [`MetadataKeeper`](crate::metastore::MetadataKeeper) is asked.
+    fn creation_request(&self, _definition: &TableDefinition) -> Result<serde_json::Value> {
+        Err(cannot_be("created by a catalog"))
     }
 
     /// Of the files in a managed table's folder, those that are the table's own, which DROP deletes.

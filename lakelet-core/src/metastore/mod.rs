@@ -2,6 +2,7 @@
 
 pub mod contract;
 mod filter;
+mod keeper;
 mod mirror;
 mod partition_name;
 mod records;
@@ -9,18 +10,21 @@ mod spark_schema;
 mod updates;
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
 pub use self::filter::{Comparison, KeyCondition, KeyValue, PartitionFilter};
+pub use self::keeper::{Enclosure, MetadataKeeper};
 pub use self::mirror::alter_mirror;
 pub use self::partition_name::{NULL_PARTITION, parse_partition_name, partition_name};
 pub use self::records::{
     AWAITS_PARTITIONS, CREATED, CREATION_ID, Column, DatabaseRecord, LINK_TARGET, NOT_NULL,
     OWNED_FOLDER, PartitionRecord, Properties, StorageDescriptor, TableKind, TableRecord,
-    remove_statistics,
+    VIEW_CATALOG, VIEW_DIALECT, VIEW_SCHEMA, remove_statistics,
 };
 pub use self::spark_schema::{set_spark_schema_json, spark_columns, spark_schema_json};
+use crate::storage::Storage;
 use crate::{Error, Result};
 
 /// A catalog of databases, tables and partitions.
@@ -66,6 +70,21 @@ pub trait Metastore: Debug + Send + Sync {
     /// Whether a table has any partition.
     async fn has_partitions(&self, table: &TableRecord) -> Result<bool> {
         Ok(!self.list_partitions(table).await?.is_empty())
+    }
+
+    /// The name of the one format that its tables can have, if there is only one.
+    fn only_format(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// If it places its tables and writes their metadata itself.
+    fn keeper(&self) -> Option<&dyn MetadataKeeper> {
+        None
+    }
+
+    /// For one that consists of files: the same catalog, reached with a session's secrets.
+    fn with_storage(&self, _storage: &Storage) -> Option<Arc<dyn Metastore>> {
+        None
     }
 
     /// Where managed tables go when the catalog has no `warehouse_location`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 
+use super::Enclosure;
 use super::updates::Baseline;
 use crate::storage::Location;
 use crate::types::declared_field;
@@ -31,6 +32,13 @@ pub const OWNED_FOLDER: &str = "lakelet.owned_folder";
 
 /// The parameter of a new table's record until all of its first partitions are registered.
 pub const AWAITS_PARTITIONS: &str = "lakelet.awaits_partitions";
+
+/// The parameter that says in whose SQL a view is, where the record is not that engine's own.
+pub const VIEW_DIALECT: &str = "lakelet.view.dialect";
+/// Beside [`VIEW_DIALECT`]: the catalog of the view's unqualified names.
+pub const VIEW_CATALOG: &str = "lakelet.view.catalog";
+/// Beside [`VIEW_DIALECT`]: the schema of the view's unqualified names.
+pub const VIEW_SCHEMA: &str = "lakelet.view.schema";
 
 /// Removes what Hive, Spark and Impala have counted of a table or partition, from which they may answer
 /// queries. False if there was nothing.
@@ -126,6 +134,8 @@ pub struct TableRecord {
     pub view_original_text: Option<String>,
     /// A view's query with its names qualified.
     pub view_expanded_text: Option<String>,
+    /// What its catalog has sent along.
+    pub enclosure: Enclosure,
     pub(crate) baseline: Baseline,
 }
 

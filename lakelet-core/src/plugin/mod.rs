@@ -27,6 +27,8 @@ pub struct MetastorePlugin {
     options: &'static [&'static str],
     uri_scheme: Option<&'static str>,
     always_attached: bool,
+    /// The Cargo feature that a stand-in asks for.
+    feature: &'static str,
     /// `None` in a stand-in.
     build: Option<BuildMetastore>,
 }
@@ -53,11 +55,12 @@ impl MetastorePlugin {
             options: &[],
             uri_scheme: None,
             always_attached: false,
+            feature: name,
             build: None,
         }
     }
 
-    /// Other names for the type.
+    /// Other names for the type. Each is also the scheme of a URI that selects it.
     pub const fn with_aliases(self, aliases: &'static [&'static str]) -> Self {
         Self { aliases, ..self }
     }
@@ -68,6 +71,11 @@ impl MetastorePlugin {
             uri_scheme: Some(scheme),
             ..self
         }
+    }
+
+    /// For a stand-in whose feature has another name than the type.
+    pub const fn of_feature(self, feature: &'static str) -> Self {
+        Self { feature, ..self }
     }
 
     /// Gives every session a catalog of this type and name, the default unless another is named.
@@ -94,10 +102,10 @@ impl MetastorePlugin {
     }
 
     fn builder(&self) -> Result<BuildMetastore> {
-        let name = self.name;
+        let Self { name, feature, .. } = self;
         self.build.ok_or_else(|| {
             Error::config(format!("catalog type `{name}` is left out of this build"))
-                .with_help(format!("use a build with the `{name}` feature"))
+                .with_help(format!("use a build with the `{feature}` feature"))
         })
     }
 }

@@ -55,7 +55,12 @@ impl Plugins {
     pub fn type_of_uri(&self, uri: &str) -> Option<&'static str> {
         let (scheme, _) = uri.split_once("://")?;
         let mut all = self.metastores.iter();
-        Some(all.find(|plugin| plugin.uri_scheme == Some(scheme))?.name)
+        Some(
+            all.find(|plugin| {
+                plugin.uri_scheme == Some(scheme) || plugin.aliases.contains(&scheme)
+            })?
+            .name,
+        )
     }
 
     /// Checks a catalog's options, and makes its metastore, which is not yet connected.

@@ -20,12 +20,12 @@ use super::skips::Extent;
 use super::source::{Origin, SharedSource, as_shared_scan};
 pub use super::splits::Piece;
 use super::{ColumnSource, DataFile, Deleted, DeletedKeys, Skipped, splits};
-use crate::storage::{Location, Storage};
+use crate::storage::{Loan, Location, Storage};
 use crate::{Error, Result};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// All that a shared scan needs, but for the secrets.
+/// All that a shared scan needs, but for the session's secrets.
 #[derive(Debug)]
 pub struct ScanPart {
     /// The table's name, for errors.
@@ -42,6 +42,8 @@ pub struct ScanPart {
     pub pruning: bool,
     /// The folders that it may read, if it is a confined client's.
     pub fence: Option<Vec<String>>,
+    /// The keys that the table's catalog has lent, if it has.
+    pub loan: Option<Arc<Loan>>,
     /// The work of each thread.
     pub groups: Vec<Vec<Piece>>,
 }
@@ -58,6 +60,7 @@ impl ScanPart {
             limit: scan.limit,
             pruning: source.origin.pruning,
             fence: source.origin.storage.fence().map(|fence| fence.folders()),
+            loan: source.origin.storage.own_loan(),
             groups: scan.file_groups.iter().map(splits::pieces_in).collect(),
         })
     }
@@ -95,6 +98,11 @@ impl ScanPart {
 pub fn scanned_bytes(step: &Plan) -> Option<u64> {
     let sizes = pieces_of(as_shared_scan(step)?.0).map(|piece| piece.size());
     Some(sizes.fold(0, u64::saturating_add))
+}
+
+/// The keys that a step reads with, if it is a shared scan and they are lent.
+pub fn loan_of(step: &Plan) -> Option<Arc<Loan>> {
+    as_shared_scan(step)?.1.origin.storage.own_loan()
 }
 
 /// Scans that together read what a shared scan does, each about as many bytes, on as many threads.

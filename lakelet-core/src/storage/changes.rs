@@ -44,7 +44,7 @@ impl Storage {
     async fn put_remote_if_absent(&self, file: &Location, bytes: Bytes) -> Result<bool> {
         let store = self.store(file)?;
         self.check_reach(file)?;
-        let remote = self.secrets.store(file, &self.network)?;
+        let remote = self.remote_store(file)?;
         let options = remote.options_to_create(file).await?;
         let mut attempts = 0;
         loop {

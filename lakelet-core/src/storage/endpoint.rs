@@ -1,7 +1,8 @@
 //! The address of a store that speaks HTTP.
 
-use url::{Host, Url};
+use url::Url;
 
+use crate::network::is_loopback;
 use crate::{Error, Result};
 
 /// The services whose buckets are host names.
@@ -72,15 +73,6 @@ impl Endpoint {
     /// Without a slash at its end.
     pub(super) fn address(&self) -> &str {
         self.0.as_str().trim_end_matches('/')
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }
 

@@ -5,6 +5,7 @@ mod claim;
 mod endpoint;
 mod fence;
 mod folders;
+mod loan;
 mod local;
 mod location;
 mod observed;
@@ -29,6 +30,8 @@ pub use self::claim::FolderClaim;
 pub use self::fence::Fence;
 use self::fence::FencedStore;
 use self::folders::{Folders, LocalFolders};
+use self::loan::Loans;
+pub use self::loan::{Lender, LentKeys, Loan};
 use self::local::LocalStore;
 pub use self::location::{Location, Service};
 pub(crate) use self::observed::Traffic;
@@ -48,7 +51,7 @@ use crate::{Context, Error, ErrorKind, Result};
 /// Fetching this much takes about as long as one more request would.
 const SMALL_FILE_BYTES: u64 = 2 << 20;
 
-/// The [`Secrets::id`], then what tells one value from another.
+/// Whose keys read it, then what tells one value from another.
 type CacheKey = (u64, TypeId, Location, String);
 type CacheEntry = (Arc<dyn Any + Send + Sync>, usize);
 
@@ -59,6 +62,7 @@ pub struct Storage {
     local: Arc<dyn ObjectStore>,
     network: Arc<Network>,
     secrets: Arc<Secrets>,
+    loans: Loans,
     cache: moka::future::Cache<CacheKey, CacheEntry>,
     range_cache: RangeCache,
     memory: Memory,
@@ -82,6 +86,7 @@ impl Storage {
             local: Arc::new(LocalStore::default()),
             network: Arc::default(),
             secrets: Arc::new(Secrets::new(Vec::new())),
+            loans: Loans::None,
             cache,
             range_cache: RangeCache::new(0),
             memory: Memory::default(),
@@ -111,7 +116,7 @@ impl Storage {
     /// The store that holds a location. Address it with [`Location::path`]. It connects on first use.
     pub fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
         let mut inner = if location.is_remote() {
-            Arc::new(self.secrets.store(location, &self.network)?)
+            Arc::new(self.remote_store(location)?)
         } else {
             Arc::clone(&self.local)
         };
@@ -194,7 +199,12 @@ impl Storage {
     ) -> Result<Arc<T>> {
         self.check_reach(file)?;
         let identity = identity.into();
-        let key = (self.secrets.id, TypeId::of::<T>(), file.clone(), identity);
+        let key = (
+            self.reader_of(file),
+            TypeId::of::<T>(),
+            file.clone(),
+            identity,
+        );
         let load = load.map_ok(|(value, bytes)| (Arc::new(value) as _, bytes));
         let entry = self.cache.try_get_with(key, load).await;
         let (value, _) = entry.map_err(Arc::<Error>::unwrap_or_clone)?;
@@ -283,7 +293,7 @@ impl Storage {
         if !location.is_remote() {
             return Ok(Some(Arc::new(LocalFolders)));
         }
-        self.secrets.store(location, &self.network)?.folders().await
+        self.remote_store(location)?.folders().await
     }
 
     /// The file at a location, if there is one. A table's location may be that of its only file.

@@ -45,7 +45,7 @@ impl Storage {
 
     async fn has_key_starting(&self, location: &Location, start: String) -> Result<bool> {
         self.check_reach(location)?;
-        let store = self.secrets.store(location, &self.network)?;
+        let store = self.remote_store(location)?;
         (store.has_key_starting(start).await).context(|| format!("cannot list folder {location}"))
     }
 }

@@ -51,7 +51,11 @@ impl Storage {
     ) -> Result<Vec<Bytes>> {
         self.check_reach(location)?;
         let RangeCache(kept) = &self.range_cache;
-        let file = Arc::new((self.secrets.id, location.clone(), identity.to_owned()));
+        let file = Arc::new((
+            self.reader_of(location),
+            location.clone(),
+            identity.to_owned(),
+        ));
         let mut parts = Vec::new();
         let mut missing = Vec::new();
         let mut places = Vec::new();

@@ -5,11 +5,13 @@ use std::fmt;
 
 use super::Location;
 use super::endpoint::Endpoint;
+use super::loan::Renewal;
 use super::location::Service;
 use crate::config::{check_key, flag};
+use crate::network::header_text;
 use crate::{Context, Error, Result};
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 13] = [
     "type",
     "key_id",
     "secret",
@@ -21,6 +23,8 @@ const KEYS: [&str; 11] = [
     "scope",
     "provider",
     "service_account",
+    "anonymous",
+    "requester_pays",
 ];
 
 /// Checked options. No error of this module quotes a value, since any might be a key.
@@ -36,6 +40,10 @@ pub struct Secret {
     pub(super) region: Option<String>,
     pub(super) endpoint: Option<Endpoint>,
     pub(super) virtual_host: Option<bool>,
+    pub(super) is_anonymous: bool,
+    pub(super) requester_pays: bool,
+    /// If a catalog has lent it: where its fresh keys come from.
+    pub(super) renewal: Option<Renewal>,
     /// Empty if it serves every location of its service.
     pub scopes: Vec<Location>,
 }
@@ -47,9 +55,7 @@ impl Secret {
         let options = Options(options);
         let service = (options.parsed("type", service)?)
             .ok_or_else(|| Error::config("it has no `type`").with_help(TYPES))?;
-        let use_ssl = options.parsed("use_ssl", |text| {
-            flag(text).map_err(|_| Error::config("it is neither true nor false"))
-        })?;
+        let use_ssl = options.flag("use_ssl")?;
         options.parsed("provider", provider)?;
         let secret = Self {
             name: Some(name.to_owned()),
@@ -61,6 +67,9 @@ impl Secret {
             region: options.parsed("region", region)?,
             endpoint: options.parsed("endpoint", |text| Endpoint::parse(text, use_ssl))?,
             virtual_host: options.parsed("url_style", is_virtual_host)?,
+            is_anonymous: options.flag("anonymous")? == Some(true),
+            requester_pays: options.flag("requester_pays")? == Some(true),
+            renewal: None,
             scopes: (options.parsed("scope", |text| scopes(text, service))?).unwrap_or_default(),
         };
         secret.check_keys_fit().map(|()| secret)
@@ -78,6 +87,9 @@ impl Secret {
             region: None,
             endpoint: None,
             virtual_host: None,
+            is_anonymous: false,
+            requester_pays: false,
+            renewal: None,
             scopes: Vec::new(),
         }
     }
@@ -109,13 +121,27 @@ impl Secret {
             _ if self.service_account.is_some() && self.service != Service::Gcs => {
                 "`service_account` is only for the type gcs"
             }
+            _ if self.requester_pays && self.service != Service::S3 => {
+                "`requester_pays` is only for the type s3"
+            }
+            _ if self.is_anonymous && self.requester_pays => {
+                "it has both `anonymous` and `requester_pays`"
+            }
+            (_, key, token)
+                if self.is_anonymous
+                    && key.iter().chain(token).chain(&self.service_account).count() > 0 =>
+            {
+                "it has both `anonymous` and keys"
+            }
             (Some(_), ..) if self.service_account.is_some() => {
                 "it has both `service_account` and `key_id`"
             }
             (_, Some(_), Some(_)) if is_azure => "it has both `secret` and `session_token`",
             (Some(_), None, _) if !is_azure => "it has a `key_id` but no `secret`",
             (None, Some(_), _) if !is_azure => "it has a `secret` but no `key_id`",
-            (None, _, Some(_)) if !is_azure => "it has a `session_token` but no `key_id`",
+            (None, _, Some(_)) if self.service == Service::S3 => {
+                "it has a `session_token` but no `key_id`"
+            }
             _ => return Ok(()),
         };
         Err(Error::config(problem))
@@ -126,6 +152,7 @@ impl Secret {
 impl fmt::Display for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.name {
+            _ if self.renewal.is_some() => f.write_str("the keys that the catalog has lent"),
             Some(name) => write!(f, "secret `{name}`"),
             None => f.write_str("the standard credentials, as no secret covers it"),
         }
@@ -141,6 +168,12 @@ impl fmt::Debug for Secret {
 struct Options<'a>(&'a BTreeMap<String, String>);
 
 impl Options<'_> {
+    fn flag(&self, key: &str) -> Result<Option<bool>> {
+        self.parsed(key, |text| {
+            flag(text).map_err(|_| Error::config("it is neither true nor false"))
+        })
+    }
+
     fn parsed<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
         let text = self.0.get(key).map(|text| text.trim());
         (text.filter(|text| !text.is_empty()).map(parse).transpose())
@@ -165,14 +198,6 @@ fn provider(text: &str) -> Result<()> {
         "config" | "credential_chain" => Ok(()),
         _ => Err(Error::config("it is neither config nor credential_chain")),
     }
-}
-
-pub(super) fn header_text(text: &str) -> Result<String> {
-    if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-        let problem = "it holds a space, a line break or a character outside ASCII";
-        return Err(Error::config(problem));
-    }
-    Ok(text.to_owned())
 }
 
 /// It may become part of a host's name.

@@ -17,7 +17,7 @@ type StoreKey = (Option<usize>, Service, String);
 /// A set that never changes. CREATE SECRET and DROP SECRET make another.
 #[derive(Debug)]
 pub(super) struct Secrets {
-    /// Part of every cache key, so that nothing read under one set is served under another.
+    /// Tells it from every other set.
     pub(super) id: u64,
     /// The oldest first.
     pub(super) list: Vec<Secret>,
@@ -34,11 +34,25 @@ impl Secrets {
         }
     }
 
-    /// The store of a location, under the secret with the longest scope, or the newest of several.
-    pub(super) fn store(&self, location: &Location, network: &Arc<Network>) -> Result<RemoteStore> {
+    /// That of the secret with the longest scope, or the newest of several.
+    pub(super) fn position(&self, location: &Location) -> Option<usize> {
         let fitting = (self.list.iter().enumerate())
             .filter_map(|(position, secret)| Some((secret.fit(location)?, position)));
-        let position = fitting.max().map(|(_, position)| position);
+        fitting.max().map(|(_, position)| position)
+    }
+
+    pub(super) fn serving(&self, location: &Location) -> Option<&Secret> {
+        self.position(location).map(|position| &self.list[position])
+    }
+
+    /// The store of a location. `complete` gets the secret that it is opened with.
+    pub(super) fn store(
+        &self,
+        location: &Location,
+        network: &Arc<Network>,
+        complete: impl FnOnce(&mut Secret),
+    ) -> Result<RemoteStore> {
+        let position = self.position(location);
         let (service, authority) = location.store_key();
         let key = (position, service, authority.to_owned());
 
@@ -46,7 +60,9 @@ impl Secrets {
         if let Some(store) = stores.get(&key) {
             return Ok(store.clone());
         }
-        let secret = position.map_or_else(|| Secret::standard(service), |at| self.list[at].clone());
+        let mut secret =
+            position.map_or_else(|| Secret::standard(service), |at| self.list[at].clone());
+        complete(&mut secret);
         let store = RemoteStore::new(location, secret, Arc::clone(network))?;
         Ok(stores.entry(key).or_insert(store).clone())
     }

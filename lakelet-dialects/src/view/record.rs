@@ -3,7 +3,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use datafusion::arrow::datatypes::DataType;
-use lakelet_core::metastore::{Column, TableKind, TableRecord, spark_columns};
+use lakelet_core::metastore::{
+    Column, TableKind, TableRecord, VIEW_CATALOG, VIEW_DIALECT, VIEW_SCHEMA, spark_columns,
+};
 use lakelet_core::types::parse_hive_type;
 use lakelet_core::{Context, Error, Result};
 use serde::Deserialize;
@@ -65,6 +67,9 @@ impl Definition {
         }
         let definition = match trino_view(record) {
             Some(view) => Self::of_trino(view?)?,
+            None if let Some(dialect) = record.parameter(VIEW_DIALECT) => {
+                Self::in_dialect(dialect, record)?
+            }
             None if has_key(record, "spark.sql.") || has_key(record, "view.query.out.") => {
                 Self::of_spark(record)?
             }
@@ -74,6 +79,19 @@ impl Definition {
             return Err(Error::corrupt("its record lists no columns"));
         }
         Ok(definition)
+    }
+
+    fn in_dialect(name: &str, record: &TableRecord) -> Result<Self> {
+        let mut view = Self::of_spark(record)?;
+        view.dialect = match name {
+            "spark" => Dialect::Spark,
+            "trino" | "presto" | "athena" => Dialect::Trino,
+            "hive" => Dialect::Hive,
+            other => return Err(super::untranslatable(format!("the dialect `{other}`"))),
+        };
+        [view.catalog, view.schema] =
+            [VIEW_CATALOG, VIEW_SCHEMA].map(|key| record.parameter(key).map(str::to_lowercase));
+        Ok(view)
     }
 
     fn of_trino(view: TrinoView) -> Result<Self> {

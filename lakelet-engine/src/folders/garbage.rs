@@ -66,6 +66,14 @@ impl Garbage {
             files.retain(|file| !is_behind_link(&file.location, folder));
         }
 
+        // Without its seal, what is left of a claim would give the table's files away. The next run takes it.
+        let is_seal = |file: &ListedFile| file.location.file_name().ends_with(".sealed");
+        let is_of_claim =
+            |file: &&ListedFile| file.location.file_name().starts_with(".lakelet-claim-");
+        if !listing.iter().filter(is_of_claim).all(is_seal) {
+            garbage.orphans.retain(|file| !is_seal(file));
+        }
+
         let listed = HashSet::<_>::from_iter(listing.iter().map(|file| &file.location));
         let unlisted = Vec::from_iter(survey.noted().filter(|(file, _)| !listed.contains(file)));
         garbage.refuse_other_spellings(&unlisted, folder)?;

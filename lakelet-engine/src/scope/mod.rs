@@ -55,6 +55,12 @@ impl SharedScope {
     /// The state as it is now, which one statement works with from start to end.
     pub(crate) fn snapshot(&self) -> Scope {
         let mut scope = self.0.lock().clone();
+        for catalog in scope.catalogs.values_mut() {
+            if let Some(reached) = catalog.with_storage(&scope.storage) {
+                *catalog = reached;
+            }
+        }
+        scope.storage = scope.storage.of_statement();
         if let Some(allowed) = &scope.allowed_paths {
             scope.storage = scope.storage.fenced(allowed);
         }

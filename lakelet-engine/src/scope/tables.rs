@@ -24,6 +24,10 @@ impl TableName {
         let folder = scope.plugins().folder_of(&record);
         scope.admit(&self.schema.catalog, folder.as_ref());
         let plugin = scope.plugins().format_of(&record)?;
+        let scope = Scope {
+            storage: scope.storage.of_table(record.enclosure.loan.as_ref()),
+            ..scope.clone()
+        };
         if let Some(folder) = &folder {
             scope.storage.refuse_unreadable_keys(folder).await?;
         }

@@ -56,6 +56,9 @@ async fn check_catalog(catalog: &Catalog, scope: &Scope) -> Vec<HealthCheck> {
             .suggesting(schema, &schemas))
     };
     let warehouse = async {
+        if catalog.metastore.keeper().is_some() {
+            return Ok("the catalog places its tables".to_owned());
+        }
         match catalog.warehouse(schema).await? {
             Some(folder) => check_folder(&scope.storage, &Location::from_user(&folder)?).await,
             None => Ok("none is set".to_owned()),

@@ -1,4 +1,5 @@
-//! Drops tables and partitions. Lakelet deletes the own files of managed ones; a metastore never does.
+//! Drops tables and partitions. Lakelet deletes the own files of managed ones, unless their catalog
+//! keeps their metadata.
 
 use std::collections::BTreeSet;
 
@@ -15,13 +16,26 @@ use crate::folders::ownership;
 use crate::scope::Scope;
 
 /// The record goes first, so that no reader finds a table with half of its files.
-pub(super) async fn table(table: &TableName, record: &TableRecord, scope: &Scope) -> Result<()> {
+pub(super) async fn table(
+    table: &TableName,
+    record: &TableRecord,
+    purges: bool,
+    scope: &Scope,
+) -> Result<()> {
+    let (metastore, schema) = (table.metastore(), &table.schema.name);
+    if let Some(keeper) = metastore.keeper().filter(|_| !record.kind.is_view()) {
+        if purges || keeper.always_purges() {
+            return keeper.purge(schema, &table.name).await;
+        }
+        metastore.drop_table(schema, &table.name).await?;
+        scope.notices.push(format!(
+            "the files of {table} stay; DROP TABLE ... PURGE has the catalog delete them"
+        ));
+        return Ok(());
+    }
     let folder = deletable_folder(table, record, scope).await?;
     let deletions = Deletion::plan(table, record, Vec::from_iter(folder), scope).await;
-    let metastore = table.metastore();
-    metastore
-        .drop_table(&table.schema.name, &table.name)
-        .await?;
+    metastore.drop_table(schema, &table.name).await?;
     delete(deletions, table, scope).await
 }
 

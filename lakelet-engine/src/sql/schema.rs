@@ -115,7 +115,7 @@ async fn drop_tables(schema: &SchemaName, scope: &Scope) -> Result<()> {
     for name in schema.table_names().await? {
         let table = schema.table(&name);
         if let Some(record) = table.find().await? {
-            let dropped = drop::table(&table, &record, scope).await;
+            let dropped = drop::table(&table, &record, false, scope).await;
             unless(true, ErrorKind::NotFound, dropped)
                 .context(|| format!("cannot drop table {table}"))?;
         }

@@ -37,7 +37,8 @@ pub(super) async fn statement(table: &TableName, mut record: TableRecord, scope:
         plugin.format.claim(&record) != Some(Claim::FileLayout)
             && !plugin.format.registration_options(&record).is_empty()
     });
-    let mut is_new = ownership::owned_folder(&record, scope).is_some();
+    let mut is_new =
+        ownership::owned_folder(&record, scope).is_some() || table.metastore().keeper().is_some();
     let clauses = match self_describing {
         Some(plugin) => {
             let format = ("format".to_owned(), plugin.name().to_owned());

@@ -24,6 +24,7 @@ enum Action {
     Create(Box<CreateTable>),
     Drop {
         if_exists: bool,
+        purges: bool,
     },
     Repair,
     Alter(Alter),
@@ -56,7 +57,14 @@ impl TableChange {
             (name, Action::Create(Box::new(create)))
         } else if cursor.take("drop table") {
             let if_exists = cursor.take("if exists");
-            (cursor.dotted_name()?, Action::Drop { if_exists })
+            let name = cursor.dotted_name()?;
+            (
+                name,
+                Action::Drop {
+                    if_exists,
+                    purges: cursor.take("purge"),
+                },
+            )
         } else if cursor.take("comment") {
             let (name, alter) = Alter::parse_comment(cursor)?;
             (name, Action::Alter(alter))
@@ -94,13 +102,13 @@ impl Action {
         table.schema.require_writable().await?;
         match self {
             Self::Create(create) => create.run(table, scope).await,
-            Self::Drop { if_exists } => {
+            Self::Drop { if_exists, purges } => {
                 let dropped = async {
                     match table.record().await? {
                         view if view.kind.is_view() => {
                             Err(Error::invalid("it is a view, not a table"))
                         }
-                        record => drop::table(table, &record, scope).await,
+                        record => drop::table(table, &record, purges, scope).await,
                     }
                 };
                 unless(if_exists, ErrorKind::NotFound, dropped.await)

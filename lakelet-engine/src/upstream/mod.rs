@@ -16,6 +16,7 @@ mod null_peers;
 mod physical_pushdown;
 mod repeated_calls;
 mod rule;
+mod sent_windows;
 mod simplify;
 mod sorts;
 mod statistics;
@@ -58,6 +59,7 @@ pub(crate) use self::physical_pushdown::shielded;
 use self::physical_pushdown::{pick_columns_early, push_top_k_filters};
 use self::rule::{LogicalRule, bottom_up, logical};
 pub(crate) use self::rule::{PhysicalRule, Plan, physical};
+pub(crate) use self::sent_windows::sort_by_all_window_keys;
 pub(crate) use self::window_filters::SKIPPING_NULLS;
 
 pub(crate) fn install(builder: SessionStateBuilder) -> SessionStateBuilder {

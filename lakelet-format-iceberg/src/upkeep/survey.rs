@@ -10,9 +10,9 @@ use super::forks;
 use crate::creation::ADOPTION_FOLDER;
 use crate::expiry::Expiry;
 use crate::manifest::{self, ManifestFile};
-use crate::metadata::{Snapshot, read_json};
+use crate::metadata::Snapshot;
 use crate::registration;
-use crate::table::IcebergTable;
+use crate::table::{IcebergTable, json_of};
 use crate::write::{Edit, IcebergAlteration, MetadataDocument};
 
 const CONCURRENT_LISTS: usize = 16;
@@ -63,8 +63,9 @@ pub(super) async fn of(
     let mut survey = Survey::new(cutoff, is_own);
     survey.other_folders = vec![table.data_folder()?, table.metadata_folder()?];
 
-    let mut document =
-        MetadataDocument::parse(&read_json(table.storage(), &table.metadata_file).await?)?;
+    let mut document = MetadataDocument::parse(
+        &json_of(&table.record, &table.metadata_file, table.storage()).await?,
+    )?;
     for need in [Need::Released, Need::Kept] {
         document
             .paths()

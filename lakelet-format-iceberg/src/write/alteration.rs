@@ -13,6 +13,7 @@ use lakelet_core::write::{
 };
 
 use super::head::{Head, Succession};
+use super::request;
 use crate::expiry::Expiry;
 use crate::table::IcebergTable;
 
@@ -31,6 +32,8 @@ pub(crate) struct IcebergAlteration {
     edit: Edit,
     /// The metadata file of the last attempt.
     attempted: Option<Location>,
+    /// What a catalog that names that file itself was asked for, if it has not answered.
+    unanswered: Option<Head>,
 }
 
 impl IcebergAlteration {
@@ -39,6 +42,7 @@ impl IcebergAlteration {
             versions: Succession::of(base.clone())?,
             edit,
             attempted: None,
+            unanswered: None,
         }))
     }
 }
@@ -82,12 +86,26 @@ impl Transaction for IcebergAlteration {
         let next = head.redefined()?;
         let file = self.attempted.insert(head.next_file(&next)?);
         let may_redefine = matches!(self.edit, Edit::Alter(_) | Edit::Restore(_));
-        head.publish(file, may_redefine.then_some(&next.metadata), attempt)
-            .await
+        let outcome = head
+            .publish(file, may_redefine.then_some(&next.metadata), attempt)
+            .await?;
+        if head.table.has_keeper() && matches!(outcome, SwapOutcome::Unknown(_)) {
+            head.table = next;
+            self.unanswered = Some(head);
+        }
+        Ok(outcome)
     }
 
     async fn has_landed(&self) -> Result<bool> {
         let head = Head::load(&self.versions.base).await?;
+        if let Some(wanted) = &self.unanswered {
+            let (now, then) = (&head.table.metadata, &wanted.table.metadata);
+            let mut expired = wanted.document.snapshots.removed.iter();
+            // A rival's schema may have got the same id.
+            return Ok(now.current_schema()? == then.current_schema()?
+                && expired.all(|id| now.snapshot(*id).is_err())
+                && request::has_effects(&head.document, &wanted.document));
+        }
         let has_landed =
             |file: &Location| head.table.metadata_file == *file || head.document.follows(file);
         Ok(self.attempted.as_ref().is_some_and(has_landed))

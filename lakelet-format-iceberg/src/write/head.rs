@@ -1,22 +1,27 @@
-//! The latest version of a table, and the swap of its record's pointer to the next.
+//! The latest version of a table, and the commit of the next: a swap of its record's pointer, or a request
+//! to its catalog.
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use lakelet_core::metastore::{TableLock, TableRecord, alter_mirror, remove_statistics};
 use lakelet_core::storage::Location;
 use lakelet_core::write::{Attempt, Since, SwapOutcome, conflict};
 use lakelet_core::{Context, Error, Result};
 
+use super::request;
 use super::updates::{self, MetadataDocument};
 use crate::metadata::{self, Metadata};
 use crate::paths::Paths;
 use crate::registration::{self, IS_REGISTERED, METADATA_LOCATION};
-use crate::table::IcebergTable;
+use crate::table::{IcebergTable, json_of};
 
 pub(super) struct Head {
     pub(super) table: IcebergTable,
     /// Its metadata file, which the commit makes into the next.
     pub(super) document: MetadataDocument,
+    /// That file as it was read.
+    json: Bytes,
 }
 
 /// What a transaction keeps between the steps of its attempts.
@@ -61,7 +66,7 @@ impl Succession {
             == Some(true);
         let folder = table.metadata_folder()?;
         self.unlogged
-            .retain(|file| deletes && file.relative_to(&folder).is_some());
+            .retain(|file| deletes && !table.has_keeper() && file.relative_to(&folder).is_some());
         head.document.rest[IS_REGISTERED] = registration::is_registered(&table.record).into();
         Ok(head)
     }
@@ -89,14 +94,26 @@ impl Succession {
 
 impl Head {
     pub(super) async fn load(base: &IcebergTable) -> Result<Self> {
+        if base.record.enclosure.is_staged {
+            return Self::of(TableRecord::clone(&base.record), base).await;
+        }
+        Self::stored(base).await
+    }
+
+    /// As the catalog has it, which it does not while the table is staged.
+    pub(super) async fn stored(base: &IcebergTable) -> Result<Self> {
         let context = &base.context;
         let TableRecord { database, name, .. } = base.record.as_ref();
-        let dropped = || conflict("dropped the table");
+
         let record = context.metastore().get_table(database, name).await?;
-        let record = record.ok_or_else(dropped)?;
+        Self::of(record.ok_or_else(dropped)?, base).await
+    }
+
+    async fn of(record: TableRecord, base: &IcebergTable) -> Result<Self> {
+        let context = &base.context;
         let pointer = record.parameter(METADATA_LOCATION).ok_or_else(dropped)?;
         let metadata_file = Location::parse(pointer)?;
-        let bytes = metadata::read_json(context.storage(), &metadata_file).await?;
+        let bytes = json_of(&record, &metadata_file, context.storage()).await?;
         let cannot_read = || metadata::cannot_read(&metadata_file);
         let is_unmoved =
             metadata_file == base.metadata_file && metadata::has_unique_name(&metadata_file);
@@ -113,7 +130,11 @@ impl Head {
             metadata_file: metadata_file.clone(),
         };
         let document = MetadataDocument::parse(&bytes).context(cannot_read)?;
-        Ok(Self { table, document })
+        Ok(Self {
+            table,
+            document,
+            json: bytes,
+        })
     }
 
     fn since(&self, base: &IcebergTable) -> Result<Since> {
@@ -149,18 +170,28 @@ impl Head {
         next.metadata_folder()?.join(&name)
     }
 
-    /// Stores the document as this file. With a new definition, the record is given that too.
+    /// Stores the document as this file, unless the catalog does that. With a new definition, the record is
+    /// given that too.
     pub(super) async fn publish(
         &self,
         file: &Location,
         redefined: Option<&Metadata>,
         attempt: &Attempt<'_>,
     ) -> Result<SwapOutcome> {
-        attempt.staged.put(file, self.document.to_bytes()?).await?;
         let read = self.table.record.as_ref();
+        let metastore = self.table.context.metastore().as_ref();
+        if let Some(keeper) = metastore.keeper() {
+            let old = (!read.enclosure.is_staged).then(|| MetadataDocument::parse(&self.json));
+            return keeper
+                .commit(
+                    read,
+                    request::between(old.transpose()?.as_ref(), &self.document),
+                )
+                .await;
+        }
+        attempt.staged.put(file, self.document.to_bytes()?).await?;
         let expected = read.parameter(METADATA_LOCATION).unwrap_or_default();
         let mut record = pointing_to(read, file);
-        let metastore = self.table.context.metastore().as_ref();
         attempt.ensure_locked().await?;
         let Some(next) = redefined else {
             return metastore
@@ -190,6 +221,10 @@ impl Head {
         )
         .await
     }
+}
+
+fn dropped() -> Error {
+    conflict("dropped the table")
 }
 
 fn pointing_to(record: &TableRecord, metadata_file: &Location) -> TableRecord {

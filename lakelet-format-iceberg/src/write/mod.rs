@@ -2,7 +2,8 @@
 //!
 //! Core writes the data files, which `partitions` sorts, and `deletes` says which old rows go. Under the
 //! table's lock, `snapshot` writes the manifests and describes the commit as the library's updates.
-//! `updates` applies those to the metadata file, and `head` swaps the record's pointer.
+//! `updates` applies those to the metadata file, and `head` swaps the record's pointer, or sends a REST
+//! catalog the `request` that makes the same change.
 
 mod alteration;
 mod carried;
@@ -18,6 +19,7 @@ mod manifest_list;
 mod merging;
 mod overwrite;
 mod partitions;
+mod request;
 mod row_changes;
 mod snapshot;
 mod snapshot_list;
@@ -29,7 +31,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
-use lakelet_core::Result;
 use lakelet_core::format::TableDefinition;
 use lakelet_core::metastore::TableLock;
 use lakelet_core::storage::Location;
@@ -37,6 +38,7 @@ use lakelet_core::write::{
     Attempt, Capabilities, ChangeSet, FileLayout, LiveFile, Operation, RowChanges, Since,
     StagedFiles, SwapOutcome, ThinnedFile, Transaction, conflict,
 };
+use lakelet_core::{Error, Result};
 
 pub(crate) use self::alteration::{Edit, IcebergAlteration};
 pub(crate) use self::compaction::spent;
@@ -112,7 +114,7 @@ impl Transaction for IcebergTransaction {
     }
 
     fn has_own_changes(&self) -> bool {
-        self.new_definition.is_some()
+        self.new_definition.is_some() || self.versions.base.record.enclosure.is_staged
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -182,12 +184,24 @@ impl Transaction for IcebergTransaction {
         )?;
         let updates = snapshot.write(&self.deletes).await?;
         head.document.apply(updates, &next.metadata)?;
-        head.publish(
-            &head.next_file(&next)?,
-            starts_anew.then_some(&next.metadata),
-            attempt,
-        )
-        .await
+        let outcome = head
+            .publish(
+                &head.next_file(&next)?,
+                starts_anew.then_some(&next.metadata),
+                attempt,
+            )
+            .await?;
+        if matches!(outcome, SwapOutcome::Conflict) && next.record.enclosure.is_staged {
+            // A proxy may have sent the request twice.
+            let is_own = self
+                .has_landed()
+                .await
+                .map_err(|error| Error::unknown_outcome(error.summary()))?;
+            return is_own
+                .then_some(SwapOutcome::Applied)
+                .ok_or_else(|| Error::already_exists("it already exists"));
+        }
+        Ok(outcome)
     }
 
     async fn finish(&mut self, outcome: Result<()>, _: &StagedFiles) -> Result<()> {
@@ -195,7 +209,7 @@ impl Transaction for IcebergTransaction {
     }
 
     async fn has_landed(&self) -> Result<bool> {
-        let head = Head::load(&self.versions.base).await?;
+        let head = Head::stored(&self.versions.base).await?;
         let mut snapshots = head.table.metadata.snapshots.iter();
         Ok(snapshots.any(|snapshot| snapshot.snapshot_id == self.snapshot_id))
     }

@@ -2,11 +2,10 @@
 //! are passed on without being parsed.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
+use lakelet_core::format::json_member;
 use lakelet_core::{Error, Result};
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::{Deserializer, Value as Json};
+use serde_json::Value as Json;
 
 const KEY: &str = "snapshots";
 
@@ -21,7 +20,8 @@ pub(super) struct SnapshotList {
 impl SnapshotList {
     /// Also gives the file's text with an empty list in its place.
     pub(super) fn cut_from(file: &[u8]) -> (Self, Vec<u8>) {
-        let items = items_in(file).unwrap_or_default();
+        let list = json_member(file, KEY).filter(|list| file[list.start] == b'[');
+        let items = list.map_or(0..0, |list| list.start + 1..list.end - 1);
         let list = Self {
             stored: file[items.clone()].trim_ascii().to_vec(),
             ..Self::default()
@@ -56,28 +56,6 @@ impl SnapshotList {
             .into();
         Ok(())
     }
-}
-
-/// `None` if there is no list, or the text is damaged, which parsing the rest then shows.
-fn items_in(file: &[u8]) -> Option<Range<usize>> {
-    let mut at = 0;
-    loop {
-        let (key, _) = next_value::<String>(file, &mut at)?;
-        let (IgnoredAny, start) = next_value(file, &mut at)?;
-        if key == KEY {
-            return (file[start] == b'[').then_some(start + 1..at - 1);
-        }
-    }
-}
-
-/// The value after the next sign, and where it starts.
-fn next_value<T: DeserializeOwned>(file: &[u8], at: &mut usize) -> Option<(T, usize)> {
-    let text = file[*at..].trim_ascii_start().get(1..)?.trim_ascii_start();
-    let mut values = Deserializer::from_slice(text).into_iter();
-    let value = values.next()?.ok()?;
-    let start = file.len() - text.len();
-    *at = start + values.byte_offset();
-    Some((value, start))
 }
 
 #[cfg(test)]

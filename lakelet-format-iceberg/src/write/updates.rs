@@ -36,7 +36,7 @@ pub(crate) struct MetadataDocument {
     pub(super) last_sequence_number: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) next_row_id: Option<i64>,
-    current_snapshot_id: Option<i64>,
+    pub(super) current_snapshot_id: Option<i64>,
     #[serde(default, deserialize_with = "null_as_empty")]
     pub(super) refs: Map<String, Json>,
     #[serde(skip)]

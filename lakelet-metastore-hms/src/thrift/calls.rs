@@ -97,6 +97,8 @@ calls! {
     GetAllDatabases = "get_all_databases" -> Vec<FastStr>, throws [],
         ThriftHiveMetastoreGetAllDatabasesArgsSend,
         ThriftHiveMetastoreGetAllDatabasesResultRecv;
+    GetDatabases = "get_databases" -> Vec<FastStr>, throws [],
+        ThriftHiveMetastoreGetDatabasesArgsSend, ThriftHiveMetastoreGetDatabasesResultRecv;
     GetDatabase = "get_database" -> hms::Database, throws [1: NoSuchObject],
         ThriftHiveMetastoreGetDatabaseArgsSend,
         ThriftHiveMetastoreGetDatabaseResultRecv;

@@ -4,80 +4,131 @@
 //! size a reply declares, and cannot say whether a failed request was sent.
 
 pub(crate) mod calls;
+mod connector;
+mod miss;
 mod reader;
+mod sasl;
 pub(crate) mod verbatim;
+mod web;
 
 use std::io;
 
 use hive_metastore::MetaException;
+use lakelet_core::Error;
+use pilota::BytesMut;
 use pilota::thrift::binary::TBinaryProtocol;
 use pilota::thrift::{
     ApplicationException, ApplicationExceptionKind, Message, TAsyncInputProtocol,
     TMessageIdentifier, TMessageType, TOutputProtocol, ThriftException,
 };
-use pilota::{BufMut, BytesMut};
-use tokio::io::{AsyncRead, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use self::calls::{Call, Exception, Thrown};
+pub(crate) use self::connector::Connector;
+pub(crate) use self::miss::Miss;
 use self::reader::{Reader, malformed};
-use crate::address::Address;
-
-/// How messages are delimited. It must be the server's choice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Transport {
-    Buffered,
-    /// Each message comes after its length.
-    Framed,
-}
+use self::sasl::SaslSocket;
+use self::web::WebLink;
+use crate::options::Transport;
 
 /// A server's well-formed answer.
 pub(crate) type Answer<C> = Result<<C as Call>::Reply, Exception>;
 
-#[derive(Debug)]
+trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
+
+/// With or without TLS.
+type Socket = Box<dyn Duplex>;
+
+enum Link {
+    Plain(Reader<Socket>, Transport),
+    Sasl(SaslSocket),
+    Web(WebLink),
+}
+
 pub(crate) struct Connection {
-    reader: Reader<TcpStream>,
-    transport: Transport,
+    link: Link,
     sequence_number: i32,
 }
 
 impl Connection {
-    pub(crate) async fn open(address: &Address, transport: Transport) -> io::Result<Self> {
-        let stream = TcpStream::connect((address.host.as_str(), address.port)).await?;
-        stream.set_nodelay(true)?;
-        Ok(Self {
-            reader: Reader::new(stream),
-            transport,
+    fn over(link: Link) -> Self {
+        Self {
+            link,
             sequence_number: 0,
-        })
+        }
     }
 
     /// Sends a call and reads its answer. After an error the connection is of no further use.
-    pub(crate) async fn exchange<C: Call>(
-        &mut self,
-        call: &C,
-    ) -> Result<Answer<C>, ThriftException> {
+    pub(crate) async fn exchange<C: Call>(&mut self, call: &C) -> Result<Answer<C>, Miss> {
         self.sequence_number = self.sequence_number.wrapping_add(1);
-        let request = self.encode(call)?;
-        self.reader.source().write_all(&request).await?;
-        read_answer::<C, _>(&mut self.reader, self.transport, self.sequence_number).await
-    }
-
-    fn encode<C: Call>(&self, call: &C) -> Result<BytesMut, ThriftException> {
+        let number = self.sequence_number;
         let mut message = BytesMut::new();
-        let mut protocol = TBinaryProtocol::new(&mut message, false);
-        let method = C::METHOD.into();
-        let header = TMessageIdentifier::new(method, TMessageType::Call, self.sequence_number);
-        protocol.write_message_begin(&header)?;
+        let header = TMessageIdentifier::new(C::METHOD.into(), TMessageType::Call, number);
+        TBinaryProtocol::new(&mut message, false).write_message_begin(&header)?;
         call.write_arguments(&mut message)?;
-        if self.transport == Transport::Buffered {
-            return Ok(message);
-        }
-        let mut frame = BytesMut::new();
-        frame.put_i32(i32::try_from(message.len()).map_err(io::Error::other)?);
-        frame.put(message);
-        Ok(frame)
+
+        Ok(match &mut self.link {
+            Link::Plain(reader, transport) => {
+                if *transport == Transport::Framed {
+                    message = with_length(&message)?.as_slice().into();
+                }
+                reader.source().write_all(&message).await?;
+                reader.source().flush().await?;
+                if number == 1 {
+                    refuse_other_protocols(reader.peek_start().await.map_err(miss::of_handshake)?)?;
+                }
+                read_answer::<C, _>(reader, *transport, number).await?
+            }
+            Link::Sasl(socket) => {
+                socket.send(&message).await?;
+                read_answer::<C, _>(
+                    &mut Reader::new(socket.messages()),
+                    Transport::Buffered,
+                    number,
+                )
+                .await?
+            }
+            Link::Web(link) => {
+                let answer = link.exchange(message.freeze()).await?;
+                read_answer::<C, _>(
+                    &mut Reader::new(answer.as_ref()),
+                    Transport::Buffered,
+                    number,
+                )
+                .await?
+            }
+        })
     }
+}
+
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Connection").finish_non_exhaustive()
+    }
+}
+
+fn with_length(message: &[u8]) -> io::Result<Vec<u8>> {
+    let length = i32::try_from(message.len()).map_err(io::Error::other)?;
+    Ok([&length.to_be_bytes(), message].concat())
+}
+
+/// A server that wants another protocol often objects in that one.
+fn refuse_other_protocols(start: [u8; 4]) -> Result<(), Miss> {
+    const TLS_ALERT: u8 = 21;
+    let (wanted, help) = match start {
+        [sasl::BAD | sasl::ERROR, 0, 0, _] => (
+            "SASL",
+            "set the catalog's `kerberos_principal`, such as hive/_HOST@EXAMPLE.COM",
+        ),
+        [TLS_ALERT, 3, ..] => ("TLS", "set the catalog's `tls = true`"),
+        [b'H', b'T', b'T', b'P'] => ("HTTP", "give it a `uri` like https://host:port/metastore"),
+        _ => return Ok(()),
+    };
+    Err(Miss::Rejected(
+        Error::config(format!("it wants {wanted}")).with_help(help),
+    ))
 }
 
 async fn read_answer<C: Call, S: AsyncRead + Unpin + Send>(

@@ -45,6 +45,12 @@ impl<S: AsyncRead + Unpin + Send> Reader<S> {
         &mut self.source
     }
 
+    /// The first bytes of the message that comes next.
+    pub(super) async fn peek_start(&mut self) -> io::Result<[u8; 4]> {
+        self.wait_for(4).await?;
+        Ok(std::array::from_fn(|at| self.unread[at]))
+    }
+
     /// The id of the field that comes next. `None` at the end of a struct.
     pub(super) async fn peek_field_id(&mut self) -> Result<Option<i16>> {
         self.wait_for(1).await?;
@@ -70,11 +76,11 @@ impl<S: AsyncRead + Unpin + Send> Reader<S> {
         self.unread.advance(bytes);
     }
 
-    async fn wait_for(&mut self, bytes: usize) -> Result<()> {
+    async fn wait_for(&mut self, bytes: usize) -> io::Result<()> {
         while self.unread.len() < bytes {
             self.unread.reserve(READ_BYTES);
             if self.source.read_buf(&mut self.unread).await? == 0 {
-                return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+                return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
         Ok(())

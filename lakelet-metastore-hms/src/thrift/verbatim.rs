@@ -54,6 +54,12 @@ impl RawStruct {
         self.0.extend(other.0);
     }
 
+    pub(crate) fn set_text(&mut self, id: i16, text: &str) {
+        let length = (text.len() as u32).to_be_bytes();
+        self.0
+            .insert(id, (TType::Binary, [&length, text.as_bytes()].concat()));
+    }
+
     pub(crate) fn set_child(&mut self, id: i16, child: &Self) {
         self.0.insert(id, (TType::Struct, child.encoded()));
     }

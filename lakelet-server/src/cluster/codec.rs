@@ -20,6 +20,7 @@ use prost::Message;
 
 use super::Plan;
 use super::files::FileList;
+use super::loans::Received;
 
 #[derive(Debug)]
 pub(super) struct Codec {
@@ -27,6 +28,8 @@ pub(super) struct Codec {
     engine: Engine,
     /// Where the readers that it makes report.
     notices: Notices,
+    /// Only on a worker.
+    loans: Option<Received>,
     /// While a plan is checked, the functions that a worker knows by name.
     functions: Option<Vec<Arc<ScalarUDF>>>,
 }
@@ -53,6 +56,8 @@ struct Scan {
     fence: Vec<String>,
     #[prost(message, required, tag = "10")]
     files: FileList,
+    #[prost(string, optional, tag = "11")]
+    loan: Option<String>,
 }
 
 impl Codec {
@@ -60,12 +65,17 @@ impl Codec {
         Self {
             engine,
             notices: Notices::default(),
+            loans: None,
             functions: None,
         }
     }
 
-    pub(super) fn reporting_to(self, notices: Notices) -> Self {
-        Self { notices, ..self }
+    pub(super) fn of_task(self, notices: Notices, loans: Received) -> Self {
+        Self {
+            notices,
+            loans: Some(loans),
+            ..self
+        }
     }
 
     /// Sends a plan on a round trip within this process, and fails unless it comes back.
@@ -105,6 +115,7 @@ impl PhysicalExtensionCodec for Codec {
             is_fenced: part.fence.is_some(),
             files: FileList::of(&part.groups)?,
             fence: part.fence.unwrap_or_default(),
+            loan: part.loan.map(|loan| loan.id().to_owned()),
             table: part.table,
         };
         bytes.extend(scan.encode_to_vec());
@@ -123,6 +134,13 @@ impl PhysicalExtensionCodec for Codec {
             .map(|(output, name)| Ok(ProjectionExpr::new(expr(output)?, name)));
         let fence = scan.is_fenced.then_some(scan.fence);
         let storage = ScanPart::storage_within(self.engine.storage(), fence.as_deref())?;
+        let loan = self
+            .loans
+            .as_ref()
+            .zip(scan.loan)
+            .map(|(loans, id)| loans.get(&id))
+            .transpose()?;
+        let storage = storage.of_table(loan.as_ref());
         let plugins = self.engine.plugins();
         let part = ScanPart {
             table: scan.table,
@@ -133,6 +151,7 @@ impl PhysicalExtensionCodec for Codec {
             groups: scan.files.into_groups(plugins, &storage, &self.notices)?,
             schema: Arc::clone(&schema),
             fence,
+            loan,
         };
         Ok(part.into_plan(storage, Arc::clone(context.session_config().options())))
     }

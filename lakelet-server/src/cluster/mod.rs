@@ -1,11 +1,12 @@
 //! Spreads large queries over workers, with `datafusion-distributed`.
 //!
 //! The server plans, lists the files, loads their deletes and commits. Workers hold no catalog: each
-//! is sent its share of the files, and reads them with secrets of its own.
+//! is sent its share of the files, and reads them with secrets of its own, or with the keys that a catalog lends.
 
 mod channels;
 mod codec;
 mod files;
+mod loans;
 mod members;
 mod notices;
 mod planning;
@@ -81,8 +82,10 @@ impl Cluster {
         &self,
         state: &SessionState,
         query: &LogicalPlan,
+        local: &Plan,
     ) -> Result<Option<SendableRecordBatchStream>> {
         let mut team = self.members.team();
+        let supply = loans::supply(local, &team, &self.planning.channels).await?;
         loop {
             let run = uuid::Uuid::new_v4().to_string();
             let Some((plan, state)) = self.planning.staged(state, query, &team, &run).await else {
@@ -97,7 +100,11 @@ impl Cluster {
                     let channels = self.planning.channels.clone();
                     let notices =
                         notices::collect(channels, team.clone(), run, cluster::notices(&state));
-                    let ending = stream::once(notices).filter_map(|()| future::ready(None));
+                    let ending = async move {
+                        drop(supply);
+                        notices.await;
+                    };
+                    let ending = stream::once(ending).filter_map(|()| future::ready(None));
                     let members = Arc::clone(&self.members);
                     let rest = rest.or_else(move |error| {
                         name_lost_workers(error, Arc::clone(&members), team.clone())
@@ -155,7 +162,7 @@ impl DistributedPlanner for Cluster {
         match query {
             LogicalPlan::Explain(explain) => self.explain(state, &explain.plan, local).await,
             LogicalPlan::Copy(_) => Ok(None),
-            _ if self.is_large(local)? => self.run(state, query).await,
+            _ if self.is_large(local)? => self.run(state, query, local).await,
             _ => Ok(None),
         }
     }

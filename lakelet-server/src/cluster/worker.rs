@@ -29,6 +29,7 @@ use tonic::service::Routes;
 
 use super::channels::Channels;
 use super::codec::Codec;
+use super::loans::Received;
 use super::notices::Kept;
 use super::{Plan, SETTINGS_HEADER, members};
 use crate::browsers;
@@ -49,10 +50,11 @@ pub(crate) fn routes(
         tracing::warn!("without `server.worker_ca`, this worker cannot call the others");
     }
     let notices = Kept::default();
-    let of_tasks = notices.clone();
+    let loans = Received::default();
+    let (of_tasks, lent) = (notices.clone(), loans.clone());
     let state_for = move |task| {
         tasks.inc();
-        future::ready(state_for(task, &engine, &channels, &of_tasks))
+        future::ready(state_for(task, &engine, &channels, &of_tasks, &lent))
     };
     let worker = Worker::from_session_builder(state_for)
         .with_runtime_env(runtime)
@@ -62,7 +64,9 @@ pub(crate) fn routes(
     let guard = (credentials, Arc::clone(metrics));
     let routes = Routes::new(worker.into_worker_server()).into_axum_router();
     let routes = notices.add_route(routes.route_layer(from_fn(browsers::keep_out)));
-    Ok(routes.route_layer(from_fn_with_state(guard, require_token)))
+    Ok(loans
+        .add_route(routes)
+        .route_layer(from_fn_with_state(guard, require_token)))
 }
 
 /// The library keeps tasks in a cache, which frees what was removed from it only while it is used.
@@ -102,11 +106,12 @@ fn state_for(
     engine: &Engine,
     channels: &Channels,
     notices: &Kept,
+    loans: &Received,
 ) -> Result<SessionState> {
     let settings = (task.headers.get(SETTINGS_HEADER))
         .and_then(|header| serde_json::from_slice(&BASE64_STANDARD.decode(header).ok()?).ok())
         .ok_or_else(|| Error::invalid("the task comes without its session's settings"))?;
-    let codec = Codec::new(engine.clone()).reporting_to(notices.of_task(&task.headers)?);
+    let codec = Codec::new(engine.clone()).of_task(notices.of_task(&task.headers)?, loans.clone());
     let config = (task.builder.config().take().unwrap_or_default())
         .with_distributed_channel_resolver(channels.clone())
         .with_distributed_user_codec(codec)

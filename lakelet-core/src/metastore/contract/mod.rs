@@ -1,6 +1,7 @@
 //! The checks that every [`Metastore`] that can write must pass. Call [`run`] from a test.
 
 mod alterations;
+mod one_format;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use tokio::time::timeout;
 
+pub use self::one_format::run_for_one_format;
 use super::{
     Column, DatabaseRecord, Metastore, NULL_PARTITION, PartitionFilter, PartitionRecord,
     Properties, StorageDescriptor, SwapOutcome, TableKind, TableRecord,

@@ -88,6 +88,15 @@ impl Storage {
 }
 
 impl FolderClaim {
+    /// Whether the files in a folder, by these names, are of a table that is not yet made, or never will be.
+    pub fn is_unfinished<'a>(names: impl IntoIterator<Item = &'a str>) -> bool {
+        let markers = Vec::from_iter(names.into_iter().filter_map(Marker::parse));
+        let lacks_seal = |id| !markers.contains(&(id, Marker::Sealed));
+        markers
+            .iter()
+            .any(|(id, marker)| matches!(marker, Marker::Files(_)) && lacks_seal(*id))
+    }
+
     /// Notes a file that is to appear, so that one list names many. False if it is outside the folder.
     pub(super) fn expect(&self, file: &Location) -> bool {
         let Some(path) = file.relative_to(&self.folder) else {

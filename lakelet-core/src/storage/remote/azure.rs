@@ -1,9 +1,10 @@
 //! Azure Blob Storage, and Data Lake Storage through the same API.
 
-use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::azure::{AzureCredential, MicrosoftAzureBuilder};
 
 use super::http::Http;
-use super::{Connection, Target};
+use super::{Connection, Target, lent};
+use crate::storage::Secret;
 use crate::{Error, Result};
 
 /// The only domains that a location, which may come from a table's metadata, can send a token to.
@@ -16,11 +17,13 @@ const DOMAINS: [&str; 4] = [
 
 pub(super) async fn connect(target: &Target) -> Result<Connection> {
     let secret = &target.secret;
-    let mut builder = match (&secret.key, &secret.session_token) {
+    let mut builder = match (&secret.key, lent::provider(secret, signature_in)) {
         (Some(key), _) => MicrosoftAzureBuilder::new().with_access_key(key),
-        (_, Some(token)) => MicrosoftAzureBuilder::new().with_config(AzureConfigKey::SasKey, token),
+        (_, Some(signature)) => MicrosoftAzureBuilder::new().with_credentials(signature),
+        _ if secret.is_anonymous => MicrosoftAzureBuilder::new().with_skip_signature(true),
         _ => MicrosoftAzureBuilder::from_env(),
     };
+
     // Either `container`, or `container@account.dfs.core.windows.net`.
     let authority = target.authority();
     let (container, host) = authority.split_once('@').unwrap_or((authority, ""));
@@ -43,6 +46,20 @@ pub(super) async fn connect(target: &Target) -> Result<Connection> {
         .with_http_connector(Http::new(target).await?)
         .build()?;
     Ok(Connection::over_http(store))
+}
+
+fn signature_in(secret: &Secret) -> Option<AzureCredential> {
+    // In Base64 a plus is no space.
+    let query = secret
+        .session_token
+        .as_ref()?
+        .trim_start_matches('?')
+        .replace('+', "%2B");
+    Some(AzureCredential::SASToken(
+        url::form_urlencoded::parse(query.as_bytes())
+            .into_owned()
+            .collect(),
+    ))
 }
 
 fn blob_endpoint(host: &str) -> Result<String> {

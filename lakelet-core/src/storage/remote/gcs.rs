@@ -1,9 +1,9 @@
 //! Google Cloud Storage.
 
-use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey};
 
 use super::http::Http;
-use super::{Connection, Target, s3};
+use super::{Connection, Target, lent, s3};
 use crate::Result;
 use crate::storage::endpoint::Endpoint;
 
@@ -16,11 +16,18 @@ pub(super) async fn connect(target: &Target) -> Result<Connection> {
     // HMAC keys work only through the API that follows S3's.
     if let Some(keys) = s3::keys(target) {
         let region = secret.region.as_deref().unwrap_or("auto");
-        return s3::open(target, &endpoint, region, keys).await;
+        return s3::open(target, &endpoint, region, Some(keys)).await;
     }
-    let mut builder = match &secret.service_account {
-        Some(file) => GoogleCloudStorageBuilder::new().with_service_account_path(file),
-        None => GoogleCloudStorageBuilder::from_env(),
+    let token = lent::provider(secret, |secret| {
+        Some(GcpCredential {
+            bearer: secret.session_token.clone()?,
+        })
+    });
+    let mut builder = match (token, &secret.service_account) {
+        (Some(token), _) => GoogleCloudStorageBuilder::new().with_credentials(token),
+        (_, Some(file)) => GoogleCloudStorageBuilder::new().with_service_account_path(file),
+        _ if secret.is_anonymous => GoogleCloudStorageBuilder::new().with_skip_signature(true),
+        _ => GoogleCloudStorageBuilder::from_env(),
     };
     if secret.endpoint.is_some() {
         builder = builder.with_config(GoogleConfigKey::BaseUrl, endpoint.address());

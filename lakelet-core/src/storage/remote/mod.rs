@@ -1,6 +1,5 @@
 //! Stores across a network: connected on first use, with a bound on the requests in flight.
 
-mod aws_credentials;
 mod azure;
 mod conditional;
 mod documents;
@@ -8,6 +7,7 @@ mod gcs;
 #[cfg(feature = "hdfs")]
 mod hdfs;
 mod http;
+mod lent;
 mod refusal;
 mod region;
 mod s3;

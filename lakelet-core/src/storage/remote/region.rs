@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(super) struct BucketRegion {
-    credentials: AwsCredentialProvider,
+    credentials: Option<AwsCredentialProvider>,
     /// The one that `object_store` signs for.
     configured: String,
     /// The one in the endpoint's name, if it has one.
@@ -22,7 +22,7 @@ impl BucketRegion {
     pub(super) fn new(
         region: &str,
         endpoint: &Endpoint,
-        credentials: AwsCredentialProvider,
+        credentials: Option<AwsCredentialProvider>,
     ) -> Self {
         Self {
             credentials,
@@ -51,9 +51,12 @@ impl BucketRegion {
             return Ok(request);
         }
         *request.uri_mut() = moved(request.uri(), self.of_endpoint.as_deref(), region)?;
+        let Some(credentials) = &self.credentials else {
+            return Ok(request);
+        };
         let digest = request.headers().get("x-amz-content-sha256");
         let digest = digest.and_then(|digest| hex::decode(digest).ok());
-        let credential = self.credentials.get_credential().await?;
+        let credential = credentials.get_credential().await?;
         AwsAuthorizer::new(&credential, "s3", region).authorize(&mut request, digest.as_deref());
         Ok(request)
     }

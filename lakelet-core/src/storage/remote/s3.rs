@@ -1,19 +1,20 @@
 //! S3, and the stores that speak its protocol.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use object_store::StaticCredentialProvider;
 use object_store::aws::{AmazonS3Builder, AwsCredential, AwsCredentialProvider};
 
-use super::aws_credentials::StandardChain;
 use super::http::Http;
 use super::region::BucketRegion;
-use super::{Connection, Target};
+use super::{Connection, Target, lent};
+use crate::network::{AwsIdentity, AwsKeys};
 use crate::storage::endpoint::Endpoint;
 use crate::storage::secret;
 use crate::{Context, Error, Result};
 
 const DEFAULT_REGION: &str = "us-east-1";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) async fn connect(target: &Target) -> Result<Connection> {
     let secret = &target.secret;
@@ -33,16 +34,18 @@ pub(super) async fn connect(target: &Target) -> Result<Connection> {
     }
 
     let credentials = match keys(target) {
-        Some(keys) => keys,
-        None => {
-            let (chain, profile) = StandardChain::load(region.clone()).await?;
+        keys if keys.is_some() || secret.is_anonymous => keys,
+        _ => {
+            let profile = AwsIdentity::standard(region.clone())
+                .load(CONNECT_TIMEOUT)
+                .await?;
             let of_profile = profile.region().map(|name| secret::region(name.as_ref()));
             let of_profile = of_profile.transpose();
             region = of_profile.context(|| "bad region in the AWS profile")?;
             let of_profile = profile.endpoint_url().filter(|_| endpoint.is_none());
             let of_profile = of_profile.map(endpoint_at).transpose();
             endpoint = endpoint.or(of_profile.context(|| "bad endpoint in the AWS profile")?);
-            Arc::new(chain)
+            Some(Arc::new(AwsKeys::of(&profile)?) as _)
         }
     };
     let region = region.as_deref().unwrap_or(DEFAULT_REGION);
@@ -50,21 +53,26 @@ pub(super) async fn connect(target: &Target) -> Result<Connection> {
     open(target, &endpoint, region, credentials).await
 }
 
+/// Without credentials, its requests are not signed.
 pub(super) async fn open(
     target: &Target,
     endpoint: &Endpoint,
     region: &str,
-    credentials: AwsCredentialProvider,
+    credentials: Option<AwsCredentialProvider>,
 ) -> Result<Connection> {
     let bucket = target.authority();
-    let bucket_region = BucketRegion::new(region, endpoint, Arc::clone(&credentials));
-    let store = AmazonS3Builder::new()
+    let bucket_region = BucketRegion::new(region, endpoint, credentials.clone());
+    let builder = match credentials {
+        Some(credentials) => AmazonS3Builder::new().with_credentials(credentials),
+        None => AmazonS3Builder::new().with_skip_signature(true),
+    };
+    let store = builder
         .with_bucket_name(bucket)
         .with_region(region)
         // With this the builder takes the address as it is, wherever the bucket stands in it.
         .with_virtual_hosted_style_request(true)
         .with_endpoint(endpoint.of_bucket(bucket, target.secret.virtual_host))
-        .with_credentials(credentials)
+        .with_request_payer(target.secret.requester_pays)
         .with_http_connector(Http::new(target).await?.following(bucket_region))
         .build()?;
     Ok(Connection::over_http(store))
@@ -72,11 +80,13 @@ pub(super) async fn open(
 
 /// Those that the secret itself holds.
 pub(super) fn keys(target: &Target) -> Option<AwsCredentialProvider> {
-    Some(Arc::new(StaticCredentialProvider::new(AwsCredential {
-        key_id: target.secret.key_id.clone()?,
-        secret_key: target.secret.key.clone()?,
-        token: target.secret.session_token.clone(),
-    })))
+    lent::provider(&target.secret, |secret| {
+        Some(AwsCredential {
+            key_id: secret.key_id.clone()?,
+            secret_key: secret.key.clone()?,
+            token: secret.session_token.clone(),
+        })
+    })
 }
 
 fn endpoint_of_aws(region: &str) -> Result<Endpoint> {

@@ -1,6 +1,7 @@
 //! CREATE TABLE: registers a table that exists, or makes a new one, perhaps from a query.
 
 mod columns;
+mod in_keeper;
 mod keys;
 mod pending;
 mod replace;
@@ -64,7 +65,7 @@ impl CreateTable {
         definition.name.clone_from(&table.name);
         ownership::disown(&mut definition.properties);
         definition.properties.remove(AWAITS_PARTITIONS);
-        let format = scope.plugins().format_for(&definition)?.format;
+        let format = format_for(&mut definition, table.metastore().only_format(), scope)?;
         let catalog = &table.schema.catalog;
         for location in named_locations(&definition, format) {
             scope.require_allowed(catalog, &location)?;
@@ -87,10 +88,15 @@ impl CreateTable {
             require_allowed(&record, None, table, scope)?;
             return store(table, record).await;
         }
+        let rows = plan.map(|plan| (plan, has_chosen_types));
+        if table.metastore().keeper().is_some() {
+            return in_keeper::create(table, format, definition, rows, scope).await;
+        }
+
         let is_in_warehouse = format.chosen_location(&definition)?.is_none();
         let folder = place(&mut definition, format, table, scope).await?;
         scope.admit(catalog, Some(&folder));
-        let must_be_empty = is_in_warehouse || plan.is_some();
+        let must_be_empty = is_in_warehouse || rows.is_some();
         let (storage, claim) = scope.storage.claiming(&folder, must_be_empty);
         let own_folder = is_in_warehouse.then(|| folder.clone());
         let tidy = tidy(table.clone(), scope.clone(), Arc::clone(&claim), own_folder);
@@ -99,7 +105,7 @@ impl CreateTable {
             ..scope.clone()
         };
         let new = NewTable {
-            rows: plan.map(|plan| (plan, has_chosen_types)),
+            rows,
             table: table.clone(),
             scope: scope.clone(),
             format,
@@ -115,6 +121,34 @@ impl CreateTable {
             outcome => outcome,
         }
     }
+}
+
+/// `only` is the one format that the catalog holds, if it has only one.
+fn format_for(
+    definition: &mut TableDefinition,
+    only: Option<&str>,
+    scope: &Scope,
+) -> Result<&'static dyn TableFormat> {
+    if !names_format(definition) {
+        definition.format = only.map(str::to_owned);
+    }
+    let plugin = scope.plugins().format_for(definition)?;
+    match only {
+        Some(only) if only != plugin.name() => Err(Error::unsupported(format!(
+            "its catalog holds only tables of format {only}"
+        ))),
+        _ => Ok(plugin.format),
+    }
+}
+
+fn names_format(definition: &TableDefinition) -> bool {
+    let named = [
+        &definition.format,
+        &definition.storage_handler,
+        &definition.serde,
+        &definition.input_format,
+    ];
+    named.iter().any(|name| name.is_some())
 }
 
 /// Gives the definition its location, and returns the folder that its files go to.

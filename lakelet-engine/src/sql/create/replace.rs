@@ -11,7 +11,7 @@ use lakelet_core::metastore::{AWAITS_PARTITIONS, TableRecord};
 use lakelet_core::write::{Commit, WriteMode};
 use lakelet_core::{Error, ErrorKind, Result};
 
-use super::{CreateTable, named_locations, record_to_change, rows_for};
+use super::{CreateTable, named_locations, names_format, record_to_change, rows_for};
 use crate::catalog::TableName;
 use crate::folders::ownership;
 use crate::scope::Scope;
@@ -99,13 +99,7 @@ fn settle(
     definition.properties.remove(AWAITS_PARTITIONS);
 
     let own = scope.plugins().format_of(record)?;
-    let named = [
-        &definition.format,
-        &definition.storage_handler,
-        &definition.serde,
-        &definition.input_format,
-    ];
-    if named.iter().all(|name| name.is_none()) {
+    if !names_format(definition) {
         definition.format = Some(own.name().to_owned());
     }
     let refusal = |what: &str| {

@@ -251,9 +251,20 @@ impl MetadataDocument {
 
     fn set_schema(&mut self, mut schema: Value, last_id: usize) {
         if schema["fields"] != self.current_schema()["fields"] {
-            let id = next_id(self.list("schemas"), "schema-id");
+            // A REST catalog would find the earlier one too, and give out no new id.
+            let schemas = self.list("schemas");
+            let is_same = |earlier: &&Value| {
+                ["fields", "identifier-field-ids"]
+                    .iter()
+                    .all(|key| earlier[key] == schema[key])
+            };
+            let earlier = schemas
+                .iter()
+                .find(is_same)
+                .and_then(|earlier| earlier["schema-id"].as_i64());
+            let id = earlier.unwrap_or(next_id(schemas, "schema-id"));
             schema["schema-id"] = id.into();
-            self.list("schemas").push(schema);
+            schemas.extend(earlier.is_none().then_some(schema));
             self.rest["current-schema-id"] = id.into();
             self.rest["last-column-id"] = last_id.into();
             self.repeat_for_version_1();

@@ -1,19 +1,19 @@
-//! AWS's standard chain of credentials, of which `object_store` alone knows no profiles and no SSO.
+//! Keys from one of AWS's sources, of which `object_store` alone knows no profiles and no SSO.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_config::SdkConfig;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
-use aws_smithy_http_client::tls::Provider;
-use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use bytes::Bytes;
+use http::Request;
 use object_store::CredentialProvider;
-use object_store::aws::AwsCredential;
+use object_store::aws::{AwsAuthorizer, AwsCredential};
 use tokio::sync::Mutex;
 
-use crate::storage::secret::header_text;
+use super::header_text;
 use crate::{Context, Error, ErrorKind, Result};
 
 /// Keys are renewed this long before they expire.
@@ -22,29 +22,35 @@ const MARGIN: Duration = Duration::from_secs(120);
 const DEFAULT_LIFE: Duration = Duration::from_secs(300);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Renewed before they expire.
 #[derive(Debug)]
-pub(super) struct StandardChain {
+pub struct AwsKeys {
     provider: SharedCredentialsProvider,
     /// With the time to renew them.
     current: Mutex<Option<(Arc<AwsCredential>, SystemTime)>>,
 }
 
-impl StandardChain {
-    /// Also gives the profile's other settings, with `region` in place of its own.
-    pub(super) async fn load(region: Option<String>) -> Result<(Self, SdkConfig)> {
-        let client = aws_smithy_http_client::Builder::new()
-            .tls_provider(Provider::Rustls(CryptoMode::Ring))
-            .build_https();
-        let mut loader = aws_config::defaults(BehaviorVersion::latest()).http_client(client);
-        if let Some(region) = region {
-            loader = loader.region(Region::new(region));
-        }
-        let config = loader.load().await;
-        let chain = Self {
+impl AwsKeys {
+    /// Those of a loaded [`AwsIdentity`](super::AwsIdentity).
+    pub fn of(config: &SdkConfig) -> Result<Self> {
+        Ok(Self {
             provider: config.credentials_provider().ok_or_else(none_found)?,
             current: Mutex::default(),
-        };
-        Ok((chain, config))
+        })
+    }
+
+    /// Adds the headers of Signature Version 4.
+    pub async fn sign(
+        &self,
+        request: &mut Request<Bytes>,
+        service: &str,
+        region: &str,
+    ) -> Result<()> {
+        let keys = self.get_credential().await?;
+        let mut signed = request.clone().map(Into::into);
+        AwsAuthorizer::new(&keys, service, region).authorize(&mut signed, None);
+        *request.headers_mut() = signed.into_parts().0.headers;
+        Ok(())
     }
 
     async fn fetch(&self) -> Result<(Arc<AwsCredential>, SystemTime)> {
@@ -65,7 +71,7 @@ impl StandardChain {
 }
 
 #[async_trait]
-impl CredentialProvider for StandardChain {
+impl CredentialProvider for AwsKeys {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
@@ -80,7 +86,7 @@ impl CredentialProvider for StandardChain {
 
 fn none_found() -> Error {
     Error::new(ErrorKind::Denied, "no AWS credentials were found")
-        .with_help("create a secret, or set AWS_PROFILE or AWS_ACCESS_KEY_ID")
+        .with_help("create a secret, or set AWS_PROFILE or AWS_ACCESS_KEY_ID; a public bucket needs a secret with ANONYMOUS")
 }
 
 fn not_loaded(error: CredentialsError) -> Error {
