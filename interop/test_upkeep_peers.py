@@ -218,7 +218,8 @@ def test_a_converted_table(files, target, lakelet_hms, peers, spark, spark3, tri
             [str(it) if isinstance(it, Decimal | date) else it for it in row] for row in rows
         ]
         assert_same_rows(spark3.query(read), as_text)
-        spark3.query(f"INSERT INTO {theirs} (id, p) VALUES (3, 'a b:c')")
+        nulls = ", NULL" * (7 if files == "avro" else 8)
+        spark3.query(f"INSERT INTO {theirs} VALUES (3{nulls}, 'a b:c')")
     else:
         DeltaTable(peers.location(table)).update({"id": "3"}, predicate="id = 2")
         lakelet_hms.query(f"INSERT INTO {table} (id, p) VALUES (2, 'a b:c')")

@@ -12,6 +12,7 @@ pub(crate) const DELTA_LOG: &str = "_delta_log";
 const DELTA: &str = "a Delta Lake table";
 const ICEBERG: &str = "an Iceberg table";
 const PAIMON: &str = "a Paimon table";
+const MOST_LEFT_OVERS: usize = 100;
 
 /// The folder of each log, and what it stands for.
 const LOGS: [(&str, &str); 3] = [
@@ -33,13 +34,23 @@ pub(crate) async fn refuse_logs(storage: &Storage, table: &Location) -> Result<(
     try_join_all(probes).await.map(drop)
 }
 
-/// A CONVERT that was killed before it changed the record leaves a log of one version, with the same files.
+/// A CONVERT that was killed before it changed the record leaves a log of one version, with the same files,
+/// or only the hidden files with which a write starts.
 pub(crate) async fn is_half_converted(storage: &Storage, table: &Location) -> Result<bool> {
     let log = table.join(DELTA_LOG)?;
     let first = log.join(&format!("{:020}.json", 0))?;
-    if !matches!(files_if_any(storage, &log, 2).await?.as_slice(), [only] if only.location == *first.path())
-    {
-        return Ok(false);
+    let mut files = files_if_any(storage, &log, MOST_LEFT_OVERS).await?;
+    let is_whole = files.len() < MOST_LEFT_OVERS;
+    files.retain(|file| {
+        !file
+            .location
+            .filename()
+            .is_some_and(|name| name.starts_with(".lakelet-"))
+    });
+    match files.as_slice() {
+        [] => return Ok(is_whole),
+        [only] if is_whole && only.location == *first.path() => {}
+        _ => return Ok(false),
     }
     let commit = storage.read(&first).await?;
     let action = serde_json::Deserializer::from_slice(&commit)

@@ -74,8 +74,8 @@ impl Peer {
             Peer::Paimon => "paimon",
             Peer::Minio => "minio",
             Peer::Azurite => "azurite",
-Peer::Seaweed => "seaweed",
-Peer::Kerberos => "kerberos",
+            Peer::Seaweed => "seaweed",
+            Peer::Kerberos => "kerberos",
         }
     }
 
@@ -93,8 +93,8 @@ Peer::Kerberos => "kerberos",
             Peer::Paimon => PYPAIMON_WITH_JAR.to_owned(),
             Peer::Minio => MINIO.to_owned(),
             Peer::Azurite => AZURITE.to_owned(),
-Peer::Seaweed => SEAWEED.to_owned(),
-Peer::Kerberos => KERBEROS.to_owned(),
+            Peer::Seaweed => SEAWEED.to_owned(),
+            Peer::Kerberos => KERBEROS.to_owned(),
         })
     }
 }
@@ -154,8 +154,10 @@ impl Peers {
                 install_environment(&home, &peer.requirements())?
             }
             // Without its dependencies Trino runs on the system's Java, as the other peers do.
-Peer::Trino | Peer::Minio | Peer::Seaweed => install_from_conda(&home, &format!("--no-deps {versions}"))?,
-Peer::Kerberos => install_from_conda(&home, KERBEROS)?,
+            Peer::Trino | Peer::Minio | Peer::Seaweed => {
+                install_from_conda(&home, &format!("--no-deps {versions}"))?
+            }
+            Peer::Kerberos => install_from_conda(&home, KERBEROS)?,
             Peer::Paimon => self.install_paimon(&home)?,
             Peer::Azurite => install_from_npm(&home, AZURITE)?,
         }

@@ -3,6 +3,7 @@
 #[path = "../../../examples/arrow-format/src/lib.rs"]
 mod arrow_format;
 
+use lakelet_core::config::CatalogOptions;
 use lakelet_testkit::contract;
 
 use crate::lake::Lake;
@@ -29,4 +30,24 @@ async fn the_example_travels_in_time() {
         lake.rows("SELECT * FROM t ORDER BY a[1]").await,
         ["[1]", "[2]"]
     );
+}
+
+/// Checks a catalog that holds tables of one format. Each line of its options is `key = 'value'`.
+pub async fn check_one_format_catalog(options: &str) {
+    let lake = Lake::in_catalog(options);
+    let create = async |database: &str, table: &str| {
+        let sql = format!("CREATE TABLE `{database}`.`{table}` (id INT)");
+        lake.run(&sql).await.map(drop)
+    };
+    let options = lake.with_folders(options).replace('\'', "");
+    let values = options.lines().filter_map(|line| line.split_once(" = "));
+    let values = values
+        .map(|(key, value)| (key.into(), value.into()))
+        .collect();
+    let store = CatalogOptions::new("local", values, None)
+        .unwrap()
+        .build_metastore()
+        .unwrap();
+    let checked = lakelet_core::metastore::contract::run_for_one_format(&*store, create).await;
+    checked.unwrap_or_else(|error| panic!("{error}"));
 }

@@ -28,6 +28,11 @@ impl Lake {
         Self::with_config("")
     }
 
+    /// With a catalog of these options in the place of the embedded one, and under its name.
+    pub fn in_catalog(options: &str) -> Self {
+        Self::with_config(&format!("[catalogs.local]\n{options}"))
+    }
+
     /// In the TOML, `${SCRATCH}` is the scratch folder.
     pub fn with_config(toml: &str) -> Self {
         let scratch = TempDir::with_prefix("lakelet-test-").unwrap();

@@ -29,9 +29,12 @@ mod limits;
 mod memory;
 mod odd_files;
 mod paimon;
+mod paimon_catalog;
 mod pruning;
 #[cfg(feature = "hms")]
 mod real_hms;
+#[cfg(feature = "rest")]
+mod real_rest;
 mod redaction;
 mod released;
 mod s3;

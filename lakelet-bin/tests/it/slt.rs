@@ -78,11 +78,33 @@ async fn through_a_server_with_two_workers() {
 }
 
 async fn run_files(settings: &str, new_lake: impl AsyncFn() -> Lake) {
+    let every = Choice {
+        files: &[""],
+        format: "",
+        catalog: "embedded",
+    };
+    run_chosen(every, settings, new_lake).await;
+}
+
+/// What a catalog can run.
+pub struct Choice<'a> {
+    /// By how their paths start.
+    pub files: &'a [&'a str],
+    /// How the names of the formats and modes start.
+    pub format: &'a str,
+    /// Its name for `skipif`.
+    pub catalog: &'a str,
+}
+
+pub async fn run_chosen(choice: Choice<'_>, settings: &str, new_lake: impl AsyncFn() -> Lake) {
     let wanted = std::env::var("SLT").unwrap_or_default();
-    let mut files = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/slt"));
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/slt");
+    let mut files = files_under(&folder);
     files.retain(|file| {
-        file.extension().is_some_and(|kind| kind == "slt")
-            && file.to_str().unwrap().contains(&wanted)
+        let path = file.strip_prefix(&folder).unwrap().to_str().unwrap();
+        path.ends_with(".slt")
+            && path.contains(&wanted)
+            && choice.files.iter().any(|start| path.starts_with(start))
     });
     assert!(!files.is_empty(), "no file matches SLT={wanted}");
 
@@ -98,7 +120,9 @@ async fn run_files(settings: &str, new_lake: impl AsyncFn() -> Lake) {
         } else {
             vec![("", "")]
         };
-        for (format, mode) in variants {
+        let is_chosen =
+            |(name, _): &(&str, &str)| name.is_empty() || name.starts_with(choice.format);
+        for (format, mode) in variants.into_iter().filter(is_chosen) {
             let script = (text.replace("${FORMAT}", format))
                 .replace("${MODE}", &mode.replace('\n', ""))
                 .replace("${PLUGIN}", &format.replace("parquet", "hive"))
@@ -116,6 +140,7 @@ async fn run_files(settings: &str, new_lake: impl AsyncFn() -> Lake) {
             let mut runner =
                 Runner::new(|| future::ready(Ok(Database(lake.take().unwrap(), Vec::new()))));
             runner.add_label(format);
+            runner.add_label(choice.catalog);
             for record in sqllogictest::parse_with_name(&script, file.to_str().unwrap()).unwrap() {
                 if let Err(error) = runner.run_async(record).await {
                     failures.push(format!("{format} {}", error.display(false)));

@@ -46,7 +46,10 @@ pub(super) async fn offer(
 pub fn portable(state: &SessionState) -> SessionStateBuilder {
     let mut rules = state.physical_optimizers().to_vec();
     rules.retain(|rule| ![ADD_KEY_FILTERS, GROUP_ONCE, WRAP_STEPS].contains(&rule.name()));
-    rules.insert(0, upstream::physical("SortByAllWindowKeys", upstream::sort_by_all_window_keys));
+    rules.insert(
+        0,
+        upstream::physical("SortByAllWindowKeys", upstream::sort_by_all_window_keys),
+    );
 
     let mut builder = SessionStateBuilder::new_from_existing(state.clone())
         .with_physical_optimizer_rules(rules)

@@ -108,3 +108,26 @@ async fn hive_3_is_told_from_hive_2_by_its_catalogs() {
         assert_eq!(has_them, catalog.is_some());
     }
 }
+
+#[tokio::test]
+async fn a_named_catalog_goes_with_each_call() {
+    use thrift::ThriftHiveMetastoreGetPartitionNamesArgsRecv as NamesOf;
+
+    let server = Responder::start(|request| match request.method.as_str() {
+        "get_table_req" => table_reply(thrift::Table {
+            cat_name: Some("spark".into()),
+            ..stored_table()
+        }),
+        _ => Action::reply(Names::Ok(Vec::new())),
+    })
+    .await;
+    let store = super::build(&server.uri(), &[("hive_catalog", "Spark")]).unwrap();
+    let mut table = store.get_table("db", "t").await.unwrap().unwrap();
+    table.database = "db".into();
+    table.partition_keys = vec![Column::new("p", "int")];
+    store.list_partitions(&table).await.unwrap();
+
+    assert_eq!(table.parameter("version"), Some("0"));
+    let NamesOf { db_name, .. } = server.arguments_of("get_partition_names").await;
+    assert_eq!(db_name, "@spark#db");
+}

@@ -168,3 +168,35 @@ fn doctor_tries_catalogs_warehouses_and_scopes() {
     std::fs::create_dir(user.path("s3/gone")).unwrap();
     user.run(&["doctor"]).succeeded();
 }
+
+#[tokio::test]
+async fn a_public_bucket_gets_no_signature_and_a_paying_reader_says_so() {
+    let (lake, s3) = lake_on_s3().await;
+    let public = format!(
+        "CREATE SECRET open (TYPE s3, ANONYMOUS true, SCOPE 's3://open', ENDPOINT '127.0.0.1:{}')",
+        s3.port
+    );
+    lake.rows(&public).await;
+    lake.rows(&secret(
+        "payer",
+        &s3,
+        ", SCOPE 's3://paid', REQUESTER_PAYS true",
+    ))
+    .await;
+    for (bucket, is_signed, pays) in [
+        ("open", false, false),
+        ("paid", true, true),
+        ("lake", true, false),
+    ] {
+        lake.write(&format!("s3/{bucket}/t/f"), "1\n");
+        numbers_at(&lake, bucket, &format!("s3://{bucket}/t")).await;
+        assert_eq!(lake.rows(&format!("FROM {bucket}")).await, ["1"]);
+        let sent = |it: super::double::Request| {
+            ["authorization", "x-amz-request-payer"].map(|name| it.headers.contains_key(name))
+        };
+        assert_eq!(
+            BTreeSet::from_iter(s3.requests().into_iter().map(sent)),
+            [[is_signed, pays]].into()
+        );
+    }
+}

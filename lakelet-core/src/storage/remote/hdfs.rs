@@ -59,7 +59,11 @@ fn diagnose(error: &HdfsError) -> Error {
             .context("cannot reach HDFS")
             .with_help("check its address; a name service needs HADOOP_CONF_DIR"),
         HdfsError::SASLError(_) | HdfsError::GSSAPIError(..) | HdfsError::NoSASLMechanism => {
-            Error::new(ErrorKind::Denied, error).context("cannot authenticate to HDFS")
+            Error::new(ErrorKind::Denied, error)
+                .context("cannot authenticate to HDFS")
+                .with_help(
+                    "get a Kerberos ticket with `kinit`, or name a keytab in KRB5_CLIENT_KTNAME",
+                )
         }
         HdfsError::ChecksumError => Error::corrupt(error),
         _ => Error::new(ErrorKind::Io, error),
