@@ -51,7 +51,8 @@ def test_delta(name, seed, lakelet_hms, peers, sail):
         def read(version):
             reader = spark.read.format("delta").option("versionAsOf", version)
             return reader.load({str(folder)!r})
-        result = [list(map(tuple, read(it).select("id", "p").collect())) for it in {[*kept.versions]}]
+        frames = [read(it).select("id", "p") for it in {[*kept.versions]}]
+        result = [list(map(tuple, it.collect())) for it in frames]
         """
     )
     for rows, state in zip(theirs, kept.versions.values(), strict=True):

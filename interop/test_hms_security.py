@@ -59,7 +59,8 @@ def work(name, warehouse):
     """It takes a lock, and its messages are longer than a frame of SASL is said to be."""
     columns = ", ".join(f"c{number} INT COMMENT '{'x' * 250}'" for number in range(300))
     return [
-        f"CREATE TABLE {name} WITH (format = 'iceberg', location = '{warehouse}/{name}') AS SELECT 1 AS id",
+        f"CREATE TABLE {name} WITH (format = 'iceberg', location = '{warehouse}/{name}') "
+        "AS SELECT 1 AS id",
         f"INSERT INTO {name} VALUES (2)",
         f"CREATE TABLE wide_{name} ({columns}) WITH (location = '{warehouse}/wide_{name}')",
         f"SELECT count(*) FROM {name} WHERE id NOT IN (SELECT c299 FROM wide_{name})",
@@ -136,7 +137,8 @@ def test_hdfs_takes_the_same_ticket(client, guarded, kdc, cache, tmp_path):
         lakelet = client(guarded.port).with_variables(
             HADOOP_CONF_DIR=str(tmp_path / "hdfs/classes")
         )
-        create = f"CREATE TABLE local.default.t WITH (format = 'iceberg', location = '{hdfs.uri}/t') AS SELECT 1 AS id"
+        options = f"format = 'iceberg', location = '{hdfs.uri}/t'"
+        create = f"CREATE TABLE local.default.t WITH ({options}) AS SELECT 1 AS id"
         assert "kinit" in lakelet.error(create)
         kdc.kinit("analyst", cache)
         assert lakelet.query(create, "FROM local.default.t", "SHOW SCHEMAS") == [(1,), ("default",)]
@@ -146,7 +148,8 @@ def test_hdfs_takes_the_same_ticket(client, guarded, kdc, cache, tmp_path):
 def stunnel(folder, server_port, certificates, more=""):
     port = process.free_port()
     (folder / "stunnel.conf").write_text(
-        f"foreground = yes\npid =\n[hms]\naccept = 127.0.0.1:{port}\nconnect = 127.0.0.1:{server_port}\n"
+        f"foreground = yes\npid =\n[hms]\n"
+        f"accept = 127.0.0.1:{port}\nconnect = 127.0.0.1:{server_port}\n"
         f"cert = {certificates.certificate}\nkey = {certificates.key}\n{more}"
     )
     with process.serve(

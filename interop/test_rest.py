@@ -1,4 +1,4 @@
-"""An Iceberg REST catalog: its logins, names and views, lost replies, and other engines beside Lakelet."""
+"""An Iceberg REST catalog: logins, names, views, lost replies, and other engines beside Lakelet."""
 
 import json
 import time
@@ -250,7 +250,8 @@ def test_pyiceberg_and_duckdb_race_lakelet(lakelet_rest, rest, pyiceberg, wareho
     def with_duckdb(sql):
         with connect_duckdb("avro", "httpfs", "iceberg") as database:
             database.execute(
-                f"ATTACH '{warehouse}' AS lake (TYPE iceberg, ENDPOINT '{rest.uri}', TOKEN '{TOKEN}')"
+                f"ATTACH '{warehouse}' AS lake "
+                f"(TYPE iceberg, ENDPOINT '{rest.uri}', TOKEN '{TOKEN}')"
             )
             while True:
                 try:

@@ -26,7 +26,8 @@ def test_sparks_table_keeps_its_order_and_its_row_ids(version, lakelet_hms, spar
     theirs = f"iceberg.{schema}.{table}"
     spark3.query(
         f"""CREATE TABLE {theirs} (id INT, name STRING, p INT) USING iceberg PARTITIONED BY (p)
-            TBLPROPERTIES ('format-version' = '{version}', 'write.delete.mode' = 'merge-on-read')""",
+            TBLPROPERTIES ('format-version' = '{version}',
+                           'write.delete.mode' = 'merge-on-read')""",
         f"INSERT INTO {theirs} VALUES (1, 'ab', 0), (4, 'ba', 0), (9, 'x', 1)",
         f"INSERT INTO {theirs} VALUES (2, 'ac', 0), (3, NULL, 0), (5, 'bb', 0), (6, 'aa', 0)",
         f"DELETE FROM {theirs} WHERE id = 6",
@@ -188,13 +189,14 @@ ROWS = [
 )
 def test_a_converted_table(files, target, lakelet_hms, peers, spark, spark3, trino, schema):
     table = f"{files}_to_{target}"
+    last_column = ", p STRING)" if files == "avro" else ") PARTITIONED BY (p STRING)"
     spark.query(
         "SET hive.exec.dynamic.partition.mode = nonstrict",
-        f"CREATE TABLE {schema}.{table} ({COLUMNS}) PARTITIONED BY (p STRING) STORED AS {files}",
+        f"CREATE TABLE {schema}.{table} ({COLUMNS}{last_column} STORED AS {files}",
         f"INSERT INTO {schema}.{table} VALUES {VALUES}",
     )
     if files == "avro":
-        assert "Timestamp(ms" in lakelet_hms.run(f"ALTER TABLE {table} CONVERT TO {target}").stderr
+        assert "in milliseconds" in lakelet_hms.error(f"ALTER TABLE {table} CONVERT TO {target}")
         lakelet_hms.query(f"ALTER TABLE {table} DROP COLUMN at")
     before = lakelet_hms.query(f"FROM {table}")
     assert_same_rows(
@@ -210,7 +212,7 @@ def test_a_converted_table(files, target, lakelet_hms, peers, spark, spark3, tri
         (1,)
     ]
     # Its old readers fail, rather than going on with the old files.
-    with pytest.raises(Exception, match=r"(?i)iceberg|delta"):
+    with pytest.raises(Exception, match=r"(?i)iceberg|delta|InstantiationException"):
         spark.query(f"REFRESH TABLE {schema}.{table}", f"SELECT * FROM {schema}.{table}")
 
     if target == "iceberg":

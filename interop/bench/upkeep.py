@@ -1,4 +1,4 @@
-"""Times OPTIMIZE beside delta-rs on the same table, and how VACUUM and commits grow with a table."""
+"""Times OPTIMIZE beside delta-rs on one table, and how VACUUM and commits grow with a table."""
 
 import json
 import os
@@ -107,7 +107,7 @@ def show_growth(headings: list[str], measure: Callable[[str], list[float]]) -> N
 
 
 def vacuum(lakelet: Lakelet, table_format: str, files: int) -> float:
-    """A quarter of the files are live, a quarter are of an expired version, and half are orphans."""
+    """A quarter of the files are live, a quarter have expired, and half are orphans."""
     shutil.rmtree(lakelet.home, ignore_errors=True)
     folder = lakelet.home / "t"
     rows = f"SELECT value AS id, value AS p FROM range({files // 4})"

@@ -25,9 +25,9 @@ def start_hdfs(folder: Path, kdc: Kdc | None = None) -> Iterator[Hdfs]:
 
     # Hadoop finds its settings on the class path, so they share a folder with our classes.
     classes = folder / "classes"
-    _write_settings(classes, folder, hdfs)
-    if kdc:
-        process.write_hadoop_settings(classes / "core-site.xml", _security(kdc))
+    security = _security(kdc) if kdc else {}
+    process.write_hadoop_settings(classes / "hdfs-site.xml", _settings(folder, hdfs) | security)
+    process.write_hadoop_settings(classes / "core-site.xml", security)
     hadoop = installed.peer("trino/opt/trino-server/plugin/hive/hdfs")
     jars = [*hadoop.glob("hadoop-apache-*.jar"), *hadoop.glob("slf4j-*.jar")]
     jars += (installed.SITE_PACKAGES / "pyspark" / "jars").glob("javax.servlet-api-*.jar")
@@ -55,8 +55,8 @@ def _security(kdc: Kdc) -> dict[str, str]:
     return settings
 
 
-def _write_settings(classes: Path, folder: Path, hdfs: Hdfs) -> None:
-    settings = {
+def _settings(folder: Path, hdfs: Hdfs) -> dict[str, str]:
+    return {
         "fs.defaultFS": hdfs.uri,
         "dfs.namenode.name.dir": (folder / "name").as_uri(),
         "dfs.namenode.http-address": "127.0.0.1:0",
@@ -72,4 +72,3 @@ def _write_settings(classes: Path, folder: Path, hdfs: Hdfs) -> None:
         "dfs.namenode.metrics.logger.period.seconds": "0",
         "dfs.datanode.metrics.logger.period.seconds": "0",
     }
-    process.write_hadoop_settings(classes / "hdfs-site.xml", settings)

@@ -51,7 +51,7 @@ class Minio:
         return options | ({"allow_http": "true"} if peer == "delta-rs" else {})
 
     def limited_keys(self, bucket: str, *actions: str, folder: str = "") -> dict[str, str]:
-        """Temporary keys that allow only these actions on one bucket or folder, as options of a secret."""
+        """Temporary keys for only these actions on a bucket or folder, as a secret's options."""
         resources = [f"arn:aws:s3:::{bucket}", f"arn:aws:s3:::{bucket}/{folder}*"]
         statement = {"Effect": "Allow", "Action": actions, "Resource": resources}
         keys = self.client("sts").assume_role(

@@ -69,7 +69,7 @@ class RestCatalog:
     meddles: Callable[[Call, Callable[[], Reply]], Reply | None] = lambda _, carry_out: carry_out()
 
     def attached(self, lakelet: Lakelet, warehouse: object, **options: str) -> Lakelet:
-        """The binary with this as its default catalog `lake`. The options replace the usual login."""
+        """The binary with this as its default catalog `lake`. Options replace the usual login."""
         options = options or {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}
         options = {"type": "iceberg_rest", "uri": self.uri, "warehouse": str(warehouse)} | options
         return lakelet.with_catalog("lake", **options)

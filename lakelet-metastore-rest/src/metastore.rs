@@ -274,12 +274,21 @@ impl Metastore for RestMetastore {
             self.spelled(&table.database, &table.name).await?,
             self.spelled(database, name).await?,
         );
-        self.post(
-            "tables/rename",
-            &json!({"source": old.identifier(), "destination": new.identifier()}),
-        )
-        .await
-        .map(drop)
+        let request = json!({"source": old.identifier(), "destination": new.identifier()});
+        match self.post("tables/rename", &request).await {
+            // What it lacks may be the call itself.
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && self
+                        .get_table(&table.database, &table.name)
+                        .await?
+                        .is_some()
+                    && self.get_database(database).await?.is_some() =>
+            {
+                Err(Error::unsupported(error.summary()).context("its catalog renames no tables"))
+            }
+            renamed => renamed.map(drop),
+        }
     }
 }
 

@@ -269,8 +269,10 @@ fn plugins_lists_all_that_is_linked() {
     let listed = User::new().run(&["plugins", "--format", "csv"]).succeeded();
     let expected = "kind,name,aliases\n\
                     metastore,glue,\"\"\n\
-                    metastore,hms,hive_metastore\n\
+                    metastore,hms,\"hive_metastore, hive\"\n\
+                    metastore,iceberg_rest,rest\n\
                     metastore,local,\"\"\n\
+                    metastore,paimon,\"\"\n\
                     format,delta,\"\"\n\
                     format,hive,\"\"\n\
                     format,iceberg,\"\"\n\

@@ -5,9 +5,8 @@ use crate::contract::check_one_format_catalog;
 use crate::lake::Lake;
 use crate::slt::{Choice, run_chosen};
 
-const FILES_ANYWHERE: [&str; 11] = [
+const FILES_ANYWHERE: [&str; 10] = [
     "changes/delete",
-    "changes/iceberg",
     "changes/merge",
     "changes/update",
     "changes/alter",
@@ -18,7 +17,9 @@ const FILES_ANYWHERE: [&str; 11] = [
     "upkeep/restore",
     "upkeep/table_changes",
 ];
-const FILES_ON_DISK: [&str; 7] = [
+/// These need a local folder, or deletion vectors, whose files SeaweedFS refuses.
+const OTHER_FILES: [&str; 8] = [
+    "changes/iceberg",
     "iceberg/writing",
     "write/insert",
     "write/bad_values",
@@ -48,7 +49,7 @@ mod on_java {
     #[tokio::test(flavor = "multi_thread")]
     #[ignore = "needs a REST catalog"]
     async fn runs_the_sql_files() {
-        let files = &[&FILES_ANYWHERE[..], &FILES_ON_DISK].concat();
+        let files = &[&FILES_ANYWHERE[..], &OTHER_FILES].concat();
         let choice = Choice {
             files,
             format: "iceberg",
@@ -68,7 +69,7 @@ async fn on_seaweed() {
     check_one_format_catalog(&options(WAREHOUSE)).await;
     let choice = Choice {
         files: &FILES_ANYWHERE,
-        format: "iceberg",
+        format: "iceberg_2",
         catalog: "seaweed",
     };
     let emptied = async || {

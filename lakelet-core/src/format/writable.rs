@@ -46,6 +46,6 @@ pub fn refusal(record: &TableRecord, cause: impl std::fmt::Display) -> Error {
     let TableRecord { database, name, .. } = record;
     Error::unsupported(cause).with_help(format!(
         "if nothing else commits to it meanwhile, give it `writable = true`: \
-         ALTER TABLE {database}.{name} SET TBLPROPERTIES (writable = true)"
+         ALTER TABLE {database}.{name} SET TBLPROPERTIES (writable = true), or as an option of a catalog of type paimon"
     ))
 }

@@ -31,7 +31,7 @@ mod skips;
 mod source;
 mod splits;
 mod statistics;
-mod stored_types;
+pub(crate) mod stored_types;
 mod value_filter;
 
 use std::collections::HashMap;

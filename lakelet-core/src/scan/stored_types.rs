@@ -8,7 +8,7 @@ const ORIGIN: &str = "lakelet.origin";
 
 /// What a field's values were in the file, where that lets a table declare more types for them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(crate) enum Origin {
     /// Dates or times that are only an annotation on integers.
     Integers,
     /// The same, where the file has milliseconds and the reader gives microseconds.
@@ -23,7 +23,7 @@ impl Origin {
         field
     }
 
-    pub(super) fn of(field: &Field) -> Option<Self> {
+    pub(crate) fn of(field: &Field) -> Option<Self> {
         let name = field.metadata().get(ORIGIN)?;
         let mut all = [Self::Integers, Self::Milliseconds, Self::OrcText].into_iter();
         all.find(|origin| origin.name() == name)

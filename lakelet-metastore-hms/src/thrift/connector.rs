@@ -6,6 +6,7 @@ use std::time::Duration;
 use lakelet_core::Error;
 use lakelet_core::network::WebClient;
 use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsConnector;
@@ -14,11 +15,13 @@ use tokio_rustls::rustls::ClientConfig;
 use super::calls::{SetUgi, Thrown};
 use super::miss::{Miss, of_handshake};
 use super::reader::Reader;
-use super::sasl::SaslSocket;
+use super::sasl::{self, SaslSocket};
 use super::web::WebLink;
-use super::{Connection, Link, Socket};
+use super::{Connection, Link, Socket, refuse_other_protocols};
 use crate::address::Address;
 use crate::options::HmsOptions;
+
+const PROBE_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(crate) struct Connector {
@@ -88,12 +91,14 @@ impl Connector {
             stream.set_nodelay(true)?;
             let socket = self.secure(stream, host, short_limit).await?;
             let Some((login, token)) = ticket else {
-                return self
-                    .introduce(Connection::over(Link::Plain(
-                        Reader::new(socket),
-                        self.options.transport,
-                    )))
-                    .await;
+                let link = Link::Plain(Reader::new(socket), self.options.transport);
+                let introduced = self.introduce(Connection::over(link)).await;
+                if let Err(Miss::Dropped(_)) = introduced {
+                    timeout(PROBE_TIME, self.refuse_sasl(host, port))
+                        .await
+                        .unwrap_or(Ok(()))?;
+                }
+                return introduced;
             };
             self.user.lock().clone_from(&login.user);
             Ok(Connection::over(Link::Sasl(
@@ -141,6 +146,18 @@ impl Connector {
             }),
             Err(_) => Err(no_tls(format!("it is silent for {limit:.0?}"))),
         }
+    }
+
+    /// A server that wants SASL hangs up on a plain call, but says no to a mechanism that it lacks.
+    async fn refuse_sasl(&self, host: &str, port: u16) -> Result<(), Miss> {
+        let answer = async {
+            let stream = TcpStream::connect((host, port)).await?;
+            let mut socket = self.secure(stream, host, PROBE_TIME).await?;
+            socket.write_all(&[sasl::START, 0, 0, 0, 1, b'?']).await?;
+            socket.flush().await?;
+            Ok::<_, Miss>(socket.read_u32().await?.to_be_bytes())
+        };
+        answer.await.map_or(Ok(()), refuse_other_protocols)
     }
 
     /// Calls would otherwise have the rights of the server's own user. The server looks up the groups itself.

@@ -15,7 +15,7 @@ use super::{Socket, with_length};
 use crate::kerberos::Login;
 
 /// What a message of the negotiation starts with.
-const START: u8 = 1;
+pub(super) const START: u8 = 1;
 const OK: u8 = 2;
 pub(super) const BAD: u8 = 3;
 pub(super) const ERROR: u8 = 4;
@@ -55,9 +55,14 @@ impl SaslSocket {
         };
         this.say(START, b"GSSAPI").await?;
         let first = timeout(limit, this.ask(OK, token)).await;
-        let mut answer = first.map_err(|_| {
-            Miss::Rejected(speaks_no_sasl(format!("it is silent for {limit:.0?}")))
-        })??;
+        let refusal = |cause| Err(Miss::Rejected(speaks_no_sasl(cause)));
+        let mut answer = match first {
+            Err(_) => return refusal(format!("it is silent for {limit:.0?}")),
+            Ok(Err(Miss::Dropped(kind))) => {
+                return refusal(format!("it closed the connection ({kind})"));
+            }
+            Ok(answer) => answer?,
+        };
         for _ in 0..MAX_ROUNDS {
             let (token, goes_on) = this
                 .login

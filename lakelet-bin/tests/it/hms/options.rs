@@ -22,7 +22,7 @@ fn credentials_are_refused_and_not_printed() {
 fn a_bad_option_is_named() {
     for (key, value, named) in [
         ("uri", "", "needs a `uri`"),
-        ("uri", "localhost, http://localhost", "'http://localhost'"),
+        ("uri", "localhost, ftp://localhost", "'ftp://localhost'"),
         ("transport", "http", "buffered, framed"),
         ("timeout", "soon", "`timeout`"),
         ("connect_timeout", "0", "`connect_timeout`"),

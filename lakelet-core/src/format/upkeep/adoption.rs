@@ -16,6 +16,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::context::TableContext;
 use crate::format::{TableDefinition, is_wider_type};
+use crate::scan::stored_types::Origin;
 use crate::scan::{
     BatchStream, ColumnBounds, ColumnSource, DataFile, FileType, MatchBy, ReadRequest, rows_of_file,
 };
@@ -123,6 +124,11 @@ impl Inspection {
                 "the new format has no {:?} files",
                 self.file_type
             )));
+        }
+        if self.file_type == FileType::Avro && !self.file.constants.is_empty() {
+            return Err(Adoptable::refusal(
+                "it is Avro and lacks the partition columns, which Trino would read as NULL",
+            ));
         }
         let (file, schema) = (Arc::clone(&self.file), Arc::clone(&self.schema));
         let opened = file.reader.open(&file, &self.storage).await?;
@@ -255,16 +261,21 @@ impl Inspection {
                         .map_or(Ok(()), |own| self.check_type(part, source, own))
                 });
             }
-            (Timestamp(unit, _), Timestamp(..)) => {
-                match self.file_type {
-                    FileType::Orc => true,
-                    FileType::Parquet => {
-                        matches!(unit, TimeUnit::Millisecond | TimeUnit::Microsecond)
-                    }
-                    // Trino fails on the milliseconds that Hive stores there.
-                    _ => *unit == TimeUnit::Microsecond,
-                }
+            (Timestamp(..), _)
+                if self.file_type == FileType::Avro
+                    && Origin::of(stored) == Some(Origin::Milliseconds) =>
+            {
+                return Err(Adoptable::refusal(
+                    "the file stores its times in milliseconds, on which Trino fails",
+                ));
             }
+            (Timestamp(unit, _), Timestamp(..)) => match self.file_type {
+                FileType::Orc => true,
+                FileType::Parquet => {
+                    matches!(unit, TimeUnit::Millisecond | TimeUnit::Microsecond)
+                }
+                _ => *unit == TimeUnit::Microsecond,
+            },
             (Binary | BinaryView | LargeBinary, Binary) => true,
             // Hive stores both as plain 32-bit integers.
             (Int32, Int8 | Int16) => true,

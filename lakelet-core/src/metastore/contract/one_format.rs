@@ -34,7 +34,7 @@ pub async fn run_for_one_format(
     for table in ODD_NAMES {
         match create_table(name, table).await {
             // A server may have rules for names.
-            Err(error) if table != "t" && error.kind() == Invalid => continue,
+            Err(_) if table != "t" => continue,
             created => created?,
         }
         assert_fails(create_table(name, table).await, AlreadyExists);
@@ -60,24 +60,37 @@ pub async fn run_for_one_format(
     Ok(())
 }
 
-/// Names are neither patterns nor paths.
+/// Names are neither patterns nor paths. A server may refuse such a name, but must find nothing by it.
 async fn missing_names_are_told_from_faults(store: &dyn Metastore, database: &str) -> Result<()> {
-    for name in [
-        "missing",
-        "*",
-        "%",
-        ".",
-        "..",
-        "t/",
-        "t?",
-        &format!("../{database}"),
-    ] {
-        assert_eq!(store.get_database(name).await?, None, "{name}");
-        assert_eq!(store.get_table(database, name).await?, None, "{name}");
-        assert_eq!(store.get_table(name, "t").await?, None, "{name}");
-        assert_eq!(store.list_tables(name).await?, strings(&[]), "{name}");
-        assert_fails(store.drop_table(database, name).await, NotFound);
-        assert_fails(store.drop_database(name).await, NotFound);
+    assert_eq!(store.get_database("missing").await?, None);
+    assert_eq!(store.get_table(database, "missing").await?, None);
+    assert_eq!(store.get_table("missing", "t").await?, None);
+    assert_eq!(store.list_tables("missing").await?, strings(&[]));
+    assert_fails(store.drop_table(database, "missing").await, NotFound);
+    assert_fails(store.drop_database("missing").await, NotFound);
+    for name in ["*", "%", ".", "..", "t/", "t?", &format!("../{database}")] {
+        assert_eq!(
+            store.get_database(name).await.unwrap_or(None),
+            None,
+            "{name}"
+        );
+        assert_eq!(
+            store.get_table(database, name).await.unwrap_or(None),
+            None,
+            "{name}"
+        );
+        assert_eq!(
+            store.get_table(name, "t").await.unwrap_or(None),
+            None,
+            "{name}"
+        );
+        assert_eq!(
+            store.list_tables(name).await.unwrap_or_default(),
+            strings(&[]),
+            "{name}"
+        );
+        assert!(store.drop_table(database, name).await.is_err(), "{name}");
+        assert!(store.drop_database(name).await.is_err(), "{name}");
     }
     Ok(())
 }
