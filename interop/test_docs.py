@@ -36,6 +36,11 @@ BEFORE = {
         f"CREATE TABLE aws.sales.orders WITH (location = '/data/orders') {ORDERS}",
     ],
     "delta.md": table_at("delta", "/data/orders"),
+    "files.md": [
+        *table_at("delta", "/data/a_delta_table"),
+        f"COPY ({ORDERS.removeprefix('AS ')}) TO '/data/orders.csv'",
+        "COPY (SELECT 1 AS n) TO 's3://lake/logs/day=2026-01-01/a.parquet'",
+    ],
     "iceberg.md": table_at("iceberg", "/data/orders"),
     "paimon.md": table_at("paimon", "/data/sales.db/orders"),
     "sql.md": [
@@ -70,13 +75,15 @@ def test_the_sql_of_a_page(page, lakelet, metastore, minio, moto, tmp_path):
     lakelet.query(secret, *map(on_loopback, blocks(page, "sql")))
 
 
-def test_the_example_in_the_readme(lakelet):
+def test_the_example_in_the_readme(lakelet, tmp_path):
     (example,) = blocks(ROOT / "README.md", "console")
-    command, printed = re.fullmatch(r'\$ lakelet (.*")\n(.*)', example, flags=re.DOTALL).groups()
+    shape = r'\$ cat (\S+)\n(.*)\$ lakelet (.*")\n(.*)'
+    name, text, command, printed = re.fullmatch(shape, example, flags=re.DOTALL).groups()
+    (tmp_path / name).write_text(text)
 
     def run(*arguments):
         words = [lakelet.binary, *arguments]
-        return subprocess.check_output(words, env=lakelet.environment(), text=True)
+        return subprocess.check_output(words, env=lakelet.environment(), cwd=tmp_path, text=True)
 
     run("demo")
     assert run(*shlex.split(command)) == printed

@@ -159,6 +159,25 @@ def test_views_run_in_their_dialect(lakelet_rest, rest, warehouse):
     assert "the dialect `dremio`" in lakelet_rest.error("FROM dremio")
 
 
+def test_views_are_created_replaced_and_dropped(lakelet_rest, rest, warehouse):
+    lakelet_rest.query(
+        "CREATE TABLE t AS SELECT 7 AS id",
+        "CREATE VIEW v (half, s) AS SELECT id / 2, {'a': [id]} FROM t",
+    )
+    assert lakelet_rest.query("SELECT half, s FROM v") == [(3, {"a": [7]})]
+    lakelet_rest.query(
+        "SET lakelet.dialect = 'spark'", "CREATE OR REPLACE VIEW v AS SELECT id / 2 AS half FROM t"
+    )
+    assert lakelet_rest.query("FROM v") == [(3.5,)]
+
+    address = f"{rest.uri}/v1/{quote(str(warehouse), safe='')}/namespaces/default/views/v"
+    stored = requests.get(address, headers={"Authorization": f"Bearer {TOKEN}"}).json()["metadata"]
+    dialects = [version["representations"][0]["dialect"] for version in stored["versions"]]
+    assert dialects == ["lakelet", "spark"]
+    assert "already exists" in lakelet_rest.error("CREATE VIEW t AS SELECT 1 AS id")
+    assert lakelet_rest.query("DROP VIEW v", "SHOW TABLES") == [("t",)]
+
+
 STATEMENTS = {
     "INSERT INTO t VALUES (2)": ("SELECT count(*) FROM t", [(2,)]),
     "ALTER TABLE t ADD COLUMN n INT": ("FROM t", [(1, None)]),

@@ -10,6 +10,7 @@ from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from adbc_driver_manager import AdbcStatusCode, Error
@@ -75,6 +76,38 @@ def test_parameters_and_inserts(table_format, client, lakelet_hms):
     assert query(client, f"SELECT * FROM {table} WHERE name = ?", rows[0][1]) == rows[:1]
     assert query(client, f"SELECT * FROM {table} WHERE id BETWEEN $1 AND $1", 2) == rows[1:]
     assert lakelet_hms.query(f"SELECT id FROM {table} ORDER BY id") == [(1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize("table_format", FORMATS)
+def test_bulk_ingestion(table_format, client, lakelet_hms):
+    table = f"ingested_{table_format}"
+    rows = pa.table({"name": ["it's", None] * 50_000, "id": range(100_000)})
+    totals = f"SELECT count(*), count(name), sum(id) FROM {table}"
+
+    def broken():
+        yield from rows.to_batches(10_000)
+        raise ValueError("the source broke")
+
+    query(client, f"CREATE TABLE {table} (id BIGINT, name STRING) WITH (format = '{table_format}')")
+    with client.cursor() as cursor:
+        assert cursor.adbc_ingest(table, rows.to_reader(10_000), mode="append") == 100_000
+        with pytest.raises(Error, match="already exists"):
+            cursor.adbc_ingest(table, rows, mode="create")
+        with pytest.raises((Error, ValueError)):
+            source = pa.RecordBatchReader.from_batches(rows.schema, broken())
+            cursor.adbc_ingest(table, source, mode="append")
+    assert lakelet_hms.query(totals) == [(100_000, 50_000, 4_999_950_000)]
+
+
+def test_ingestion_creates_a_table(client):
+    rows = pa.table({"id": [1, 2]})
+    with client.cursor() as cursor:
+        with pytest.raises(Error, match="does not exist"):
+            cursor.adbc_ingest("made", rows, mode="append")
+        cursor.adbc_ingest("made", rows, mode="create_append")
+        cursor.adbc_ingest("made", rows, mode="create_append")
+        cursor.adbc_ingest("empty", rows[:0], mode="create")
+    assert query(client, "SELECT sum(id), (SELECT count(id) FROM empty) FROM made") == [(6, 0)]
 
 
 def test_each_connection_has_its_own_session(server, client, schema):

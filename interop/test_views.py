@@ -68,9 +68,26 @@ def test_a_view_keeps_its_schema_and_its_columns(spark, schema, metastore, lakel
 
 
 def test_a_refused_view_names_the_construct_and_shows_its_text(trino, schema, lakelet_hms):
-    trino.query(
-        f"CREATE VIEW hive.{schema}.rough AS SELECT approx_distinct(i) n FROM hive.{schema}.t"
-    )
-    assert "approx_distinct(int)" in lakelet_hms.error("SELECT * FROM rough")
+    trino.query(f"CREATE VIEW hive.{schema}.rough AS SELECT word_stem(s) n FROM hive.{schema}.t")
+    assert "word_stem(string)" in lakelet_hms.error("SELECT * FROM rough")
     [(statement,)] = lakelet_hms.query("SHOW CREATE TABLE rough")
-    assert f"SELECT approx_distinct(i) n\nFROM\n  hive.{schema}.t" in statement
+    assert f"SELECT word_stem(s) n\nFROM\n  hive.{schema}.t" in statement
+
+
+@pytest.mark.parametrize("dialect", ["spark", "trino"])
+def test_an_engine_reads_the_views_made_in_its_dialect(dialect, request, schema, lakelet_hms):
+    views = {"spark": SPARK_VIEWS, "trino": TRINO_VIEWS}[dialect].copy()
+    views.pop("forgiving", None)
+    engine, catalog = request.getfixturevalue(dialect), {"spark": "spark_catalog"}.get(dialect, "hive")
+    lakelet_hms.query(
+        f"SET lakelet.dialect = '{dialect}'",
+        *(f"CREATE VIEW our_{dialect}_{name} AS {sql}" for name, sql in views.items()),
+        f"CREATE VIEW our_{dialect}_renamed AS SELECT 1 AS one",
+        f"CREATE OR REPLACE VIEW our_{dialect}_renamed (a, b) AS SELECT id, id / 2 FROM t",
+    )
+    for name in [*views, "renamed"]:
+        expected = engine.query(f"SELECT * FROM {catalog}.{schema}.our_{dialect}_{name}")
+        assert expected
+        assert_same_rows(lakelet_hms.query(f"SELECT * FROM our_{dialect}_{name}"), expected)
+    [(statement,)] = lakelet_hms.query(f"SHOW CREATE TABLE our_{dialect}_renamed")
+    assert "renamed (a, b) AS" in statement

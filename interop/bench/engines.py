@@ -88,11 +88,11 @@ def plain_scan(tables: Sequence[Table]) -> Engine:
     return partial(_run_script, Path(sys.executable), "datafusion_process.py", job)
 
 
-def trino(server: Trino, tables: Sequence[Table]) -> Engine:
+def trino(server: Trino, tables: Sequence[Table], schema: str = "default") -> Engine:
     """Of Hive tables on disk. The server outlives the queries, so no run is in a new process."""
     for table in tables:
         server.query(
-            f"""CREATE TABLE hive.default.{table.name} ({_columns(table)})
+            f"""CREATE TABLE hive.{schema}.{table.name} ({_columns(table)})
                 WITH (format = 'PARQUET', external_location = {literal(table.folder.as_uri())})"""
         )
 
@@ -100,7 +100,7 @@ def trino(server: Trino, tables: Sequence[Table]) -> Engine:
         # DuckDB's text of TPC-H 15 groups by an alias, which Trino does not allow.
         query = re.sub(r"GROUP BY\s+supplier_no", "GROUP BY l_suppkey", query)
         start = time.perf_counter()
-        rows = server.query("USE hive.default", query)
+        rows = server.query(f"USE hive.{schema}", query)
         return Result(time.perf_counter() - start, rows)
 
     return lambda queries: list(map(timed, queries))

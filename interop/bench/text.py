@@ -4,11 +4,11 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from bench import arguments, engines
+from bench import arguments, engines, suites
 from bench.engines import Engine, Result
 from peers import process
 from peers.duckdb import connect_duckdb
@@ -42,7 +42,9 @@ def main() -> None:
     options = arguments.parser("text", scale="1.35").parse_args()
 
     file = lineitem(options.cache, options.scale)
-    answers = [result.rows for result in duckdb(file, list(QUERIES.values()))]
+    by_path = f"SELECT count(*) AS n, sum(l_quantity) AS total FROM {_literal(as_csv(file))}"
+    queries = {**QUERIES, "A CSV file by its path": by_path}
+    answers = [result.rows for result in duckdb(file, list(queries.values()))]
     with tempfile.TemporaryDirectory() as scratch:
         contenders: list[Engine] = [
             lakelet(options.binary, file, Path(scratch)),
@@ -50,14 +52,15 @@ def main() -> None:
         ]
         # Taking turns spreads any other load on the machine over both engines.
         rounds = [
-            [measure(engine, answers) for engine in contenders] for _ in range(options.rounds)
+            [measure(engine, queries, answers) for engine in contenders]
+            for _ in range(options.rounds)
         ]
 
     size = file.stat().st_size / 1e9
     print(f"{size:.2f} GB of text in one file, on {os.cpu_count()} cores. All answers agree.")
     print(f"Seconds: the best of {REPEATS} runs in one process, then the best of the rounds.\n")
     print("| Query | Lakelet | DuckDB | ÷ DuckDB |\n|---|--:|--:|--:|")
-    for index, name in enumerate(QUERIES):
+    for index, name in enumerate(queries):
         ours, theirs = (min(each[engine][index] for each in rounds) for engine in (0, 1))
         print(f"| {name} | {ours:.3f} | {theirs:.3f} | {ours / theirs:.2f} |")
 
@@ -77,6 +80,15 @@ def lineitem(cache: Path, scale: str) -> Path:
     return folder / "lineitem.tbl"
 
 
+def as_csv(file: Path) -> Path:
+    """The same rows with a header, commas, and quotes where they are needed."""
+    folder = file.parent.with_name(f"{file.parent.name}-csv")
+    if not folder.exists():
+        with suites.whole_or_absent(folder) as draft, connect_duckdb() as connection:
+            connection.execute(f"COPY (FROM {_scan(file)}) TO {_literal(draft / 'lineitem.csv')}")
+    return folder / "lineitem.csv"
+
+
 def lakelet(binary: Path, file: Path, scratch: Path) -> Engine:
     engine = Lakelet(binary, home=scratch / "home")
     columns = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items())
@@ -88,13 +100,9 @@ def lakelet(binary: Path, file: Path, scratch: Path) -> Engine:
 
 
 def duckdb(file: Path, queries: Sequence[str]) -> list[Result]:
-    """DuckDB is told the columns, and that nothing is quoted, so that it has no more to do."""
     results = []
     with connect_duckdb() as connection:
-        connection.execute(
-            f"CREATE VIEW lineitem AS FROM read_csv({_literal(file)}, columns = {COLUMNS},"
-            " delim = '|', quote = '', escape = '', header = false, auto_detect = false)"
-        )
+        connection.execute(f"CREATE VIEW lineitem AS FROM {_scan(file)}")
         for query in queries:
             start = time.perf_counter()
             rows = connection.execute(query).fetchall()
@@ -102,15 +110,23 @@ def duckdb(file: Path, queries: Sequence[str]) -> list[Result]:
     return results
 
 
-def measure(engine: Engine, answers: Sequence[list[Row]]) -> list[float]:
+def measure(engine: Engine, queries: Mapping[str, str], answers: Sequence[list[Row]]) -> list[float]:
     """The best time of each query. Fails if any run gives other rows than DuckDB's."""
     best = []
-    for query, answer in zip(QUERIES.values(), answers, strict=True):
+    for query, answer in zip(queries.values(), answers, strict=True):
         runs = engine([query] * REPEATS)
         for run in runs:
             assert_same_rows(run.rows, answer)
         best.append(min(run.seconds for run in runs))
     return best
+
+
+def _scan(file: Path) -> str:
+    """DuckDB is told the columns, and that nothing is quoted, so that it has no more to do."""
+    return (
+        f"read_csv({_literal(file)}, columns = {COLUMNS},"
+        " delim = '|', quote = '', escape = '', header = false, auto_detect = false)"
+    )
 
 
 def _literal(path: Path) -> str:

@@ -12,6 +12,7 @@ pub mod cluster;
 pub mod config;
 pub mod editing;
 mod engine;
+mod files;
 mod folders;
 mod optimizer;
 mod rows;
@@ -27,6 +28,6 @@ pub use self::rows::Rows;
 pub use self::scope::Changed;
 pub use self::session::{HealthCheck, Session};
 pub use self::sql::{
-    Description, MAX_STATEMENT_BYTES, Statements, check_syntax, message_without_values,
+    Description, MAX_STATEMENT_BYTES, Statements, check_syntax, message_without_values, quoted,
     split_statements, without_values,
 };

@@ -36,13 +36,15 @@ mod write;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lakelet_core::Result;
-use lakelet_core::format::{Claim, Table, TableContext, TableDefinition, TableFormat};
+use lakelet_core::format::{
+    Claim, Inspection, LooseFiles, Table, TableContext, TableDefinition, TableFormat,
+};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::plugin::FormatPlugin;
 use lakelet_core::scan::{FileReader, ReaderRecipe};
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::write::StagedFiles;
+use lakelet_core::{Error, Result};
 
 #[doc(hidden)]
 pub use self::text::in_memory;
@@ -82,6 +84,25 @@ impl TableFormat for HiveFormat {
 
     fn table_marked_by<'a>(&self, path: &'a str) -> Option<&'a str> {
         other_formats::unread_table_marked_by(path)
+    }
+
+    fn at_path(&self, _: &Location, is_file: bool) -> Result<Option<TableDefinition>> {
+        let refusal = Error::unsupported(
+            "it is a Hudi table or the output of a Spark stream, whose log says which files count",
+        );
+        if is_file {
+            Ok(None)
+        } else {
+            Err(refusal.with_help("read it with the engine that wrote it"))
+        }
+    }
+
+    async fn inspect(
+        &self,
+        files: &LooseFiles,
+        context: &TableContext,
+    ) -> Result<Option<Inspection>> {
+        text::inspect(files, context).await
     }
 
     fn registration_options(&self, _: &TableRecord) -> Vec<(&'static str, String)> {

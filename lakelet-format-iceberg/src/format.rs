@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lakelet_core::Result;
 use lakelet_core::format::upkeep::Adoptable;
 use lakelet_core::format::{Claim, Clause, Table, TableContext, TableDefinition, TableFormat};
 use lakelet_core::metastore::TableRecord;
 use lakelet_core::scan::{FileReader, ReaderRecipe};
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::write::StagedFiles;
+use lakelet_core::{Error, Result};
 
 use crate::lineage::is_metadata_file;
 use crate::registration::{self, METADATA_LOCATION};
@@ -52,6 +52,20 @@ impl TableFormat for IcebergFormat {
         folder
             .strip_suffix("metadata")
             .filter(|_| is_metadata_file(name))
+    }
+
+    fn at_path(&self, place: &Location, is_file: bool) -> Result<Option<TableDefinition>> {
+        if !is_file {
+            let problem = "it is an Iceberg table, whose version is never guessed";
+            return Err(
+                Error::invalid(problem).with_help("name its current file in the folder `metadata`")
+            );
+        }
+        let mut definition = TableDefinition::default();
+        definition
+            .properties
+            .insert(registration::METADATA_LOCATION.into(), place.to_string());
+        Ok(Some(definition))
     }
 
     async fn adopt(

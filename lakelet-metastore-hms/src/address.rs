@@ -105,7 +105,7 @@ mod tests {
 
     #[test]
     fn what_is_no_address_is_refused() {
-        let bad = "thrift:// http://h h: h:0 h:65536 h:x h/db :1 ::1 [::1 [h]:1 [::1]x";
+        let bad = "thrift:// ftp://h h: h:0 h:65536 h:x h/db :1 ::1 [::1 [h]:1 [::1]x";
         for uri in bad.split(' ') {
             let error = Address::parse_all(&[uri]).unwrap_err();
             assert!(error.to_string().contains(uri), "{error}");

@@ -18,6 +18,7 @@ mod names;
 mod options;
 mod records;
 mod vending;
+mod views;
 
 use lakelet_core::plugin::MetastorePlugin;
 

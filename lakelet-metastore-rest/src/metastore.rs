@@ -19,6 +19,7 @@ use crate::names::{Names, Spelled, unless_denied, unless_lacking};
 use crate::options::{Identity, RestOptions};
 use crate::records::{self, METADATA_LOCATION, OTHER_FOLDERS};
 use crate::vending::TableLender;
+use crate::views;
 
 #[derive(Debug)]
 pub(crate) struct RestMetastore {
@@ -221,8 +222,21 @@ impl Metastore for RestMetastore {
         }
     }
 
-    /// Registers a table that exists.
+    /// Creates a view, or registers a table that exists.
     async fn create_table(&self, table: &TableRecord) -> Result<()> {
+        if table.kind.is_view() {
+            if !self.names.may_have_views().await? {
+                return Err(Error::unsupported("its catalog holds no views"));
+            }
+            let spelled = self.spelled(&table.database, &table.name).await?;
+            return self
+                .post(
+                    &spelled.beside("views"),
+                    &views::creation(table, &spelled.name)?,
+                )
+                .await
+                .map(drop);
+        }
         let Some(file) = table
             .parameter(METADATA_LOCATION)
             .filter(|_| writable::of(table) == Some(true))
@@ -267,6 +281,19 @@ impl Metastore for RestMetastore {
     /// Of a record's parameters, only `writable` can be changed.
     async fn swap_table(&self, table: &TableRecord, _: &str, _: &str) -> Result<SwapOutcome> {
         self.set_writable(table).await
+    }
+
+    /// Only a view's record is ever replaced here.
+    async fn replace_table(&self, old: &TableRecord, new: &TableRecord) -> Result<SwapOutcome> {
+        if !old.kind.is_view() {
+            return Err(Error::unsupported(
+                "a REST catalog does not replace a table's record",
+            ));
+        }
+        let spelled = self.spelled(&old.database, &old.name).await?;
+        self.post(&spelled.path("views"), &views::replacement(new)?)
+            .await
+            .map(|_| SwapOutcome::Applied)
     }
 
     async fn rename_table(&self, table: &TableRecord, database: &str, name: &str) -> Result<()> {

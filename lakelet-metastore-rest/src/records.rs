@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::answer::Answer;
 use crate::vending::Grants;
+use crate::views::{IS_ANSI, QUERY_COLUMNS};
 
 pub(crate) const METADATA_LOCATION: &str = "metadata_location";
 /// The properties that put a table's files elsewhere than its folder.
@@ -144,6 +145,7 @@ pub(crate) fn view(database: &str, name: &str, answer: &Answer) -> Result<TableR
             Some(&*namespace).filter(|name| !name.is_empty()),
         ),
         ("comment", metadata.properties["comment"].as_str()),
+        (IS_ANSI, metadata.properties[IS_ANSI].as_str()),
         (
             "spark.sql.create.version",
             summary["engine-version"]
@@ -153,7 +155,7 @@ pub(crate) fn view(database: &str, name: &str, answer: &Answer) -> Result<TableR
     ]
     .map(|(key, value)| Some((key.to_owned(), value?.to_owned())));
     view.parameters.extend(details.into_iter().flatten());
-    let in_query = metadata.properties["spark.query-column-names"]
+    let in_query = metadata.properties[QUERY_COLUMNS]
         .as_str()
         .into_iter()
         .flat_map(|names| names.split(','));

@@ -12,6 +12,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt, future};
 use lakelet_core::format::Notices;
 use lakelet_core::{Error, without_panic};
+use lakelet_engine::Session;
 use lakelet_engine::config::ServerConfig;
 use lakelet_engine::{Changed, Description};
 use tokio::sync::mpsc;
@@ -76,13 +77,25 @@ impl Queries {
         sql: Arc<str>,
         parameters: Option<RecordBatch>,
     ) -> Reply<Started> {
+        self.start_in(client.session.clone(), client, sql, parameters)
+            .await
+    }
+
+    /// In the client's session, or a fork of it.
+    pub(crate) async fn start_in(
+        self: &Arc<Self>,
+        session: Session,
+        client: Visit,
+        sql: Arc<str>,
+        parameters: Option<RecordBatch>,
+    ) -> Reply<Started> {
         let queries = Arc::clone(self);
         let mut query = self.begin(&client, Arc::clone(&sql));
         let unless_done = query.cancelled.clone().drop_guard();
         let started = tokio::spawn(async move {
             let changed = Changed::default();
             let notices = query.notices.clone();
-            let run = (client.session).execute_with(&sql, parameters, changed.clone(), notices);
+            let run = session.execute_with(&sql, parameters, changed.clone(), notices);
             let turn = queries.turns.turn();
             let mut outcome = queries.limited(&mut query, &turn, run).await;
             if outcome.as_ref().is_err_and(is_interruption) {

@@ -19,7 +19,9 @@ enum Subject {
     Deletes,
     /// A whole process: SELECT 1, and one partition of 100,000
     Start,
-    /// Scans of a delimited text table, beside DuckDB's CSV reader
+    /// TPC-DS in the dialects of Spark and Trino, beside Lakelet's own
+    Dialects,
+    /// Scans of a delimited text table and of a CSV file, beside DuckDB's CSV reader
     Text,
     /// A scan of 1,000 small files on MinIO, with 30 ms added to each request
     Latency,
@@ -61,6 +63,7 @@ impl Bench {
             Subject::Tpcds => ("queries", Some("tpcds"), &[Python, Duckdb2, Minio, Trino]),
             Subject::Deletes => ("deletes", None, &[Python, Sail, Trino]),
             Subject::Start => ("start", None, &[Python]),
+            Subject::Dialects => ("in_dialects", None, &[Python]),
             Subject::Text => ("text", None, &[Python]),
             Subject::Latency => ("latency", None, &[Python, Minio]),
             Subject::Write => ("write", None, &[Python]),

@@ -49,11 +49,27 @@ pub(super) struct Arguments {
     #[arg(skip)]
     pub(super) scripts: Vec<Source>,
 
+    /// Whose SQL is typed: lakelet, spark, trino or hive
+    #[arg(long, value_name = "NAME", value_parser = ["lakelet", "spark", "trino", "athena", "presto", "hive"], ignore_case = true)]
+    pub(super) dialect: Option<String>,
+
+    /// Give $NAME this text as its value
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parameter)]
+    pub(super) parameters: Vec<(String, String)>,
+
+    /// Cancel a statement that takes longer, such as 30s or 5m
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub(super) timeout: Option<std::time::Duration>,
+
+    /// Leave the names of the columns out of CSV, TSV and workbooks
+    #[arg(long, global = true)]
+    pub(super) no_header: bool,
+
     /// The format of results [default: table]
     #[arg(long, global = true, ignore_case = true)]
     pub(super) format: Option<TextFormat>,
 
-    /// Write the result to a file, in the format of its extension (also .parquet and .arrow)
+    /// Write the result to a file, here or in a store, in the format of its extension (also .parquet, .arrow and .xlsx)
     #[arg(short, long, global = true, value_name = "PATH")]
     pub(super) output: Option<PathBuf>,
 
@@ -125,6 +141,13 @@ pub(super) enum ConfigCommand {
     Show,
     /// Check the settings, without connecting to anything
     Check,
+}
+
+fn parameter(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text
+        .split_once('=')
+        .ok_or("it must be like day=2026-01-01")?;
+    Ok((name.trim_start_matches('$').to_owned(), value.to_owned()))
 }
 
 impl Arguments {

@@ -62,9 +62,12 @@ fn run(arguments: &Arguments, signals: Signals) -> Outcome {
     );
     logging::start(arguments.verbose, is_service);
     let config = || arguments.config().map_err(Stop::Usage);
-    let output = || Output::open(arguments.output.as_deref(), arguments.format);
+    let output = || {
+        Output::open(arguments.output.as_deref(), arguments.format)
+            .map(|output| output.with_header(!arguments.no_header))
+    };
     let for_engine = || config().inspect(|config| allocator::watch(config.memory_limit()));
-    let runner = || Runner::start(for_engine()?, arguments.timing, signals.clone());
+    let runner = || Runner::start(for_engine()?, arguments, signals.clone());
 
     match &arguments.command {
         Some(Command::Completions { shell }) => output()?.print(&Arguments::completions(*shell)),
@@ -108,9 +111,12 @@ fn run(arguments: &Arguments, signals: Signals) -> Outcome {
             let runner = runner()?;
             let mut output = output()?;
             for script in scripts {
-                script.for_each_statement(|statement| runner.run(statement, &mut output))?;
+                script.for_each_statement(
+                    |text| runner.session.split(text),
+                    |statement| runner.run(statement, &mut output),
+                )?;
             }
-            output.commit()
+            output.commit_through(|file, target| runner.wait(runner.session.upload(file, target)))
         }
     }
 }

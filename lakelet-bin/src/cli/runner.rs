@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
-use lakelet_core::{Context, Error};
+use lakelet_core::{Context, Error, ErrorKind};
 use lakelet_engine::{Config, Engine, Session};
 use tokio::runtime::{Handle, Runtime};
 
+use super::arguments::Arguments;
 use super::output::Output;
 use super::progress::Bar;
 use super::signals::Signals;
@@ -20,6 +21,10 @@ pub(super) struct Runner {
     pub(super) session: Session,
     pub(super) signals: Signals,
     pub(super) timing: Cell<bool>,
+    parameters: Vec<(String, String)>,
+    timeout: Option<Duration>,
+    /// That of the statement that is running.
+    deadline: Cell<Option<Instant>>,
     handle: Handle,
     /// `None` only while the runner is dropped.
     runtime: Option<Runtime>,
@@ -35,15 +40,22 @@ pub(super) fn runtime(threads: usize) -> Outcome<Runtime> {
 }
 
 impl Runner {
-    pub(super) fn start(config: Config, timing: bool, signals: Signals) -> Outcome<Self> {
+    pub(super) fn start(config: Config, arguments: &Arguments, signals: Signals) -> Outcome<Self> {
         let runtime = runtime(config.threads())?;
         let handle = runtime.handle().clone();
         let _inside = handle.enter();
         let session = Engine::new(config).and_then(|engine| engine.session());
+        let session = session.map_err(Stop::Usage)?;
+        if let Some(dialect) = &arguments.dialect {
+            handle.block_on(session.execute(&format!("SET lakelet.dialect = '{dialect}'")))?;
+        }
         Ok(Self {
-            session: session.map_err(Stop::Usage)?,
+            session,
+            parameters: arguments.parameters.clone(),
+            timeout: arguments.timeout,
+            deadline: Cell::new(None),
             signals,
-            timing: Cell::new(timing),
+            timing: Cell::new(arguments.timing),
             handle: handle.clone(),
             runtime: Some(runtime),
         })
@@ -52,7 +64,12 @@ impl Runner {
     /// Runs a statement, then prints its notices and its time.
     pub(super) fn run(&self, statement: &str, output: &mut Output) -> Outcome {
         let started = Instant::now();
+        self.deadline.set(
+            self.timeout
+                .and_then(|timeout| started.checked_add(timeout)),
+        );
         let outcome = catching_panics(|| self.stream(statement, output));
+        self.deadline.set(None);
         let elapsed = started.elapsed();
         self.session.take_notices().into_iter().for_each(say);
         if self.timing.get() && outcome.is_ok() {
@@ -77,8 +94,12 @@ impl Runner {
     fn stream(&self, statement: &str, output: &mut Output) -> Outcome {
         let _inside = self.handle.enter();
         let mut bar = Bar::start(self.session.progress());
-        let executed = self.wait(self.session.execute(statement));
-        if matches!(executed, Err(Stop::Interrupted(_))) {
+        let values = self
+            .parameters
+            .iter()
+            .map(|(name, value)| (name.clone(), value.as_str().into()));
+        let executed = self.wait(self.session.execute_named(statement, values));
+        if executed.is_err() {
             (self.handle).block_on(self.signals.outlast(self.session.finish_writes()));
         }
         let Some(rows) = executed? else {
@@ -101,10 +122,21 @@ impl Runner {
         &self,
         work: impl Future<Output = Result<T, E>>,
     ) -> Outcome<T> {
+        let too_late = async {
+            match self.deadline.get() {
+                Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
+                None => std::future::pending().await,
+            }
+            Error::new(
+                ErrorKind::LimitExceeded,
+                "the statement has taken longer than --timeout allows",
+            )
+        };
         self.handle.block_on(async {
             tokio::select! {
                 biased;
                 stop = self.signals.interruption() => Err(stop),
+                error = too_late => Err(error.into()),
                 result = work => result.map_err(|error| Stop::from(error.into())),
             }
         })

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Cursor, ErrorKind, Read};
 use std::path::PathBuf;
 
 use lakelet_core::{Context, Error, Result};
-use lakelet_engine::{MAX_STATEMENT_BYTES, split_statements};
+use lakelet_engine::{MAX_STATEMENT_BYTES, Statements};
 
 use super::{Outcome, Stop};
 
@@ -64,14 +64,18 @@ impl Script {
     }
 
     /// Stops at the first failure. The last statement needs no semicolon.
-    pub(super) fn for_each_statement(mut self, mut run: impl FnMut(&str) -> Outcome) -> Outcome {
+    pub(super) fn for_each_statement(
+        mut self,
+        split: impl Fn(&str) -> Statements<'_>,
+        mut run: impl FnMut(&str) -> Outcome,
+    ) -> Outcome {
         loop {
             let at_end = !self.read_past_semicolon()?;
             if self.pending.starts_with(BYTE_ORDER_MARK) {
                 self.pending.drain(..BYTE_ORDER_MARK.len());
             }
             let (text, is_damaged) = valid_start(&self.pending, at_end);
-            let statements = split_statements(text);
+            let statements = split(text);
             let last = (at_end && !is_damaged).then_some(statements.rest);
             let mut done = 0;
             for statement in statements.complete.into_iter().chain(last) {
@@ -157,7 +161,7 @@ mod tests {
             Ok(())
         };
         Script::new(reader, "test", false)
-            .for_each_statement(collect)
+            .for_each_statement(lakelet_engine::split_statements, collect)
             .unwrap();
         seen
     }

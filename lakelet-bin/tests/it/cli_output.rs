@@ -71,7 +71,7 @@ fn parquet_and_arrow_files_read_back() {
 fn an_unusable_path_is_refused_before_anything_runs() {
     let user = user_with_old_file();
     for (path, words) in [
-        ("a.xlsx", ".xlsx"),
+        ("a.docx", ".docx"),
         ("absent/a.csv", "absent/a.csv"),
         ("out", "directory"),
         ("absent/", "directory"),

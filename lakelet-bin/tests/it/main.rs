@@ -9,12 +9,14 @@ mod cli;
 mod cli_bad_input;
 mod cli_formats;
 mod cli_output;
+mod cli_scripts;
 mod contract;
 mod delta;
 mod detection;
 mod estate;
 #[cfg(all(feature = "avro", feature = "orc"))]
 mod file_readers;
+mod files_by_path;
 #[cfg(feature = "glue")]
 mod glue;
 mod growth;

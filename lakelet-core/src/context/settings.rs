@@ -5,12 +5,18 @@ use std::collections::BTreeMap;
 use crate::storage::Location;
 use crate::{Error, Result, config};
 
+const ANSI: &str = "spark.sql.ansi.enabled";
 const PRUNING: &str = "lakelet.scan.pruning";
 const READER: &str = "lakelet.scan.reader";
 const TARGET_FILE_SIZE: &str = "lakelet.write.target_file_size";
 const WAREHOUSE: &str = "hive.metastore.warehouse.dir";
 
-const OWN: [(&str, Values); 4] = [
+const OWN: [(&str, Values); 6] = [
+    (
+        Settings::DIALECT,
+        Values::OneOf(&["lakelet", "spark", "trino", "hive", "athena", "presto"]),
+    ),
+    (ANSI, Values::OneOf(&["true", "false"])),
     (PRUNING, Values::OneOf(&["true", "false"])),
     (READER, Values::OneOf(&["shared", "library"])),
     (TARGET_FILE_SIZE, Values::Size { default: "512MiB" }),
@@ -65,8 +71,11 @@ impl Values {
 pub struct Settings(BTreeMap<String, String>);
 
 impl Settings {
+    /// The key of the setting that says whose SQL is typed.
+    pub const DIALECT: &str = "lakelet.dialect";
+
     /// The keys that belong to no format.
-    pub(crate) fn own_keys() -> [&'static str; 4] {
+    pub(crate) fn own_keys() -> [&'static str; 6] {
         OWN.map(|(key, _)| key)
     }
 
@@ -106,6 +115,11 @@ impl Settings {
 
     pub(crate) fn library_reader(&self) -> bool {
         self.get(READER) == Some("library")
+    }
+
+    /// Whether Spark's dialect is in ANSI mode.
+    pub fn is_ansi(&self) -> bool {
+        self.get(ANSI) == Some("true")
     }
 
     /// In bytes.

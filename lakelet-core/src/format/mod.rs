@@ -3,6 +3,7 @@
 mod alteration;
 mod deep_json;
 mod definition;
+mod loose_files;
 pub mod metadata_tables;
 pub mod spark_types;
 pub mod upkeep;
@@ -20,6 +21,7 @@ pub use self::alteration::{
 };
 pub use self::deep_json::{json_member, parse_deep_json};
 pub use self::definition::{Clause, Partitioning, TableDefinition};
+pub use self::loose_files::{Inspection, LooseFiles};
 use self::upkeep::{Adoptable, Upkeep};
 pub use crate::context::{Notices, TableContext};
 use crate::metastore::TableRecord;
@@ -117,6 +119,25 @@ pub trait TableFormat: Debug + Send + Sync {
     /// that names that folder. VACUUM of another table then leaves the folder alone.
     fn table_marked_by<'a>(&self, _path: &'a str) -> Option<&'a str> {
         None
+    }
+
+    /// What to register for a query that names the folder of such a table, or else a file that marks it.
+    /// `None` if that file is to be read as any other.
+    fn at_path(&self, place: &Location, is_file: bool) -> Result<Option<TableDefinition>> {
+        let location = Some(place.clone());
+        Ok((!is_file).then(|| TableDefinition {
+            location,
+            ..TableDefinition::default()
+        }))
+    }
+
+    /// Finds the columns of files that a query names by path. `None` if it reads no files of that type.
+    async fn inspect(
+        &self,
+        _files: &LooseFiles,
+        _context: &TableContext,
+    ) -> Result<Option<Inspection>> {
+        Ok(None)
     }
 
     /// Writes the first version of a table whose files exist, and makes its record as [`Self::create`] does.

@@ -22,6 +22,7 @@ mod mapping;
 mod orc;
 mod parquet;
 pub mod parts;
+mod paths;
 mod provider;
 mod pruning;
 mod read_ahead;
@@ -51,6 +52,7 @@ pub(crate) use self::legacy_time::HiveTime;
 pub use self::like::range_of_like;
 pub use self::mapping::{ColumnMapping, ColumnSource, MatchBy};
 pub(crate) use self::parquet::StoredPage;
+pub use self::paths::PATH_COLUMN;
 pub use self::provider::SharedScan;
 #[cfg(not(all(feature = "avro", feature = "orc")))]
 pub(crate) use self::reader::left_out;

@@ -20,6 +20,7 @@ use datafusion::physical_plan::empty::EmptyExec;
 
 use super::addresses::Addresses;
 use super::file_rows::cannot_read_column;
+use super::paths::{PATH_COLUMN, WithPaths};
 use super::selection::{PlannedScan, ScanLog, Selection};
 use super::skips::{Extent, Skipped};
 use super::source::{Origin, SharedSource};
@@ -110,6 +111,21 @@ impl SharedScan {
             addresses: Some(Arc::clone(addresses)),
             ..self.clone()
         }
+    }
+
+    /// With the [`PATH_COLUMN`] after its own, unless it has one of that name or its rows are to change.
+    pub fn with_paths(&self) -> Option<Self> {
+        if self.addresses.is_some() || self.schema.index_of(PATH_COLUMN).is_ok() {
+            return None;
+        }
+        let path = Arc::new(Field::new(PATH_COLUMN, DataType::Utf8View, true));
+        Some(Self {
+            schema: Arc::new(Schema::new(Vec::from_iter(
+                self.schema.fields().iter().cloned().chain([path]),
+            ))),
+            planner: Arc::new(WithPaths(Arc::clone(&self.planner))),
+            ..self.clone()
+        })
     }
 
     /// The same columns, of just these files.

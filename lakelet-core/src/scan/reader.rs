@@ -125,6 +125,11 @@ pub trait FileReader: Debug + Send + Sync {
         false
     }
 
+    /// Whether it gives rows of other files than the one that it is asked for.
+    fn merges_files(&self) -> bool {
+        false
+    }
+
     /// How a worker makes this reader. Without one, a query that needs it runs on the server alone.
     fn recipe(&self) -> Option<ReaderRecipe> {
         None

@@ -15,26 +15,26 @@ pub(crate) const DAY: i64 = 86_400 * SECOND;
 
 /// Converts between instants and what a wall clock shows. With no zone, the two are the same.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Clock(calendar::Clock);
+pub(crate) struct Clock(calendar::Clock);
 
 impl Clock {
-    pub(super) fn in_zone(zone: Option<&str>) -> Result<Self> {
+    pub(crate) fn in_zone(zone: Option<&str>) -> Result<Self> {
         // UTC needs no look at a table of offsets.
         let data_type = timestamp(zone.filter(|zone| *zone != "UTC").map(Into::into));
         Ok(Self(calendar::Clock::of(&data_type)?))
     }
 
     /// The clock on which values of this type are read.
-    pub(super) fn of(data_type: &DataType) -> Result<Self> {
+    pub(crate) fn of(data_type: &DataType) -> Result<Self> {
         Self::in_zone(zone_of(data_type))
     }
 
-    pub(super) fn offset(self, instant: i64) -> Result<FixedOffset> {
+    pub(crate) fn offset(self, instant: i64) -> Result<FixedOffset> {
         let seconds = (self.local(instant)? - plain_time(instant)?).num_seconds();
         FixedOffset::east_opt(seconds as i32).ok_or_else(out_of_range)
     }
 
-    pub(super) fn local(self, instant: i64) -> Result<NaiveDateTime> {
+    pub(crate) fn local(self, instant: i64) -> Result<NaiveDateTime> {
         if self.0.zone.is_none() {
             return plain_time(instant);
         }
@@ -47,7 +47,7 @@ impl Clock {
         Ok(self.local(instant)?.and_utc().timestamp_micros())
     }
 
-    pub(super) fn instant(self, local: NaiveDateTime) -> Result<i64> {
+    pub(crate) fn instant(self, local: NaiveDateTime) -> Result<i64> {
         if self.0.zone.is_none() {
             return Ok(local.and_utc().timestamp_micros());
         }
@@ -56,7 +56,7 @@ impl Clock {
     }
 
     /// Months and days go by the wall clock, and the rest by time that passes.
-    pub(super) fn shift(self, instant: i64, months: i64, days: i64, micros: i64) -> Result<i64> {
+    pub(crate) fn shift(self, instant: i64, months: i64, days: i64, micros: i64) -> Result<i64> {
         let mut instant = instant;
         if (months, days) != (0, 0) {
             let local = add_months(self.local(instant)?, months);
@@ -78,14 +78,14 @@ impl Clock {
     }
 }
 
-pub(super) fn zone_of(data_type: &DataType) -> Option<&str> {
+pub(crate) fn zone_of(data_type: &DataType) -> Option<&str> {
     match data_type {
         DataType::Timestamp(_, zone) => zone.as_deref(),
         _ => None,
     }
 }
 
-pub(super) fn plain_time(micros: i64) -> Result<NaiveDateTime> {
+pub(crate) fn plain_time(micros: i64) -> Result<NaiveDateTime> {
     let time = DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)?;
     Ok(time.naive_utc())
 }
@@ -118,7 +118,7 @@ pub(crate) fn add_months(time: NaiveDateTime, months: i64) -> Option<NaiveDateTi
     }
 }
 
-pub(super) fn months_since_year_zero(time: NaiveDateTime) -> i64 {
+pub(crate) fn months_since_year_zero(time: NaiveDateTime) -> i64 {
     i64::from(time.year()) * 12 + i64::from(time.month0())
 }
 

@@ -65,7 +65,7 @@ pub(super) fn format(
     })
 }
 
-fn write_pieces(
+pub(crate) fn write_pieces(
     text: &mut String,
     pieces: &[Piece],
     time: NaiveDateTime,

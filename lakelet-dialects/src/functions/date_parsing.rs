@@ -156,9 +156,9 @@ fn from_unixtime(call: &Call) -> Result<ArrayRef> {
 }
 
 /// What a text says.
-struct Reading {
-    time: NaiveDateTime,
-    offset_seconds: Option<i32>,
+pub(crate) struct Reading {
+    pub(crate) time: NaiveDateTime,
+    pub(crate) offset_seconds: Option<i32>,
 }
 
 impl Reading {
@@ -208,7 +208,7 @@ fn read_each(call: &Call, result: impl Fn(Reading) -> Result<i64>) -> Result<Arr
 }
 
 /// What the pattern leaves out is as at the start of 1970.
-fn read(text: &str, pattern: &Pattern) -> Option<Reading> {
+pub(crate) fn read(text: &str, pattern: &Pattern) -> Option<Reading> {
     let mut fields = Parsed::new();
     match pattern {
         Pattern::Strftime(items) => parse(&mut fields, text, items.iter()).ok()?,

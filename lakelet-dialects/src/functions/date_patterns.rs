@@ -5,12 +5,12 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use lakelet_core::date_pattern::{Token, tokens};
 
-pub(super) enum Pattern {
+pub(crate) enum Pattern {
     Java(Vec<Piece>),
     Strftime(Vec<Item<'static>>),
 }
 
-pub(super) enum Piece {
+pub(crate) enum Piece {
     Text(String),
     /// A letter, and how often it is repeated.
     Field(char, usize),
@@ -51,7 +51,7 @@ impl Pattern {
 }
 
 /// Fields to which `strftime` gives another meaning are refused, since the user may mean either.
-fn mysql_field(field: char) -> Result<&'static str, &'static str> {
+pub(crate) fn mysql_field(field: char) -> Result<&'static str, &'static str> {
     Ok(match field {
         'Y' => "yyyy",
         'y' => "yy",
@@ -104,7 +104,7 @@ fn has_field(pieces: &[Piece], letters: &str) -> bool {
     })
 }
 
-fn java_pieces(pattern: &str) -> Result<Vec<Piece>, String> {
+pub(crate) fn java_pieces(pattern: &str) -> Result<Vec<Piece>, String> {
     let mut pieces = Vec::new();
     let mut before_bracket = None;
     for token in tokens(pattern).ok_or("has a quote that is not closed")? {

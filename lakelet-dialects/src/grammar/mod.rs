@@ -51,7 +51,7 @@ impl Dialect for Grammar {
         supports_array_typedef_with_brackets supports_bitwise_shift_operators
         supports_comma_separated_trim supports_dictionary_syntax supports_extract_comma_syntax
         supports_filter_during_aggregation supports_from_first_select supports_group_by_expr
-        supports_group_by_with_modifier supports_left_associative_joins_without_parens
+        supports_group_by_with_modifier supports_lambda_functions supports_left_associative_joins_without_parens
         supports_limit_comma supports_named_fn_args_with_assignment_operator supports_nested_comments
         supports_numeric_literal_underscores supports_order_by_all supports_parens_around_table_factor supports_pipe_operator
         supports_projection_trailing_commas supports_select_wildcard_except
@@ -89,7 +89,10 @@ impl Dialect for Grammar {
 }
 
 /// sqlparser takes the first item of `IN ((SELECT 1), 2)` for all there is.
-fn parse_list_in_brackets(parser: &mut Parser, left: &Expr) -> Option<Result<Expr, ParserError>> {
+pub(crate) fn parse_list_in_brackets(
+    parser: &mut Parser,
+    left: &Expr,
+) -> Option<Result<Expr, ParserError>> {
     use Keyword::{EXCEPT, FETCH, IN, INTERSECT, LIMIT, MINUS, NOT, OFFSET, ORDER, UNION};
     let is_any = |token: &Token, keywords: &[Keyword]| matches!(token, Token::Word(word) if keywords.contains(&word.keyword));
     let mut ahead = (parser.index()..)

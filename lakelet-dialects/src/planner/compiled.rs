@@ -59,6 +59,22 @@ pub(super) fn with_deep_parts_compiled(
     Ok(plan.transform_up_with_subqueries(rewrite)?.data)
 }
 
+/// An expression that is computed outside any step of a plan.
+pub(super) fn physical(
+    expr: Expr,
+    schema: &DFSchema,
+    state: &SessionState,
+) -> Result<Arc<dyn PhysicalExpr>> {
+    let compiler = Compiler { state, schema };
+    let mut arguments = Vec::new();
+    let body = with_parameters(compiler.shallow(expr)?.0, &mut arguments)?;
+    create_physical_expr(
+        &compiler.compile(arguments, body)?,
+        schema,
+        &props_of(state),
+    )
+}
+
 fn is_lazy_coalesce(expr: &Expr) -> bool {
     Operator::of(expr).is_some_and(|(operator, _)| *operator == COALESCE_LAZILY)
 }

@@ -2,23 +2,31 @@
 
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::catalog::TableFunctionArgs;
+use datafusion::common::ScalarValue;
 use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
+use datafusion::functions::expr_fn::random;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, ObjectName, TableAlias, TableFactor,
+};
+use datafusion::sql::sqlparser::ast::{
+    PivotValueSource, TableSample, TableSampleKind, TableSampleUnit,
 };
 use lakelet_core::operators::lengths;
 use lakelet_core::types::{self, TextLimit};
 use lakelet_core::{Error, Result, scan};
 
+use super::query::Tail;
 use super::scope::table_reference;
 use super::select::Block;
+use super::steps::filter;
 use super::{Named, Planner, Relation, Scope, Table, Value, refusal, refuse_if};
 
 impl Planner<'_> {
     #[recursive::recursive]
     pub(super) fn table_factor(&mut self, factor: &TableFactor) -> Result<Relation> {
+        let mut sampled = None;
         let (rows, alias) = match factor {
             TableFactor::Table {
                 name,
@@ -34,15 +42,18 @@ impl Planner<'_> {
             } => {
                 let has_hints = !with_hints.is_empty() || !index_hints.is_empty();
                 let has_settings = args.as_ref().is_some_and(|call| call.settings.is_some());
-                refuse_if(sample.is_some(), "TABLESAMPLE")?;
+                sampled = sample.as_ref();
                 refuse_if(has_hints, "a table hint")?;
                 refuse_if(version.is_some(), "this form of time travel")?;
-                refuse_if(*with_ordinality, "WITH ORDINALITY")?;
+                refuse_if(*with_ordinality && args.is_none(), "WITH ORDINALITY")?;
                 refuse_if(!partitions.is_empty(), "PARTITION after a table's name")?;
                 refuse_if(json_path.is_some(), "a path after a table's name")?;
                 refuse_if(has_settings, "SETTINGS")?;
                 match args {
-                    Some(call) => (self.table_function(name, &call.args)?, alias),
+                    Some(call) => (
+                        self.table_function(name, &call.args, *with_ordinality)?,
+                        alias,
+                    ),
                     None => (self.table(name)?, alias),
                 }
             }
@@ -52,7 +63,7 @@ impl Planner<'_> {
                 alias,
                 sample,
             } => {
-                refuse_if(sample.is_some(), "TABLESAMPLE")?;
+                sampled = sample.as_ref();
                 (self.query(subquery)?, alias)
             }
             TableFactor::NestedJoin {
@@ -65,10 +76,7 @@ impl Planner<'_> {
                 args,
                 with_ordinality,
                 alias,
-            } => {
-                refuse_if(*with_ordinality, "WITH ORDINALITY")?;
-                (self.table_function(name, args)?, alias)
-            }
+            } => (self.table_function(name, args, *with_ordinality)?, alias),
             TableFactor::UNNEST {
                 alias,
                 array_exprs,
@@ -76,16 +84,77 @@ impl Planner<'_> {
                 with_offset_alias: _,
                 with_ordinality,
             } => {
-                refuse_if(*with_ordinality, "WITH ORDINALITY")?;
                 refuse_if(*with_offset, "WITH OFFSET")?;
-                (self.unnested(array_exprs.iter())?, alias)
+                (
+                    self.unnested(array_exprs.iter().collect(), *with_ordinality)?,
+                    alias,
+                )
             }
-            TableFactor::Pivot { .. } => return Err(refusal("PIVOT")),
+            TableFactor::Pivot {
+                table,
+                aggregate_functions,
+                value_column,
+                value_source: PivotValueSource::List(values),
+                default_on_null: None,
+                alias,
+            } if let [key] = value_column.as_slice() => {
+                let rows = self.table_factor(table)?;
+                (self.pivot(rows, aggregate_functions, key, values)?, alias)
+            }
+            TableFactor::Pivot { .. } => {
+                return Err(refusal(
+                    "PIVOT other than by one column and a list of values",
+                ));
+            }
             TableFactor::Unpivot { .. } => return Err(refusal("UNPIVOT")),
             TableFactor::MatchRecognize { .. } => return Err(refusal("MATCH_RECOGNIZE")),
             other => return Err(refusal(format!("`{other}` as a table"))),
         };
+        let rows = match sampled {
+            Some(
+                TableSampleKind::BeforeTableAlias(sample)
+                | TableSampleKind::AfterTableAlias(sample),
+            ) => self.sample(rows, sample)?,
+            None => rows,
+        };
         self.aliased(rows, alias.as_ref())
+    }
+
+    /// Each row is kept by chance. A number of rows takes any so many, as in Spark.
+    fn sample(&mut self, mut rows: Relation, sample: &TableSample) -> Result<Relation> {
+        let TableSample {
+            modifier: _,
+            name,
+            quantity: Some(size),
+            seed: None,
+            bucket: None,
+            offset: None,
+        } = sample
+        else {
+            return Err(refusal("TABLESAMPLE with a seed or a bucket"));
+        };
+        if size.unit == Some(TableSampleUnit::Rows) {
+            rows.plan = self.limited(
+                rows.plan,
+                Tail {
+                    limit: Some(&size.value),
+                    ..Tail::default()
+                },
+            )?;
+            return Ok(rows);
+        }
+        let share = self.expr(&size.value, &Scope::default())?;
+        match self.constant(&self.convert(share, &DataType::Float64)?) {
+            Some(ScalarValue::Float64(Some(percent @ 0.0..=100.0)))
+                if name.is_some() || size.unit.is_some() =>
+            {
+                rows.plan = filter(rows.plan, Some(random().lt(lit(percent / 100.0))))?;
+                Ok(rows)
+            }
+            _ => Err(Error::invalid(
+                "TABLESAMPLE takes (n ROWS), or (n PERCENT) from 0 to 100",
+            )),
+        }
     }
 
     pub(super) fn aliased(
@@ -105,6 +174,12 @@ impl Planner<'_> {
         refuse_if(at.is_some(), "AT after an alias")?;
         let has_type = columns.iter().any(|column| column.data_type.is_some());
         refuse_if(has_type, "a type in an alias")?;
+        let hidden = Vec::from_iter(
+            rows.columns
+                .iter()
+                .filter(|column| column.is_hidden)
+                .cloned(),
+        );
         rows.columns = rows.visible();
         if columns.len() > rows.columns.len() {
             let given = columns.len();
@@ -116,6 +191,7 @@ impl Planner<'_> {
         for (column, renamed) in rows.columns.iter_mut().zip(columns) {
             column.relabel(self.spelling(&renamed.name));
         }
+        rows.columns.extend(hidden);
         for column in &mut rows.columns {
             column.table = table_reference([name]);
         }
@@ -136,12 +212,15 @@ impl Planner<'_> {
     pub(super) fn scan(&self, table: &Table, name: TableReference) -> Result<Relation> {
         let source = provider_as_source(table.provider.clone());
         let plan = LogicalPlanBuilder::scan(name.clone(), source, None)?.build()?;
+        let table_hides =
+            |position: usize| table.hides_last && position + 1 == table.declared.len();
         let columns = plan.schema().iter().enumerate().map(|(position, column)| {
             let stored = Value::new(column.into(), column.1.data_type().clone());
             let value = in_declared_length(stored, &table.declared[position]);
             let table = Some(name.clone());
             Ok(Named {
                 table,
+                is_hidden: table_hides(position),
                 ..Named::new(column.1.name(), self.as_read(value)?)
             })
         });
@@ -162,7 +241,12 @@ impl Planner<'_> {
         self.convert(value, read.data_type())
     }
 
-    fn table_function(&mut self, name: &ObjectName, arguments: &[FunctionArg]) -> Result<Relation> {
+    fn table_function(
+        &mut self,
+        name: &ObjectName,
+        arguments: &[FunctionArg],
+        is_numbered: bool,
+    ) -> Result<Relation> {
         let name = name.to_string();
         let arguments = arguments.iter().map(|argument| match argument {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
@@ -172,8 +256,12 @@ impl Planner<'_> {
         });
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
         if name == "unnest" {
-            return self.unnested(arguments.into_iter());
+            return self.unnested(arguments, is_numbered);
         }
+        if self.is_generator(&name) {
+            return self.generated_table(&name, arguments, is_numbered);
+        }
+        refuse_if(is_numbered, "WITH ORDINALITY")?;
         let state = self.around.state;
         let mut constants = Vec::new();
         let function = state.table_functions().get(&name).ok_or_else(|| {
@@ -193,15 +281,17 @@ impl Planner<'_> {
     }
 
     /// Several arrays go side by side.
-    fn unnested<'e>(&mut self, arrays: impl Iterator<Item = &'e ast::Expr>) -> Result<Relation> {
-        let mut items = Vec::new();
-        for array in arrays {
-            let array = self.expr(array, &Scope::default())?;
-            self.around
-                .dialect
-                .map_or(Ok(()), |dialect| dialect.check_unnest(&array))?;
-            items.extend(super::select_list::unnested(array, "unnest")?);
-        }
+    fn unnested(&mut self, arrays: Vec<&ast::Expr>, is_numbered: bool) -> Result<Relation> {
+        let values = self.exprs(arrays, &Scope::default())?;
+        let has_map = values.iter().any(|value| value.kind() == types::Kind::Map);
+        let items = if self.around.dialect.is_some() || is_numbered || has_map {
+            self.generated("unnest", &values, is_numbered)?
+        } else {
+            let each = values
+                .into_iter()
+                .map(|value| super::select_list::unnested(value, "unnest"));
+            each.collect::<Result<Vec<_>>>()?.concat()
+        };
         self.select_over(Relation::one_row(), items, Block::default())
     }
 }

@@ -122,12 +122,12 @@ impl Planner<'_> {
         keys: &[String],
     ) -> Result<Option<Expr>> {
         let mut conditions = Vec::new();
-        for key in keys {
+        for (position, key) in keys.iter().enumerate() {
             let ours = key_in(left, key, "left")?;
             let theirs = key_in(right, key, "right")?;
             let pair = [left[ours].value.clone(), right[theirs].value.clone()];
             conditions.push(match self.around.dialect {
-                Some(dialect) => dialect.operation("=", &pair)?.expr,
+                Some(dialect) => dialect.operation("=", &pair, self.around.state)?.expr,
                 None => self.compare(pair[0].clone(), Operator::Eq, pair[1].clone())?,
             });
             let [of_left, of_right] = pair;
@@ -140,7 +140,15 @@ impl Planner<'_> {
             let merged = Named::new(&left[ours].label, value);
             left[ours].is_merged = true;
             right[theirs].is_merged = true;
-            left.insert(ours, merged);
+            // The other engines put the keys first.
+            left.insert(
+                if self.around.dialect.is_some() {
+                    position
+                } else {
+                    ours
+                },
+                merged,
+            );
         }
         Ok(all(conditions))
     }

@@ -9,9 +9,13 @@ mod changes;
 mod compiled;
 mod expressions;
 mod from;
+mod generators;
 mod grouping;
 mod joins;
+mod lambdas;
+pub(crate) mod own;
 mod pipes;
+mod pivot;
 mod query;
 mod recursion;
 mod relation;
@@ -25,7 +29,7 @@ mod subqueries;
 mod value;
 mod windows;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::sync::{Arc, LazyLock};
 
@@ -41,7 +45,8 @@ use lakelet_core::scan::SharedScan;
 use lakelet_core::{Error, Result};
 
 pub use self::changes::{Change, ChangeClause, ChangeQuery, Operand, Pairing};
-pub(crate) use self::expressions::{Clauses, extreme, field, unpadded};
+pub(crate) use self::expressions::{Clauses, field, unpadded};
+pub(crate) use self::lambdas::{CompiledLambda, Lambda, Lambdas};
 use self::query::WithQuery;
 pub(crate) use self::relation::Named;
 pub use self::relation::Relation;
@@ -57,6 +62,8 @@ pub struct Table {
     pub provider: Arc<dyn TableProvider>,
     /// Its columns, with the marks of CHAR(n) and VARCHAR(n).
     pub(crate) declared: Fields,
+    /// Whether the last is one that `*` leaves out.
+    pub(crate) hides_last: bool,
 }
 
 impl Table {
@@ -65,22 +72,78 @@ impl Table {
         let scan = provider.downcast_ref::<SharedScan>();
         let schema = scan.map_or_else(|| provider.schema(), SharedScan::declared_schema);
         let declared = schema.fields().clone();
-        Self { provider, declared }
+        Self {
+            provider,
+            declared,
+            hides_last: false,
+        }
     }
+
+    /// With the hidden column of its files' paths, if it has files.
+    #[must_use]
+    pub fn with_paths(self) -> Self {
+        match self
+            .provider
+            .downcast_ref::<SharedScan>()
+            .and_then(SharedScan::with_paths)
+        {
+            Some(scan) => Self {
+                hides_last: true,
+                ..Self::of(Arc::new(scan))
+            },
+            None => self,
+        }
+    }
+}
+
+/// What a function gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Scalar,
+    Aggregate,
+    Window,
+    /// Rows.
+    Generator,
 }
 
 /// Another engine's rules, in place of Lakelet's own.
 ///
 /// Its queries spell every operation whose meaning depends on types as a call.
 pub(crate) trait Dialect {
-    /// An operator or a scalar function. A number is the operation `NUMBER` on its digits.
-    fn operation(&self, name: &str, operands: &[Value]) -> Result<Value>;
+    /// `None` if it has no function of this name.
+    fn role(&self, name: &str) -> Option<Role>;
 
-    /// Whether a call is an aggregate even with no DISTINCT, FILTER or OVER.
-    fn is_aggregate(&self, name: &str) -> bool;
+    /// Of its functions.
+    fn names(&self) -> Vec<String>;
+
+    /// An operator or a scalar function. A number is the operation `NUMBER` on its digits.
+    fn operation(&self, name: &str, operands: &[Value], state: &SessionState) -> Result<Value>;
+
+    /// A function whose last arguments are lambdas.
+    fn with_lambdas(
+        &self,
+        name: &str,
+        arguments: &[Value],
+        lambdas: &mut dyn Lambdas,
+        state: &SessionState,
+    ) -> Result<Value>;
 
     /// An aggregate or a window function.
-    fn aggregate(&self, name: &str, arguments: &[Value], clauses: &Clauses) -> Result<Value>;
+    fn aggregate(
+        &self,
+        name: &str,
+        arguments: &[Value],
+        clauses: &Clauses,
+        state: &SessionState,
+    ) -> Result<Value>;
+
+    /// For each of its columns, a name and an array of its values.
+    fn generator(
+        &self,
+        name: &str,
+        arguments: &[Value],
+        state: &SessionState,
+    ) -> Result<Vec<(String, Value)>>;
 
     /// The values in one type. `construct` is for the refusal.
     fn unify(&self, construct: &str, values: &[Value]) -> Result<Vec<Value>>;
@@ -88,10 +151,9 @@ pub(crate) trait Dialect {
     /// The operands of IN, the tested one first, such that equal values have equal bits.
     fn members(&self, values: &[Value]) -> Result<Vec<Value>>;
 
-    /// Fails unless UNNEST of this value gives one column of its elements.
-    fn check_unnest(&self, array: &Value) -> Result<()>;
-
     fn nulls_first(&self, ascending: bool) -> bool;
+
+    fn column_of_values(&self, position: usize) -> String;
 }
 
 /// What a query may refer to.
@@ -104,7 +166,11 @@ pub struct Surroundings<'a> {
     pub spellings: &'a HashMap<Location, String>,
     /// One row. Without it, parameters are left in the plan, to find their types.
     pub parameters: Option<&'a RecordBatch>,
+    /// The values of parameters such as `$day`, by their names in lower case.
+    pub named: Option<&'a BTreeMap<String, ScalarValue>>,
     pub(crate) dialect: Option<&'a dyn Dialect>,
+    /// Those whose functions Lakelet's own dialect has, wherever a name is free.
+    pub(crate) lenders: [Option<&'a dyn Dialect>; 2],
 }
 
 impl<'a> Surroundings<'a> {
@@ -117,7 +183,9 @@ impl<'a> Surroundings<'a> {
             tables: &NO_TABLES,
             spellings: &NO_SPELLINGS,
             parameters: None,
+            named: None,
             dialect: None,
+            lenders: [None; 2],
         }
     }
 

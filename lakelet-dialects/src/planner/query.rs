@@ -178,7 +178,12 @@ impl Planner<'_> {
             ))
         };
         let count = self.expr(written, &Scope::default())?;
-        if !matches!(count.kind(), Kind::Integer | Kind::Null) {
+        // A parameter from the command line is text.
+        let is_parameter = matches!(written, ast::Expr::Value(value) if matches!(value.value, ast::Value::Placeholder(_)));
+        if !matches!(
+            (count.kind(), is_parameter),
+            (Kind::Integer | Kind::Null, _) | (Kind::Text, true)
+        ) {
             return Err(wrong());
         }
         let count = self.convert(count, &DataType::Int64)?;

@@ -28,6 +28,8 @@ pub(crate) struct Named {
     pub(crate) value: Value,
     /// One side's key of a join with USING, which only its table's name finds.
     pub(super) is_merged: bool,
+    /// Only its name finds it.
+    pub(super) is_hidden: bool,
 }
 
 impl Named {
@@ -39,6 +41,7 @@ impl Named {
             label,
             value,
             is_merged: false,
+            is_hidden: false,
         }
     }
 
@@ -73,7 +76,10 @@ impl Relation {
 
     /// Those that `*` stands for.
     pub(super) fn visible(&self) -> Vec<Named> {
-        let visible = self.columns.iter().filter(|column| !column.is_merged);
+        let visible = self
+            .columns
+            .iter()
+            .filter(|column| !column.is_merged && !column.is_hidden);
         visible.cloned().collect()
     }
 

@@ -61,12 +61,15 @@ impl Planner<'_> {
         refuse_if(top.is_some(), "TOP")?;
         refuse_if(exclude.is_some(), "EXCLUDE after a list of columns")?;
         refuse_if(into.is_some(), "SELECT INTO")?;
-        refuse_if(!lateral_views.is_empty(), "LATERAL VIEW")?;
+
         refuse_if(prewhere.is_some(), "PREWHERE")?;
         refuse_if(!connect_by.is_empty(), "CONNECT BY")?;
         refuse_if(!cluster_by.is_empty(), "CLUSTER BY")?;
         refuse_if(!sort_by.is_empty(), "SORT BY")?;
         let mut rows = self.from(from)?;
+        for view in lateral_views {
+            rows = self.lateral_view(rows, view)?;
+        }
         if let Some(condition) = selection {
             rows = self.filtered(rows, condition)?;
         }

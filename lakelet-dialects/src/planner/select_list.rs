@@ -26,8 +26,25 @@ impl Planner<'_> {
         scope: &Scope,
     ) -> Result<Vec<Named>> {
         let mut items = Vec::new();
+        let mut has_generator = false;
         for item in list {
+            let generated = match item {
+                SelectItem::UnnamedExpr(expr) => self.generated_items(expr, &[], scope)?,
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    self.generated_items(expr, std::slice::from_ref(alias), scope)?
+                }
+                SelectItem::ExprWithAliases { expr, aliases } => {
+                    self.generated_items(expr, aliases, scope)?
+                }
+                _ => None,
+            };
+            // Spark pairs each row of one with each of the other, where here they would go side by side.
+            refuse_if(
+                generated.is_some() && std::mem::replace(&mut has_generator, true),
+                "a second function that gives rows, in one select list,",
+            )?;
             items.extend(match item {
+                _ if let Some(generated) = generated => generated,
                 SelectItem::UnnamedExpr(expr) => self.item(expr, None, scope)?,
                 SelectItem::ExprWithAlias { expr, alias } => self.item(expr, Some(alias), scope)?,
                 SelectItem::Wildcard(options) => self.wildcard(rows.visible(), options, scope)?,
@@ -76,6 +93,7 @@ impl Planner<'_> {
         };
         Ok(vec![Named {
             is_merged: false,
+            is_hidden: false,
             ..item
         }])
     }
@@ -84,7 +102,7 @@ impl Planner<'_> {
     fn parts_of(&mut self, name: &[Ident], rows: &Relation, scope: &Scope) -> Result<Vec<Named>> {
         let table = table_reference(name);
         let is_its = |column: &&Named| match (&column.table, &table) {
-            (Some(own), Some(wanted)) => own.resolved_eq(wanted),
+            (Some(own), Some(wanted)) => own.resolved_eq(wanted) && !column.is_hidden,
             _ => false,
         };
         let mut columns = Vec::from_iter(rows.columns.iter().filter(is_its).cloned());

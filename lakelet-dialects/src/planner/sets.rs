@@ -166,7 +166,7 @@ impl Planner<'_> {
                 row.push(cell.expr);
             }
             let label = match self.around.dialect {
-                Some(_) => format!("col{}", position + 1),
+                Some(dialect) => dialect.column_of_values(position),
                 None => name.clone(),
             };
             columns.push(Named::new(label, Value::new(ident(name), data_type)));

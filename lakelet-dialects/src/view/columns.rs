@@ -7,12 +7,14 @@ use datafusion::datasource::ViewTable;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, Projection};
 use lakelet_core::scan::padded_column;
-use lakelet_core::types::hive_type_name;
+use lakelet_core::types::{Kind, hive_type_name, type_name};
 use lakelet_core::{Error, Result};
 
 use super::record::{DeclaredColumn, Definition};
-use super::value::{Kind, Value, type_name};
-use crate::planner::{Named, Relation, Table};
+use crate::planner::{Named, Relation, Table, Value, require_at_most};
+
+/// A view that reads another twice doubles the plan, so short texts can stand for huge ones.
+const MAX_STEPS: usize = 10_000;
 
 pub(super) fn declare(
     rows: Relation,
@@ -20,6 +22,7 @@ pub(super) fn declare(
     by_name: bool,
     state: &SessionState,
 ) -> Result<Table> {
+    require_at_most(MAX_STEPS, &rows.plan)?;
     let computed = rows.columns;
     if !by_name && computed.len() != view.columns.len() {
         return Err(stale(format!(
@@ -49,6 +52,7 @@ pub(super) fn declare(
     // The types of DataFusion's functions are final only after analysis.
     let plan = (state.analyzer()).execute_and_check(plan, state.config_options(), |_, _| {})?;
     Ok(Table {
+        hides_last: false,
         provider: Arc::new(ViewTable::new(plan, None)),
         declared: fields.into(),
     })

@@ -1,24 +1,11 @@
 //! Views that Hive, Spark and Trino stored, each in its own dialect.
-//!
-//! Nothing in a view's text reaches the planner unless this module knows what its writer means by it.
-//! `record` finds the text, `grammar` parses it, and `syntax` refuses every clause that is not on its
-//! list. The planner then resolves the names, and hands each operator and function back to `meaning`
-//! with the types of its arguments. `operators` and `functions` build the expression that gives the
-//! writer's answer for those types, or refuse.
+//! `record` finds the text and its dialect, [`crate::foreign`] gives it its meaning, and `columns` gives the result its
+//! declared names and types.
 
 mod columns;
-mod dialect;
-mod functions;
-mod grammar;
-mod kernel;
-mod meaning;
-mod operators;
 mod record;
-mod syntax;
-mod trino_types;
-mod value;
+mod writing;
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
@@ -30,15 +17,13 @@ use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::ast::SelectItem;
 use lakelet_core::metastore::TableRecord;
-use lakelet_core::{Error, Result};
+use lakelet_core::{Error, ErrorKind, Result};
 
-use self::dialect::{Dialect, Rules};
 use self::record::Definition;
-pub use self::record::query_text;
-use crate::planner::{Surroundings, Table, require_at_most};
-
-/// A view that reads another twice doubles the plan, so short texts can stand for huge ones.
-const MAX_STEPS: usize = 10_000;
+pub use self::record::{OWN_DIALECT, given_names, own_query, query_text};
+pub use self::writing::{NewView, record_of};
+use crate::foreign::{self, Dialect, Rules};
+use crate::planner::{Relation, Surroundings, Table};
 
 /// A view whose text has parsed, and holds only known clauses.
 pub struct View {
@@ -55,11 +40,13 @@ impl View {
     /// Fails for a text that does not parse, or has a clause with no exact translation.
     pub fn parse(record: &TableRecord, state: &SessionState) -> Result<Self> {
         let definition = Definition::of(record)?;
-        let rules = Rules::new(definition.dialect, record, state)?;
-        let mut query = grammar::parse(&definition.text, definition.dialect)?;
-        let selects_all = syntax::selects_all(&query.body);
-        syntax::translate(&mut query, definition.dialect)?;
-
+        let dialect = definition
+            .dialect
+            .ok_or_else(|| Error::internal("it is in Lakelet's own dialect"))?;
+        let rules = Rules::of_view(dialect, record, state).map_err(with_way_out)?;
+        let mut query = foreign::parse(&definition.text, dialect).map_err(with_way_out)?;
+        let selects_all = foreign::selects_all(&query.body);
+        foreign::translate(&mut query, dialect).map_err(with_way_out)?;
         let statement = Statement::Statement(Box::new(ast::Statement::Query(query.clone())));
         let (sources, _) = resolve_table_references(&statement, true)?;
         Ok(Self {
@@ -85,8 +72,7 @@ impl View {
             dialect: Some(&self.rules),
             ..Surroundings::new(state)
         };
-        let rows = around.plan(&self.query)?;
-        require_at_most(MAX_STEPS, &rows.plan)?;
+        let rows = around.plan(&self.query).map_err(with_way_out)?;
         columns::declare(rows, &self.definition, self.selects_all, state)
     }
 }
@@ -98,10 +84,9 @@ pub fn spark_expression(
     row: &Schema,
     state: &SessionState,
 ) -> Result<Arc<dyn PhysicalExpr>> {
-    let mut rules = Rules::new(Dialect::Spark, &TableRecord::default(), state)?;
-    rules.strict = true;
-    let mut query = grammar::parse(&format!("SELECT ({text}\n)"), Dialect::Spark)?;
-    syntax::translate(&mut query, Dialect::Spark)?;
+    let rules = Rules::of_session(Dialect::Spark, state);
+    let mut query = foreign::parse(&format!("SELECT ({text}\n)"), Dialect::Spark)?;
+    foreign::translate(&mut query, Dialect::Spark)?;
     let select = query
         .body
         .as_select()
@@ -118,11 +103,24 @@ pub fn spark_expression(
     around.of_row(expr, row)
 }
 
-/// The refusal of a construct that is not known to mean the same here.
-pub fn untranslatable(construct: impl Display) -> Error {
-    Error::unsupported(format!(
-        "it uses {:.200}, which has no exact translation",
-        construct.to_string()
-    ))
-    .with_help("SHOW CREATE TABLE shows its query")
+/// The rows of a view in Lakelet's own dialect, under its declared columns.
+pub fn declare(
+    rows: Relation,
+    record: &TableRecord,
+    query: &ast::Query,
+    state: &SessionState,
+) -> Result<Table> {
+    columns::declare(
+        rows,
+        &Definition::of(record)?,
+        foreign::selects_all(&query.body),
+        state,
+    )
+}
+
+fn with_way_out(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Unsupported => error.with_help("SHOW CREATE TABLE shows its query"),
+        _ => error,
+    }
 }

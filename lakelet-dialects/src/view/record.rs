@@ -10,14 +10,17 @@ use lakelet_core::types::parse_hive_type;
 use lakelet_core::{Context, Error, Result};
 use serde::Deserialize;
 
-use super::dialect::Dialect;
-use super::trino_types::parse_trino_type;
+use crate::foreign::{Dialect, parse_trino_type, untranslatable};
 
-const TRINO_VIEW: &str = "/* Presto View:";
+/// How a record names Lakelet's own dialect.
+pub const OWN_DIALECT: &str = "lakelet";
+
+pub(super) const TRINO_VIEW: &str = "/* Presto View:";
 const TRINO_MATERIALIZED_VIEW: &str = "/* Presto Materialized View:";
 
 pub(super) struct Definition {
-    pub(super) dialect: Dialect,
+    /// Not for Lakelet's own.
+    pub(super) dialect: Option<Dialect>,
     pub(super) text: String,
     /// The catalog and the schema that were current when it was created, in lower case.
     pub(super) catalog: Option<String>,
@@ -58,6 +61,26 @@ pub fn query_text(record: &TableRecord) -> Option<String> {
     Some(lakelet_core::redaction::text(&text).into_owned())
 }
 
+/// The names of its columns, if they are known to differ from those in its query.
+pub fn given_names(record: &TableRecord) -> Option<impl Iterator<Item = &str>> {
+    let names = record
+        .storage
+        .columns
+        .iter()
+        .map(|column| column.name.as_str());
+    let in_query = |index| record.parameter(&format!("view.query.out.col.{index}"));
+    let is_renamed = names.clone().enumerate().any(|(index, name)| {
+        in_query(index).is_some_and(|other| !other.eq_ignore_ascii_case(name))
+    });
+    is_renamed.then_some(names)
+}
+
+/// The text of a view in Lakelet's own dialect.
+pub fn own_query(record: &TableRecord) -> Option<String> {
+    first_text([&record.view_expanded_text, &record.view_original_text])
+        .filter(|_| record.parameter_is(VIEW_DIALECT, OWN_DIALECT))
+}
+
 impl Definition {
     pub(super) fn of(record: &TableRecord) -> Result<Self> {
         if let Some(kind) = foreign_kind(record) {
@@ -84,10 +107,11 @@ impl Definition {
     fn in_dialect(name: &str, record: &TableRecord) -> Result<Self> {
         let mut view = Self::of_spark(record)?;
         view.dialect = match name {
-            "spark" => Dialect::Spark,
-            "trino" | "presto" | "athena" => Dialect::Trino,
-            "hive" => Dialect::Hive,
-            other => return Err(super::untranslatable(format!("the dialect `{other}`"))),
+            OWN_DIALECT => None,
+            _ => Some(
+                Dialect::named(name)
+                    .ok_or_else(|| untranslatable(format!("the dialect `{name}`")))?,
+            ),
         };
         [view.catalog, view.schema] =
             [VIEW_CATALOG, VIEW_SCHEMA].map(|key| record.parameter(key).map(str::to_lowercase));
@@ -98,7 +122,7 @@ impl Definition {
         let columns = (view.columns.iter())
             .map(|column| declared(&column.name, parse_trino_type(&column.r#type)));
         Ok(Self {
-            dialect: Dialect::Trino,
+            dialect: Some(Dialect::Trino),
             columns: columns.collect::<Result<_>>()?,
             text: view.original_sql,
             catalog: view.catalog.map(|name| name.to_lowercase()),
@@ -108,7 +132,7 @@ impl Definition {
 
     fn of_spark(record: &TableRecord) -> Result<Self> {
         let mut view = Self::of_hive(record)?;
-        view.dialect = Dialect::Spark;
+        view.dialect = Some(Dialect::Spark);
         if let Some((columns, _)) = spark_columns(record, "timestamp")? {
             view.columns = hive_columns(&columns)?;
         }
@@ -121,7 +145,7 @@ impl Definition {
         view.catalog = name("view.catalogAndNamespace.part.0");
         view.schema = name("view.catalogAndNamespace.part.1").or(name("view.default.database"));
         if name("view.catalogAndNamespace.part.2").is_some() {
-            return Err(super::untranslatable("a nested namespace"));
+            return Err(untranslatable("a nested namespace"));
         }
         Ok(view)
     }
@@ -130,7 +154,7 @@ impl Definition {
     fn of_hive(record: &TableRecord) -> Result<Self> {
         let text = first_text([&record.view_expanded_text, &record.view_original_text]);
         Ok(Self {
-            dialect: Dialect::Hive,
+            dialect: Some(Dialect::Hive),
             text: text.ok_or_else(|| Error::corrupt("its record holds no query"))?,
             catalog: None,
             schema: None,

@@ -8,12 +8,17 @@ use std::sync::{Arc, OnceLock};
 
 use chrono::SubsecRound;
 use datafusion::arrow::array::RecordBatch;
+use datafusion::catalog::TableProvider;
+use datafusion::common::ScalarValue;
 use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::MemoryReservation;
 use lakelet_core::context::{Progress, Settings};
 use lakelet_core::format::{Notices, TableContext};
+use lakelet_core::metastore::{Metastore, TableRecord};
 use lakelet_core::plugin::Plugins;
 use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Error, Result};
+use lakelet_dialects::foreign::{Dialect, Language};
 use parking_lot::Mutex;
 
 use crate::catalog::{Catalog, SchemaName, TableName};
@@ -42,6 +47,8 @@ impl SharedScope {
             writes: Arc::default(),
             allowed_paths: None,
             parameters: None,
+            named_parameters: BTreeMap::new(),
+            temporary: BTreeMap::new(),
             changed: Arc::default(),
             datafusion: engine.datafusion_state(engine.datafusion_defaults()),
         };
@@ -72,6 +79,10 @@ impl SharedScope {
         scope
     }
 
+    pub(crate) fn fork(&self) -> Self {
+        Self(Arc::new(Mutex::new(self.0.lock().clone())))
+    }
+
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Scope) -> T) -> T {
         change(&mut self.0.lock())
     }
@@ -97,7 +108,31 @@ pub(crate) struct Scope {
     pub(crate) allowed_paths: Option<Arc<[Location]>>,
     /// A column of values for each parameter of the statement.
     pub(crate) parameters: Option<RecordBatch>,
+    /// By their names in lower case.
+    pub(crate) named_parameters: BTreeMap<String, ScalarValue>,
+    pub(crate) temporary: BTreeMap<String, Temporary>,
     pub(crate) changed: Changed,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Temporary {
+    /// Their memory is their owner's.
+    Rows(Arc<dyn TableProvider>),
+    Held(
+        Arc<dyn TableProvider>,
+        #[expect(dead_code, reason = "it is freed with the rows")] Arc<MemoryReservation>,
+    ),
+    View(Arc<TemporaryView>),
+}
+
+#[derive(Debug)]
+pub(crate) struct TemporaryView {
+    /// For its columns.
+    pub(crate) record: TableRecord,
+    pub(crate) text: String,
+    pub(crate) dialect: Option<Dialect>,
+    /// The catalog and the schema.
+    pub(crate) created_in: (Option<String>, String),
 }
 
 impl Scope {
@@ -130,9 +165,22 @@ impl Scope {
     /// `[[catalog.]schema.]table`.
     pub(crate) fn table(&self, parts: &[String]) -> Result<TableName> {
         match parts {
+            // A statement must not reach a stored table that a query would not.
+            [name] if self.temporary.contains_key(name) => Err(Error::unsupported(format!(
+                "{name} is temporary, and can only be read, replaced or dropped"
+            ))),
             [schema @ .., name] if schema.len() <= 2 => Ok(self.schema(schema)?.table(name)),
             _ => Err(too_many_parts(parts, "table")),
         }
+    }
+
+    /// That of typed SQL, unless it is Lakelet's own.
+    pub(crate) fn dialect(&self) -> Option<Dialect> {
+        Dialect::named(self.settings.get(Settings::DIALECT)?)
+    }
+
+    pub(crate) fn language(&self, dialect: Option<Dialect>) -> Language {
+        Language::new(dialect, self.settings.is_ansi(), &self.datafusion)
     }
 
     /// The time zone.
@@ -142,10 +190,14 @@ impl Scope {
     }
 
     pub(crate) fn table_context(&self, table: &TableName) -> TableContext {
+        self.context(&table.to_string(), Arc::clone(table.metastore()))
+    }
+
+    pub(crate) fn context(&self, name: &str, metastore: Arc<dyn Metastore>) -> TableContext {
         TableContext::new(
-            &table.to_string(),
+            name,
             self.storage.counting_apart(),
-            Arc::clone(table.metastore()),
+            metastore,
             Arc::clone(&self.settings),
             self.zone(),
             self.notices.clone(),

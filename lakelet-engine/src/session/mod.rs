@@ -6,18 +6,22 @@ mod providers;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::catalog::TableProvider;
+use datafusion::common::ScalarValue;
 use datafusion::prelude::SessionContext;
 use futures::FutureExt;
 use lakelet_core::cancellation::off_thread;
 use lakelet_core::context::{Notices, Progress};
+use lakelet_core::storage::Location;
 use lakelet_core::{Result, without_panic};
+use lakelet_dialects::foreign::Dialect;
 
 pub use self::health::HealthCheck;
 use crate::engine::Engine;
 use crate::optimizer::{DistributedPlanner, Distribution};
 use crate::rows::Rows;
-use crate::scope::{Changed, Scope, SharedScope};
-use crate::sql::{self, Description, Statement};
+use crate::scope::{Changed, Scope, SharedScope, Temporary};
+use crate::sql::{self, Description, Statement, Statements};
 
 impl Engine {
     /// Opens a session in the default catalog and schema.
@@ -78,10 +82,53 @@ impl Session {
         self.execute_in(scope, sql).await
     }
 
+    /// [`Self::execute`], with values for parameters such as `$day`. They are never pasted into the text.
+    pub async fn execute_named(
+        &self,
+        sql: &str,
+        values: impl IntoIterator<Item = (String, ScalarValue)>,
+    ) -> Result<Option<Rows>> {
+        let mut scope = self.scope();
+        scope.named_parameters.extend(
+            values
+                .into_iter()
+                .map(|(name, value)| (name.to_lowercase(), value)),
+        );
+        self.execute_in(scope, sql).await
+    }
+
+    /// Cuts a script into statements, as [`split_statements`](crate::split_statements) does, in this session's dialect.
+    pub fn split<'a>(&self, script: &'a str) -> Statements<'a> {
+        sql::split_in(script, self.shared.update(|scope| scope.dialect()))
+    }
+
+    /// Makes rows a temporary table, in place of any of that name.
+    pub fn register(&self, name: &str, rows: Arc<dyn TableProvider>) {
+        self.shared.update(|scope| {
+            scope
+                .temporary
+                .insert(name.to_lowercase(), Temporary::Rows(rows))
+        });
+    }
+
+    /// Copies a local file to a store, under this session's secrets.
+    pub async fn upload(&self, file: &std::path::Path, target: &Location) -> Result<()> {
+        let scope = self.scope();
+        scope.require_operator("an upload")?;
+        scope.storage.upload(file, target).await
+    }
+
+    /// Another session, which starts as this one is now.
+    pub fn fork(&self) -> Self {
+        Self {
+            shared: self.shared.fork(),
+        }
+    }
+
     /// Plans a statement, and changes nothing.
     pub async fn describe(&self, sql: &str) -> Result<Description> {
         let plan = async {
-            match parse(sql).await? {
+            match parse(sql, self.scope().dialect()).await? {
                 Some(statement) => statement.describe(&self.shared).await,
                 None => Ok(Description::default()),
             }
@@ -133,7 +180,7 @@ impl Session {
         tracing::debug!("running {}", sql::without_values(sql));
         scope.progress.reset();
         let run = async {
-            match parse(sql).await? {
+            match parse(sql, scope.dialect()).await? {
                 Some(statement) => statement.run(&self.shared, scope).await,
                 None => Ok(None),
             }
@@ -150,7 +197,7 @@ impl Session {
     }
 }
 
-async fn parse(sql: &str) -> Result<Option<Statement>> {
+async fn parse(sql: &str, dialect: Option<Dialect>) -> Result<Option<Statement>> {
     let sql = sql.to_owned();
-    off_thread(async move { Statement::parse(&sql) }).await
+    off_thread(async move { Statement::parse(&sql, dialect) }).await
 }

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::FieldRef;
 use datafusion::arrow::datatypes::UInt64Type;
 use datafusion::datasource::file_format::format_as_file_type;
 use datafusion::logical_expr::LogicalPlanBuilder;
@@ -12,9 +13,10 @@ use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast;
 use lakelet_core::storage::Location;
 use lakelet_core::{Context, Error, Result};
+use lakelet_dialects::foreign::Dialect;
 
 use super::query::Query;
-use super::{counted, refusal};
+use super::{counted, quoted, refusal};
 use crate::rows::Rows;
 use crate::scope::Scope;
 
@@ -27,8 +29,8 @@ pub(crate) struct CopyTo {
 }
 
 impl CopyTo {
-    pub(super) fn parse(sql: &str) -> Result<Self> {
-        let (statement, names) = Query::parse_statement(sql)?;
+    pub(super) fn parse(sql: &str, dialect: Option<Dialect>) -> Result<Self> {
+        let (statement, names) = Query::parse_statement(sql, dialect)?;
         let Statement::CopyTo(copy) = statement else {
             return Err(refusal("this form of COPY"));
         };
@@ -38,10 +40,10 @@ impl CopyTo {
         let source = match copy.source {
             CopyToSource::Query(query) => Statement::Statement(ast::Statement::Query(query).into()),
             CopyToSource::Relation(table) => {
-                Query::parse_statement(&format!("SELECT * FROM {table}"))?.0
+                Query::parse_statement(&format!("SELECT * FROM {table}"), dialect)?.0
             }
         };
-        let query = Query::new(source, names)?;
+        let query = Query::new(source, names, dialect)?;
 
         let extension = Path::new(&copy.target).extension().and_then(OsStr::to_str);
         let named = copy.stored_as.as_deref().or(extension);
@@ -84,7 +86,20 @@ impl CopyTo {
     }
 
     async fn write(self, scope: Scope) -> Result<u64> {
-        let query = self.query.plan(&scope).await?;
+        let mut query = self.query.plan(&scope).await?;
+        let fields = query.schema().fields().clone();
+        if self.format == "csv" && fields.iter().any(|field| field.data_type().is_nested()) {
+            let cell = |(position, field): (usize, &FieldRef)| {
+                let as_text = if field.data_type().is_nested() {
+                    "to_json"
+                } else {
+                    ""
+                };
+                format!("{as_text}(c{position}) AS {}", quoted(field.name()))
+            };
+            let cells = Vec::from_iter(fields.iter().enumerate().map(cell)).join(", ");
+            query = Query::over(query, &format!("SELECT {cells} FROM given"), &scope).await?;
+        }
         let storage = scope.storage.clone();
         storage.store(&self.target)?;
         let path = self.target.local_path();

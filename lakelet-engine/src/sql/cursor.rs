@@ -1,6 +1,7 @@
 //! The steps that the parsers of Lakelet's own statements are made of.
 
 use lakelet_core::{Error, Result};
+use lakelet_dialects::foreign::Dialect;
 
 use super::lexer::{Kind, Lexer, Token};
 
@@ -10,13 +11,20 @@ pub(super) struct Cursor<'a> {
     tokens: Vec<Token<'a>>,
     next: usize,
     quotes_tokens: bool,
+    /// That of the queries and expressions in it.
+    pub(super) dialect: Option<Dialect>,
 }
 
 impl<'a> Cursor<'a> {
     pub(super) fn new(sql: &'a str) -> Result<Self> {
+        Self::in_dialect(sql, None)
+    }
+
+    pub(super) fn in_dialect(sql: &'a str, dialect: Option<Dialect>) -> Result<Self> {
         Ok(Self {
             sql,
-            tokens: Lexer::new(sql).collect::<Result<_>>()?,
+            dialect,
+            tokens: Lexer::in_dialect(sql, dialect).collect::<Result<_>>()?,
             next: 0,
             quotes_tokens: true,
         })
@@ -186,6 +194,15 @@ impl<'a> Cursor<'a> {
         let first = self.tokens.get(self.next);
         let start = first.map_or(0, |token| token.span.start);
         parse(&self.take_rest()).map_err(|error| error.shifted(start as isize))
+    }
+
+    /// The same, for a parser that needs the dialect.
+    pub(super) fn parse_rest_in_dialect<T>(
+        &mut self,
+        parse: impl FnOnce(&str, Option<Dialect>) -> Result<T>,
+    ) -> Result<T> {
+        let dialect = self.dialect;
+        self.parse_rest(|rest| parse(rest, dialect))
     }
 
     /// The same, for the part before any of these keywords.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::LogicalPlanBuilder;
 use futures::FutureExt;
 use lakelet_core::context::Notices;
 use lakelet_core::format::Table;
@@ -17,6 +18,7 @@ use super::query::Query;
 use super::sources::{Target, transaction_on};
 use super::table::partition_value;
 use crate::catalog::TableName;
+use crate::rows::Rows;
 use crate::scope::Scope;
 use crate::sql::Description;
 use crate::write::{Assignment, AssignmentCast, Given, QueryRows, transact, until_it_lands};
@@ -25,6 +27,7 @@ use crate::write::{Assignment, AssignmentCast, Given, QueryRows, transact, until
 pub(crate) struct Insert {
     name: Vec<String>,
     overwrites: bool,
+    pub(super) is_explained: bool,
     /// Each key of the PARTITION clause, with its value or NULL if the clause gives one.
     partition: Vec<(String, Option<Option<String>>)>,
     targets: Targets,
@@ -57,6 +60,7 @@ impl Targets {
 
 impl Insert {
     pub(super) fn parse(cursor: &mut Cursor<'_>) -> Result<Self> {
+        let is_explained = cursor.take("explain");
         let overwrites = cursor.take_any(&["insert overwrite into", "insert overwrite"]);
         if !overwrites {
             cursor.expect("insert")?;
@@ -78,6 +82,7 @@ impl Insert {
         Ok(Self {
             name,
             overwrites,
+            is_explained,
             partition,
             targets,
             query: Query::rest_of(cursor)?,
@@ -88,6 +93,16 @@ impl Insert {
         let table = scope.table(&self.name)?;
         let written = self.write(&table, scope).await;
         written.context(|| format!("cannot write table {table}"))
+    }
+
+    /// The plan of its rows, if the table can be written.
+    pub(super) async fn explain(self, scope: Scope) -> Result<Rows> {
+        let table = scope.table(&self.name)?;
+        open(&table, &scope)
+            .await
+            .context(|| format!("cannot write table {table}"))?;
+        let plan = LogicalPlanBuilder::new(self.query.plan(&scope).await?).explain(false, false)?;
+        Ok(Rows::of_plan(scope, plan.build()?))
     }
 
     pub(super) async fn describe(mut self, scope: &Scope) -> Result<Description> {

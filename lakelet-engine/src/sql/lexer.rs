@@ -7,7 +7,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use lakelet_core::{Error, Result};
+use lakelet_dialects::foreign::Dialect;
 use lakelet_dialects::grammar::hive_escape;
+
+use super::set::dialect_set_by;
 
 /// A script, cut at its semicolons.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,13 +24,20 @@ pub struct Statements<'a> {
 
 /// Cuts a script at the semicolons that are not inside a string, a quoted name or a comment.
 pub fn split_statements(script: &str) -> Statements<'_> {
-    let mut lexer = Lexer::new(script);
+    split_in(script, None)
+}
+
+/// Where a string ends depends on the dialect, which the script itself may set.
+pub(crate) fn split_in(script: &str, dialect: Option<Dialect>) -> Statements<'_> {
+    let mut lexer = Lexer::in_dialect(script, dialect);
     let mut complete = Vec::new();
     let mut start = None;
     while let Some(token) = lexer.next() {
         match token {
             Ok(token) if token.kind == Kind::Sign(';') => {
-                complete.extend(start.take().map(|start| &script[start..token.span.start]));
+                let statement = start.take().map(|start| &script[start..token.span.start]);
+                lexer.dialect = statement.and_then(dialect_set_by).unwrap_or(lexer.dialect);
+                complete.extend(statement);
             }
             _ => start = start.or(Some(lexer.token_start)),
         }
@@ -60,11 +70,17 @@ pub(crate) struct Lexer<'a> {
     position: usize,
     token_start: usize,
     clause: Clause,
+    dialect: Option<Dialect>,
 }
 
 impl<'a> Lexer<'a> {
     pub(crate) fn new(sql: &'a str) -> Self {
+        Self::in_dialect(sql, None)
+    }
+
+    pub(crate) fn in_dialect(sql: &'a str, dialect: Option<Dialect>) -> Self {
         Self {
+            dialect,
             sql,
             position: 0,
             token_start: 0,
@@ -87,9 +103,11 @@ impl<'a> Lexer<'a> {
         let Some(first) = rest.chars().next() else {
             return Ok(None);
         };
+        let escapes = self.clause.hive_escapes
+            || matches!(self.dialect, Some(Dialect::Hive | Dialect::Spark));
         let (kind, value) = match first {
-            '\'' => (Kind::Text, self.quoted('\'', self.clause.hive_escapes)?),
-            '"' if self.clause.hive_escapes => (Kind::Text, self.quoted('"', true)?),
+            '\'' => (Kind::Text, self.quoted('\'', escapes)?),
+            '"' if escapes => (Kind::Text, self.quoted('"', true)?),
             '"' | '`' => (Kind::QuotedName, self.quoted(first, false)?),
             'e' | 'E' if rest[1..].starts_with('\'') => {
                 self.position += 1;

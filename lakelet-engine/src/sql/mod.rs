@@ -10,6 +10,7 @@ mod create;
 mod cursor;
 mod describe;
 mod drop;
+mod functions;
 mod harmless;
 mod information_schema;
 mod insert;
@@ -24,17 +25,21 @@ mod set;
 mod show;
 mod show_create;
 mod sources;
+mod summarize;
 mod table;
 mod table_changes;
+mod temporary;
 mod upkeep;
+mod view;
 mod view_names;
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use lakelet_core::{Error, ErrorKind, Result};
+use lakelet_dialects::foreign::Dialect;
 
 use self::cursor::Cursor;
 pub use self::keywords::{is_keyword, keywords};
-pub(crate) use self::lexer::{Kind, Lexer};
+pub(crate) use self::lexer::{Kind, Lexer, split_in};
 pub use self::lexer::{Statements, split_statements};
 pub(crate) use self::places::located;
 pub(crate) use self::query::in_lower_case;
@@ -91,17 +96,20 @@ pub(crate) enum Statement {
     Table(table::TableChange),
     Chore(upkeep::Chore),
     Restore(Box<upkeep::Restore>),
+    View(Box<view::ViewChange>),
+    TemporaryTable(temporary::CreateTemporary),
+    Summarize(query::Query),
 }
 
 impl Statement {
     /// `None` if the text holds only blanks and comments.
-    pub(crate) fn parse(sql: &str) -> Result<Option<Self>> {
+    pub(crate) fn parse(sql: &str, dialect: Option<Dialect>) -> Result<Option<Self>> {
         if sql.len() > MAX_STATEMENT_BYTES {
             let mebibytes = MAX_STATEMENT_BYTES >> 20;
             let message = format!("the statement is longer than {mebibytes} MiB");
             return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
-        let Statements { complete, rest } = split_statements(sql);
+        let Statements { complete, rest } = split_in(sql, dialect);
         let last = (!rest.is_empty()).then_some(rest);
         let mut texts = complete.into_iter().chain(last);
         let Some(text) = texts.next() else {
@@ -113,11 +121,11 @@ impl Statement {
             ));
         }
         let start = text.as_ptr().addr() - sql.as_ptr().addr();
-        (Self::parse_one(text).map(Some)).map_err(|error| error.shifted(start as isize))
+        (Self::parse_one(text, dialect).map(Some)).map_err(|error| error.shifted(start as isize))
     }
 
-    fn parse_one(text: &str) -> Result<Self> {
-        let mut cursor = Cursor::new(text)?;
+    fn parse_one(text: &str, dialect: Option<Dialect>) -> Result<Self> {
+        let mut cursor = Cursor::in_dialect(text, dialect)?;
         let first = cursor.word_at(0);
         let second = cursor.word_at(1);
         let statement = match (first.as_str(), second.as_str()) {
@@ -127,6 +135,13 @@ impl Statement {
             _ if change::Change::starts(&cursor) => {
                 Self::Change(Box::new(change::Change::parse(&mut cursor)?))
             }
+            _ if view::ViewChange::starts(&cursor) => {
+                Self::View(Box::new(view::ViewChange::parse(&mut cursor)?))
+            }
+            _ if let Some(create) = temporary::CreateTemporary::parse(&mut cursor)? => {
+                Self::TemporaryTable(create)
+            }
+            _ if cursor.take("summarize") => Self::Summarize(query::Query::or_table(&mut cursor)?),
             ("attach" | "detach" | "use", _) => {
                 Self::Connect(connect::Connect::parse(&mut cursor)?)
             }
@@ -144,7 +159,9 @@ impl Statement {
             | ("msck" | "repair", _) => Self::Table(table::TableChange::parse(&mut cursor)?),
             ("optimize" | "vacuum", _) => Self::Chore(upkeep::Chore::parse(&mut cursor)?),
             ("restore", _) => Self::Restore(Box::new(upkeep::Restore::parse(&mut cursor)?)),
-            ("insert", _) => Self::Insert(insert::Insert::parse(&mut cursor)?),
+            ("insert", _) | ("explain", "insert") => {
+                Self::Insert(insert::Insert::parse(&mut cursor)?)
+            }
             ("install" | "load", _) | ("force", "install") | ("add", "jar" | "jars") => {
                 Self::Harmless(harmless::Harmless::parse(&mut cursor)?)
             }
@@ -153,8 +170,8 @@ impl Statement {
                 return Err(refusal(&format!("{first} {second}").to_uppercase()));
             }
             (first, _) if REFUSED.contains(&first) => return Err(refusal(&first.to_uppercase())),
-            ("copy", _) => Self::Copy(cursor.parse_rest(copy::CopyTo::parse)?),
-            _ => Self::Query(cursor.parse_rest(query::Query::parse)?),
+            ("copy", _) => Self::Copy(cursor.parse_rest_in_dialect(copy::CopyTo::parse)?),
+            _ => Self::Query(cursor.parse_rest_in_dialect(query::Query::parse_in)?),
         };
         cursor.expect_end()?;
         Ok(statement)
@@ -164,9 +181,13 @@ impl Statement {
         let scope = session.snapshot();
         match self {
             Self::Query(query) => query.describe(&scope).await,
-            Self::Insert(insert) => insert.describe(&scope).await,
+            Self::Insert(insert) if !insert.is_explained => insert.describe(&scope).await,
             Self::Change(change) if !change.is_explained() => Ok(change.describe()),
-            Self::Show(_) | Self::Describe(_) | Self::Change(_) => Ok(Description {
+            Self::Show(_)
+            | Self::Describe(_)
+            | Self::Change(_)
+            | Self::Insert(_)
+            | Self::Summarize(_) => Ok(Description {
                 columns: self.run(session, scope).await?.map(|rows| rows.schema()),
                 parameters: Vec::new(),
             }),
@@ -187,7 +208,13 @@ impl Statement {
         }
         let may_have_query = matches!(
             self,
-            Self::Query(_) | Self::Insert(_) | Self::Change(_) | Self::Table(_) | Self::Copy(_)
+            Self::Query(_)
+                | Self::Insert(_)
+                | Self::Change(_)
+                | Self::Table(_)
+                | Self::Copy(_)
+                | Self::TemporaryTable(_)
+                | Self::Summarize(_)
         );
         if scope.parameters.is_some() && !may_have_query {
             return Err(Error::invalid("this statement takes no parameters"));
@@ -198,7 +225,17 @@ impl Statement {
             }
             Self::Show(show) => show.run(scope).await.map(Some),
             Self::Describe(describe) => describe.run(scope).await.map(Some),
+            Self::Insert(insert) if insert.is_explained => insert.explain(scope).await.map(Some),
             Self::Insert(insert) => insert.run(scope).await.map(|()| None),
+            Self::Summarize(query) => summarize::rows(query, scope).await.map(Some),
+            Self::View(change) => change.run(session, &scope).await.map(|()| None),
+            Self::TemporaryTable(create) => create.run(session, scope).await.map(|()| None),
+            Self::Table(change)
+                if let Some(name) = change.dropped_name()
+                    && temporary::drop(name, false, session)? =>
+            {
+                Ok(None)
+            }
             Self::Change(change) => change.run(scope).await,
             Self::Chore(chore) => chore.run(scope).await.map(Some),
             Self::Restore(restore) => restore.run(&scope).await.map(|()| None),
@@ -217,7 +254,7 @@ impl Statement {
 
 /// Parses one statement without running it, for the fuzzer.
 pub fn check_syntax(sql: &str) -> Result<()> {
-    Statement::parse(sql).map(|_| ())
+    Statement::parse(sql, None).map(|_| ())
 }
 
 fn refusal(what: &str) -> Error {
@@ -227,6 +264,11 @@ fn refusal(what: &str) -> Error {
 /// Such as `1 row` or `2 rows`.
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A name, in Lakelet's own dialect.
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 #[cfg(test)]
@@ -254,7 +296,10 @@ mod tests {
     #[test]
     fn the_samples_parse() {
         for sample in SAMPLES {
-            assert!(Statement::parse(sample).unwrap().is_some(), "{sample}");
+            assert!(
+                Statement::parse(sample, None).unwrap().is_some(),
+                "{sample}"
+            );
         }
     }
 
@@ -263,6 +308,7 @@ mod tests {
         fn a_damaged_statement_parses_or_is_refused(
             sample in prop::sample::select(&SAMPLES[..]),
             at in any::<prop::sample::Index>(),
+            dialect in prop::option::of(prop::sample::select(vec![Dialect::Hive, Dialect::Spark, Dialect::Trino])),
             removed in 0..40usize,
             inserted in "['\"`\\\\()<>,.;=$é0 -]{0,3}",
         ) {
@@ -270,7 +316,7 @@ mod tests {
             let start = at.index(text.len());
             text.splice(start..text.len().min(start + removed), inserted.chars());
             let text = String::from_iter(text);
-            if let Err(error) = Statement::parse(&text) {
+            if let Err(error) = Statement::parse(&text, dialect) {
                 prop_assert_ne!(error.kind(), ErrorKind::Internal);
                 let span = located(error, &text).span();
                 prop_assert!(span.is_none_or(|span| text.get(span).is_some()));

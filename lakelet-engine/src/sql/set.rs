@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::config::ConfigOptions;
+use lakelet_core::context::Settings;
 use lakelet_core::format::Notices;
 use lakelet_core::plugin::Plugins;
 use lakelet_core::{Context, Error, Result};
+use lakelet_dialects::foreign::Dialect;
 
 use super::cursor::Cursor;
-use super::lexer::Kind;
+use super::lexer::{Kind, Lexer};
 use crate::config::MAX_THREADS;
 use crate::scope::Scope;
 
@@ -89,6 +91,16 @@ impl Set {
         scope.datafusion = scope.engine.datafusion_state(config);
         Ok(())
     }
+}
+
+/// `None` unless the statement sets the dialect.
+pub(super) fn dialect_set_by(statement: &str) -> Option<Option<Dialect>> {
+    let first = Lexer::new(statement).next()?.ok()?.value.to_lowercase();
+    let set = Set::parse(
+        &mut Cursor::new(Some(statement).filter(|_| first == "set" || first == "reset")?).ok()?,
+    )
+    .ok()?;
+    (set.key == Settings::DIALECT).then(|| Dialect::named(&set.value?))
 }
 
 /// A setting's name, in lower case.

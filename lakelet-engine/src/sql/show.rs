@@ -8,12 +8,13 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlanBuilder, UNNAMED_TABLE, col};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakelet_core::{Context, Error, ErrorKind, Result, redaction};
+use lakelet_dialects::foreign::Listed;
 
 use super::connect::schema_or_catalog;
 use super::cursor::Cursor;
 use super::sources::refusal_to_write;
 use super::upkeep::tables_health;
-use super::{refusal, set, show_create};
+use super::{functions, refusal, set, show_create};
 use crate::catalog::{LISTING_CONCURRENCY, SchemaName, TableName};
 use crate::rows::Rows;
 use crate::scope::Scope;
@@ -43,6 +44,7 @@ pub(crate) enum Show {
     },
     Partitions(Vec<String>),
     CreateTable(Vec<String>),
+    Functions(Like),
     Variables(Like),
     Variable(String),
     Notices,
@@ -80,6 +82,8 @@ impl Show {
             }
         } else if cursor.take_any(&["notices", "warnings"]) {
             Self::Notices
+        } else if cursor.take("functions") {
+            Self::Functions(cursor.text_after("like")?)
         } else if cursor.take("partitions") {
             Self::Partitions(cursor.dotted_name()?)
         } else if cursor.take_any(&["create table", "create view"]) {
@@ -126,6 +130,25 @@ impl Show {
                 let table = scope.table(&name)?;
                 let statement = show_create::statement(&table, table.record().await?, &scope).await;
                 Rows::of_list(scope, "create_statement", vec![statement])
+            }
+            Self::Functions(like) => {
+                let mut all = functions::listed(&scope);
+                let wanted = matching(
+                    all.iter().map(|function| function.name.clone()).collect(),
+                    like,
+                )?;
+                all.retain(|function| wanted.binary_search(&function.name).is_ok());
+                let column = |text: fn(&Listed) -> &str| {
+                    Arc::new(StringArray::from_iter_values(all.iter().map(text))) as ArrayRef
+                };
+                Rows::of_columns(
+                    scope,
+                    [
+                        ("name", column(|it| &it.name)),
+                        ("kind", column(|it| it.kind)),
+                        ("arguments", column(|it| &it.arguments)),
+                    ],
+                )
             }
             Self::Variables(like) => {
                 let keys = matching(set::variables(&scope).into_keys().collect(), like)?;

@@ -9,7 +9,7 @@ use lakelet_core::metastore::{
     CREATION_ID, Column, NOT_NULL, Properties, TableRecord, remove_statistics,
 };
 use lakelet_core::redaction;
-use lakelet_dialects::view::query_text;
+use lakelet_dialects::view::{given_names, query_text};
 
 use super::create::checked_key;
 use crate::catalog::TableName;
@@ -31,7 +31,12 @@ pub(super) async fn statement(table: &TableName, mut record: TableRecord, scope:
         .join(".");
     if record.kind.is_view() {
         let query = query_text(&record).unwrap_or_default();
-        return format!("CREATE VIEW {full_name} AS\n{query}");
+        let names = given_names(&record)
+            .map(|names| format!(" ({})", Vec::from_iter(names.map(quoted)).join(", ")));
+        return format!(
+            "CREATE VIEW {full_name}{} AS\n{query}",
+            names.unwrap_or_default()
+        );
     }
     let self_describing = scope.plugins().format_of(&record).ok().filter(|plugin| {
         plugin.format.claim(&record) != Some(Claim::FileLayout)

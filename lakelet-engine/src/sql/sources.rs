@@ -9,20 +9,20 @@ use datafusion::catalog::TableProvider;
 use futures::FutureExt;
 use futures::future::{BoxFuture, try_join_all};
 use lakelet_core::format::{Table, TableVersion};
-use lakelet_core::metastore::TableRecord;
+use lakelet_core::metastore::{TableRecord, VIEW_CATALOG, VIEW_SCHEMA};
 use lakelet_core::write::{ReadSet, Transaction};
 use lakelet_core::{Context, Error, ErrorKind, Result};
 use lakelet_dialects::planner;
-use lakelet_dialects::view::View;
+use lakelet_dialects::view::{self, View};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::query::check_names;
+use super::query::{Query, check_names};
 use super::table_changes;
 use super::upkeep::upkeep_of;
 use super::view_names;
 use crate::catalog::{TableName, refuse_link};
-use crate::scope::Scope;
+use crate::scope::{Scope, Temporary};
 
 const MAX_VIEW_DEPTH: usize = 32;
 
@@ -203,12 +203,45 @@ impl<'a> Sources<'a> {
         provider.map(planner::Table::of)
     }
 
-    async fn view(
+    pub(super) fn temporary<'b>(
+        &'b self,
+        name: &'b str,
+        temporary: &'b Temporary,
+        within: &'b [String],
+    ) -> BoxFuture<'b, Result<planner::Table>> {
+        async move {
+            match temporary {
+                Temporary::Rows(rows) | Temporary::Held(rows, _) => {
+                    check_names(&rows.schema()).map(|()| planner::Table::of(Arc::clone(rows)))
+                }
+                Temporary::View(view) => {
+                    let mut naming = self.scope.clone();
+                    (naming.current_catalog, naming.current_schema) = view.created_in.clone();
+                    let query = Query::parse_in(&view.text, view.dialect)?;
+                    self.declared(query, &view.record, naming, &self.path_to(name, within)?)
+                        .await
+                }
+            }
+        }
+        .map(move |read| read.context(|| format!("cannot read the temporary {name}")))
+        .boxed()
+    }
+
+    async fn declared(
         &self,
-        name: &TableName,
+        mut query: Query,
         record: &TableRecord,
-        within: &[String],
+        mut naming: Scope,
+        path: &[String],
     ) -> Result<planner::Table> {
+        naming.parameters = None;
+        naming.named_parameters.clear();
+        let rows = query.relation(self, &naming, path).await?;
+        view::declare(rows, record, query.body_mut()?, &naming.datafusion)
+    }
+
+    /// The views that lead to this one, with itself.
+    fn path_to(&self, name: &str, within: &[String]) -> Result<Vec<String>> {
         let path = [within, &[name.to_string()]].concat();
         if let Some(start) = within.iter().position(|outer| Some(outer) == path.last()) {
             let cycle = path[start..].join(" -> ");
@@ -222,6 +255,33 @@ impl<'a> Sources<'a> {
             return too_many(format!("the statement reads more than {MAX_VIEWS} views"));
         }
 
+        Ok(path)
+    }
+
+    pub(super) async fn view(
+        &self,
+        name: &TableName,
+        record: &TableRecord,
+        within: &[String],
+    ) -> Result<planner::Table> {
+        let path = self.path_to(&name.to_string(), within)?;
+        if let Some(text) = view::own_query(record) {
+            let mut naming = self.scope.clone();
+            naming.temporary.clear();
+            naming.current_catalog = Some(
+                record
+                    .parameter(VIEW_CATALOG)
+                    .unwrap_or(&name.schema.catalog.name)
+                    .to_owned(),
+            );
+            naming.current_schema = record
+                .parameter(VIEW_SCHEMA)
+                .unwrap_or(&name.schema.name)
+                .to_owned();
+            return self
+                .declared(Query::parse(&text)?, record, naming, &path)
+                .await;
+        }
         let view = View::parse(record, &self.scope.datafusion)?;
         let resolve = |reference| view_names::resolve(reference, name, &view, self.scope);
         let names = view.sources.iter().map(resolve);

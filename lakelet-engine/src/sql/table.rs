@@ -80,6 +80,10 @@ impl TableChange {
         Ok(Self { name, action })
     }
 
+    pub(super) fn dropped_name(&self) -> Option<&[String]> {
+        matches!(self.action, Action::Drop { .. }).then_some(&self.name)
+    }
+
     pub(super) async fn run(self, scope: &Scope) -> Result<()> {
         let table = scope.table(&self.name)?;
         let verb = match self.action {
@@ -106,7 +110,8 @@ impl Action {
                 let dropped = async {
                     match table.record().await? {
                         view if view.kind.is_view() => {
-                            Err(Error::invalid("it is a view, not a table"))
+                            Err(Error::invalid("it is a view, not a table")
+                                .with_help("use DROP VIEW"))
                         }
                         record => drop::table(table, &record, purges, scope).await,
                     }

@@ -2,7 +2,8 @@
 
 use datafusion::common::TableReference;
 use lakelet_core::{Error, Result};
-use lakelet_dialects::view::{View, untranslatable};
+use lakelet_dialects::foreign::untranslatable;
+use lakelet_dialects::view::View;
 
 use crate::catalog::TableName;
 use crate::scope::Scope;

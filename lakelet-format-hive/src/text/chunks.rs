@@ -9,8 +9,7 @@ use async_compression::tokio::bufread::{
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use lakelet_core::scan::DataFile;
-use lakelet_core::storage::Storage;
+use lakelet_core::storage::{Location, Storage};
 use lakelet_core::{Error, Result};
 use object_store::ObjectStoreExt;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
@@ -38,14 +37,19 @@ enum Codec {
     Lz4,
 }
 
-pub(super) fn is_compressed(file: &DataFile) -> bool {
+pub(super) fn is_compressed(file: &Location) -> bool {
     !matches!(Codec::of(file), Ok(None))
 }
 
 /// From the byte before the range, which tells whether a line starts with it, to the end of the file.
-pub(super) fn of_range(storage: &Storage, file: &DataFile, range: &Range<u64>) -> Result<Chunks> {
-    let store = storage.store(&file.location)?;
-    let path = file.location.path().clone();
+pub(super) fn of_range(
+    storage: &Storage,
+    file: &Location,
+    size: u64,
+    range: &Range<u64>,
+) -> Result<Chunks> {
+    let store = storage.store(file)?;
+    let path = file.path().clone();
     let fetch = move |part: Range<u64>| {
         let store = store.clone();
         let path = path.clone();
@@ -60,11 +64,11 @@ pub(super) fn of_range(storage: &Storage, file: &DataFile, range: &Range<u64>) -
         let starts = (start..end).step_by(FETCH_BYTES as usize);
         stream::iter(starts.map(move |from| from..end.min(from + FETCH_BYTES)))
     };
-    let likely_end = file.size.min(range.end.saturating_add(OVERRUN_BYTES));
+    let likely_end = size.min(range.end.saturating_add(OVERRUN_BYTES));
     let stored = parts(range.start.saturating_sub(1)..likely_end)
         .map(fetch.clone())
         .buffered(FETCHES_AHEAD)
-        .chain(parts(likely_end..file.size).then(fetch))
+        .chain(parts(likely_end..size).then(fetch))
         .boxed();
     Ok(match Codec::of(file)? {
         Some(codec) => codec.decompress(stored),
@@ -74,8 +78,8 @@ pub(super) fn of_range(storage: &Storage, file: &DataFile, range: &Range<u64>) -
 
 impl Codec {
     /// Hadoop goes by the file's extension alone.
-    fn of(file: &DataFile) -> Result<Option<Self>> {
-        let name = file.location.file_name();
+    fn of(file: &Location) -> Result<Option<Self>> {
+        let name = file.file_name();
         Ok(Some(match name.rsplit_once('.').map(|(_, last)| last) {
             Some("gz") => Self::Gzip,
             Some("bz2") => Self::Bzip2,

@@ -5,6 +5,8 @@ use lakelet_core::Result;
 use super::encoding::Encoding;
 use super::settings::Settings;
 
+/// Set for a file that was found to have no LF.
+pub(super) const ENDS_IN_CR: &str = "lakelet.lines.end.in.cr";
 /// The footer is held in memory. Hive's own limit is 100 lines.
 const MAX_FOOTER_LINES: usize = 10_000;
 
@@ -14,6 +16,7 @@ pub(super) struct Framing {
     pub(super) header_lines: usize,
     pub(super) footer_lines: usize,
     pub(super) encoding: Encoding,
+    pub(super) ends_in_cr: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,6 +38,7 @@ impl Framing {
         let count = |key, most| settings.count(key, most).map(Option::unwrap_or_default);
         Ok(Self {
             line_ends: only_lf(settings, "textinputformat.record.delimiter")?.unwrap_or_default(),
+            ends_in_cr: settings.is(ENDS_IN_CR, "true"),
             header_lines: count("skip.header.line.count", usize::MAX)?,
             footer_lines: count("skip.footer.line.count", MAX_FOOTER_LINES)?,
             encoding: (settings.parsed("serialization.encoding", Encoding::named)?)
@@ -44,7 +48,7 @@ impl Framing {
 
     /// For the files that people save, whose decoders find the header, and keep a CR inside quotes.
     pub(super) fn of_saved_files(mut self) -> Self {
-        if self.footer_lines == 0 {
+        if self.footer_lines == 0 && !self.ends_in_cr {
             self.line_ends = LineEnds::Lf;
         }
         self.header_lines = 0;

@@ -83,6 +83,11 @@ impl Lines {
         Some(Block { text, lines })
     }
 
+    pub(super) async fn has_more(&mut self) -> Result<bool> {
+        while self.ready.is_empty() && self.read_more().await? {}
+        Ok(!self.ready.is_empty())
+    }
+
     /// Call when [`Self::take`] has no line. False if there will be none.
     pub(super) async fn read_more(&mut self) -> Result<bool> {
         if self.at_end {

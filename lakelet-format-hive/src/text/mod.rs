@@ -17,6 +17,7 @@ pub mod in_memory;
 mod json;
 mod lines;
 mod nesting;
+mod pieces;
 mod recipe;
 mod settings;
 mod spark_options;
@@ -47,7 +48,7 @@ use self::lines::{Block, Lines};
 use self::recipe::Recipe;
 pub(crate) use self::settings::Settings;
 pub(crate) use self::spark_options::check as check_spark_options;
-pub(crate) use self::strict::{STRICT, make_strict};
+pub(crate) use self::strict::{STRICT, inspect, make_strict};
 
 /// A batch ends early at this many bytes of text, so that long lines do not make it huge.
 const MAX_BATCH_BYTES: usize = 16 << 20;
@@ -82,6 +83,8 @@ struct Scan<'a> {
     wanted: &'a [usize],
     /// Whether its range is the first of its file.
     starts_file: bool,
+    /// If it is given one of the `pieces` of a file: how many lines come before.
+    lines_before: usize,
 }
 
 /// A [`TextKind`] with a table's settings.
@@ -91,6 +94,11 @@ trait Syntax: Debug + Send + Sync {
     /// Whether a file of this size can be decoded from any line on.
     fn can_split(&self, _size: u64) -> bool {
         true
+    }
+
+    /// If a decoder can start at any row: what finds those.
+    fn row_ends(&self) -> Option<&dyn pieces::RowEnds> {
+        None
     }
 }
 
@@ -136,6 +144,7 @@ impl Reading {
             fields,
             wanted: &Vec::from_iter(0..fields.len()),
             starts_file: true,
+            lines_before: 0,
         })?;
         let decoded = (fields.iter().zip(decoder.take_columns()?))
             .map(|(field, empty)| Field::new(field.name(), empty.data_type().clone(), true));
@@ -162,7 +171,7 @@ impl TextReader {
             Some(value)
         };
         let settings = Settings(&noting);
-        let syntax: Arc<dyn Syntax> = match kind {
+        let mut syntax: Arc<dyn Syntax> = match kind {
             Delimited => Arc::new(delimited::Dialect::new(settings)?),
             SparkText => Arc::new(delimited::Dialect::whole_lines()),
             OpenCsv => Arc::new(csv::OpenCsv::new(settings)?),
@@ -171,7 +180,7 @@ impl TextReader {
                 Arc::new(json::Rules::new(kind, &fields, settings)?)
             }
         };
-        let (framing, mut why_faults_are_fatal) = match kind {
+        let (mut framing, mut why_faults_are_fatal) = match kind {
             SparkCsv | SparkJson | SparkText => (
                 Framing::of_spark(settings)?,
                 settings.is("mode", "failfast").then_some("mode=FAILFAST"),
@@ -179,7 +188,9 @@ impl TextReader {
             _ => (Framing::of_hive(settings)?, None),
         };
         let mut strict = None;
-        if let Some(extension) = strict::own_extension(kind, settings) {
+        if settings.get(strict::INFERRED).is_some() {
+            (syntax, framing) = (strict::syntax(kind, settings)?, framing.of_saved_files());
+        } else if let Some(extension) = strict::own_extension(kind, settings) {
             let syntax = strict::syntax(kind, settings)?;
             let reading = Reading::new(&fields, framing.of_saved_files(), syntax)?;
             strict = Some((extension, reading));
@@ -212,9 +223,14 @@ impl TextReader {
             fields: &self.fields,
             wanted: &request.columns,
             starts_file: request.range.start == 0,
+            lines_before: 0,
         };
+        let lines = Lines::new(chunks, &request.range, reading.framing);
+        if reading.syntax.row_ends().is_some() {
+            return Ok(pieces::rows(self.clone(), lines, request.clone(), name));
+        }
         let batches = Batches {
-            lines: Lines::new(chunks, &request.range, reading.framing),
+            lines,
             decoder: Arc::clone(&reading.syntax).decoder(scan)?,
             faults: Faults::new(self, &request.columns, name),
             schema: Arc::new(reading.schema.project(&request.columns)?),
@@ -238,7 +254,7 @@ impl FileReader for TextReader {
         let reading = self.reading_of(file.location.file_name());
         reading.framing.can_split()
             && reading.syntax.can_split(file.size)
-            && !chunks::is_compressed(file)
+            && !chunks::is_compressed(&file.location)
     }
 
     async fn open(&self, file: &Arc<DataFile>, storage: &Storage) -> Result<Box<dyn OpenFile>> {
@@ -264,7 +280,12 @@ impl OpenFile for TextFile {
     }
 
     async fn read(self: Box<Self>, request: ReadRequest) -> Result<BatchStream> {
-        let chunks = chunks::of_range(&self.storage, &self.file, &request.range)?;
+        let chunks = chunks::of_range(
+            &self.storage,
+            &self.file.location,
+            self.file.size,
+            &request.range,
+        )?;
         (self.reader).rows(chunks, &request, self.file.location.to_string())
     }
 }
@@ -295,15 +316,24 @@ impl Batches {
         if rows == 0 {
             return Ok(None);
         }
-        let all = RecordBatch::try_new_with_options(
-            Arc::clone(&self.schema),
-            self.decoder.take_columns()?,
-            &RecordBatchOptions::new().with_row_count(Some(rows)),
-        )?;
-        let batch = |first: usize| all.slice(first, self.batch_size.min(rows - first));
-        let firsts = (0..rows).step_by(self.batch_size);
-        Ok(Some(firsts.map(batch).collect()))
+        batches_of(self.decoder.as_mut(), &self.schema, rows, self.batch_size).map(Some)
     }
+}
+
+/// Takes a decoder's rows so far.
+fn batches_of(
+    decoder: &mut dyn RowDecoder,
+    schema: &SchemaRef,
+    rows: usize,
+    batch_size: usize,
+) -> Result<Vec<RecordBatch>> {
+    let all = RecordBatch::try_new_with_options(
+        Arc::clone(schema),
+        decoder.take_columns()?,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )?;
+    let batch = |first: usize| all.slice(first, batch_size.min(rows - first));
+    Ok((0..rows).step_by(batch_size).map(batch).collect())
 }
 
 #[cfg(test)]

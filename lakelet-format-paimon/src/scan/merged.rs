@@ -164,6 +164,10 @@ impl SplitReader {
 
 #[async_trait]
 impl FileReader for SplitReader {
+    fn merges_files(&self) -> bool {
+        true
+    }
+
     fn recipe(&self) -> Option<ReaderRecipe> {
         super::recipe::of(&self.scan.version, &self.scan.schemas, &self.split)
     }

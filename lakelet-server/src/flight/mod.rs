@@ -2,6 +2,7 @@
 
 mod actions;
 mod browsing;
+mod ingestion;
 mod parameters;
 mod results;
 mod server_info;
@@ -171,29 +172,37 @@ impl FlightService for FlightSql {
         let mut first = first.ok_or_else(|| malformed("it is empty"))?;
         let descriptor =
             (first.flight_descriptor.take()).ok_or_else(|| malformed("it has no command"))?;
-        let bound = parameters::read(stream::iter([Ok(first)]).chain(messages));
+        let messages = stream::iter([Ok(first)]).chain(messages);
         let answer = match command(&descriptor.cmd)? {
             Command::CommandStatementUpdate(asked) => {
                 self.update(client, asked.query.into(), None).await?
             }
             Command::CommandPreparedStatementUpdate(asked) => {
                 let prepared = prepared(&client, &asked.prepared_statement_handle)?;
-                let parameters = bound.await?.or(prepared.parameters);
+                let parameters = parameters::read(messages).await?.or(prepared.parameters);
                 self.update(client, prepared.sql, parameters).await?
             }
             Command::CommandPreparedStatementQuery(asked) => {
                 let handle = asked.prepared_statement_handle;
-                let parameters = bound.await?;
+                let parameters = parameters::read(messages).await?;
                 client.handles.lock().prepared(&handle)?.parameters = parameters;
                 let result = DoPutPreparedStatementResult {
                     prepared_statement_handle: Some(handle),
                 };
                 result.encode_to_vec()
             }
-            Command::CommandStatementIngest(_) => {
-                return Err(Status::unimplemented(
-                    "bulk ingestion is not supported; bind the rows to an INSERT with one row of VALUES",
-                ));
+            Command::CommandStatementIngest(asked) => {
+                let changed = ingestion::run(
+                    asked,
+                    parameters::Decoder::streaming(messages),
+                    client,
+                    &self.queries,
+                )
+                .await?;
+                DoPutUpdateResult {
+                    record_count: count(changed).max(0),
+                }
+                .encode_to_vec()
             }
             other => return Err(unsupported(other.type_url())),
         };

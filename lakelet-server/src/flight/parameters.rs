@@ -1,4 +1,4 @@
-//! Reads the values that a client binds.
+//! Reads the values that a client binds or ingests.
 
 use std::panic::AssertUnwindSafe;
 
@@ -7,6 +7,7 @@ use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::error::FlightError;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::ipc::root_as_message;
 use futures::{FutureExt, Stream, TryStreamExt, future};
 use lakelet_core::Error;
@@ -24,24 +25,65 @@ pub(super) async fn read(
     messages: impl Stream<Item = Reply<FlightData>> + Send + 'static,
 ) -> Reply<Option<RecordBatch>> {
     let mut size = Size::default();
-    let messages = messages
-        .try_filter(|message| future::ready(!message.data_header.is_empty()))
-        .and_then(move |message| future::ready(size.add(&message).map(|()| message)));
-    let mut batches =
-        FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from));
-    let decode = async {
-        let all: Vec<_> = (&mut batches).try_collect().await?;
-        match batches.schema() {
-            Some(schema) if !schema.fields().is_empty() => Ok(Some(concat_batches(schema, &all)?)),
-            _ => Ok(None),
+    let mut decoder = Decoder::new(messages, move |message| size.add(message));
+    let mut all = Vec::new();
+    while let Some(batch) = decoder.next().await? {
+        all.push(batch);
+    }
+    decoder
+        .schema()
+        .map(|schema| concat_batches(&schema, &all).map_err(malformed))
+        .transpose()
+}
+
+/// Reads the batches that a client sends.
+pub(super) struct Decoder(FlightRecordBatchStream);
+
+impl Decoder {
+    /// For rows that are not kept: the limits hold for each message, and for the dictionaries together.
+    pub(super) fn streaming(
+        messages: impl Stream<Item = Reply<FlightData>> + Send + 'static,
+    ) -> Self {
+        let mut dictionaries = Size::default();
+        Self::new(messages, move |message| {
+            let is_rows = root_as_message(&message.data_header)
+                .is_ok_and(|header| header.header_as_record_batch().is_some());
+            if is_rows {
+                Size::default().add(message)
+            } else {
+                dictionaries.add(message)
+            }
+        })
+    }
+
+    fn new(
+        messages: impl Stream<Item = Reply<FlightData>> + Send + 'static,
+        mut check: impl FnMut(&FlightData) -> Reply<()> + Send + 'static,
+    ) -> Self {
+        let messages = messages
+            .try_filter(|message| future::ready(!message.data_header.is_empty()))
+            .and_then(move |message| future::ready(check(&message).map(|()| message)));
+        Self(FlightRecordBatchStream::new_from_flight_data(
+            messages.map_err(FlightError::from),
+        ))
+    }
+
+    pub(super) async fn next(&mut self) -> Reply<Option<RecordBatch>> {
+        // Arrow's decoder panics on some damage.
+        match AssertUnwindSafe(self.0.try_next()).catch_unwind().await {
+            Ok(Ok(batch)) => Ok(batch),
+            Ok(Err(FlightError::Tonic(status))) => Err(*status),
+            Ok(Err(error)) => Err(malformed(error)),
+            Err(panic) => Err(malformed(Error::from_panic(&*panic))),
         }
-    };
-    // Arrow's decoder panics on some damage.
-    match AssertUnwindSafe(decode).catch_unwind().await {
-        Ok(Ok(values)) => Ok(values),
-        Ok(Err(FlightError::Tonic(status))) => Err(*status),
-        Ok(Err(error)) => Err(malformed(error)),
-        Err(panic) => Err(malformed(Error::from_panic(&*panic))),
+    }
+
+    /// Known after the first call of [`Self::next`], if there is a column.
+    pub(super) fn schema(&self) -> Option<SchemaRef> {
+        self.0
+            .schema()
+            .filter(|schema| !schema.fields().is_empty())
+            .cloned()
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) static FACTS: LazyLock<SqlInfoData> = LazyLock::new(|| {
     let no_transactions = SqlSupportedTransaction::None as i32;
     facts.append(SqlInfo::FlightSqlServerTransaction, no_transactions);
     facts.append(SqlInfo::FlightSqlServerCancel, true);
-    facts.append(SqlInfo::FlightSqlServerBulkIngestion, false);
+    facts.append(SqlInfo::FlightSqlServerBulkIngestion, true);
     facts.append(SqlInfo::SqlDdlCatalog, false);
     facts.append(SqlInfo::SqlDdlSchema, true);
     facts.append(SqlInfo::SqlDdlTable, true);

@@ -13,7 +13,7 @@ pub(super) struct Delimited {
 }
 
 impl Delimited {
-    pub(super) fn new(schema: &Schema, delimiter: u8) -> Self {
+    pub(super) fn new(schema: &Schema, delimiter: u8, has_header: bool) -> Self {
         let mut header = String::new();
         for (index, field) in schema.fields().iter().enumerate() {
             if index > 0 {
@@ -24,6 +24,9 @@ impl Delimited {
             quote_if_needed(start, delimiter, &mut header);
         }
         header.push('\n');
+        if !has_header {
+            header.clear();
+        }
         Self { delimiter, header }
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use lakelet_core::storage::Location;
 use lakelet_core::{Context, Error, Result};
 use tempfile::NamedTempFile;
 
@@ -18,6 +19,8 @@ pub(super) struct Destination {
 enum Sink {
     Stream(Box<dyn Write>),
     File(StagedFile),
+    /// It is built here first.
+    Store(StagedFile, Location),
 }
 
 impl Destination {
@@ -30,7 +33,16 @@ impl Destination {
             });
         };
         let name = path.display().to_string();
-        let sink = if is_stream(path) {
+        let remote = name
+            .contains("://")
+            .then(|| Location::from_user(&name))
+            .transpose()?;
+        let sink = if let Some(target) = remote {
+            StagedFile::create(
+                &std::env::temp_dir().join(format!("lakelet-{}", std::process::id())),
+            )
+            .map(|file| Sink::Store(file, target))
+        } else if is_stream(path) {
             let stream = OpenOptions::new().append(true).open(path);
             stream.map(|stream| Sink::Stream(Box::new(stream)))
         } else {
@@ -47,13 +59,21 @@ impl Destination {
     }
 
     pub(super) fn is_file(&self) -> bool {
-        matches!(self.sink, Sink::File(_))
+        !matches!(self.sink, Sink::Stream(_))
+    }
+
+    pub(super) fn for_store(&self) -> Option<(&Path, &Location)> {
+        if let Sink::Store(staged, target) = &self.sink {
+            Some((staged.file.path(), target))
+        } else {
+            None
+        }
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) -> Outcome {
         let written = match &mut self.sink {
             Sink::Stream(stream) => stream.write_all(bytes).and_then(|()| stream.flush()),
-            Sink::File(file) => file.write_all(bytes),
+            Sink::File(file) | Sink::Store(file, _) => file.write_all(bytes),
         };
         written.map_err(|error| failure(error, &self.name))
     }
@@ -61,6 +81,9 @@ impl Destination {
     pub(super) fn commit(self) -> Outcome {
         match self.sink {
             Sink::Stream(_) => Ok(()),
+            Sink::Store(..) => {
+                Err(Error::unsupported("only the result of -c or -f can go to a store").into())
+            }
             Sink::File(file) => file.commit().map_err(|error| failure(error, &self.name)),
         }
     }

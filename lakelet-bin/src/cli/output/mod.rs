@@ -7,6 +7,8 @@ mod fitted;
 mod json;
 mod table;
 mod values;
+mod vertical;
+mod workbook;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -14,6 +16,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
+use lakelet_core::storage::Location;
 use lakelet_core::{Error, Result};
 
 use self::destination::Destination;
@@ -29,6 +32,7 @@ pub(super) enum TextFormat {
     Json,
     Jsonl,
     Markdown,
+    Vertical,
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +42,7 @@ enum Format {
     Fitted,
     Parquet,
     Arrow,
+    Workbook,
 }
 
 impl Format {
@@ -47,30 +52,42 @@ impl Format {
         Ok(Self::Text(match (extension.as_str(), flag) {
             ("parquet", _) => return Ok(Self::Parquet),
             ("arrow", _) => return Ok(Self::Arrow),
+            ("xlsx", _) => return Ok(Self::Workbook),
             (_, Some(format)) => format,
             ("" | "txt", None) => TextFormat::Table,
             ("md", None) => TextFormat::Markdown,
             ("ndjson", None) => TextFormat::Jsonl,
             (name, None) => TextFormat::from_str(name, true).map_err(|_| {
                 Error::config(format!("no format has the extension .{name}")).with_help(
-                    "use .csv, .tsv, .json, .jsonl, .md, .txt, .parquet or .arrow, or add --format",
+                    "use .csv, .tsv, .json, .jsonl, .md, .txt, .xlsx, .parquet or .arrow, or add --format",
                 )
             })?,
         }))
     }
 
-    fn encoder(self, schema: &Schema, fitted_rows: usize) -> Result<Box<dyn Encoder>> {
+    fn encoder(
+        self,
+        schema: &Schema,
+        fitted_rows: usize,
+        has_header: bool,
+    ) -> Result<Box<dyn Encoder>> {
         Ok(match self {
             Self::Text(TextFormat::Table) => Box::new(table::Table::boxed_in(schema)),
             Self::Text(TextFormat::Markdown) => Box::new(table::Table::markdown(schema)),
-            Self::Text(TextFormat::Csv) => Box::new(delimited::Delimited::new(schema, b',')),
-            Self::Text(TextFormat::Tsv) => Box::new(delimited::Delimited::new(schema, b'\t')),
+            Self::Text(TextFormat::Csv) => {
+                Box::new(delimited::Delimited::new(schema, b',', has_header))
+            }
+            Self::Text(TextFormat::Tsv) => {
+                Box::new(delimited::Delimited::new(schema, b'\t', has_header))
+            }
             Self::Text(TextFormat::Json) => Box::new(json::Json::array(schema)),
             Self::Text(TextFormat::Jsonl) => Box::new(json::Json::lines(schema)),
             Self::Fitted => {
                 let (_, width) = console::Term::stdout().size();
                 Box::new(fitted::Fitted::new(schema, width.into(), fitted_rows))
             }
+            Self::Text(TextFormat::Vertical) => Box::new(vertical::Vertical::new(schema)),
+            Self::Workbook => Box::new(workbook::Sheet::new(schema, has_header)?),
             Self::Parquet => Box::new(columnar::Parquet::new(schema)?),
             Self::Arrow => Box::new(columnar::Arrow::new(schema)?),
         })
@@ -79,7 +96,9 @@ impl Format {
     /// What goes between two results, if a file of this format can hold two.
     fn separator(self) -> Option<&'static str> {
         match self {
-            Self::Text(TextFormat::Table | TextFormat::Markdown) => Some("\n"),
+            Self::Text(TextFormat::Table | TextFormat::Markdown | TextFormat::Vertical) => {
+                Some("\n")
+            }
             Self::Text(TextFormat::Jsonl) => Some(""),
             _ => None,
         }
@@ -100,6 +119,7 @@ pub(super) struct Output {
     destination: Destination,
     format: Format,
     fitted_rows: usize,
+    has_header: bool,
     has_result: bool,
 }
 
@@ -110,8 +130,13 @@ impl Output {
             format: Format::choose(path, flag).map_err(Stop::Usage)?,
             destination: Destination::open(path).map_err(Stop::Usage)?,
             fitted_rows: fitted::DEFAULT_ROWS,
+            has_header: true,
             has_result: false,
         })
+    }
+
+    pub(super) fn with_header(self, has_header: bool) -> Self {
+        Self { has_header, ..self }
     }
 
     /// `None` fits tables to the terminal.
@@ -131,7 +156,10 @@ impl Output {
 
     /// Starts a result.
     pub(super) fn begin(&mut self, schema: &Schema) -> Outcome<ResultWriter<'_>> {
-        let is_binary = matches!(self.format, Format::Parquet | Format::Arrow);
+        let is_binary = matches!(
+            self.format,
+            Format::Parquet | Format::Arrow | Format::Workbook
+        );
         let separator = match self.format.separator() {
             _ if !self.has_result => "",
             Some(separator) => separator,
@@ -144,10 +172,23 @@ impl Output {
             None => "",
         };
         Ok(ResultWriter {
-            encoder: self.format.encoder(schema, self.fitted_rows)?,
+            encoder: self
+                .format
+                .encoder(schema, self.fitted_rows, self.has_header)?,
             separator,
             output: self,
         })
+    }
+
+    /// As [`Self::commit`], also for a file that is to go to a store.
+    pub(super) fn commit_through(
+        self,
+        upload: impl FnOnce(&Path, &Location) -> Outcome,
+    ) -> Outcome {
+        match self.destination.for_store().filter(|_| self.has_result) {
+            Some((file, target)) => upload(file, target),
+            None => self.commit(),
+        }
     }
 
     /// Gives a file its name. Without this call, it is removed.

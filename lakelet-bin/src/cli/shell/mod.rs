@@ -7,8 +7,6 @@ mod highlighting;
 
 use std::path::Path;
 
-use lakelet_engine::split_statements;
-
 use self::commands::{HELP, ShellCommand};
 use self::editor::Editor;
 use super::output::Output;
@@ -29,7 +27,7 @@ pub(super) fn run(data_dir: Option<&Path>, runner: &Runner, mut output: Output) 
             Some(Ok(ShellCommand::Quit)) => break,
             Some(Ok(command)) => obey(command, runner, &mut output),
             Some(Err(error)) => Err(error.into()),
-            None => (split_statements(&entry).complete.into_iter())
+            None => (runner.session.split(&entry).complete.into_iter())
                 .try_for_each(|statement| runner.run(statement, &mut output)),
         };
         match outcome {
@@ -53,7 +51,10 @@ fn obey(command: ShellCommand, runner: &Runner, output: &mut Output) -> Outcome 
         ShellCommand::Tables => runner.run("SHOW TABLES", output)?,
         ShellCommand::Read(file) => {
             for script in Script::open_all(&[Source::File(file)])? {
-                script.for_each_statement(|statement| runner.run(statement, output))?;
+                script.for_each_statement(
+                    |text| runner.session.split(text),
+                    |statement| runner.run(statement, output),
+                )?;
             }
         }
     }

@@ -71,6 +71,28 @@ async fn the_operators_statements_are_refused() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_query_names_only_the_allowed_paths() {
+    let scene = Scene::new().await;
+    scene.lake.write("open/a.csv", "n\n1\n");
+    scene.lake.write("private/a.csv", "n\n2\n");
+    assert_eq!(scene.rows("FROM '${SCRATCH}/open/*.csv'").await, ["1"]);
+    scene.link("open/link", "private");
+    for path in [
+        "private/a.csv",
+        "private",
+        "private/absent.csv",
+        "open/../private/a.csv",
+        "*/a.csv",
+        "open/link/a.csv",
+    ] {
+        let path = format!("'${{SCRATCH}}/{path}'");
+        scene.denied(&format!("FROM {path}")).await;
+        scene.denied(&format!("FROM read_csv({path})")).await;
+        scene.denied(&format!("CREATE VIEW v AS FROM {path}")).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn ddl_names_only_the_warehouse_and_the_allowed_paths() {
     let scene = Scene::new().await;
     scene.rows(&text_table("t", "open/t")).await;

@@ -8,6 +8,7 @@ use datafusion::logical_expr::expr::{
     AggregateFunction, NullTreatment, WindowFunction, WindowFunctionParams,
 };
 use datafusion::logical_expr::function::WindowUDFFieldArgs;
+use datafusion::logical_expr::when;
 use datafusion::logical_expr::{
     AggregateUDF, Expr, Operator, SortExpr, WindowFunctionDefinition, WindowUDF, cast,
 };
@@ -17,7 +18,7 @@ use datafusion::sql::sqlparser::ast::{
 use lakelet_core::operators::arithmetic::DIVIDE;
 use lakelet_core::operators::calendar::INTERVAL;
 use lakelet_core::operators::decimals::{decimal_type, digits};
-use lakelet_core::operators::keys::{FROM_ORDERED_BITS, ORDERED_BITS, comparable_type};
+use lakelet_core::operators::keys::{FROM_ORDERED_BITS, IDENTITY, ORDERED_BITS, comparable_type};
 use lakelet_core::operators::sum::checked_sum;
 use lakelet_core::types::Kind;
 use lakelet_core::{Error, Result};
@@ -25,6 +26,7 @@ use lakelet_core::{Error, Result};
 use super::calls::has_unsigned;
 use super::comparison::comparable;
 use super::mismatch;
+use crate::conditions::all;
 use crate::planner::grouping::forbid_aggregates;
 use crate::planner::steps::{contains, only_where};
 use crate::planner::windows::{Window, is_window};
@@ -39,7 +41,7 @@ pub(crate) struct Clauses {
     pub(crate) is_distinct: bool,
     pub(crate) filter: Option<Expr>,
     pub(crate) null_treatment: Option<NullTreatment>,
-    order_by: Vec<SortExpr>,
+    pub(crate) order_by: Vec<SortExpr>,
     window: Option<Window>,
 }
 
@@ -90,7 +92,7 @@ impl Clauses {
 }
 
 /// `min` or `max`.
-pub(crate) fn extreme(function: Arc<AggregateUDF>, value: Value, clauses: &Clauses) -> Value {
+pub(super) fn extreme(function: Arc<AggregateUDF>, value: Value, clauses: &Clauses) -> Value {
     let of = |argument| clauses.aggregate(function, vec![argument]);
     match value.kind() {
         Kind::Float => {
@@ -123,8 +125,8 @@ impl Planner<'_> {
         let mut arguments = self.arguments(name, call, signature, scope)?;
         let (mut clauses, order) = self.clauses(name, call, scope)?;
 
-        let is_of_ordered_set =
-            aggregate.is_some_and(|function| function.supports_within_group_clause());
+        let is_of_ordered_set = self.around.dialect.is_none()
+            && aggregate.is_some_and(|function| function.supports_within_group_clause());
         if !call.within_group.is_empty() && (!is_of_ordered_set || order.len() > 1) {
             return Err(Error::invalid(format!(
                 "`{name}` takes no such WITHIN GROUP"
@@ -156,7 +158,7 @@ impl Planner<'_> {
         }
 
         let value = match (self.around.dialect, aggregate, window_function) {
-            (Some(dialect), ..) => dialect.aggregate(name, &arguments, &clauses)?,
+            (Some(dialect), ..) => dialect.aggregate(name, &arguments, &clauses, state)?,
             (None, Some(function), _) => self.aggregate(function, arguments, &clauses)?,
             (None, None, Some(function)) => self.window_call(function, arguments, &clauses)?,
             _ if state.scalar_functions().contains_key(name) => {
@@ -165,7 +167,9 @@ impl Planner<'_> {
                 ))
                 .about(name));
             }
-            _ => return Err(self.missing_function(name)),
+            _ => self.provided(name, |dialect| {
+                dialect.aggregate(name, &arguments, &clauses, state)
+            })?,
         };
         if has_over {
             return Ok(value);
@@ -207,7 +211,7 @@ impl Planner<'_> {
         Ok((clauses, order))
     }
 
-    fn aggregate(
+    pub(in crate::planner) fn aggregate(
         &self,
         function: &Arc<AggregateUDF>,
         mut arguments: Vec<Value>,
@@ -230,6 +234,21 @@ impl Planner<'_> {
         }
         match (name, arguments.as_slice()) {
             ("count", []) => arguments.push(Value::literal(1_i64)),
+            // A row counts if none of them is NULL.
+            ("count", [_, _, ..]) if clauses.is_distinct => {
+                let are_known = arguments
+                    .iter()
+                    .map(|value| value.expr.clone().is_not_null());
+                let row = when(
+                    all(are_known).unwrap_or_default(),
+                    IDENTITY.call(exprs_of(arguments.clone())),
+                )
+                .end()?;
+                return Ok(Value::new(
+                    clauses.aggregate(Arc::clone(function), vec![row]),
+                    DataType::Int64,
+                ));
+            }
             ("sum" | "avg" | "min" | "max", [value]) if value.data_type == INTERVAL => {
                 let durations = self.convert(value.clone(), &DURATION)?;
                 let duration = self.aggregate(function, vec![durations], clauses)?;
@@ -319,7 +338,7 @@ impl Planner<'_> {
         }
     }
 
-    fn window_call(
+    pub(in crate::planner) fn window_call(
         &self,
         function: &Arc<WindowUDF>,
         mut arguments: Vec<Value>,

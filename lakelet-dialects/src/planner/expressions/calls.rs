@@ -10,11 +10,11 @@ use datafusion::sql::sqlparser::ast::{
 use lakelet_core::types::{Kind, children};
 use lakelet_core::{Error, Result};
 
-use super::comparison::comparable;
+use super::comparison::{comparable, unpadded};
 use super::mismatch;
 use crate::functions;
 use crate::planner::select_list::element_of;
-use crate::planner::{Planner, Scope, Value, exprs_of, refusal, refuse_if};
+use crate::planner::{Planner, Role, Scope, Value, exprs_of, refusal, refuse_if};
 
 /// Functions whose arguments take one type.
 const OF_ONE_TYPE: [&str; 11] = [
@@ -72,7 +72,7 @@ fn name_of(call: &Function) -> String {
 }
 
 /// Those that only an aggregate or a window function takes.
-fn has_clauses(call: &Function) -> bool {
+pub(super) fn has_clauses(call: &Function) -> bool {
     call.over.is_some()
         || call.filter.is_some()
         || call.null_treatment.is_some()
@@ -99,19 +99,25 @@ impl Planner<'_> {
         refuse_if(has_parameters, "a second list of arguments")?;
         let takes_query = matches!(call.args, FunctionArguments::Subquery(_));
         refuse_if(takes_query, "a query as the arguments of a function")?;
-        let is_aggregate = match self.around.dialect {
-            Some(dialect) => dialect.is_aggregate(&name),
-            None => {
-                state.aggregate_functions().contains_key(&name)
-                    && !state.scalar_functions().contains_key(&name)
-            }
-        };
+        let is_own_aggregate = self.around.dialect.is_none()
+            && state.aggregate_functions().contains_key(&name)
+            && !state.scalar_functions().contains_key(&name);
+        let is_aggregate = is_own_aggregate
+            || self
+                .providers(&name)
+                .any(|dialect| dialect.role(&name) == Some(Role::Aggregate));
+        if let Some(value) = self.with_lambdas(&name, call, scope)? {
+            return Ok(value);
+        }
         if is_aggregate || has_clauses(call) {
             return self.aggregate_call(&name, call, scope);
         }
         let scalar = state.scalar_functions().get(&name);
-        if call.args == FunctionArguments::None && scalar.is_none() && self.around.dialect.is_none()
-        {
+        let is_known = self
+            .around
+            .dialect
+            .map_or(scalar.is_some(), |dialect| dialect.role(&name).is_some());
+        if call.args == FunctionArguments::None && !is_known {
             // The parser takes `user` and `t.user` for calls.
             let parts = call
                 .name
@@ -130,19 +136,24 @@ impl Planner<'_> {
             arguments.len() == 2 && arguments.iter().all(|value| value.kind() == Kind::Array);
         let has = |kind| arguments.iter().any(|value| value.kind() == kind);
         match (self.around.dialect, name.as_str()) {
-            (Some(dialect), _) => dialect.operation(&name, &arguments),
+            // The engine's own, which no name in a query can spell.
+            _ if name.starts_with("Assign") => self.call(&name, arguments),
+            (Some(dialect), _) => dialect.operation(&name, &arguments, state),
             (None, "unnest") if arguments.len() == 1 => element_of(arguments.swap_remove(0)),
             (None, "map") if !are_arrays => self.map_of_pairs(arguments),
             (None, "concat") if has(Kind::Array) && !has(Kind::Text) => {
                 self.call("array_concat", arguments)
             }
             (None, "make_map") => self.map_of_pairs(arguments),
+            _ if self.providers(&name).next().is_some() => self.provided(&name, |dialect| {
+                dialect.operation(&name, &unpadded(arguments.clone()), state)
+            }),
             _ => self.call(&name, arguments),
         }
     }
 
     /// In the order of the function's parameters. That of `count(*)` is 1.
-    pub(super) fn arguments(
+    pub(in crate::planner) fn arguments(
         &mut self,
         name: &str,
         call: &Function,
@@ -201,7 +212,7 @@ impl Planner<'_> {
     }
 
     /// Of a scalar function.
-    pub(super) fn call(&self, name: &str, arguments: Vec<Value>) -> Result<Value> {
+    pub(in crate::planner) fn call(&self, name: &str, arguments: Vec<Value>) -> Result<Value> {
         if let Some(choice) = self.choice(name, &arguments) {
             return choice;
         }
@@ -286,7 +297,7 @@ impl Planner<'_> {
         Ok(arguments)
     }
 
-    pub(super) fn missing_function(&self, name: &str) -> Error {
+    pub(in crate::planner) fn missing_function(&self, name: &str) -> Error {
         let state = self.around.state;
         if state.window_functions().contains_key(name) {
             return Error::invalid(format!("window function `{name}` needs OVER")).about(name);
@@ -295,6 +306,13 @@ impl Planner<'_> {
             .chain(state.aggregate_functions().keys())
             .chain(state.window_functions().keys());
         let callable = known.filter(|known| !known.starts_with(char::is_uppercase));
-        Error::invalid(format!("function `{name}` does not exist")).suggesting(name, callable)
+        let lent = self
+            .around
+            .lenders
+            .into_iter()
+            .flatten()
+            .flat_map(|lender| lender.names());
+        Error::invalid(format!("function `{name}` does not exist"))
+            .suggesting(name, callable.cloned().chain(lent))
     }
 }

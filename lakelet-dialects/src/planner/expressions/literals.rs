@@ -40,15 +40,32 @@ impl Planner<'_> {
 
     pub(super) fn number(&self, digits: &str) -> Result<Value> {
         match self.around.dialect {
-            Some(dialect) => {
-                dialect.operation("NUMBER", &[Value::literal(digits.to_lowercase().as_str())])
-            }
+            Some(dialect) => dialect.operation(
+                "NUMBER",
+                &[Value::literal(digits.to_lowercase().as_str())],
+                self.around.state,
+            ),
             None => number(&digits.replace('_', ""))
                 .ok_or_else(|| Error::invalid(format!("{digits:.100} is out of range"))),
         }
     }
 
     fn parameter(&self, name: &str) -> Result<Value> {
+        if let Some(key) = name
+            .strip_prefix('$')
+            .filter(|key| !key.starts_with(|sign: char| sign.is_ascii_digit()))
+        {
+            let value = self
+                .around
+                .named
+                .and_then(|named| named.get(&key.to_lowercase()))
+                .ok_or_else(|| {
+                    Error::invalid(format!("the parameter {name} has no value"))
+                        .with_help(format!("give it one, as with --param {key}=VALUE"))
+                        .about(name)
+                })?;
+            return self.as_read(Value::literal(value.clone()));
+        }
         let position = name
             .strip_prefix('$')
             .and_then(|digits| digits.parse::<usize>().ok()?.checked_sub(1));

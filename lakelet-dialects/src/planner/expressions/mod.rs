@@ -3,6 +3,7 @@
 mod access;
 mod aggregates;
 mod arithmetic;
+mod borrowed;
 mod calls;
 mod choices;
 mod coercion;
@@ -22,7 +23,7 @@ use lakelet_core::types::{Kind, type_name};
 use lakelet_core::{Error, Result, cancellation};
 
 pub(crate) use self::access::field;
-pub(crate) use self::aggregates::{Clauses, extreme};
+pub(crate) use self::aggregates::Clauses;
 pub(super) use self::calls::only_argument;
 pub(super) use self::comparison::comparable;
 pub(crate) use self::comparison::unpadded;
@@ -163,7 +164,9 @@ impl Planner<'_> {
                 let left = self.expr(left, scope)?;
                 let right = self.expr(right, scope)?;
                 match self.around.dialect {
-                    Some(dialect) => dialect.operation(&op.to_string(), &[left, right]),
+                    Some(dialect) => {
+                        dialect.operation(&op.to_string(), &[left, right], self.around.state)
+                    }
                     None => self.binary(left, op, right),
                 }
             }
@@ -268,7 +271,7 @@ impl Planner<'_> {
         }
     }
 
-    fn exprs<'e>(
+    pub(super) fn exprs<'e>(
         &mut self,
         exprs: impl IntoIterator<Item = &'e ast::Expr>,
         scope: &Scope,

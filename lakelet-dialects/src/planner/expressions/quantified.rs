@@ -11,8 +11,9 @@ use datafusion::logical_expr::{Expr, Operator, binary_expr, cast, lit, when};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Query};
 use lakelet_core::{Error, Result};
 
+use super::Clauses;
+use super::aggregates::extreme;
 use super::comparison::comparison_of;
-use super::{Clauses, extreme};
 use crate::conditions::{all, any, negated_if};
 use crate::planner::scope::Level;
 use crate::planner::select::Block;

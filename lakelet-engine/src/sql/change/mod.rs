@@ -61,8 +61,8 @@ impl Change {
             analyze: cursor.take("analyze"),
             verbose: cursor.take("verbose"),
         });
-        let (syntax, parts) = cursor.parse_rest(|sql| {
-            Query::of_parts(sql, Syntax::parse, |syntax| {
+        let (syntax, parts) = cursor.parse_rest_in_dialect(|sql, dialect| {
+            Query::of_parts(sql, dialect, Syntax::parse, |syntax| {
                 let source = syntax.source.clone();
                 (
                     source,

@@ -192,8 +192,9 @@ impl Change {
             clauses: clauses.collect(),
             kept,
         };
+        let language = sources.scope.language(sources.scope.dialect());
         self.parts
-            .surroundings(&tables, sources.scope)
+            .surroundings(&tables, &language, sources.scope)
             .plan_change(&change)
     }
 

@@ -96,14 +96,20 @@ fn clause(
     } else if cursor.take("stored as") {
         once(&mut table.format, cursor.name()?.to_lowercase(), "format")?;
         table.says_stored_as = true;
+    } else if cursor.take("using") {
+        once(&mut table.format, cursor.name()?.to_lowercase(), "format")?;
     } else if let Some(class) = cursor.text_after("stored by")? {
         once(&mut table.storage_handler, class, "storage handler")?;
     } else if let Some(location) = cursor.text_after("location")? {
         set_location(table, &location)?;
     } else if cursor.take("tblproperties") {
-        table.properties.extend(properties(cursor)?);
+        let mut given = properties(cursor)?;
+        take_athenas_type(&mut given, table)?;
+        table.properties.extend(given);
     } else if cursor.take("with") {
-        for (key, value) in properties(cursor)? {
+        let mut options = properties(cursor)?;
+        take_athenas_type(&mut options, table)?;
+        for (key, value) in options {
             let key = keys::checked(key)?;
             match key.as_str() {
                 "format" => once(&mut table.format, value.to_lowercase(), "format")?,
@@ -113,7 +119,7 @@ fn clause(
         }
     } else {
         return Err(match cursor.word_at(0).as_str() {
-            word @ ("like" | "using" | "options") => {
+            word @ ("like" | "options") => {
                 refusal(&format!("CREATE TABLE ... {}", word.to_uppercase()))
             }
             word @ ("clustered" | "skewed") => refusal(&format!("{} BY", word.to_uppercase())),
@@ -121,6 +127,24 @@ fn clause(
         });
     }
     Ok(())
+}
+
+/// Beside its `table_type`, Athena's `format` is that of the data files.
+fn take_athenas_type(given: &mut Properties, table: &mut TableDefinition) -> Result<()> {
+    let is_iceberg = |kind: &String| kind.eq_ignore_ascii_case("iceberg");
+    if table.says_external || !given.get("table_type").is_some_and(is_iceberg) {
+        return Ok(());
+    }
+    given.retain(|key, value| {
+        key != "table_type"
+            && !(key == "format" && value.eq_ignore_ascii_case("parquet"))
+            && (key.as_str(), value.as_str()) != ("is_external", "false")
+    });
+    if let Some(files) = given.remove("format").filter(|files| !is_iceberg(files)) {
+        return Err(refusal(&format!("an Iceberg table with {files} files")));
+    }
+    table.format.take_if(|format| is_iceberg(format));
+    once(&mut table.format, "iceberg".into(), "format")
 }
 
 fn set_location(table: &mut TableDefinition, text: &str) -> Result<()> {

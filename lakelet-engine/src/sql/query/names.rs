@@ -80,6 +80,12 @@ impl VisitorMut for Walk<'_> {
                 .changes
                 .insert(stand_in, arguments.unwrap_or_default());
         }
+        if let TableFactor::Table { name, args, .. } = factor
+            && let Some(call) = args
+            && let Some(stand_in) = self.names.stand_in_for_call(&name.to_string(), &call.args)
+        {
+            (*name, *args) = (Ident::new(stand_in).into(), None);
+        }
         if let TableFactor::Table {
             name,
             alias,
@@ -89,8 +95,14 @@ impl VisitorMut for Walk<'_> {
             && let Some(last) = name.0.last().and_then(|part| part.as_ident())
         {
             self.relations.insert(last.value.clone());
-            if let Some(as_of) = self.names.versions.get(&last.value) {
-                alias.get_or_insert(alias_of(&as_of.table));
+            let as_of = self
+                .names
+                .versions
+                .get(&last.value)
+                .map(|as_of| as_of.table.clone());
+            let path = self.names.paths.get(as_of.as_ref().unwrap_or(&last.value));
+            if let Some(own_name) = path.map(super::paths::Written::name).or(as_of) {
+                alias.get_or_insert(alias_of(&own_name));
             }
         }
         ControlFlow::Continue(())

@@ -33,10 +33,14 @@ pub(super) fn number(tokens: &mut [TokenWithSpan]) -> Result<usize> {
                 plain += 1;
                 *name = name_at(plain - 1);
             }
+            Token::Placeholder(name)
+                if name.strip_prefix('$').is_some_and(|name| {
+                    name.starts_with(|sign: char| sign.is_alphabetic() || sign == '_')
+                }) => {}
             Token::Placeholder(name) => {
                 let position = position_of(name).ok_or_else(|| {
                     Error::syntax(format!("syntax error: `{name}` is not a parameter"))
-                        .with_help("write ?, or $1, $2 and so on")
+                        .with_help("write ?, $name, or $1, $2 and so on")
                 })?;
                 highest = highest.max(position + 1);
             }

@@ -18,8 +18,9 @@ use crate::sql::sources::{Reading, Sources};
 pub(super) async fn fetch(
     query: &Query,
     sources: &Sources<'_>,
+    scope: &Scope,
+    within: &[String],
 ) -> Result<HashMap<TableReference, Table>> {
-    let scope = sources.scope;
     let mut found = HashMap::new();
     let mut wanted = Vec::new();
     let (mut references, _) = resolve_table_references(&query.statement, true)?;
@@ -28,6 +29,27 @@ pub(super) async fn fetch(
         if let Some(arguments) = query.names.changes.get(reference.table()) {
             let (table, reading) = versions::changes(arguments, scope)?;
             wanted.push((reference, table, reading));
+            continue;
+        }
+        let as_of = query.names.versions.get(reference.table());
+        if let Some(path) = query
+            .names
+            .paths
+            .get(as_of.map_or(reference.table(), |as_of| &as_of.table))
+        {
+            let version = as_of.map(|as_of| as_of.resolve(scope)).transpose()?;
+            found.insert(reference, path.open(version, scope).await?);
+            continue;
+        }
+        if let Some(temporary) = scope
+            .temporary
+            .get(reference.table())
+            .filter(|_| reference.schema().is_none())
+        {
+            let table = sources
+                .temporary(reference.table(), temporary, within)
+                .await?;
+            found.insert(reference, table);
             continue;
         }
         let mut table = scope.table(&reference.to_vec())?;
@@ -41,10 +63,16 @@ pub(super) async fn fetch(
         wanted.push((reference, table, reading));
     }
 
-    let fetches = (wanted.iter()).map(|(_, table, reading)| sources.table(table, reading, &[]));
+    let fetches = (wanted.iter()).map(|(_, table, reading)| sources.table(table, reading, within));
     let tables = try_join_all(fetches.collect::<Vec<_>>()).await?;
     let references = wanted.into_iter().map(|(reference, ..)| reference);
     found.extend(references.zip(tables));
+    if query.names.has_path_column {
+        found = found
+            .into_iter()
+            .map(|(name, table)| (name, table.with_paths()))
+            .collect();
+    }
     Ok(found)
 }
 

@@ -6,11 +6,14 @@
 
 use std::collections::HashMap;
 
+use datafusion::sql::sqlparser;
 use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+use lakelet_core::scan::PATH_COLUMN;
 use lakelet_core::{Error, Result};
+use lakelet_dialects::foreign::{self, Dialect};
 use lakelet_dialects::grammar::{Grammar, check_length};
 
 /// More tokens than the expression of any AS OF clause has.
@@ -25,7 +28,10 @@ pub(in crate::sql) struct Names {
     pub(super) versions: HashMap<String, AsOf>,
     /// The arguments of each `table_changes`, by the name that stands for it.
     pub(super) changes: HashMap<String, Vec<Expr>>,
+    /// The files that are read by their path, by the name that stands for each.
+    pub(super) paths: HashMap<String, super::paths::Written>,
     pub(super) parameters: usize,
+    pub(super) has_path_column: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -35,20 +41,44 @@ pub(in crate::sql) struct AsOf {
     pub(super) value: Expr,
 }
 
-pub(super) fn prepare(sql: &str) -> Result<(Vec<TokenWithSpan>, Names)> {
-    let tokens = Tokenizer::new(&Grammar, sql).tokenize_with_location();
-    let mut tokens = tokens.map_err(ParserError::from)?;
-    check_length(&tokens)?;
-    check_literals(&mut tokens).map_err(ParserError::ParserError)?;
+pub(super) fn grammar(dialect: Option<Dialect>) -> Box<dyn sqlparser::dialect::Dialect> {
+    match dialect {
+        Some(dialect) => Box::new(foreign::Grammar(dialect)),
+        None => Box::new(Grammar),
+    }
+}
+
+pub(super) fn prepare(sql: &str, dialect: Option<Dialect>) -> Result<(Vec<TokenWithSpan>, Names)> {
+    let foreign = dialect.map(foreign::Grammar);
+    let mut tokens = foreign.map_or_else(|| own_tokens(sql), |grammar| grammar.tokens(sql))?;
     let mut names = Names {
         parameters: super::parameters::number(&mut tokens)?,
         ..Names::default()
     };
     fold_case(&mut tokens, &mut names);
-    Ok((cut_versions(tokens, &mut names)?, names))
+    names.has_path_column = tokens
+        .iter()
+        .any(|token| matches!(&token.token, Token::Word(word) if word.value == PATH_COLUMN));
+    super::paths::set_aside(&mut tokens, &mut names);
+    let tokens = cut_versions(tokens, &mut names)?;
+    Ok((
+        foreign
+            .iter()
+            .fold(tokens, |tokens, grammar| grammar.rephrased(tokens)),
+        names,
+    ))
 }
 
-fn is_blank(token: &TokenWithSpan) -> bool {
+fn own_tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    let mut tokens = Tokenizer::new(&Grammar, sql)
+        .tokenize_with_location()
+        .map_err(ParserError::from)?;
+    check_length(&tokens)?;
+    check_literals(&mut tokens).map_err(ParserError::ParserError)?;
+    Ok(tokens)
+}
+
+pub(super) fn is_blank(token: &TokenWithSpan) -> bool {
     matches!(token.token, Token::Whitespace(_))
 }
 

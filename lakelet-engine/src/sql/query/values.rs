@@ -50,7 +50,7 @@ impl Query {
 }
 
 fn function_name(position: usize) -> String {
-    format!("value_for_column_{position}")
+    format!("AssignToColumn{position}")
 }
 
 fn call(name: String, argument: Expr) -> Expr {

@@ -25,7 +25,7 @@ impl AsOf {
                 let value = parser.parse_expr()?;
                 parser.expect_token(&Token::EOF).map(|_| value)
             };
-            Query::of_parts(sql, parse, |_| Default::default())
+            Query::of_parts(sql, None, parse, |_| Default::default())
         })?;
         Ok(Self {
             table: String::new(),

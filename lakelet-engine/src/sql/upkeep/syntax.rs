@@ -66,10 +66,7 @@ fn optimize(cursor: &mut Cursor<'_>, name: &[String], is_of_schema: bool) -> Res
 
 /// The query that reads the rows which meet the condition.
 fn filter(cursor: &mut Cursor<'_>, name: &[String]) -> Result<Query> {
-    let quoted = Vec::from_iter(
-        name.iter()
-            .map(|part| format!("\"{}\"", part.replace('"', "\"\""))),
-    );
+    let quoted = Vec::from_iter(name.iter().map(|part| crate::sql::quoted(part)));
     let start = format!("SELECT 1 FROM {} WHERE ", quoted.join("."));
     cursor.parse_until(&AFTER_A_CONDITION, |condition| {
         Query::parse(&format!("{start}{condition}"))

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use lakelet_core::{Context, Error, Result};
 
-use super::names::Names;
+use super::inference::keeps_digits;
+use super::names::{Match, Names};
 use super::numbers::Point;
-use super::scalars::{self, Scalars, Spelling, misfit};
+use super::scalars::{self, Scalars, Spelling, is_null, late_misfit, misfit};
 use crate::text::json::compact;
 use crate::text::json::parser::{self, Kind, Leniency, Value};
 use crate::text::nesting::{Nesting, Shape};
@@ -16,21 +17,23 @@ use crate::text::nesting::{Nesting, Shape};
 /// The columns of a table, or the fields of a struct.
 pub(super) struct Record {
     pub(super) names: Names,
-    /// `None` for a string that is not wanted, in which nothing can be wrong.
+    /// `None` for one that is not wanted, unless a table has declared a type that it may not fit.
     pub(super) columns: Vec<Option<Column>>,
     wanted: Vec<usize>,
+    is_inferred: bool,
 }
 
 impl Record {
     pub(super) fn new(fields: &Fields, wanted: &[usize], spelling: &Spelling) -> Self {
         let columns = fields.iter().enumerate().map(|(position, field)| {
-            let is_read = *field.data_type() != DataType::Utf8 || wanted.contains(&position);
-            is_read.then(|| Column::new(field.data_type(), spelling))
+            let is_checked = *field.data_type() != DataType::Utf8 && !spelling.is_inferred;
+            (is_checked || wanted.contains(&position)).then(|| Column::new(field, spelling))
         });
         Self {
             names: Names::new(fields),
             columns: columns.collect(),
             wanted: wanted.to_vec(),
+            is_inferred: spelling.is_inferred,
         }
     }
 
@@ -40,6 +43,9 @@ impl Record {
         let keys = members.map(|(key, value)| (value.place, key));
         let matches = self.names.matches(keys);
         self.names.refuse_rivals(&matches)?;
+        if let Some(object) = object.filter(|_| self.is_inferred) {
+            refuse_new_keys(object, &matches)?;
+        }
         for (position, column) in self.columns.iter_mut().enumerate() {
             let value =
                 (object.zip(matches[position])).map(|(object, found)| object.at(found.place));
@@ -64,8 +70,27 @@ impl Record {
     }
 }
 
+fn refuse_new_keys(object: Value<'_>, matches: &[Option<Match>]) -> Result<()> {
+    if object.members().count() == matches.iter().flatten().count() {
+        return Ok(());
+    }
+    let is_new = |value: &Value<'_>| {
+        !matches
+            .iter()
+            .flatten()
+            .any(|found| found.place == value.place)
+    };
+    let new = object.members().find(|(_, value)| is_new(value));
+    let key = new.map(|(key, _)| key).unwrap_or_default();
+    Err(Error::invalid(format!(
+        "the key `{key:.60}` is not in the first rows, or stands twice in another case"
+    ))
+    .with_help("look at more rows with sample_mib => 256"))
+}
+
 pub(super) struct Column {
     data_type: DataType,
+    is_inferred: bool,
     parts: Parts,
 }
 
@@ -77,12 +102,13 @@ enum Parts {
 }
 
 impl Column {
-    fn new(data_type: &DataType, spelling: &Spelling) -> Self {
+    fn new(field: &Field, spelling: &Spelling) -> Self {
+        let data_type = field.data_type();
         let parts = match Nesting::of(data_type) {
-            None => Parts::Scalar(scalars::of_type(data_type, spelling)),
+            None => Parts::Scalar(scalars::of_field(field, spelling)),
             Some(nesting) => {
                 let fields = nesting.children.clone();
-                let child = |position: usize| Self::new(fields[position].data_type(), spelling);
+                let child = |position: usize| Self::new(&fields[position], spelling);
                 match nesting.shape {
                     Shape::List => Parts::List(nesting, Box::new(child(0))),
                     Shape::Map => Parts::Map(nesting, Box::new([child(0), child(1)])),
@@ -95,13 +121,24 @@ impl Column {
         };
         Self {
             data_type: data_type.clone(),
+            is_inferred: spelling.is_inferred,
             parts,
         }
     }
 
     pub(super) fn append_text(&mut self, text: Option<&str>, point: Point) -> Result<()> {
         if let Parts::Scalar(values) = &mut self.parts {
-            return values.append(text, point);
+            if !self.is_inferred || self.data_type == DataType::Utf8 {
+                return values.append(text, point);
+            }
+            let text = text.map(str::trim_ascii).filter(|text| !is_null(text));
+            let fits = text.is_none_or(|text| keeps_digits(text, &self.data_type))
+                && values.append(text, point).is_ok();
+            return if fits {
+                Ok(())
+            } else {
+                Err(late_misfit(text.unwrap_or_default(), &self.data_type))
+            };
         }
         let Some(text) = text.filter(|text| !text.is_empty()) else {
             return self.append_json(None);
@@ -114,19 +151,19 @@ impl Column {
 
     fn append_json(&mut self, value: Option<Value<'_>>) -> Result<()> {
         // Writers that know no NULL put `""` in place of an array, a map or a struct.
-        let is_null = |value: &Value<'_>| {
+        let is_nothing = |value: &Value<'_>| {
             value.kind() == Kind::Null || (self.data_type.is_nested() && value.source() == "\"\"")
         };
-        let value = value.filter(|value| !is_null(value));
+        let value = value.filter(|value| !is_nothing(value));
         let text = || value.map(Value::text);
         match (&mut self.parts, value.map(Value::kind)) {
-            (Parts::Scalar(values), Some(Kind::Word)) => {
-                values.append(text().as_deref(), Point::Certain)?
+            (Parts::Scalar(_), Some(Kind::Word)) => {
+                self.append_text(text().as_deref(), Point::Certain)?
             }
-            (Parts::Scalar(values), Some(Kind::Array | Kind::Object)) => {
-                values.append(value.map(compact).as_deref(), Point::Likely)?;
+            (Parts::Scalar(_), Some(Kind::Array | Kind::Object)) => {
+                self.append_text(value.map(compact).as_deref(), Point::Likely)?
             }
-            (Parts::Scalar(values), _) => values.append(text().as_deref(), Point::Likely)?,
+            (Parts::Scalar(_), _) => self.append_text(text().as_deref(), Point::Likely)?,
             (Parts::List(nesting, elements), None | Some(Kind::Array)) => {
                 let mut count = 0;
                 for item in value.into_iter().flat_map(Value::items) {

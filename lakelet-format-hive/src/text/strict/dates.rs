@@ -11,7 +11,7 @@ pub(super) struct Calendar {
     /// The table's patterns.
     declared: Times,
     /// Whether the day stands before the month, once a value has shown it.
-    is_day_first: Option<bool>,
+    pub(super) is_day_first: Option<bool>,
 }
 
 impl Calendar {
@@ -77,8 +77,7 @@ impl Calendar {
         day_first: Option<NaiveDate>,
         month_first: Option<NaiveDate>,
     ) -> Result<Option<NaiveDate>> {
-        let help =
-            "create the table with 'date.formats' = 'dd/MM/yyyy' or 'MM/dd/yyyy', or the like";
+        let help = "create the table with 'date.formats' = 'dd/MM/yyyy' or 'MM/dd/yyyy', or give read_csv such a dateformat";
         let is_day_first = match (day_first, month_first) {
             _ if day_first == month_first => return Ok(day_first),
             (Some(_), None) => true,

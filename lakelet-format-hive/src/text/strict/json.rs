@@ -6,6 +6,7 @@ use datafusion::arrow::array::ArrayRef;
 use lakelet_core::{Context, Error, Result};
 
 use super::columns::Record;
+use super::inference::Members;
 use super::pending::Pending;
 use super::scalars::Spelling;
 use crate::text::faults::Faults;
@@ -29,6 +30,34 @@ impl Syntax for StrictJson {
     fn can_split(&self, _: u64) -> bool {
         false
     }
+}
+
+/// The keys of the objects in the start of a file. What is not JSON is left for the decoder to name.
+pub(super) fn survey(text: &str, spelling: &Spelling) -> Result<Members> {
+    let (mut members, mut nodes, mut rest) = (Members::default(), Vec::new(), text);
+    for count in 0.. {
+        rest = rest.trim_start_matches(['[', ']', ',', ' ', '\t', '\r', '\n']);
+        match parser::parse(rest, Leniency::None, &mut nodes) {
+            Ok((object, _)) if rest.starts_with('{') => {
+                members.add_json(object, 0, spelling)?;
+                rest = &rest[object.source().len()..];
+            }
+            _ if count > 0 || rest.is_empty() => break,
+            Err(fault) if rest.starts_with('{') => {
+                return Err(Error::invalid(format!(
+                    "its first object is not valid JSON: {}",
+                    fault.cause
+                )));
+            }
+            _ => {
+                return Err(Error::invalid(format!(
+                    "`{:.60}` is not a JSON object",
+                    rest.lines().next().unwrap_or_default()
+                )));
+            }
+        }
+    }
+    Ok(members)
 }
 
 struct Decoder {

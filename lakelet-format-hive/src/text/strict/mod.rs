@@ -9,6 +9,7 @@
 mod columns;
 mod csv;
 mod dates;
+mod inference;
 mod json;
 mod names;
 mod numbers;
@@ -21,9 +22,13 @@ use lakelet_core::Result;
 use lakelet_core::format::TableDefinition;
 use regex::Regex;
 
+pub(crate) use self::inference::inspect;
 use super::{Settings, Syntax, TextKind};
 
 pub(crate) const STRICT: &str = "lakelet.strict";
+
+/// Set for a file that a query names by its path. For CSV, it is how the rows were found to lie.
+pub(super) const INFERRED: &str = "lakelet.inferred";
 
 /// OpenCSVSerde must have an escape. With this one, which no text holds, it keeps backslashes.
 pub(super) const DATA_LINK_ESCAPE: char = '\u{10}';

@@ -53,7 +53,7 @@ impl Notation {
                 let cause =
                     format!("`{text}` may have a decimal separator, or one between thousands");
                 return Err(Error::invalid(cause)
-                    .with_help("create the table with 'decimal.separator' = '.' or ','"));
+                    .with_help("create the table with 'decimal.separator' = '.' or ',', or give read_csv decimal_separator"));
             }
         };
         let Some(digits) = ungrouped(digits, separator) else {

@@ -14,6 +14,13 @@ pub(super) struct Pending {
 }
 
 impl Pending {
+    pub(super) fn below(lines_before: usize) -> Self {
+        Self {
+            lines_before,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn text(&self) -> &str {
         &self.text
     }
@@ -23,7 +30,7 @@ impl Pending {
         let text = str::from_utf8(lines).map_err(|error| {
             let line = self.line_at(self.text.len()) + line_ends(&lines[..error.valid_up_to()]);
             Error::invalid(format!("line {line}: it is not in UTF-8")).with_help(
-                "save it as UTF-8, or create the table with its encoding, such as 'serialization.encoding' = 'windows-1252'",
+                "save it as UTF-8, or create the table with its encoding, such as 'serialization.encoding' = 'windows-1252', or give read_csv that encoding",
             )
         })?;
         self.text.push_str(text);

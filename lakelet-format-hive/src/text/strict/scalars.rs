@@ -9,8 +9,8 @@ use datafusion::arrow::array::{
     StringViewBuilder,
 };
 use datafusion::arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
-    Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Field, Float32Type, Float64Type,
+    Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
 use lakelet_core::types::hive_type_name;
 use lakelet_core::{Error, Result};
@@ -22,11 +22,17 @@ use crate::text::times::Times;
 use crate::text::values;
 use crate::time_pattern::Library;
 
+/// What a sample showed, in the metadata of an inferred column.
+pub(super) const DECIMAL_SEPARATOR: &str = "decimal.separator";
+pub(super) const DAY_FIRST: &str = "day.first";
+
 /// What a table says of the values in its files.
 #[derive(Debug)]
 pub(super) struct Spelling {
-    decimal_separator: Option<char>,
-    times: Times,
+    pub(super) decimal_separator: Option<char>,
+    pub(super) times: Times,
+    /// Whether the types are those of a sample, in which nothing may be lost.
+    pub(super) is_inferred: bool,
 }
 
 impl Spelling {
@@ -37,7 +43,8 @@ impl Spelling {
         times.only_patterns = true;
         let separator = |text: &str| text.parse().ok().filter(|mark| matches!(mark, '.' | ','));
         Ok(Self {
-            decimal_separator: settings.parsed("decimal.separator", separator)?,
+            decimal_separator: settings.parsed(DECIMAL_SEPARATOR, separator)?,
+            is_inferred: settings.get(super::INFERRED).is_some(),
             times,
         })
     }
@@ -50,11 +57,16 @@ pub(super) trait Scalars: Send {
     fn finish(&mut self) -> ArrayRef;
 }
 
-pub(super) fn of_type(data_type: &DataType, spelling: &Spelling) -> Box<dyn Scalars> {
+pub(super) fn of_field(field: &Field, spelling: &Spelling) -> Box<dyn Scalars> {
+    let data_type = field.data_type();
+    let shown = |key| field.metadata().get(key);
     let mut notation = Notation {
-        separator: spelling.decimal_separator,
+        separator: shown(DECIMAL_SEPARATOR)
+            .and_then(|mark| mark.parse().ok())
+            .or(spelling.decimal_separator),
     };
     let mut calendar = Calendar::new(&spelling.times);
+    calendar.is_day_first = shown(DAY_FIRST).and_then(|is_so| is_so.parse().ok());
     match *data_type {
         DataType::Int8 => integers::<Int8Type>(notation),
         DataType::Int16 => integers::<Int16Type>(notation),
@@ -163,9 +175,21 @@ fn parsed<T>(
     parse: impl FnOnce(&str) -> Result<Option<T>>,
 ) -> Result<Option<T>> {
     match text.map(str::trim) {
-        None | Some("" | "null" | "NULL" | r"\N") => Ok(None),
+        None => Ok(None),
+        Some(text) if is_null(text) => Ok(None),
         Some(text) => Ok(Some(parse(text)?.ok_or_else(|| misfit(text, data_type))?)),
     }
+}
+
+/// In any column but one of text.
+pub(super) fn is_null(text: &str) -> bool {
+    matches!(text, "" | "null" | "NULL" | r"\N")
+}
+
+/// For a value below the rows that showed its column's type.
+pub(super) fn late_misfit(text: &str, data_type: &DataType) -> Error {
+    let shown = hive_type_name(data_type);
+    Error::invalid(format!("`{text:.60}` does not fit the type {shown}, which the first rows show")).with_help("look at more rows with sample_mib => 256, or read every column as text with all_varchar => true")
 }
 
 pub(super) fn misfit(text: &str, data_type: &DataType) -> Error {

@@ -5,7 +5,9 @@
 use std::borrow::Cow;
 
 use lakelet_core::{Error, Result};
-use memchr::memchr3_iter;
+use memchr::{memchr, memchr2, memchr3_iter};
+
+use crate::text::strict::numbers::Point;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Marks {
@@ -71,6 +73,45 @@ impl Marks {
         }
     }
 
+    pub(super) fn point(self) -> Point {
+        if self.separator == ';' {
+            Point::Doubtful
+        } else {
+            Point::Likely
+        }
+    }
+
+    /// Whether [`Self::split`] would be inside quotes after some whole lines. The marks are ASCII.
+    pub(super) fn ends_in_quotes(self, lines: &[u8], mut is_inside: bool) -> bool {
+        let [separator, quote, escape] =
+            [self.separator, self.quote, self.escape].map(|mark| mark as u8);
+        let mut at = 0;
+        loop {
+            let found = if is_inside {
+                memchr2(quote, escape, &lines[at..])
+            } else {
+                memchr(quote, &lines[at..])
+            };
+            let Some(mark) = found.map(|distance| at + distance) else {
+                return is_inside;
+            };
+            at = mark + 1;
+            if !is_inside {
+                let before = lines[..mark]
+                    .iter()
+                    .rfind(|byte| **byte != b' ' || separator == b' ');
+                is_inside = before.is_none_or(|byte| [separator, b'\n', b'\r'].contains(byte));
+            } else if lines
+                .get(at)
+                .is_some_and(|next| [quote, lines[mark]].contains(next))
+            {
+                at += 1;
+            } else {
+                is_inside = lines[mark] != quote;
+            }
+        }
+    }
+
     fn end_of_field(self, text: &str) -> usize {
         let first_byte = self.separator.encode_utf8(&mut [0; 4]).as_bytes()[0];
         let mut ends = memchr3_iter(first_byte, b'\n', b'\r', text.as_bytes());
@@ -95,6 +136,31 @@ impl Marks {
                 _ if mark == self.quote => return Some((value, text)),
                 _ => value.to_mut().push(mark),
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_file_is_cut_only_between_its_rows(lines in prop::collection::vec(r#"[a ,"\\]{0,5}\n"#, 1..5)) {
+            let marks = Marks { separator: ',', quote: '"', escape: '\\' };
+            let is_open = lines.iter().fold(false, |is_open, line| marks.ends_in_quotes(line.as_bytes(), is_open));
+            let text = lines.concat();
+            let mut at = 0;
+            while at < text.len() {
+                match marks.split(&text[at..], &mut Vec::new()) {
+                    Ok(Some(length)) => at += length,
+                    Ok(None) => break,
+                    Err(_) => return Ok(()),
+                }
+            }
+            prop_assert_eq!(is_open, at < text.len());
         }
     }
 }

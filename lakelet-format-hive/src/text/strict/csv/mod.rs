@@ -2,6 +2,7 @@
 
 mod fields;
 mod header;
+pub(super) mod survey;
 
 use std::sync::Arc;
 
@@ -10,14 +11,16 @@ use lakelet_core::{Context, Error, Result};
 
 use self::fields::{Field, Marks};
 use self::header::{Layout, TITLE_LINES};
+use self::survey::Survey;
+use super::INFERRED;
 use super::columns::Record;
-use super::numbers::Point;
 use super::pending::Pending;
 use super::scalars::Spelling;
 use crate::text::csv::OpenCsv;
 use crate::text::encoder::MAX_HEADER_LINES;
 use crate::text::faults::Faults;
 use crate::text::lines::Block;
+use crate::text::pieces::RowEnds;
 use crate::text::settings::Settings;
 use crate::text::{RowDecoder, Scan, Syntax};
 
@@ -37,6 +40,9 @@ pub(super) struct StrictCsv {
     /// Whether a row with nothing in it is one of NULLs, if the table says.
     keeps_empty_rows: Option<bool>,
     spelling: Spelling,
+    /// In place of a header that names the columns.
+    survey: Option<Survey>,
+    knows_footer: bool,
 }
 
 impl StrictCsv {
@@ -60,6 +66,10 @@ impl StrictCsv {
                 _ => None,
             })?,
             spelling,
+            knows_footer: settings.get("skip.footer.line.count").is_some(),
+            survey: settings
+                .parsed(INFERRED, |text| serde_json::from_str(text).ok())?
+                .flatten(),
         })
     }
 
@@ -73,7 +83,7 @@ impl StrictCsv {
                 return Ok(false);
             }
             return Err(Error::invalid(format!("the number of its fields is {found}, not {width}")).with_help(
-                "quote the values that hold the separator, or create the table with the file's separatorChar, or with 'skip.footer.line.count' for notes below the rows",
+                "quote the values that hold the separator, or create the table with the file's separatorChar, or with 'skip.footer.line.count' for notes below the rows; read_csv takes delimiter and skip_footer",
             ));
         }
         let is_filled =
@@ -90,7 +100,7 @@ impl StrictCsv {
             None => Err(Error::invalid(
                 "it has only separators, and may be a gap or a row of NULLs",
             )
-            .with_help("create the table with 'empty.rows' = 'skip' or 'keep'")),
+            .with_help("create the table with 'empty.rows' = 'skip' or 'keep', or give read_csv empty_rows")),
         }
     }
 
@@ -108,15 +118,37 @@ impl Syntax for StrictCsv {
     fn decoder(self: Arc<Self>, scan: Scan<'_>) -> Result<Box<dyn RowDecoder>> {
         Ok(Box::new(Decoder {
             record: Record::new(scan.fields, scan.wanted, &self.spelling),
-            csv: self,
-            pending: Pending::default(),
+            pending: Pending::below(scan.lines_before),
             lines: 0,
-            layout: None,
+            layout: self.survey.as_ref().map(|survey| survey.layout(self.marks)),
+            csv: self,
         }))
+    }
+
+    fn row_ends(&self) -> Option<&dyn RowEnds> {
+        self.survey.is_some().then_some(self)
     }
 
     fn can_split(&self, _: u64) -> bool {
         false
+    }
+}
+
+impl RowEnds for StrictCsv {
+    fn lines_above(&self) -> usize {
+        self.survey.as_ref().map_or(0, |survey| survey.lines_above)
+    }
+
+    fn is_open_after(&self, lines: &[u8], is_open: bool) -> bool {
+        self.marks.ends_in_quotes(lines, is_open)
+    }
+
+    fn check_end(&self, piece: &[u8]) -> Result<()> {
+        if self.knows_footer {
+            Ok(())
+        } else {
+            survey::refuse_totals(piece, self.marks)
+        }
     }
 }
 
@@ -147,10 +179,7 @@ impl Decoder {
                 unknown.insert(found)
             }
         };
-        let point = match layout.marks.separator {
-            ';' => Point::Doubtful,
-            _ => Point::Likely,
-        };
+        let point = layout.marks.point();
         let text = self.pending.text();
         let mut rows = 0;
         let mut fields = Vec::new();
@@ -166,6 +195,9 @@ impl Decoder {
             };
             let line = &text[at..at + length];
             if self.csv.is_row(&fields, line, layout).context(place)? {
+                if let Some(survey) = &self.csv.survey {
+                    survey.refuse_stray_values(&fields).context(place)?;
+                }
                 let Record { columns, names, .. } = &mut self.record;
                 let columns = columns.iter_mut().zip(&names.fields);
                 for ((column, declared), field) in columns.zip(&layout.places) {

@@ -1,0 +1,48 @@
+"""The examples in Spark's own function help, read from the running Spark."""
+
+import re
+
+from pyspark.errors import PySparkException
+from pyspark.sql.types import YearMonthIntervalType
+
+from peers.spark import Spark
+
+# Spark's own answer to these changes from run to run, or is one of several that are right.
+VARYING = re.compile(
+    r"\b(rand|randn|random|uuid|shuffle|now|current_timestamp|localtimestamp|current_date|curdate)\b"
+    r"|unix_timestamp\(\)"
+)
+
+
+def examples(spark: Spark) -> list[str]:
+    """Each query once. One that follows a SET needs that setting, and is left out."""
+    found: dict[str, None] = {}
+    for (name,) in spark.query("SHOW SYSTEM FUNCTIONS"):
+        lines = spark.query(f"DESCRIBE FUNCTION EXTENDED `{name}`")
+        text = "\n".join(line for (line,) in lines).partition("Examples:")[2]
+        for statement in re.findall(r"^\s*> (.*?);\s*$", text, flags=re.MULTILINE | re.DOTALL):
+            if statement.upper().startswith("SET "):
+                break
+            if statement.upper().startswith("SELECT"):
+                found[statement] = None
+    return list(found)
+
+
+def comparable(spark: Spark, sql: str) -> str:
+    """The example, or a query around it that shows as much of its answer as can be compared."""
+    try:
+        fields = spark.session.sql(sql).schema.fields
+    except PySparkException:
+        return sql
+    if VARYING.search(sql):
+        around = "typeof(c), c IS NULL"
+    elif "collect_set(" in sql:
+        around = "array_sort(c)"
+    elif re.search(r"(listagg|string_agg)\(DISTINCT|mode\(col, false\)", sql):
+        around = "length(c)"
+    elif isinstance(fields[0].dataType, YearMonthIntervalType):
+        # Spark cannot give it as Arrow.
+        around = "CAST(DATE '2000-01-01' + c AS STRING)"
+    else:
+        return sql
+    return f"SELECT {around} FROM ({sql}) AS example (c)" if len(fields) == 1 else sql
