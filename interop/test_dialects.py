@@ -25,7 +25,7 @@ def compared(ours, theirs, queries):
     for sql in queries:
         tally.add(sql, ours(sql), attempt(theirs, sql))
     print(f"{len(tally.same)} same, {len(tally.refused)} refused: {tally.share:.1%}")
-    assert not tally.different
+    assert not tally.different, "\n".join(map(str, tally.different.items()))
     return tally
 
 

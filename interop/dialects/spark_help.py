@@ -8,10 +8,8 @@ from pyspark.sql.types import YearMonthIntervalType
 from peers.spark import Spark
 
 # Spark's own answer to these changes from run to run, or is one of several that are right.
-VARYING = re.compile(
-    r"\b(rand|randn|random|uuid|shuffle|now|current_timestamp|localtimestamp|current_date|curdate)\b"
-    r"|unix_timestamp\(\)"
-)
+RANDOM = re.compile(r"\b(rand|randn|random|uuid|shuffle)\(")
+PRESENT = re.compile(r"\b(now|current_timestamp|localtimestamp|current_date|curdate)\b")
 
 
 def examples(spark: Spark) -> list[str]:
@@ -34,8 +32,12 @@ def comparable(spark: Spark, sql: str) -> str:
         fields = spark.session.sql(sql).schema.fields
     except PySparkException:
         return sql
-    if VARYING.search(sql):
+    if RANDOM.search(sql):
         around = "typeof(c), c IS NULL"
+    elif PRESENT.search(sql):
+        around = "abs(datediff(c, current_date)) <= 1"
+    elif "unix_timestamp()" in sql:
+        around = "abs(c - unix_timestamp(current_timestamp)) < 60"
     elif "collect_set(" in sql:
         around = "array_sort(c)"
     elif re.search(r"(listagg|string_agg)\(DISTINCT|mode\(col, false\)", sql):

@@ -34,7 +34,7 @@ _ROUTES = {
     "namespaces/{namespace}/tables/{table}/credentials": "GET",
     "namespaces/{namespace}/register": "POST",
     "namespaces/{namespace}/views": "GET POST",
-    "namespaces/{namespace}/views/{view}": "GET DELETE",
+    "namespaces/{namespace}/views/{view}": "GET POST DELETE",
     "tables/rename": "POST",
 }
 

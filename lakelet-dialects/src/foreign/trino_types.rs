@@ -1,6 +1,6 @@
 //! Trino's type names, such as `array(row("a b" varchar(3), c timestamp(3) with time zone))`.
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
 use lakelet_core::types::{MAX_TYPE_DEPTH, map_type, parse_hive_type};
 use lakelet_core::{Error, Result};
 
@@ -15,8 +15,17 @@ pub(crate) fn trino_type_name(data_type: &DataType) -> String {
         (_, Kind::Binary) => "varbinary".into(),
         (DataType::Int32, _) => "integer".into(),
         (DataType::Float32, _) => "real".into(),
-        (DataType::Timestamp(_, None), _) => "timestamp(3)".into(),
-        (DataType::Timestamp(..), _) => "timestamp(3) with time zone".into(),
+        (DataType::Timestamp(unit, zone), _) => {
+            let places = if *unit == TimeUnit::Nanosecond { 9 } else { 6 };
+            format!(
+                "timestamp({places}){}",
+                if zone.is_some() {
+                    " with time zone"
+                } else {
+                    ""
+                }
+            )
+        }
         (_, Kind::Array) => format!("array({})", part(0)),
         (_, Kind::Map) => format!("map({}, {})", part(0), part(1)),
         (_, Kind::Struct) => {

@@ -127,6 +127,8 @@ public class RestCatalog {
           return CatalogHandlers.createView(catalog, namespace, body(CreateViewRequest.class));
         case "GET namespaces/*/views/*":
           return CatalogHandlers.loadView(catalog, table);
+        case "POST namespaces/*/views/*":
+          return CatalogHandlers.updateView(catalog, table, body(UpdateTableRequest.class));
         case "DELETE namespaces/*/views/*":
           CatalogHandlers.dropView(catalog, table);
           return Map.of();

@@ -56,7 +56,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
         |c| cast(c.rules, &c.args[0], c.name, false),
     ),
     built(SPARK, "typeof", "any", |c| {
-        Ok(Value::literal(type_name(&c.args[0].data_type).as_str()))
+        let name = type_name(&c.args[0].data_type);
+        // Spark has several of each, which are not told apart here.
+        if name.contains("timestamp") || name.contains("interval") {
+            return Err(c.refusal());
+        }
+        Ok(Value::literal(name.as_str()))
     }),
     built(TRINO, "typeof", "any", |c| match c.args[0].kind() {
         // The others have lengths and precisions that are not kept here.

@@ -253,6 +253,7 @@ fn percentile(call: &Call<'_>, clauses: &Clauses, fractions: Value, place: Place
     let keeps_type = call.name.contains("approx");
     let value = match call.args[0].kind() {
         Kind::Interval => call.arg(0),
+        Kind::Integer if call.is(Dialect::Trino) => call.arg(0).widened(&DataType::Int64),
         Kind::Integer | Kind::Float if keeps_type => call.arg(0),
         Kind::Decimal | Kind::Date | Kind::Timestamp if keeps_type && call.is(Dialect::Spark) => {
             call.arg(0)

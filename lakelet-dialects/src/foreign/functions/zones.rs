@@ -97,7 +97,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         };
         Ok(instants.widened(&zoned(&c.word(1)?)?))
     }),
-    built(TRINO, "with_timezone", "time text", |c| {
+    built(TRINO, "with_timezone", "timestamp text", |c| {
         match c.args[0].data_type {
             DataType::Timestamp(_, Some(_)) => Err(c.refusal()),
             _ => Ok(c.rows("", zoned(&c.word(1)?)?, &c.args, |r| {

@@ -41,6 +41,11 @@ pub(super) fn joined(tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Result<Vec
             Token::UnicodeStringLiteral(text) => {
                 next.token = Token::SingleQuotedString(std::mem::take(text))
             }
+            // The tokenizer keeps this one suffix apart.
+            Token::Number(digits, is_long @ true) => {
+                digits.push('L');
+                *is_long = false;
+            }
             Token::HexStringLiteral(digits) => digits.retain(|digit| digit != ' '),
             _ => {}
         }

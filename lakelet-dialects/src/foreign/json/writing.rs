@@ -63,9 +63,8 @@ impl Writer {
                     .join(",")
             ),
             (Datum::List(entries), Kind::Map) => {
-                let key =
-                    |key: &Datum| match key {
-                        Datum::List(fields) => Ok(format!(
+                let key = |key: &Datum| match key {
+                    Datum::List(fields) => Ok(format!(
                             "[{}]",
                             fields
                                 .iter()
@@ -75,8 +74,8 @@ impl Writer {
                                 .collect::<Result<Vec<_>>>()?
                                 .join(",")
                         )),
-                        _ => self.text(key, &part_type(from, 0)),
-                    };
+                    _ => self.text(key, &part_type(from, 0)),
+                };
                 let members = entries
                     .iter()
                     .map(|entry| Ok((key(entry.item(0))?, part(entry.item(1), 1)?)));

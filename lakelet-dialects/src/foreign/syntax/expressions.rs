@@ -193,7 +193,16 @@ pub(super) fn translate(expr: &mut Expr, dialect: Dialect) -> Result<()> {
 }
 
 /// A field of `struct(a, 1)` has the name of its column, or else of its position.
-pub(super) fn name_fields(expr: &mut Expr) {
+pub(super) fn name_fields(expr: &mut Expr, dialect: Dialect) {
+    if let Expr::Lambda(lambda) = expr
+        && let Expr::Tuple(values) = lambda.body.as_mut()
+        && dialect == Dialect::Spark
+    {
+        *lambda.body = Expr::Struct {
+            values: std::mem::take(values),
+            fields: Vec::new(),
+        };
+    }
     let Expr::Struct { values, .. } = expr else {
         return;
     };

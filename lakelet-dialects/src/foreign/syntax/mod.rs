@@ -78,7 +78,7 @@ impl VisitorMut for Walk {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        expressions::name_fields(expr);
+        expressions::name_fields(expr, self.dialect);
         self.depth += 1;
         if self.depth <= MAX_EXPRESSION_DEPTH {
             return ControlFlow::Continue(());
