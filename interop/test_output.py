@@ -13,8 +13,9 @@ def to(lakelet, path):
 def test_a_workbook_keeps_text_as_text(lakelet, tmp_path):
     path = tmp_path / "result.xlsx"
     to(lakelet, path).query(
-        """SELECT '=1+1' AS "=name", '007' AS zip, 1.50 AS price, 1234567890123456789 AS id, true AS paid,
-                  DATE '2026-01-31' AS day, TIMESTAMP '2026-01-31 09:00:00' AS at, NULL AS gap, [1] AS list"""
+        """SELECT '=1+1' AS "=name", '007' AS zip, 1.50 AS price, 1234567890123456789 AS id,
+                  true AS paid, DATE '2026-01-31' AS day, TIMESTAMP '2026-01-31 09:00:00' AS at,
+                  NULL AS gap, [1] AS list"""
     )
     header, row = openpyxl.load_workbook(path).active.iter_rows()
     assert [cell.data_type for cell in (header[0], row[0])] == ["s", "s"]

@@ -106,7 +106,9 @@ def test_ingestion_creates_a_table(client):
             cursor.adbc_ingest("made", rows, mode="append")
         cursor.adbc_ingest("made", rows, mode="create_append")
         cursor.adbc_ingest("made", rows, mode="create_append")
-        cursor.adbc_ingest("empty", pa.record_batch({"id": pa.array([], pa.int64())}), mode="create")
+        cursor.adbc_ingest(
+            "empty", pa.record_batch({"id": pa.array([], pa.int64())}), mode="create"
+        )
     assert query(client, "SELECT sum(id), (SELECT count(id) FROM empty) FROM made") == [(6, 0)]
 
 

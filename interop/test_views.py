@@ -78,7 +78,10 @@ def test_a_refused_view_names_the_construct_and_shows_its_text(trino, schema, la
 def test_an_engine_reads_the_views_made_in_its_dialect(dialect, request, schema, lakelet_hms):
     views = {"spark": SPARK_VIEWS, "trino": TRINO_VIEWS}[dialect].copy()
     views.pop("forgiving", None)
-    engine, catalog = request.getfixturevalue(dialect), {"spark": "spark_catalog"}.get(dialect, "hive")
+    engine, catalog = (
+        request.getfixturevalue(dialect),
+        {"spark": "spark_catalog"}.get(dialect, "hive"),
+    )
     lakelet_hms.query(
         f"SET lakelet.dialect = '{dialect}'",
         *(f"CREATE VIEW our_{dialect}_{name} AS {sql}" for name, sql in views.items()),

@@ -110,7 +110,9 @@ def duckdb(file: Path, queries: Sequence[str]) -> list[Result]:
     return results
 
 
-def measure(engine: Engine, queries: Mapping[str, str], answers: Sequence[list[Row]]) -> list[float]:
+def measure(
+    engine: Engine, queries: Mapping[str, str], answers: Sequence[list[Row]]
+) -> list[float]:
     """The best time of each query. Fails if any run gives other rows than DuckDB's."""
     best = []
     for query, answer in zip(queries.values(), answers, strict=True):

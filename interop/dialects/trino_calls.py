@@ -16,7 +16,12 @@ VALUES = {
     "part": ["'l'", "''", "'zz'", "CAST(NULL AS varchar)"],
     "pattern": ["'(l+)(o)?'", "''", r"'\w+'", "'['", "CAST(NULL AS varchar)"],
     "bytes": ["X'00ff10'", "X''", "CAST(NULL AS varbinary)"],
-    "list": ["ARRAY[3, 1, 2, 1]", "ARRAY[2, NULL]", "CAST(ARRAY[] AS array(int))", "CAST(NULL AS array(int))"],
+    "list": [
+        "ARRAY[3, 1, 2, 1]",
+        "ARRAY[2, NULL]",
+        "CAST(ARRAY[] AS array(int))",
+        "CAST(NULL AS array(int))",
+    ],
     "map": [
         "map(ARRAY['a', 'b'], ARRAY[1, 2])",
         "map(ARRAY['a'], ARRAY[CAST(NULL AS int)])",
@@ -30,49 +35,70 @@ VALUES = {
         "CAST(NULL AS timestamp)",
     ],
     "unit": ["'month'", "'day'", "'week'", "'quarter'", "'HOUR'", "'millisecond'", "'eon'"],
-    "json": ["""'{"a": [1, "x", null], "b": {"c": 1.50}}'""", "'[1, 2.5, true]'", "'7'", "'{'", "CAST(NULL AS varchar)"],
+    "json": [
+        """'{"a": [1, "x", null], "b": {"c": 1.50}}'""",
+        "'[1, 2.5, true]'",
+        "'7'",
+        "'{'",
+        "CAST(NULL AS varchar)",
+    ],
     "path": ["'$.a[1]'", "'$'", "'$.b'", "'$.b.c'", "'$.a[2]'", "'$[0]'", "'$.z'"],
-    "url": ["'https://u@a.org:81/p%20q/?k=v+w&e=#top'", "'a.org/p'", "'not a url'", "CAST(NULL AS varchar)"],
+    "url": [
+        "'https://u@a.org:81/p%20q/?k=v+w&e=#top'",
+        "'a.org/p'",
+        "'not a url'",
+        "CAST(NULL AS varchar)",
+    ],
 }
 
 # Each shape, and the functions that are called so.
 SHAPES = {
     "()": "e pi nan infinity current_timezone",
-    "({real})": """acos asin atan cbrt cos cosh degrees exp is_finite is_infinite is_nan ln log10 log2 radians sin
+    "({real})": """acos asin atan cbrt cos cosh degrees exp is_finite is_infinite is_nan ln log10
+        log2 radians sin
         sinh sqrt tan tanh human_readable_seconds to_ieee754_64 from_unixtime""",
     "({number})": "abs ceil ceiling floor round sign truncate format_number typeof",
     "({number}, {few})": "round truncate mod pow power greatest least",
     "({real}, {real})": "atan2 log mod power greatest least",
     "({int})": "abs bitwise_not chr to_big_endian_64 to_big_endian_32 from_unixtime_nanos",
-    "({int}, {few})": """bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift mod
+    "({int}, {few})": """bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift
+        mod
         bitwise_right_shift_arithmetic repeat""",
     "({int}, 8)": "bit_count",
-    "({text})": """length lower upper ltrim rtrim trim reverse soundex normalize to_utf8 url_encode url_decode
+    "({text})": """length lower upper ltrim rtrim trim reverse soundex normalize to_utf8 url_encode
+        url_decode
         luhn_check word_stem""",
-    "({text}, {part})": """concat ltrim rtrim trim replace split starts_with strpos levenshtein_distance
+    "({text}, {part})": """concat ltrim rtrim trim replace split starts_with strpos
+        levenshtein_distance
         hamming_distance greatest""",
     "({text}, {few})": "substr substring",
     "({text}, {few}, {few})": "substr substring",
     "({text}, {part}, {few})": "split split_part strpos",
     "({text}, {few}, {part})": "lpad rpad",
     "({text}, {part}, 'xy')": "replace translate concat_ws",
-    "({text}, {pattern})": """regexp_count regexp_extract regexp_extract_all regexp_like regexp_position
+    "({text}, {pattern})": """regexp_count regexp_extract regexp_extract_all regexp_like
+        regexp_position
         regexp_replace regexp_split""",
     "({text}, {pattern}, {few})": "regexp_extract regexp_extract_all regexp_position",
     "({text}, {pattern}, '<$1>')": "regexp_replace",
-    "({bytes})": """crc32 md5 sha1 sha256 sha512 xxhash64 murmur3 spooky_hash_v2_32 spooky_hash_v2_64 to_base32
+    "({bytes})": """crc32 md5 sha1 sha256 sha512 xxhash64 murmur3 spooky_hash_v2_32
+        spooky_hash_v2_64 to_base32
         to_base64 to_base64url to_hex from_utf8 length reverse from_big_endian_32""",
     "({bytes}, {bytes})": "hmac_md5 hmac_sha1 hmac_sha256 hmac_sha512 concat",
     "({list})": "array_distinct array_histogram array_max array_min array_sort cardinality reverse",
-    "({list}, {list})": "array_except array_intersect array_union arrays_overlap concat contains_sequence zip",
-    "({list}, {few})": "array_position array_remove combinations contains element_at ngrams trim_array",
+    "({list}, {list})": "array_except array_intersect array_union arrays_overlap concat
+        contains_sequence zip",
+    "({list}, {few})": "array_position array_remove combinations contains element_at ngrams
+        trim_array",
     "({list}, {few}, {few})": "slice",
     "({list}, x -> x > 1)": "all_match any_match none_match filter transform",
     "({list}, {part})": "array_join",
     "({map})": "cardinality map_entries map_keys map_values",
     "({map}, (k, v) -> v > 1)": "map_filter transform_values",
-    "({time})": """date day day_of_month day_of_week day_of_year dow doy hour last_day_of_month millisecond minute
-        month quarter second to_iso8601 to_unixtime week week_of_year year year_of_week yow timezone_hour
+    "({time})": """date day day_of_month day_of_week day_of_year dow doy hour last_day_of_month
+        millisecond minute
+        month quarter second to_iso8601 to_unixtime week week_of_year year year_of_week yow
+        timezone_hour
         timezone_minute""",
     "({unit}, {time})": "date_trunc",
     "({unit}, {few}, {time})": "date_add",
@@ -81,7 +107,8 @@ SHAPES = {
     "({json})": "is_json_scalar json_array_length json_parse",
     "({json}, {path})": "json_extract json_extract_scalar json_size",
     "({json}, {few})": "json_array_contains json_array_get",
-    "({url})": """url_extract_fragment url_extract_host url_extract_path url_extract_port url_extract_protocol
+    "({url})": """url_extract_fragment url_extract_host url_extract_path url_extract_port
+        url_extract_protocol
         url_extract_query""",
     "({few}, 10, 1.96)": "wilson_interval_lower wilson_interval_upper",
     "(1, 2, {real})": "normal_cdf inverse_normal_cdf beta_cdf inverse_beta_cdf",
@@ -146,11 +173,14 @@ try_cast({text} AS integer)
 """
 
 AGGREGATES = {
-    "(x)": """any_value approx_distinct arbitrary array_agg avg bitwise_and_agg bitwise_or_agg checksum count
-        geometric_mean histogram kurtosis max min skewness stddev stddev_pop stddev_samp sum var_pop var_samp
+    "(x)": """any_value approx_distinct arbitrary array_agg avg bitwise_and_agg bitwise_or_agg
+        checksum count
+        geometric_mean histogram kurtosis max min skewness stddev stddev_pop stddev_samp sum var_pop
+        var_samp
         variance""",
     "(x > 2)": "bool_and bool_or count_if every",
-    "(x, y)": "corr covar_pop covar_samp map_agg max_by min_by multimap_agg regr_intercept regr_slope",
+    "(x, y)": "corr covar_pop covar_samp map_agg max_by min_by multimap_agg regr_intercept
+        regr_slope",
     "(x, 2)": "max min",
     "(IF(x = 3, nan(), y))": "max min",
     "(x, IF(x = 1, nan(), y))": "max_by min_by",
@@ -178,7 +208,9 @@ def calls() -> list[str]:
     for call in _shaped(AGGREGATES):
         conditions = ["true", "x = 1", "x IS NULL", "false"]
         queries += [f"SELECT {call} FROM {ROWS} WHERE {condition}" for condition in conditions]
-    queries += [f"SELECT {call} OVER (ORDER BY y) FROM {ROWS} ORDER BY y" for call in _shaped(WINDOWS)]
+    queries += [
+        f"SELECT {call} OVER (ORDER BY y) FROM {ROWS} ORDER BY y" for call in _shaped(WINDOWS)
+    ]
     return list(dict.fromkeys(queries))
 
 

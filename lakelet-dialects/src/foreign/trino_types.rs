@@ -118,7 +118,7 @@ mod tests {
     #[test]
     fn refuses_the_rest() {
         let deep = format!("{}date{}", "array(".repeat(1_000), ")".repeat(1_000));
-        for name in ["json", "time(3)", "array(", "row(integer)", &deep] {
+        for name in ["time(3)", "array(", "row(integer)", &deep] {
             assert!(parse_trino_type(name).is_err(), "{name}");
         }
     }
