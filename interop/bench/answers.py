@@ -8,7 +8,7 @@ from peers.rows import Row, assert_same_rows
 
 # DuckDB averages and divides decimals as doubles, where Lakelet keeps four more places than the
 # dividend has. TPC-DS goes on to multiply and sum such quotients.
-PLACES = {"tpch": 6, "tpcds": 3}
+PLACES = {"events": 6, "tpch": 6, "tpcds": 3}
 
 
 def check(actual: Sequence[Row], duckdb: Sequence[Row], places: int) -> None:

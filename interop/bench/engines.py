@@ -31,6 +31,7 @@ class Result:
 
 
 Engine = Callable[[Sequence[str]], list[Result]]
+PEERS = ["Polars", "chDB", "Sail"]
 
 
 def lakelet(program: Lakelet, tables: Sequence[Table], s3_port: int | None = None) -> Engine:
@@ -86,6 +87,13 @@ def plain_scan(tables: Sequence[Table]) -> Engine:
     """Stock DataFusion on the files of Hive tables on disk, with no catalog."""
     job = {"folders": {table.name: str(table.folder) for table in tables}}
     return partial(_run_script, Path(sys.executable), "datafusion_process.py", job)
+
+
+def peer(name: str, table: Table) -> Engine:
+    """One of `PEERS`, on the files of a Hive table on disk."""
+    python = Path(sys.executable) if name == "Polars" else installed.peer(f"{name.lower()}/bin/python")
+    job = {"peer": name, "table": table.name, "folder": str(table.folder)}
+    return partial(_run_script, python, "peer_process.py", job)
 
 
 def trino(server: Trino, tables: Sequence[Table], schema: str = "default") -> Engine:

@@ -1,7 +1,7 @@
 """Has engines take turns at queries, and checks every answer."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
@@ -16,7 +16,18 @@ class Times:
 
     first: dict[int, float] = field(default_factory=dict)
     repeated: dict[int, float] = field(default_factory=dict)
-    peak_bytes: int = 0
+    peaks: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def peak_bytes(self) -> int:
+        return max(self.peaks.values())
+
+    def add(self, number: int, results: Sequence[Result]) -> None:
+        """Of one process: a first run, and then the repeats."""
+        first, repeated = results[0], min(it.seconds for it in results[1:])
+        self.first[number] = min(first.seconds, self.first.get(number, inf))
+        self.repeated[number] = min(repeated, self.repeated.get(number, inf))
+        self.peaks[number] = max(first.peak_bytes, self.peaks.get(number, 0))
 
 
 @dataclass(frozen=True)
@@ -36,14 +47,9 @@ class Race:
                 # Taking turns spreads any other load on the machine over all the engines.
                 for name, engine in engines.items():
                     try:
-                        first, *repeats = self._checked(name, engine, number, query)
+                        all_times[name].add(number, self._checked(name, engine, number, query))
                     except (AssertionError, RuntimeError) as failure:
                         failures.append(f"{name} fails query {number}: {failure}")
-                        continue
-                    times, repeated = all_times[name], min(it.seconds for it in repeats)
-                    times.first[number] = min(first.seconds, times.first.get(number, inf))
-                    times.repeated[number] = min(repeated, times.repeated.get(number, inf))
-                    times.peak_bytes = max(times.peak_bytes, first.peak_bytes)
         if failures:
             sys.exit("\n".join(failures))
         return all_times

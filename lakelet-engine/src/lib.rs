@@ -14,6 +14,7 @@ pub mod editing;
 mod engine;
 mod files;
 mod folders;
+mod kernels;
 mod optimizer;
 mod rows;
 mod scope;

@@ -15,6 +15,8 @@ enum Subject {
     Tpch,
     /// TPC-DS, likewise
     Tpcds,
+    /// Everyday queries over click events, beside DuckDB, Polars, chDB and Sail
+    Events,
     /// TPC-H on Iceberg and Delta with 5% of the line items deleted, and with none
     Deletes,
     /// A whole process: SELECT 1, and one partition of 100,000
@@ -61,6 +63,7 @@ impl Bench {
         let (module, suite, peers): (_, _, &[_]) = match self.subject {
             Subject::Tpch => ("queries", Some("tpch"), &[Python, Duckdb2, Minio, Trino]),
             Subject::Tpcds => ("queries", Some("tpcds"), &[Python, Duckdb2, Minio, Trino]),
+            Subject::Events => ("events", None, &[Python, Duckdb2, Chdb, Sail]),
             Subject::Deletes => ("deletes", None, &[Python, Sail, Trino]),
             Subject::Start => ("start", None, &[Python]),
             Subject::Dialects => ("in_dialects", None, &[Python]),

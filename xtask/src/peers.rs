@@ -36,6 +36,8 @@ pub enum Peer {
     Spark3,
     /// A Python environment for DuckDB 2, which only the benchmarks use.
     Duckdb2,
+    /// A Python environment for chDB, likewise.
+    Chdb,
     /// The Trino server, whose jars also hold HDFS.
     Trino,
     /// Java Paimon. It is fetched with the pip of [`Peer::Python`].
@@ -70,6 +72,7 @@ impl Peer {
             Peer::Sail => "sail",
             Peer::Spark3 => "spark3",
             Peer::Duckdb2 => "duckdb2",
+            Peer::Chdb => "chdb",
             Peer::Trino => "trino",
             Peer::Paimon => "paimon",
             Peer::Minio => "minio",
@@ -86,7 +89,7 @@ impl Peer {
     /// Text that changes whenever the peer must be installed again.
     fn pinned_versions(self) -> Result<String> {
         Ok(match self {
-            Peer::Python | Peer::Sail | Peer::Spark3 | Peer::Duckdb2 => {
+            Peer::Python | Peer::Sail | Peer::Spark3 | Peer::Duckdb2 | Peer::Chdb => {
                 fs::read_to_string(self.requirements())?
             }
             Peer::Trino => TRINO.to_owned(),
@@ -150,7 +153,7 @@ impl Peers {
             fs::remove_dir_all(&home)?;
         }
         match peer {
-            Peer::Python | Peer::Sail | Peer::Spark3 | Peer::Duckdb2 => {
+            Peer::Python | Peer::Sail | Peer::Spark3 | Peer::Duckdb2 | Peer::Chdb => {
                 install_environment(&home, &peer.requirements())?
             }
             // Without its dependencies Trino runs on the system's Java, as the other peers do.

@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// The low bits of an address are the position.
 pub(crate) const POSITION_BITS: u32 = 40;
-const MAX_FILES: usize = 1 << (i64::BITS - 1 - POSITION_BITS);
+pub(super) const MAX_FILES: usize = 1 << (i64::BITS - 1 - POSITION_BITS);
 
 /// The files that the scans of one statement's target have planned.
 #[derive(Debug)]

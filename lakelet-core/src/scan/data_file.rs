@@ -47,6 +47,8 @@ pub struct DataFile {
     pub row_version: Option<i64>,
     /// The column of its rows' addresses, and the first of those.
     pub(super) address: Option<(usize, i64)>,
+    /// Of a Parquet file, the positions of the only rows to read, ascending.
+    pub(super) only_rows: Option<Arc<[u64]>>,
 }
 
 impl DataFile {
@@ -73,6 +75,7 @@ impl DataFile {
             first_row_id: None,
             row_version: None,
             address: None,
+            only_rows: None,
         }
     }
 

@@ -117,7 +117,7 @@ fn pieces_for(threads: usize, files: Vec<Arc<DataFile>>, config: &ConfigOptions)
     Vec::from_iter(files.into_iter().flat_map(|file| cut(file, piece_size)))
 }
 
-fn into_groups(pieces: Vec<Piece>, threads: usize) -> Vec<FileGroup> {
+pub(super) fn into_groups(pieces: Vec<Piece>, threads: usize) -> Vec<FileGroup> {
     let is_remote = pieces.iter().any(|piece| piece.file.location.is_remote());
     let longest = if is_remote { BUNDLE_PIECES } else { 1 };
     let most = pieces.len().div_ceil(threads).min(longest);

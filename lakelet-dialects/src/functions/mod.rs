@@ -37,6 +37,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 
 pub use self::frames::aggregate_each_frame;
+pub use self::windows::shift_direction;
 pub(crate) use self::rounding::keeping_scale;
 
 /// The builder must already have DataFusion's functions.

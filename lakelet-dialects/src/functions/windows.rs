@@ -24,6 +24,15 @@ pub(super) fn functions() -> [WindowUDF; 4] {
     })
 }
 
+/// 1 for Lakelet's `lead`, and -1 for its `lag`. Neither is ever run backwards.
+pub fn shift_direction(function: &WindowUDF) -> Option<i64> {
+    match function.inner().downcast_ref::<Window>()?.kind {
+        Kind::Lag => Some(-1),
+        Kind::Lead => Some(1),
+        _ => None,
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Kind {
     Lag,

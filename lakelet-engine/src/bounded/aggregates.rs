@@ -134,8 +134,11 @@ async fn one_large_group(run: Run, bucket: Kept) -> Result<Batches> {
 /// DataFusion gives back the memory of the groups when it has made one batch of them, and then
 /// hands that out in slices.
 pub(super) fn charge_output(run: Run) -> Result<Batches> {
+    Ok(charged(&run, run.as_planned()?))
+}
+
+pub(super) fn charged(run: &Run, mut batches: Batches) -> Batches {
     let reservation = run.memory().spillable(STEP);
-    let mut batches = run.as_planned()?;
     let charged = stream::poll_fn(move |task| {
         reservation.free();
         let next = batches.poll_next_unpin(task);
@@ -144,5 +147,5 @@ pub(super) fn charge_output(run: Run) -> Result<Batches> {
         }
         next
     });
-    Ok(charged.boxed())
+    charged.boxed()
 }

@@ -31,7 +31,7 @@ const MERGE_DIVISOR: usize = 2;
 /// must leave this many times as much free as it holds.
 const GROUPING_HEADROOM: usize = 3;
 
-const GROUPING: &str = "GroupedHashAggregateStream";
+pub(super) const GROUPING: &str = "GroupedHashAggregateStream";
 const SORT: &str = "ExternalSorter[";
 const MERGE: &str = "ExternalSorterMerge[";
 /// It cannot spill, and holds only the batches that the threads' sorts have just given it.

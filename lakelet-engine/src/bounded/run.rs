@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::UnboundedMemoryPool;
+use datafusion::execution::memory_pool::{MemoryReservation, UnboundedMemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
-use futures::{StreamExt, TryFutureExt};
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics, Time};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use lakelet_core::memory::Memory;
 
 use super::Batches;
@@ -32,16 +33,27 @@ pub(crate) fn memory_of(context: &TaskContext) -> Memory {
 }
 
 /// Starts when it is first asked for rows.
-pub(super) fn lazily(start: impl Future<Output = Result<Batches>> + Send + 'static) -> Batches {
+pub(crate) fn lazily(start: impl Future<Output = Result<Batches>> + Send + 'static) -> Batches {
     start.try_flatten_stream().boxed()
 }
 
 /// The same rows. The value lives for as long as the stream does.
-pub(super) fn keeping(batches: Batches, value: impl Send + 'static) -> Batches {
+pub(crate) fn keeping(batches: Batches, value: impl Send + 'static) -> Batches {
     let keep = move |_: &_| {
         let _ = &value;
     };
     batches.inspect(keep).boxed()
+}
+
+/// Rows that a step has held, and then the rest of its input. Their memory is given back as they go.
+pub(super) fn replayed(held: Vec<RecordBatch>, reservation: MemoryReservation, rest: Batches) -> Batches {
+    let share = reservation.size() / held.len().max(1);
+    let release = move |batch| {
+        reservation.shrink(share);
+        Ok(batch)
+    };
+    let held = stream::iter(held).map(release).boxed();
+    stream::iter([held, rest]).flatten().boxed()
 }
 
 impl Run {
@@ -74,6 +86,20 @@ impl Run {
 
     pub(super) fn spill_metrics(&self) -> SpillMetrics {
         SpillMetrics::new(&self.metrics, self.partition)
+    }
+
+    /// The same rows, counted as the step's output.
+    pub(super) fn counted(&self, batches: Batches) -> Batches {
+        let rows = self.output_rows();
+        batches.inspect_ok(move |batch| rows.add(batch.num_rows())).boxed()
+    }
+
+    pub(super) fn output_rows(&self) -> Count {
+        MetricBuilder::new(&self.metrics).output_rows(self.partition)
+    }
+
+    pub(super) fn clock(&self) -> Time {
+        MetricBuilder::new(&self.metrics).elapsed_compute(self.partition)
     }
 
     pub(super) fn as_planned(&self) -> Result<Batches> {

@@ -9,7 +9,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 
 use super::key_filters::add_key_filters;
-use super::{ADD_KEY_FILTERS, GROUP_ONCE, WRAP_STEPS};
+use super::{ADD_KEY_FILTERS, FIND_TOP_ROWS_FIRST, GROUP_ONCE, KEEP_LEADERS, WRAP_STEPS};
 use crate::bounded::wrap_steps;
 use crate::upstream::{self, Plan};
 
@@ -45,7 +45,8 @@ pub(super) async fn offer(
 /// It has no query planner, which the caller gives it.
 pub fn portable(state: &SessionState) -> SessionStateBuilder {
     let mut rules = state.physical_optimizers().to_vec();
-    rules.retain(|rule| ![ADD_KEY_FILTERS, GROUP_ONCE, WRAP_STEPS].contains(&rule.name()));
+    let local = [ADD_KEY_FILTERS, FIND_TOP_ROWS_FIRST, GROUP_ONCE, KEEP_LEADERS, WRAP_STEPS];
+    rules.retain(|rule| !local.contains(&rule.name()));
     rules.insert(
         0,
         upstream::physical("SortByAllWindowKeys", upstream::sort_by_all_window_keys),

@@ -6,6 +6,8 @@
 //! | [`repeats`] | Marks aggregates that occur more than once, to compute them once |
 //! | [`joins`] | Orders joins by [`estimate`]d cost, and chooses how each is run |
 //! | [`key_filters`] | Hands the keys of each join's built side to the scans under its other side |
+//! | [`top_rows`] | Reads the other columns of a top-k only for the rows that win |
+//! | [`leaders`] | Drops the rows that a filter on their rank would, before they are sorted |
 //! | [`rollups`] | Makes the levels of a ROLLUP from groups, not from rows |
 //! | [`distribution`] | Offers the query to a cluster |
 //! | [`start`] | Runs all that off the runtime's threads, and starts the query |
@@ -19,12 +21,14 @@ mod join_tree;
 mod joins;
 mod key_collector;
 mod key_filters;
+mod leaders;
 mod outer_joins;
 mod repeats;
 mod rollups;
 mod selectivity;
 mod shared_result;
 mod start;
+mod top_rows;
 
 use std::sync::Arc;
 
@@ -42,6 +46,8 @@ use crate::bounded;
 use crate::upstream::{PhysicalRule, physical};
 
 const ADD_KEY_FILTERS: &str = "AddKeyFilters";
+const FIND_TOP_ROWS_FIRST: &str = "FindTopRowsFirst";
+const KEEP_LEADERS: &str = "KeepLeaders";
 const GROUP_ONCE: &str = "GroupOnce";
 const WRAP_STEPS: &str = "WrapSteps";
 
@@ -67,7 +73,9 @@ pub(crate) fn install(
     if let Some(place) = (rules.iter()).position(|rule| rule.name() == plan_joins.name()) {
         rules[place] = plan_joins;
         let one_phase = physical("CollectInOnePhase", bounded::collect_in_one_phase);
-        rules.insert(place + 1, one_phase);
+        let top_rows = physical(FIND_TOP_ROWS_FIRST, top_rows::find_top_rows_first);
+        let leaders = physical(KEEP_LEADERS, leaders::keep_leaders);
+        rules.splice(place + 1..place + 1, [one_phase, top_rows, leaders]);
     }
     rules.push(physical(WRAP_STEPS, bounded::wrap_steps));
     builder.with_query_planner(Arc::new(repeats::Planner::default()))

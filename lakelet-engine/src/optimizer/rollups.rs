@@ -11,16 +11,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
-use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
-use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateMode, PhysicalGroupBy, evaluate_group_by,
 };
@@ -32,6 +27,7 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, TryStreamExt, stream};
 use lakelet_core::expressions::column;
 
+use crate::kernels::{MOST_ROWS, Totals};
 use crate::upstream::Plan;
 
 pub(super) fn group_once(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
@@ -47,6 +43,7 @@ fn has_levels(aggregate: &AggregateExec) -> bool {
     let mut calls = aggregate.aggr_expr().iter();
     *aggregate.mode() == AggregateMode::Partial
         && groups.groups().len() > 1
+        && groups.groups().iter().any(|left_out| !left_out.contains(&true))
         && !groups.expr().is_empty()
         && aggregate.limit_options().is_none()
         && aggregate.properties().output_ordering().is_none()
@@ -123,16 +120,13 @@ impl ExecutionPlan for RollupExec {
             input: self.input.execute(partition, context.clone())?.fuse(),
             memory: memory.register(context.memory_pool()),
         };
-        let size = context.session_config().batch_size();
+                let size = context.session_config().batch_size();
         let merged = stream::try_unfold(merging, move |mut merging| async move {
-            let batches = merging.next_groups().await?.map(move |all| {
-                let rows = all.num_rows();
-                let starts = (0..rows).step_by(size);
-                stream::iter(starts.map(move |start| Ok(all.slice(start, size.min(rows - start)))))
-            });
-            Ok::<_, DataFusionError>(batches.map(|batches| (batches, merging)))
+            let totals = merging.next_groups().await?;
+            let batches = totals.map(|totals| totals.finish(false, merging.step.schema(), size)).transpose()?;
+            Ok::<_, DataFusionError>(batches.map(|batches| (stream::iter(batches), merging)))
         });
-        let all = (merged.try_flatten()).chain(self.of_nothing.execute(partition, context)?);
+let all = (merged.try_flatten()).chain(self.of_nothing.execute(partition, context)?);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), all)))
     }
 }
@@ -154,64 +148,21 @@ struct Merging {
 
 impl Merging {
     /// Merges until the input ends or memory is short. The final aggregate merges what is left.
-    async fn next_groups(&mut self) -> Result<Option<RecordBatch>> {
-        let mut table = Table::new(&self.step)?;
+        async fn next_groups(&mut self) -> Result<Option<Totals>> {
+        let levels = &self.step.levels;
+        let keys = levels.group_schema(&self.step.input.schema())?;
+        let keys = Vec::from_iter(keys.fields().iter().map(|key| key.data_type().clone()));
+        let mut totals = Totals::new(&keys, self.step.of_nothing.aggr_expr())?;
         self.memory.free();
         while let Some(batch) = self.input.try_next().await? {
-            table.merge(&self.step.levels, &batch)?;
-            if !table.keys.is_empty() && self.memory.try_resize(table.size()).is_err() {
+            for keys in evaluate_group_by(levels, &batch)? {
+                totals.add_states(&keys, &batch.columns()[levels.expr().len()..])?;
+            }
+            let count = totals.groups.count();
+            if count > MOST_ROWS / 2 || (count > 0 && self.memory.try_resize(totals.size()).is_err()) {
                 break;
             }
         }
-        if table.keys.is_empty() {
-            return Ok(None);
-        }
-        table.finish(self.step.schema()).map(Some)
-    }
-}
-
-struct Table {
-    keys: Box<dyn GroupValues>,
-    /// Each with the number of columns of its state.
-    calls: Vec<(Box<dyn GroupsAccumulator>, usize)>,
-}
-
-impl Table {
-    fn new(step: &RollupExec) -> Result<Self> {
-        let keys = step.levels.group_schema(&step.input.schema())?;
-        let calls = (step.of_nothing.aggr_expr().iter()).map(|call| {
-            let accumulator = call.create_groups_accumulator()?;
-            Ok((accumulator, call.state_fields()?.len()))
-        });
-        Ok(Self {
-            keys: new_group_values(keys, &GroupOrdering::None)?,
-            calls: calls.collect::<Result<_>>()?,
-        })
-    }
-
-    fn merge(&mut self, levels: &PhysicalGroupBy, batch: &RecordBatch) -> Result<()> {
-        let mut groups = Vec::new();
-        for keys in evaluate_group_by(levels, batch)? {
-            self.keys.intern(&keys, &mut groups)?;
-            let mut states = &batch.columns()[levels.expr().len()..];
-            for (call, width) in &mut self.calls {
-                call.merge_batch(&states[..*width], &groups, None, self.keys.len())?;
-                states = &states[*width..];
-            }
-        }
-        Ok(())
-    }
-
-    fn size(&self) -> usize {
-        let calls = self.calls.iter().map(|(call, _)| call.size());
-        self.keys.size() + calls.sum::<usize>()
-    }
-
-    fn finish(mut self, schema: SchemaRef) -> Result<RecordBatch> {
-        let mut columns = self.keys.emit(EmitTo::All)?;
-        for (call, _) in &mut self.calls {
-            columns.extend(call.state(EmitTo::All)?);
-        }
-        Ok(RecordBatch::try_new(schema, columns)?)
+        Ok((totals.groups.count() > 0).then_some(totals))
     }
 }

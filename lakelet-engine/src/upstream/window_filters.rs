@@ -1,5 +1,5 @@
-//! Moves the FILTER of a total over a whole partition into its argument. DataFusion does not show the
-//! FILTER of a planned call, and so one that has it could not be fed a batch at a time.
+//! Moves the FILTER of a window's aggregate into its argument. DataFusion does not show the FILTER of a
+//! planned call, and so only DataFusion could compute one that has it.
 //!
 //! ```text
 //! sum(x) FILTER (WHERE p) OVER ()  =>  sum(CASE WHEN p THEN x END) OVER ()
@@ -36,8 +36,6 @@ pub(super) fn filter_arguments(plan: LogicalPlan) -> Rewritten {
         let rewritten = expr.transform_down(|mut part| {
             if let Expr::WindowFunction(call) = &mut part
                 && SKIPPING_NULLS.contains(&call.fun.name())
-                && call.params.window_frame.start_bound.is_unbounded()
-                && call.params.window_frame.end_bound.is_unbounded()
                 && let Some(argument) = call.params.args.first_mut()
                 && let Some(filter) = call.params.filter.take()
             {

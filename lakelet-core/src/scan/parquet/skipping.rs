@@ -29,6 +29,15 @@ pub(super) struct WantedRows {
 }
 
 impl WantedRows {
+    /// False if it has none of these positions in its file, which ascend.
+    fn keep_only(&mut self, positions: &[u64]) -> bool {
+        let from = |row| positions.partition_point(|position| *position < row);
+        let own = &positions[from(self.first_row)..from(self.first_row + u64::from(self.count))];
+        let rows = own.iter().map(|position| (position - self.first_row) as usize);
+        self.pages = Some(RowSelection::from_consecutive_ranges(rows.map(|row| row..row + 1), self.count as usize));
+        !own.is_empty()
+    }
+
     pub(super) fn runs(&self) -> Vec<Range<u32>> {
         let Some(selection) = &self.pages else {
             return Vec::from_iter((self.count > 0).then_some(0..self.count));
@@ -53,6 +62,14 @@ pub(super) async fn wanted_rows(
 ) -> Result<(Arc<ParquetMetaData>, Vec<WantedRows>)> {
     let mut metadata = Arc::clone(&file.footer.metadata);
     let mut wanted = in_range(&metadata, request)?;
+    if let Some(positions) = &file.bytes.file.only_rows {
+        wanted.retain_mut(|rows| rows.keep_only(positions));
+        let has_index = |rows: &WantedRows| metadata.row_group(rows.group).columns().iter().any(|chunk| chunk.offset_index_offset().is_some());
+        if request.config.execution.parquet.enable_page_index && wanted.iter().any(has_index) {
+            metadata = file.bytes.cached(0, file.footer.load_page_index(file.object.clone())).await?;
+        }
+        return Ok((metadata, wanted));
+    }
     let on_bounds = |predicate| pruning::on_bounds(predicate, &file.footer.schema);
     let Some(predicate) = request.predicate.as_ref().and_then(on_bounds) else {
         return Ok((metadata, wanted));
