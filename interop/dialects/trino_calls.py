@@ -86,10 +86,10 @@ SHAPES = {
         to_base64 to_base64url to_hex from_utf8 length reverse from_big_endian_32""",
     "({bytes}, {bytes})": "hmac_md5 hmac_sha1 hmac_sha256 hmac_sha512 concat",
     "({list})": "array_distinct array_histogram array_max array_min array_sort cardinality reverse",
-    "({list}, {list})": "array_except array_intersect array_union arrays_overlap concat
-        contains_sequence zip",
-    "({list}, {few})": "array_position array_remove combinations contains element_at ngrams
-        trim_array",
+    "({list}, {list})": """array_except array_intersect array_union arrays_overlap concat
+        contains_sequence zip""",
+    "({list}, {few})": """array_position array_remove combinations contains element_at ngrams
+        trim_array""",
     "({list}, {few}, {few})": "slice",
     "({list}, x -> x > 1)": "all_match any_match none_match filter transform",
     "({list}, {part})": "array_join",
@@ -179,8 +179,8 @@ AGGREGATES = {
         var_samp
         variance""",
     "(x > 2)": "bool_and bool_or count_if every",
-    "(x, y)": "corr covar_pop covar_samp map_agg max_by min_by multimap_agg regr_intercept
-        regr_slope",
+    "(x, y)": """corr covar_pop covar_samp map_agg max_by min_by multimap_agg regr_intercept
+        regr_slope""",
     "(x, 2)": "max min",
     "(IF(x = 3, nan(), y))": "max min",
     "(x, IF(x = 1, nan(), y))": "max_by min_by",
