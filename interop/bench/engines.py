@@ -91,7 +91,9 @@ def plain_scan(tables: Sequence[Table]) -> Engine:
 
 def peer(name: str, table: Table) -> Engine:
     """One of `PEERS`, on the files of a Hive table on disk."""
-    python = Path(sys.executable) if name == "Polars" else installed.peer(f"{name.lower()}/bin/python")
+    python = (
+        Path(sys.executable) if name == "Polars" else installed.peer(f"{name.lower()}/bin/python")
+    )
     job = {"peer": name, "table": table.name, "folder": str(table.folder)}
     return partial(_run_script, python, "peer_process.py", job)
 

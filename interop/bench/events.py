@@ -69,8 +69,12 @@ def cell(times: Times, number: int) -> str:
 
 def print_summary(all_times: Mapping[str, Times]) -> None:
     ours = all_times["Lakelet"]
-    print("\nLakelet's time over each other's, as the geometric mean of the queries that both answer.\n")
-    print("| Engine | Queries | First run | Repeated | Worst repeat | Peak GiB |\n|---|" + "--:|" * 5)
+    print(
+        "\nLakelet's time over each other's, as the geometric mean of the queries that both answer.\n"
+    )
+    print(
+        "| Engine | Queries | First run | Repeated | Worst repeat | Peak GiB |\n|---|" + "--:|" * 5
+    )
     for name, times in all_times.items():
         first = geometric_mean(ours.first[it] / times.first[it] for it in times.first)
         ratios = {it: ours.repeated[it] / times.repeated[it] for it in times.repeated}

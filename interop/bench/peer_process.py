@@ -37,7 +37,9 @@ def sail(table: str, folder: str) -> Ask:
 
     server = SparkConnectServer("127.0.0.1", 0)
     server.start()
-    spark = SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}").getOrCreate()
+    spark = SparkSession.builder.remote(
+        f"sc://127.0.0.1:{server.listening_address[1]}"
+    ).getOrCreate()
     spark.read.parquet(folder).createTempView(table)
     # The server stops when nothing refers to it.
     return lambda query: server and [tuple(row) for row in spark.sql(query).collect()]

@@ -29,9 +29,19 @@ pub(super) async fn sample_footers(
     storage: &Storage,
 ) {
     // Bounds count only if every file has them.
-    let wants_bounds = files.len() <= SAMPLED_FILES && columns.iter().any(|at| has_useful_bounds(table.field(*at).data_type()));
-    let has_none = |file: &DataFile| file.bounds.iter().all(|(_, bounds)| bounds.min.is_none()) && FileType::of(file.reader.as_ref()) == Some(FileType::Parquet);
-    let mut unknown = Vec::from_iter(files.iter_mut().filter(|file| file.rows.is_none() || (wants_bounds && has_none(file))));
+    let wants_bounds = files.len() <= SAMPLED_FILES
+        && columns
+            .iter()
+            .any(|at| has_useful_bounds(table.field(*at).data_type()));
+    let has_none = |file: &DataFile| {
+        file.bounds.iter().all(|(_, bounds)| bounds.min.is_none())
+            && FileType::of(file.reader.as_ref()) == Some(FileType::Parquet)
+    };
+    let mut unknown = Vec::from_iter(
+        files
+            .iter_mut()
+            .filter(|file| file.rows.is_none() || (wants_bounds && has_none(file))),
+    );
     let step = unknown.len().div_ceil(SAMPLED_FILES).max(1);
     let sampled = unknown.iter_mut().step_by(step).map(|file| async move {
         // A file that cannot be opened stays uncounted, and fails the query when it is read.
@@ -57,7 +67,8 @@ pub(super) async fn sample_footers(
         }
         let file = Arc::make_mut(file);
         file.rows = file.rows.or(opened.rows());
-        file.bounds.retain(|(known, old)| old.min.is_some() || bounds.iter().all(|(new, _)| new != known));
+        file.bounds
+            .retain(|(known, old)| old.min.is_some() || bounds.iter().all(|(new, _)| new != known));
         file.bounds.extend(bounds);
     });
     join_all(sampled.collect::<Vec<_>>()).await;

@@ -37,8 +37,8 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 
 pub use self::frames::aggregate_each_frame;
-pub use self::windows::shift_direction;
 pub(crate) use self::rounding::keeping_scale;
+pub use self::windows::shift_direction;
 
 /// The builder must already have DataFusion's functions.
 pub fn install(builder: &mut SessionStateBuilder) {

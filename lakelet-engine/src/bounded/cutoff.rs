@@ -13,16 +13,33 @@ type Expr = Arc<dyn PhysicalExpr>;
 
 /// Of a batch with one row.
 pub(super) fn before(row: &RecordBatch, ordering: &LexOrdering) -> Result<Expr> {
-    let binary = |left: Expr, operator: Operator, right: Expr| Arc::new(BinaryExpr::new(left, operator, right)) as Expr;
+    let binary = |left: Expr, operator: Operator, right: Expr| {
+        Arc::new(BinaryExpr::new(left, operator, right)) as Expr
+    };
     let mut by_later_keys = None;
     for sort in ordering.iter().rev() {
         let key = || Arc::clone(&sort.expr);
         let value = ScalarValue::try_from_array(&key().evaluate(row)?.into_array(1)?, 0)?;
         let (is_before, ties) = if value.is_null() {
-            (if sort.options.nulls_first { lit(false) } else { is_not_null(key())? }, is_null(key())?)
+            (
+                if sort.options.nulls_first {
+                    lit(false)
+                } else {
+                    is_not_null(key())?
+                },
+                is_null(key())?,
+            )
         } else {
-            let is_before = binary(key(), if sort.options.descending { Gt } else { Lt }, lit(value.clone()));
-            let is_before = if sort.options.nulls_first { binary(is_null(key())?, Or, is_before) } else { is_before };
+            let is_before = binary(
+                key(),
+                if sort.options.descending { Gt } else { Lt },
+                lit(value.clone()),
+            );
+            let is_before = if sort.options.nulls_first {
+                binary(is_null(key())?, Or, is_before)
+            } else {
+                is_before
+            };
             (is_before, binary(key(), Eq, lit(value)))
         };
         by_later_keys = Some(match by_later_keys {

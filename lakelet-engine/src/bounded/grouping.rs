@@ -11,7 +11,9 @@ use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::InputOrderMode;
-use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode, evaluate_group_by};
+use datafusion::physical_plan::aggregates::{
+    AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode, evaluate_group_by,
+};
 use datafusion::physical_plan::metrics::Time;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -72,14 +74,22 @@ struct Grouping {
 impl Grouping {
     fn new(run: &Run) -> Result<Self> {
         let step = run.step_as::<AggregateExec>()?.clone();
-        let mut fields = step.group_expr().group_schema(&step.input().schema())?.fields().to_vec();
+        let mut fields = step
+            .group_expr()
+            .group_schema(&step.input().schema())?
+            .fields()
+            .to_vec();
         let keys = Vec::from_iter(fields.iter().map(|field| field.data_type().clone()));
         for call in step.aggr_expr() {
             fields.extend(call.state_fields()?);
         }
         let is_partial = *step.mode() == AggregateMode::Partial;
         Ok(Self {
-            of_states: if is_partial { run.step.schema() } else { Arc::new(Schema::new(fields)) },
+            of_states: if is_partial {
+                run.step.schema()
+            } else {
+                Arc::new(Schema::new(fields))
+            },
             totals: Totals::new(&keys, step.aggr_expr())?,
             rows: 0,
             reservation: run.memory().spillable(GROUPING),
@@ -94,7 +104,10 @@ impl Grouping {
         let calls = self.step.aggr_expr().iter().zip(self.step.filter_expr());
         let arguments = calls.map(|(call, filter)| {
             let filter = evaluate_expressions_to_arrays(filter, batch)?.pop();
-            Ok((evaluate_expressions_to_arrays(&call.expressions(), batch)?, filter))
+            Ok((
+                evaluate_expressions_to_arrays(&call.expressions(), batch)?,
+                filter,
+            ))
         });
         arguments.collect()
     }
@@ -104,7 +117,8 @@ impl Grouping {
         let _timer = self.clock.timer();
         let sets = evaluate_group_by(self.step.group_expr(), batch)?;
         if self.step.mode().input_mode() == AggregateInputMode::Partial {
-            self.totals.add_states(&sets[0], &batch.columns()[self.keys.len()..])?;
+            self.totals
+                .add_states(&sets[0], &batch.columns()[self.keys.len()..])?;
             return Ok(true);
         }
         let (arguments, known) = (self.arguments(batch)?, self.totals.groups.count());
@@ -113,24 +127,38 @@ impl Grouping {
             let groups = self.totals.add_rows(&keys, &arguments)?;
             self.rows += groups.len();
             if known >= CHEAP_GROUPS {
-                in_old_groups += groups.iter().filter(|group| **group < known - LATEST_GROUPS).count();
+                in_old_groups += groups
+                    .iter()
+                    .filter(|group| **group < known - LATEST_GROUPS)
+                    .count();
             }
         }
         Ok(known < CHEAP_GROUPS || in_old_groups * ROWS_PER_OLD_GROUP >= batch.num_rows())
     }
 
     fn fits(&self) -> bool {
-        self.totals.groups.count() < MOST_ROWS && self.reservation.try_resize(self.totals.size()).is_ok()
+        self.totals.groups.count() < MOST_ROWS
+            && self.reservation.try_resize(self.totals.size()).is_ok()
     }
 
     /// Gives the groups, and starts again with none.
     fn take(&mut self, as_results: bool) -> Result<Batches> {
         let _timer = self.clock.timer();
-        let totals = std::mem::replace(&mut self.totals, Totals::new(&self.keys, self.step.aggr_expr())?);
+        let totals = std::mem::replace(
+            &mut self.totals,
+            Totals::new(&self.keys, self.step.aggr_expr())?,
+        );
         self.rows = 0;
-        let schema = if as_results { self.run.step.schema() } else { Arc::clone(&self.of_states) };
+        let schema = if as_results {
+            self.run.step.schema()
+        } else {
+            Arc::clone(&self.of_states)
+        };
         let batches = totals.finish(as_results, schema, self.run.batch_size())?;
-        Ok(keeping(stream::iter(batches).boxed(), self.reservation.take()))
+        Ok(keeping(
+            stream::iter(batches).boxed(),
+            self.reservation.take(),
+        ))
     }
 
     fn states(self, input: Batches) -> Batches {
@@ -138,11 +166,16 @@ impl Grouping {
             Some((grouping, input)) => grouping.next_states(input).await.map(Some),
             None => Ok(None),
         };
-        stream::try_unfold(Some((self, input)), next).try_flatten().boxed()
+        stream::try_unfold(Some((self, input)), next)
+            .try_flatten()
+            .boxed()
     }
 
     /// Some states, and what gives the rest.
-    async fn next_states(mut self, mut input: Batches) -> Result<(Batches, Option<(Self, Batches)>)> {
+    async fn next_states(
+        mut self,
+        mut input: Batches,
+    ) -> Result<(Batches, Option<(Self, Batches)>)> {
         while let Some(batch) = input.try_next().await? {
             let pays = self.add(&batch)?;
             if pays && self.fits() && self.reservation.size() <= FIRST_PHASE_BYTES {
@@ -150,7 +183,11 @@ impl Grouping {
             }
             let saves_little = 4 * self.totals.groups.count() > 3 * self.rows;
             let states = self.take(false)?;
-            if !pays && saves_little && self.step.group_expr().is_single() && self.totals.has_states_of_rows() {
+            if !pays
+                && saves_little
+                && self.step.group_expr().is_single()
+                && self.totals.has_states_of_rows()
+            {
                 let ungrouped = input.map(move |batch| self.states_of_rows(&batch?)).boxed();
                 return Ok((stream::iter([states, ungrouped]).flatten().boxed(), None));
             }
@@ -177,9 +214,17 @@ impl Grouping {
     }
 
     fn spilling(mut self, rest: Batches) -> Result<Batches> {
-        let (run, step, schema) = (self.run.clone(), self.step.clone(), Arc::clone(&self.of_states));
+        let (run, step, schema) = (
+            self.run.clone(),
+            self.step.clone(),
+            Arc::clone(&self.of_states),
+        );
         let so_far = self.take(false)?;
-        let rest = if step.mode().input_mode() == AggregateInputMode::Raw { self.states(rest) } else { rest };
+        let rest = if step.mode().input_mode() == AggregateInputMode::Raw {
+            self.states(rest)
+        } else {
+            rest
+        };
         let states = stream::iter([so_far, rest]).flatten().boxed();
         let last_phase = AggregateExec::try_new(
             AggregateMode::Final,

@@ -9,7 +9,9 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryReservation, UnboundedMemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics, Time};
+use datafusion::physical_plan::metrics::{
+    Count, ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics, Time,
+};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use lakelet_core::memory::Memory;
 
@@ -46,7 +48,11 @@ pub(crate) fn keeping(batches: Batches, value: impl Send + 'static) -> Batches {
 }
 
 /// Rows that a step has held, and then the rest of its input. Their memory is given back as they go.
-pub(super) fn replayed(held: Vec<RecordBatch>, reservation: MemoryReservation, rest: Batches) -> Batches {
+pub(super) fn replayed(
+    held: Vec<RecordBatch>,
+    reservation: MemoryReservation,
+    rest: Batches,
+) -> Batches {
     let share = reservation.size() / held.len().max(1);
     let release = move |batch| {
         reservation.shrink(share);
@@ -91,7 +97,9 @@ impl Run {
     /// The same rows, counted as the step's output.
     pub(super) fn counted(&self, batches: Batches) -> Batches {
         let rows = self.output_rows();
-        batches.inspect_ok(move |batch| rows.add(batch.num_rows())).boxed()
+        batches
+            .inspect_ok(move |batch| rows.add(batch.num_rows()))
+            .boxed()
     }
 
     pub(super) fn output_rows(&self) -> Count {

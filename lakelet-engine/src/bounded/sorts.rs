@@ -33,10 +33,18 @@ const MOST_KEYS: usize = 64;
 pub(super) fn sort(run: Run) -> Result<Batches> {
     let (step, input) = (run.step_as::<SortExec>()?, run.input()?);
     let schema = step.input().schema();
-    let is_flat = |data_type: DataType| !data_type.is_nested() && !matches!(data_type, DataType::Null | DataType::Dictionary(..));
+    let is_flat = |data_type: DataType| {
+        !data_type.is_nested() && !matches!(data_type, DataType::Null | DataType::Dictionary(..))
+    };
     let mut keys = step.expr().iter().map(|sort| &sort.expr);
-    let suits = keys.all(|key| !is_volatile(key) && key.data_type(&schema).is_ok_and(is_flat)) && step.expr().len() <= MOST_KEYS;
-    if !suits || step.input().equivalence_properties().ordering_satisfy(step.expr().clone())? {
+    let suits = keys.all(|key| !is_volatile(key) && key.data_type(&schema).is_ok_and(is_flat))
+        && step.expr().len() <= MOST_KEYS;
+    if !suits
+        || step
+            .input()
+            .equivalence_properties()
+            .ordering_satisfy(step.expr().clone())?
+    {
         return by_datafusion(&run, input);
     }
     Ok(lazily(in_memory(run, input)))
@@ -50,7 +58,9 @@ async fn in_memory(run: Run, mut input: Batches) -> Result<Batches> {
     let step = run.step_as::<SortExec>()?;
     let limit = run.step.fetch().unwrap_or(usize::MAX);
     // The threads share it, and so does the scan.
-    let cutoff = step.dynamic_filter_expr().filter(|_| run.step.fetch().is_some());
+    let cutoff = step
+        .dynamic_filter_expr()
+        .filter(|_| run.step.fetch().is_some());
     let (memory, clock) = (run.memory(), run.clock());
     let reservation = memory.spillable("a sort");
     let (mut held, mut rows) = (Vec::new(), 0);
@@ -66,11 +76,17 @@ async fn in_memory(run: Run, mut input: Batches) -> Result<Batches> {
         rows += batch.num_rows();
         if rows / SURPLUS >= limit {
             held.push(batch);
-            held = first_rows(&run, &clock, held, limit).await?.try_collect().await?;
+            held = first_rows(&run, &clock, held, limit)
+                .await?
+                .try_collect()
+                .await?;
             rows = limit;
             reservation.resize(held.iter().map(cost).sum());
             if let (Some(cutoff), Some(last)) = (&cutoff, held.last()) {
-                cutoff.update(cutoff::before(&last.slice(last.num_rows() - 1, 1), step.expr())?)?;
+                cutoff.update(cutoff::before(
+                    &last.slice(last.num_rows() - 1, 1),
+                    step.expr(),
+                )?)?;
             }
             continue;
         }
@@ -80,10 +96,18 @@ async fn in_memory(run: Run, mut input: Batches) -> Result<Batches> {
         }
     }
     drop(input);
-    Ok(keeping(run.counted(first_rows(&run, &clock, held, limit).await?), reservation))
+    Ok(keeping(
+        run.counted(first_rows(&run, &clock, held, limit).await?),
+        reservation,
+    ))
 }
 
-async fn first_rows(run: &Run, clock: &Time, batches: Vec<RecordBatch>, limit: usize) -> Result<Batches> {
+async fn first_rows(
+    run: &Run,
+    clock: &Time,
+    batches: Vec<RecordBatch>,
+    limit: usize,
+) -> Result<Batches> {
     let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
     let (ordering, batch_size) = (run.step_as::<SortExec>()?.expr().clone(), run.batch_size());
     let clock = clock.clone();
@@ -91,7 +115,11 @@ async fn first_rows(run: &Run, clock: &Time, batches: Vec<RecordBatch>, limit: u
         let _timer = clock.timer();
         Ok(sorted(batches, &ordering, limit, batch_size)?)
     };
-    let batches = if rows > MOST_ROWS_ON_THIS_THREAD { off_thread(sort).await? } else { sort.await? };
+    let batches = if rows > MOST_ROWS_ON_THIS_THREAD {
+        off_thread(sort).await?
+    } else {
+        sort.await?
+    };
     Ok(compact(stream::iter(batches).boxed()))
 }
 

@@ -36,10 +36,18 @@ pub(super) fn compute(run: Run) -> Result<Batches> {
     if calls[0].partition_by().is_empty() && calls[0].order_by().is_empty() {
         return in_any_size(&run, input);
     }
-    let calls = Vec::from_iter(calls.iter().map(|call| (Arc::clone(call), WindowKernel::of(call.as_ref()))));
+    let calls = Vec::from_iter(
+        calls
+            .iter()
+            .map(|call| (Arc::clone(call), WindowKernel::of(call.as_ref()))),
+    );
     let has_kernels = calls.iter().all(|(_, kernel)| kernel.is_some());
     let window = Window {
-        most_rows: if has_kernels { MOST_ROWS } else { MOST_ROWS_WITHOUT_KERNEL },
+        most_rows: if has_kernels {
+            MOST_ROWS
+        } else {
+            MOST_ROWS_WITHOUT_KERNEL
+        },
         calls,
         open: Vec::new(),
         reservation: run.memory().spillable(STEP),
@@ -51,11 +59,17 @@ pub(super) fn compute(run: Run) -> Result<Batches> {
         Some((window, input)) => window.next(input).await.map(Some),
         None => Ok(None),
     };
-    Ok(stream::try_unfold(Some((window, input)), next).try_flatten().boxed())
+    Ok(stream::try_unfold(Some((window, input)), next)
+        .try_flatten()
+        .boxed())
 }
 
 fn in_any_size(run: &Run, rows: Batches) -> Result<Batches> {
-    if run.step.is::<WindowAggExec>() { by_partition(run, rows) } else { charge_waiting_rows(run, rows) }
+    if run.step.is::<WindowAggExec>() {
+        by_partition(run, rows)
+    } else {
+        charge_waiting_rows(run, rows)
+    }
 }
 
 struct Window {
@@ -86,8 +100,14 @@ impl Window {
             let bytes = 2 * used_bytes(&batch) + rows * self.calls.len() * BYTES_PER_CALL;
             self.open.push(compacted(batch)?);
             let held: usize = self.open.iter().map(RecordBatch::num_rows).sum();
-            if held > self.most_rows || !self.run.memory().can_spare(bytes) || self.reservation.try_grow(bytes).is_err() {
-                return Ok((in_any_size(&self.run, replayed(self.open, self.reservation, input))?, None));
+            if held > self.most_rows
+                || !self.run.memory().can_spare(bytes)
+                || self.reservation.try_grow(bytes).is_err()
+            {
+                return Ok((
+                    in_any_size(&self.run, replayed(self.open, self.reservation, input))?,
+                    None,
+                ));
             }
         }
         Ok((self.results()?, None))
@@ -114,7 +134,10 @@ impl Window {
     /// Of the rows that are held, which it lets go.
     fn results(&mut self) -> Result<Batches> {
         let _timer = self.clock.timer();
-        let all = concat_batches(&self.run.step.children()[0].schema(), &std::mem::take(&mut self.open))?;
+        let all = concat_batches(
+            &self.run.step.children()[0].schema(),
+            &std::mem::take(&mut self.open),
+        )?;
         let rows = all.num_rows();
         if rows == 0 {
             return Ok(stream::empty().boxed());
@@ -122,7 +145,9 @@ impl Window {
         let partitions = self.partitions(&all)?;
         let mut columns = all.columns().to_vec();
         for (call, kernel) in &self.calls {
-            let at_once = kernel.as_ref().map(|kernel| kernel.evaluate(call.as_ref(), &all, &partitions));
+            let at_once = kernel
+                .as_ref()
+                .map(|kernel| kernel.evaluate(call.as_ref(), &all, &partitions));
             columns.push(match at_once.transpose()?.flatten() {
                 Some(values) => values,
                 None => one_by_one(call.as_ref(), &all, &partitions)?,
@@ -131,13 +156,22 @@ impl Window {
         let results = RecordBatch::try_new(self.run.step.schema(), columns)?;
         // Most are a little longer than a batch, and are better left whole.
         let size = rows.div_ceil((rows / self.run.batch_size()).max(1));
-        let slices = (0..rows).step_by(size).map(move |at| Ok(results.slice(at, size.min(rows - at))));
+        let slices = (0..rows)
+            .step_by(size)
+            .map(move |at| Ok(results.slice(at, size.min(rows - at))));
         self.given.add(rows);
-        Ok(keeping(stream::iter(slices).boxed(), self.reservation.take()))
+        Ok(keeping(
+            stream::iter(slices).boxed(),
+            self.reservation.take(),
+        ))
     }
 }
 
-fn one_by_one(call: &dyn WindowExpr, batch: &RecordBatch, partitions: &[Range<usize>]) -> Result<ArrayRef> {
+fn one_by_one(
+    call: &dyn WindowExpr,
+    batch: &RecordBatch,
+    partitions: &[Range<usize>],
+) -> Result<ArrayRef> {
     let of = |rows: &Range<usize>| call.evaluate(&batch.slice(rows.start, rows.len()));
     let parts = partitions.iter().map(of).collect::<Result<Vec<_>>>()?;
     Ok(concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?)

@@ -11,13 +11,20 @@ use super::texts::Texts;
 /// Whether [`images`] takes the type.
 pub(crate) fn has_images(data_type: &DataType) -> bool {
     use DataType::{Boolean, Date32, Decimal128, Float32, Float64, Timestamp};
-    data_type.is_integer() || matches!(data_type, Boolean | Date32 | Decimal128(..) | Float32 | Float64 | Timestamp(..))
+    data_type.is_integer()
+        || matches!(
+            data_type,
+            Boolean | Date32 | Decimal128(..) | Float32 | Float64 | Timestamp(..)
+        )
 }
 
 /// Integers in the order of the values. Decimals past 64 bits all get the least or the greatest.
 pub(crate) fn images(values: &dyn Array) -> Vec<u64> {
     fn each<T: ArrowNativeType>(values: &dyn Array, image: impl Fn(T) -> u64) -> Vec<u64> {
-        values.to_data().buffer::<T>(0)[..values.len()].iter().map(|value| image(*value)).collect()
+        values.to_data().buffer::<T>(0)[..values.len()]
+            .iter()
+            .map(|value| image(*value))
+            .collect()
     }
     let signed = |value: i64| (value ^ i64::MIN).cast_unsigned();
     use DataType::*;
@@ -31,9 +38,13 @@ pub(crate) fn images(values: &dyn Array) -> Vec<u64> {
         Int16 => each(values, |value: i16| signed(value.into())),
         Int32 | Date32 => each(values, |value: i32| signed(value.into())),
         // A negative float is the less, the greater its bits are.
-        Float32 => each(values, |bits: i32| signed((bits ^ ((bits >> 31) & i32::MAX)).into())),
+        Float32 => each(values, |bits: i32| {
+            signed((bits ^ ((bits >> 31) & i32::MAX)).into())
+        }),
         Float64 => each(values, |bits: i64| signed(bits ^ ((bits >> 63) & i64::MAX))),
-        Decimal128(..) => each(values, |value: i128| signed(value.clamp(i64::MIN.into(), i64::MAX.into()) as i64)),
+        Decimal128(..) => each(values, |value: i128| {
+            signed(value.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+        }),
         _ => each(values, signed),
     }
 }
@@ -66,15 +77,37 @@ impl<'a> Code<'a> {
         let has_nulls = key.parts.iter().any(|part| part.logical_null_count() > 0);
         let data_type = key.parts[0].data_type();
         if has_images(data_type) {
-            let widen = |(least, greatest): (u64, u64), image: u64| (least.min(image), greatest.max(image));
-            let (least, greatest) = key.parts.iter().flat_map(|part| images(part)).fold((u64::MAX, 0), widen);
-            if !matches!(data_type, DataType::Decimal128(..)) || (least > 0 && greatest < u64::MAX) {
-                return Ok(Self { key, ranks: None, least, greatest, has_nulls });
+            let widen =
+                |(least, greatest): (u64, u64), image: u64| (least.min(image), greatest.max(image));
+            let (least, greatest) = key
+                .parts
+                .iter()
+                .flat_map(|part| images(part))
+                .fold((u64::MAX, 0), widen);
+            if !matches!(data_type, DataType::Decimal128(..)) || (least > 0 && greatest < u64::MAX)
+            {
+                return Ok(Self {
+                    key,
+                    ranks: None,
+                    least,
+                    greatest,
+                    has_nulls,
+                });
             }
         }
-        let ranks = if data_type.is_string() { ranks_of_text(&key.parts)? } else { ranks(key)? };
+        let ranks = if data_type.is_string() {
+            ranks_of_text(&key.parts)?
+        } else {
+            ranks(key)?
+        };
         let greatest = ranks.iter().max().map_or(0, |rank| u64::from(*rank));
-        Ok(Self { key, ranks: Some(ranks), least: 0, greatest, has_nulls })
+        Ok(Self {
+            key,
+            ranks: Some(ranks),
+            least: 0,
+            greatest,
+            has_nulls,
+        })
     }
 
     /// At most 65.
@@ -88,21 +121,36 @@ impl<'a> Code<'a> {
 
     /// Hands each row's slot to `put`, with that row's code.
     pub(super) fn write<T>(&self, slots: &mut [T], put: impl Fn(&mut T, u128)) {
-        let SortOptions { descending, nulls_first } = self.key.options;
+        let SortOptions {
+            descending,
+            nulls_first,
+        } = self.key.options;
         let flag = u128::from(self.has_nulls) << self.bits_of_value();
         let (of_null, of_value) = if nulls_first { (0, flag) } else { (flag, 0) };
-        let code = |image: u64| of_value | u128::from(if descending { self.greatest - image } else { image - self.least });
+        let code = |image: u64| {
+            of_value
+                | u128::from(if descending {
+                    self.greatest - image
+                } else {
+                    image - self.least
+                })
+        };
         let mut start = 0;
         for part in &self.key.parts {
             let rows = start..start + part.len();
             start = rows.end;
             let images = match &self.ranks {
-                Some(ranks) => ranks[rows.clone()].iter().map(|rank| u64::from(*rank)).collect(),
+                Some(ranks) => ranks[rows.clone()]
+                    .iter()
+                    .map(|rank| u64::from(*rank))
+                    .collect(),
                 None => images(part),
             };
             let each = slots[rows].iter_mut().zip(images);
             match part.logical_nulls() {
-                Some(nulls) => (each.zip(&nulls)).for_each(|((slot, image), is_valid)| put(slot, if is_valid { code(image) } else { of_null })),
+                Some(nulls) => (each.zip(&nulls)).for_each(|((slot, image), is_valid)| {
+                    put(slot, if is_valid { code(image) } else { of_null })
+                }),
                 None => each.for_each(|(slot, image)| put(slot, code(image))),
             }
         }
@@ -128,13 +176,18 @@ fn ranks_of_text(parts: &[ArrayRef]) -> Result<Vec<u32>> {
     let (mut texts, mut numbers) = (Texts::default(), Vec::new());
     for part in parts {
         cancellation::check()?;
-        texts.number(cast(part, &DataType::Utf8View)?.as_string_view(), &mut numbers);
+        texts.number(
+            cast(part, &DataType::Utf8View)?.as_string_view(),
+            &mut numbers,
+        );
     }
     let mut ranks = vec![0; texts.len()];
     for (rank, (_, number)) in (0..).zip(in_order(&texts.finish())?) {
         ranks[number as usize] = rank;
     }
-    numbers.iter_mut().for_each(|number| *number = ranks[*number as usize]);
+    numbers
+        .iter_mut()
+        .for_each(|number| *number = ranks[*number as usize]);
     Ok(numbers)
 }
 

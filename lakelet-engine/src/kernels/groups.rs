@@ -33,7 +33,9 @@ impl Groups {
             [only] if only.is_string() => Kind::OneText(Box::default(), only.clone()),
             _ if let Some(packed) = Packed::new(types) => Kind::Packed(packed),
             _ => {
-                let fields = types.iter().map(|data_type| Field::new("", data_type.clone(), true));
+                let fields = types
+                    .iter()
+                    .map(|data_type| Field::new("", data_type.clone(), true));
                 let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
                 Kind::Other(new_group_values(schema, &GroupOrdering::None)?)
             }
@@ -46,7 +48,10 @@ impl Groups {
         match &mut self.0 {
             Kind::OneText(texts, _) => {
                 let mut narrow = Vec::new();
-                texts.number(cast(&keys[0], &DataType::Utf8View)?.as_string_view(), &mut narrow);
+                texts.number(
+                    cast(&keys[0], &DataType::Utf8View)?.as_string_view(),
+                    &mut narrow,
+                );
                 numbers.extend(narrow.into_iter().map(|number| number as usize));
             }
             Kind::Packed(packed) => packed.number(keys, &mut numbers)?,
@@ -76,12 +81,19 @@ impl Groups {
         Ok(match self.0 {
             Kind::OneText(texts, data_type) => {
                 let all: ArrayRef = Arc::new(texts.finish());
-                Box::new(move |rows| Ok(vec![cast(&all.slice(rows.start, rows.len()), &data_type)?]))
+                Box::new(move |rows| {
+                    Ok(vec![cast(&all.slice(rows.start, rows.len()), &data_type)?])
+                })
             }
             Kind::Packed(packed) => Box::new(packed.finish()),
             Kind::Other(mut values) => {
                 let all = values.emit(EmitTo::All)?;
-                Box::new(move |rows| Ok(all.iter().map(|keys| keys.slice(rows.start, rows.len())).collect()))
+                Box::new(move |rows| {
+                    Ok(all
+                        .iter()
+                        .map(|keys| keys.slice(rows.start, rows.len()))
+                        .collect())
+                })
             }
         })
     }

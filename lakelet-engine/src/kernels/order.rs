@@ -24,14 +24,28 @@ pub(crate) fn sorted(
     let mut keys = Vec::new();
     for sort in ordering {
         let part = |batch: &RecordBatch| sort.expr.evaluate(batch)?.into_array(batch.num_rows());
-        keys.push(Key { parts: batches.iter().map(part).collect::<Result<_>>()?, options: sort.options });
+        keys.push(Key {
+            parts: batches.iter().map(part).collect::<Result<_>>()?,
+            options: sort.options,
+        });
     }
-    let rows = if batches.is_empty() || limit == 0 { Vec::new() } else { order(&keys, limit, 0)? };
+    let rows = if batches.is_empty() || limit == 0 {
+        Vec::new()
+    } else {
+        order(&keys, limit, 0)?
+    };
     let places = Places::new(batches.iter().map(RecordBatch::num_rows));
     Ok((0..rows.len()).step_by(batch_size).map(move |start| {
         let wanted = places.of(&rows[start..rows.len().min(start + batch_size)]);
-        let column = |at| interleave(&Vec::from_iter(batches.iter().map(|batch| batch.column(at).as_ref())), &wanted);
-        let columns = (0..batches[0].num_columns()).map(column).collect::<Result<_, _>>()?;
+        let column = |at| {
+            interleave(
+                &Vec::from_iter(batches.iter().map(|batch| batch.column(at).as_ref())),
+                &wanted,
+            )
+        };
+        let columns = (0..batches[0].num_columns())
+            .map(column)
+            .collect::<Result<_, _>>()?;
         Ok(batch_of(batches[0].schema_ref(), columns, wanted.len())?)
     }))
 }
@@ -54,8 +68,18 @@ fn order(keys: &[Key], limit: usize, required: usize) -> Result<Vec<u32>> {
         whole += usize::from(kept == code.bits());
         codes.push((code, kept));
     }
-    let round = Round { codes, count, row_bits, limit, is_last: whole == keys.len() };
-    let (mut rows, ties) = if bits <= u64::BITS { round.run(|word| word as u64) } else { round.run(|word| word) };
+    let round = Round {
+        codes,
+        count,
+        row_bits,
+        limit,
+        is_last: whole == keys.len(),
+    };
+    let (mut rows, ties) = if bits <= u64::BITS {
+        round.run(|word| word as u64)
+    } else {
+        round.run(|word| word)
+    };
     if !ties.is_empty() {
         break_ties(&mut rows, &ties, &keys[whole..], limit)?;
     }
@@ -80,7 +104,9 @@ impl Round<'_> {
         let mut words = vec![narrow(0); self.count];
         for (code, kept) in self.codes {
             let dropped = code.bits() - kept;
-            code.write(&mut words, |word, code| *word = narrow((*word).into() << kept | code >> dropped));
+            code.write(&mut words, |word, code| {
+                *word = narrow((*word).into() << kept | code >> dropped)
+            });
         }
         for (row, word) in words.iter_mut().enumerate() {
             *word = narrow((*word).into() << self.row_bits | row as u128);
@@ -111,13 +137,23 @@ impl Round<'_> {
 fn break_ties(rows: &mut [u32], ties: &[Tie], keys: &[Key], limit: usize) -> Result<()> {
     const PART: usize = 8192;
     let tied = Vec::from_iter(ties.iter().map(|(position, _)| rows[*position as usize]));
-    let starts: ArrayRef = Arc::new(UInt32Array::from_iter_values(ties.iter().map(|(_, start)| *start)));
-    let mut their_keys = vec![Key { parts: vec![starts], options: SortOptions::default() }];
+    let starts: ArrayRef = Arc::new(UInt32Array::from_iter_values(
+        ties.iter().map(|(_, start)| *start),
+    ));
+    let mut their_keys = vec![Key {
+        parts: vec![starts],
+        options: SortOptions::default(),
+    }];
     let places = Places::new(keys[0].parts.iter().map(Array::len));
     for key in keys {
         let all = Vec::from_iter(key.parts.iter().map(AsRef::as_ref));
-        let parts = tied.chunks(PART).map(|some| interleave(&all, &places.of(some)));
-        their_keys.push(Key { parts: parts.collect::<Result<_, _>>()?, options: key.options });
+        let parts = tied
+            .chunks(PART)
+            .map(|some| interleave(&all, &places.of(some)));
+        their_keys.push(Key {
+            parts: parts.collect::<Result<_, _>>()?,
+            options: key.options,
+        });
     }
     let wanted = ties.partition_point(|(position, _)| (*position as usize) < limit);
     for ((position, _), next) in ties.iter().zip(order(&their_keys, wanted, 1)?) {

@@ -42,7 +42,10 @@ fn bits_of(data_type: &DataType) -> Option<usize> {
         DataType::Boolean => Some(8),
         DataType::Interval(_) => None,
         _ if data_type.is_string() => Some(32),
-        _ => data_type.primitive_width().filter(|bytes| *bytes <= 16).map(|bytes| 8 * bytes),
+        _ => data_type
+            .primitive_width()
+            .filter(|bytes| *bytes <= 16)
+            .map(|bytes| 8 * bytes),
     }
 }
 
@@ -55,14 +58,21 @@ impl Packed {
         let column = |(at, data_type): (usize, &DataType)| {
             let before = (0..types.len()).filter(|other| rank(*other) < rank(at));
             let start: usize = before.map(|other| widths[other]).sum();
-            let column = Column { data_type: data_type.clone(), bits: start..start + widths[at], null_bit: None };
+            let column = Column {
+                data_type: data_type.clone(),
+                bits: start..start + widths[at],
+                null_bit: None,
+            };
             (column, data_type.is_string().then(Texts::default))
         };
         let used_bits: usize = widths.iter().sum();
         Some(Self {
             columns: types.iter().enumerate().map(column).collect(),
             used_bits,
-            keys: Rows { words: Vec::new(), width: used_bits.div_ceil(WORD).max(1) },
+            keys: Rows {
+                words: Vec::new(),
+                width: used_bits.div_ceil(WORD).max(1),
+            },
             slots: Slots::default(),
             hasher: RandomState::default(),
         })
@@ -90,7 +100,13 @@ impl Packed {
         }
         let (old_width, width) = (self.keys.width, self.used_bits.div_ceil(WORD));
         if width > old_width {
-            let old = std::mem::replace(&mut self.keys, Rows { words: Vec::new(), width });
+            let old = std::mem::replace(
+                &mut self.keys,
+                Rows {
+                    words: Vec::new(),
+                    width,
+                },
+            );
             self.slots = Slots::default();
             let padded = |key: &[u64]| [key, &vec![0; width - old_width]].concat();
             let keys = Vec::from_iter(old.words.chunks(old_width).flat_map(padded));
@@ -100,12 +116,18 @@ impl Packed {
 
     fn pack(&mut self, arrays: &[ArrayRef]) -> Result<Rows> {
         let (length, width) = (arrays[0].len(), self.keys.width);
-        let mut rows = Rows { words: vec![0; length * width], width };
+        let mut rows = Rows {
+            words: vec![0; length * width],
+            width,
+        };
         for ((column, texts), array) in self.columns.iter_mut().zip(arrays) {
             let start = column.bits.start;
             if let Some(texts) = texts {
                 let mut numbers = Vec::new();
-                texts.number(cast(array, &DataType::Utf8View)?.as_string_view(), &mut numbers);
+                texts.number(
+                    cast(array, &DataType::Utf8View)?.as_string_view(),
+                    &mut numbers,
+                );
                 rows.put(start, numbers.into_iter().map(u64::from));
                 continue;
             }
@@ -146,15 +168,21 @@ impl Packed {
             if count > 0 {
                 self.slots.warm(hashes, |number| keys[number * width]);
             }
-            numbers.extend(hashes.iter().zip(chunk.chunks_exact(width)).map(|(hash, row)| {
-                let is_same = |number: usize| keys[number * width..][..width] == row[..width];
-                let number = self.slots.number(*hash, count, is_same);
-                if number == count {
-                    keys.extend_from_slice(&row[..width]);
-                    count += 1;
-                }
-                number
-            }));
+            numbers.extend(
+                hashes
+                    .iter()
+                    .zip(chunk.chunks_exact(width))
+                    .map(|(hash, row)| {
+                        let is_same =
+                            |number: usize| keys[number * width..][..width] == row[..width];
+                        let number = self.slots.number(*hash, count, is_same);
+                        if number == count {
+                            keys.extend_from_slice(&row[..width]);
+                            count += 1;
+                        }
+                        number
+                    }),
+            );
         }
     }
 
@@ -164,16 +192,25 @@ impl Packed {
 
     pub(super) fn size(&self) -> usize {
         let texts = self.columns.iter().filter_map(|(_, texts)| texts.as_ref());
-        self.keys.words.capacity() * size_of::<u64>() + self.slots.size() + texts.map(Texts::size).sum::<usize>()
+        self.keys.words.capacity() * size_of::<u64>()
+            + self.slots.size()
+            + texts.map(Texts::size).sum::<usize>()
     }
 
     /// What gives the columns of the rows with some numbers.
     pub(super) fn finish(self) -> impl Fn(Range<usize>) -> Result<Vec<ArrayRef>> {
-        let finished = |(column, texts): (Column, Option<Texts>)| (column, texts.map(|texts| Arc::new(texts.finish()) as ArrayRef));
+        let finished = |(column, texts): (Column, Option<Texts>)| {
+            (
+                column,
+                texts.map(|texts| Arc::new(texts.finish()) as ArrayRef),
+            )
+        };
         let columns = Vec::from_iter(self.columns.into_iter().map(finished));
         let keys = self.keys;
         move |numbers| {
-            let unpacked = |(column, texts): &(Column, Option<ArrayRef>)| keys.unpack(column, texts.as_ref(), &numbers);
+            let unpacked = |(column, texts): &(Column, Option<ArrayRef>)| {
+                keys.unpack(column, texts.as_ref(), &numbers)
+            };
             columns.iter().map(unpacked).collect()
         }
     }
@@ -188,33 +225,60 @@ impl Rows {
     }
 
     /// A NULL is 0, whatever its array stores.
-    fn put_values<T: ArrowNativeType>(&mut self, bit: usize, data: &ArrayData, word: impl Fn(T) -> u64) {
+    fn put_values<T: ArrowNativeType>(
+        &mut self,
+        bit: usize,
+        data: &ArrayData,
+        word: impl Fn(T) -> u64,
+    ) {
         let values = data.buffer::<T>(0).iter().map(|value| word(*value));
         match data.nulls() {
-            Some(nulls) => self.put(bit, values.zip(nulls).map(|(value, is_valid)| value * u64::from(is_valid))),
+            Some(nulls) => self.put(
+                bit,
+                values
+                    .zip(nulls)
+                    .map(|(value, is_valid)| value * u64::from(is_valid)),
+            ),
             None => self.put(bit, values),
         }
     }
 
-    fn unpack(&self, column: &Column, texts: Option<&ArrayRef>, numbers: &Range<usize>) -> Result<ArrayRef> {
-        let from = |bit: usize| numbers.clone().map(move |row| self.words[row * self.width + bit / WORD] >> (bit % WORD));
+    fn unpack(
+        &self,
+        column: &Column,
+        texts: Option<&ArrayRef>,
+        numbers: &Range<usize>,
+    ) -> Result<ArrayRef> {
+        let from = |bit: usize| {
+            numbers
+                .clone()
+                .map(move |row| self.words[row * self.width + bit / WORD] >> (bit % WORD))
+        };
         let words = from(column.bits.start);
         if let Some(texts) = texts {
             let numbers = UInt32Array::from_iter_values(words.map(|word| word as u32));
             return Ok(cast(&take(texts, &numbers, None)?, &column.data_type)?);
         }
         let values = match column.bits.len() {
-            _ if column.data_type == DataType::Boolean => BooleanBuffer::from_iter(words.map(|word| word & 1 == 1)).into_inner(),
+            _ if column.data_type == DataType::Boolean => {
+                BooleanBuffer::from_iter(words.map(|word| word & 1 == 1)).into_inner()
+            }
             8 => Buffer::from_vec(words.map(|word| word as u8).collect()),
             16 => Buffer::from_vec(words.map(|word| word as u16).collect()),
             32 => Buffer::from_vec(words.map(|word| word as u32).collect()),
             64 => Buffer::from_vec(words.collect()),
             _ => {
                 let halves = words.zip(from(column.bits.start + WORD));
-                Buffer::from_vec(halves.map(|(low, high)| i128::from(high) << WORD | i128::from(low)).collect())
+                Buffer::from_vec(
+                    halves
+                        .map(|(low, high)| i128::from(high) << WORD | i128::from(low))
+                        .collect(),
+                )
             }
         };
-        let nulls = column.null_bit.map(|bit| NullBuffer::from_iter(from(bit).map(|word| word & 1 == 0)));
+        let nulls = column
+            .null_bit
+            .map(|bit| NullBuffer::from_iter(from(bit).map(|word| word & 1 == 0)));
         let data = ArrayData::builder(column.data_type.clone()).len(numbers.len());
         Ok(make_array(data.add_buffer(values).nulls(nulls).build()?))
     }

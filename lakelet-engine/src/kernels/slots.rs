@@ -45,13 +45,20 @@ impl Slots {
             let is_likely = u32::from((slot ^ hash) >> 32 == 0);
             *number = (slot as u32).saturating_sub(1) * is_likely;
         }
-        let touched = numbers[..hashes.len()].iter().map(|number| touch(*number as usize));
+        let touched = numbers[..hashes.len()]
+            .iter()
+            .map(|number| touch(*number as usize));
         std::hint::black_box(touched.fold(0, u64::wrapping_add));
     }
 
     /// The number of the key that `is_same`. If there is none, the key gets `next`.
     #[inline(always)]
-    pub(super) fn number(&mut self, hash: u64, next: usize, is_same: impl Fn(usize) -> bool) -> usize {
+    pub(super) fn number(
+        &mut self,
+        hash: u64,
+        next: usize,
+        is_same: impl Fn(usize) -> bool,
+    ) -> usize {
         let mut place = (hash >> self.shift) as usize;
         loop {
             let slot = self.slots[place];

@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringViewArray, UInt32Array};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringViewArray,
+    UInt32Array,
+};
 use datafusion::arrow::compute::{SortOptions, cast, concat_batches, take};
 use datafusion::arrow::datatypes::{DataType, UInt32Type};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
@@ -18,17 +21,46 @@ const TYPES: usize = 10;
 /// Few seeds make ties. They are spread over all of a type's bits, so that the keys do not fit in one round.
 fn array(kind: usize, seeds: &[Option<i8>]) -> ArrayRef {
     let spread = |seed: i8| i64::from(seed).wrapping_mul(0x3fff_ffff_ffff_fff1);
-    let small: ArrayRef = Arc::new(Int64Array::from_iter(seeds.iter().map(|seed| seed.map(i64::from))));
-    let text = |seed: i8| format!("{}{}", "a shared start ".repeat(seed.unsigned_abs() as usize % 3), "\0é".repeat((seed + 20) as usize / 3));
-    let texts: ArrayRef = Arc::new(StringViewArray::from_iter(seeds.iter().map(|seed| seed.map(text))));
+    let small: ArrayRef = Arc::new(Int64Array::from_iter(
+        seeds.iter().map(|seed| seed.map(i64::from)),
+    ));
+    let text = |seed: i8| {
+        format!(
+            "{}{}",
+            "a shared start ".repeat(seed.unsigned_abs() as usize % 3),
+            "\0é".repeat((seed + 20) as usize / 3)
+        )
+    };
+    let texts: ArrayRef = Arc::new(StringViewArray::from_iter(
+        seeds.iter().map(|seed| seed.map(text)),
+    ));
     match kind {
-        0 => Arc::new(Int64Array::from_iter(seeds.iter().map(|seed| seed.map(spread)))),
-        1 => Arc::new(Float64Array::from_iter(seeds.iter().map(|seed| seed.map(|seed| 1.0 / f64::from(seed))))),
-        2 => Arc::new(Decimal128Array::from_iter(seeds.iter().map(|seed| seed.map(|seed| i128::from(seed).pow(25))))),
+        0 => Arc::new(Int64Array::from_iter(
+            seeds.iter().map(|seed| seed.map(spread)),
+        )),
+        1 => Arc::new(Float64Array::from_iter(
+            seeds
+                .iter()
+                .map(|seed| seed.map(|seed| 1.0 / f64::from(seed))),
+        )),
+        2 => Arc::new(Decimal128Array::from_iter(
+            seeds
+                .iter()
+                .map(|seed| seed.map(|seed| i128::from(seed).pow(25))),
+        )),
         3 => texts,
         4 => cast(&texts, &DataType::Utf8).unwrap(),
         5 => cast(&texts, &DataType::Binary).unwrap(),
-        _ => cast(&small, &[DataType::Boolean, DataType::Int8, DataType::Int32, DataType::Float32][kind - 6]).unwrap(),
+        _ => cast(
+            &small,
+            &[
+                DataType::Boolean,
+                DataType::Int8,
+                DataType::Int32,
+                DataType::Float32,
+            ][kind - 6],
+        )
+        .unwrap(),
     }
 }
 
@@ -36,26 +68,51 @@ fn array(kind: usize, seeds: &[Option<i8>]) -> ArrayRef {
 fn table() -> impl Strategy<Value = (Vec<(ArrayRef, SortOptions)>, usize)> {
     (1..300_usize, 1..20_i8).prop_flat_map(|(rows, most)| {
         let seeds = prop::collection::vec(prop::option::weighted(0.9, -most..most), rows);
-        let key = (0..TYPES, seeds, 0..2 * rows, any::<(bool, bool)>()).prop_map(|(kind, mut seeds, first_null, (descending, nulls_first))| {
-            seeds.iter_mut().take(first_null).for_each(|seed| *seed = seed.or(Some(0)));
-            (array(kind, &seeds), SortOptions::new(descending, nulls_first))
-        });
+        let key = (0..TYPES, seeds, 0..2 * rows, any::<(bool, bool)>()).prop_map(
+            |(kind, mut seeds, first_null, (descending, nulls_first))| {
+                seeds
+                    .iter_mut()
+                    .take(first_null)
+                    .for_each(|seed| *seed = seed.or(Some(0)));
+                (
+                    array(kind, &seeds),
+                    SortOptions::new(descending, nulls_first),
+                )
+            },
+        );
         (prop::collection::vec(key, 1..6), 1..100_usize)
     })
 }
 
 fn rows_of(keys: &[(ArrayRef, SortOptions)]) -> Rows {
-    let fields = keys.iter().map(|(values, options)| SortField::new_with_options(values.data_type().clone(), *options));
+    let fields = keys
+        .iter()
+        .map(|(values, options)| SortField::new_with_options(values.data_type().clone(), *options));
     let columns = Vec::from_iter(keys.iter().map(|(values, _)| Arc::clone(values)));
-    RowConverter::new(fields.collect()).unwrap().convert_columns(&columns).unwrap()
+    RowConverter::new(fields.collect())
+        .unwrap()
+        .convert_columns(&columns)
+        .unwrap()
 }
 
 fn in_batches(keys: &[(ArrayRef, SortOptions)], length: usize) -> Vec<RecordBatch> {
     let rows = keys[0].0.len();
     let numbers: ArrayRef = Arc::new(UInt32Array::from_iter_values(0..rows as u32));
-    let columns = keys.iter().map(|(values, _)| Arc::clone(values)).chain([numbers]);
-    let all = RecordBatch::try_from_iter(columns.enumerate().map(|(at, values)| (at.to_string(), values))).unwrap();
-    Vec::from_iter((0..rows).step_by(length).map(|start| all.slice(start, length.min(rows - start))))
+    let columns = keys
+        .iter()
+        .map(|(values, _)| Arc::clone(values))
+        .chain([numbers]);
+    let all = RecordBatch::try_from_iter(
+        columns
+            .enumerate()
+            .map(|(at, values)| (at.to_string(), values)),
+    )
+    .unwrap();
+    Vec::from_iter(
+        (0..rows)
+            .step_by(length)
+            .map(|start| all.slice(start, length.min(rows - start))),
+    )
 }
 
 proptest! {

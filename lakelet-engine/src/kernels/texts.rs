@@ -65,7 +65,9 @@ impl Texts {
             self.buffers = buffers.to_vec();
             self.generation += 1;
         }
-        let wanted = (8 * self.len()).next_power_of_two().clamp(*RECENT.start(), *RECENT.end());
+        let wanted = (8 * self.len())
+            .next_power_of_two()
+            .clamp(*RECENT.start(), *RECENT.end());
         if wanted > self.recent.len() || self.generation > u32::MAX / 2 {
             self.recent = vec![Recent::default(); wanted];
             self.generation = 1;
@@ -77,7 +79,11 @@ impl Texts {
     fn place_of(&self, view: u128) -> (usize, (u64, u64, u32)) {
         const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
         let (low, high) = (view as u64, (view >> 64) as u64);
-        let generation = if low as u32 <= INLINE_BYTES { u32::MAX } else { self.generation };
+        let generation = if low as u32 <= INLINE_BYTES {
+            u32::MAX
+        } else {
+            self.generation
+        };
         let hash = (low.rotate_right(29) ^ high.rotate_right(32)).wrapping_mul(MIXER);
         let place = hash >> (u64::BITS - self.recent.len().trailing_zeros());
         (place as usize, (low, high, generation))
@@ -87,10 +93,18 @@ impl Texts {
         if rows.is_empty() {
             return;
         }
-        let hashes = Vec::from_iter(rows.iter().map(|row| self.hasher.hash_one(texts.value(*row))));
+        let hashes = Vec::from_iter(
+            rows.iter()
+                .map(|row| self.hasher.hash_one(texts.value(*row))),
+        );
         self.slots.reserve(self.len() + rows.len());
         if self.len() > 0 {
-            let last_byte = |number| self.values.get_value(number).last().map_or(0, |byte| u64::from(*byte));
+            let last_byte = |number| {
+                self.values
+                    .get_value(number)
+                    .last()
+                    .map_or(0, |byte| u64::from(*byte))
+            };
             self.slots.warm(&hashes, last_byte);
         }
         for (row, hash) in rows.iter().zip(hashes) {

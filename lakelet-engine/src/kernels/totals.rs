@@ -21,12 +21,24 @@ type Arguments = (Vec<ArrayRef>, Option<ArrayRef>);
 
 impl Totals {
     pub(crate) fn new(keys: &[DataType], calls: &[Arc<AggregateFunctionExpr>]) -> Result<Self> {
-        let calls = calls.iter().map(|call| Ok((call.create_groups_accumulator()?, call.state_fields()?.len())));
-        Ok(Self { groups: Groups::new(keys)?, calls: calls.collect::<Result<_>>()? })
+        let calls = calls.iter().map(|call| {
+            Ok((
+                call.create_groups_accumulator()?,
+                call.state_fields()?.len(),
+            ))
+        });
+        Ok(Self {
+            groups: Groups::new(keys)?,
+            calls: calls.collect::<Result<_>>()?,
+        })
     }
 
     /// Gives each row's group.
-    pub(crate) fn add_rows(&mut self, keys: &[ArrayRef], arguments: &[Arguments]) -> Result<Vec<usize>> {
+    pub(crate) fn add_rows(
+        &mut self,
+        keys: &[ArrayRef],
+        arguments: &[Arguments],
+    ) -> Result<Vec<usize>> {
         let groups = self.groups.number(keys)?;
         for ((call, _), (values, filter)) in self.calls.iter_mut().zip(arguments) {
             let filter = filter.as_ref().map(AsArray::as_boolean);
@@ -45,7 +57,9 @@ impl Totals {
     }
 
     pub(crate) fn has_states_of_rows(&self) -> bool {
-        self.calls.iter().all(|(call, _)| call.supports_convert_to_state())
+        self.calls
+            .iter()
+            .all(|(call, _)| call.supports_convert_to_state())
     }
 
     /// As if each row were a group.
@@ -59,7 +73,12 @@ impl Totals {
 
     /// In bytes.
     pub(crate) fn size(&self) -> usize {
-        self.groups.size() + self.calls.iter().map(|(call, _)| call.size()).sum::<usize>()
+        self.groups.size()
+            + self
+                .calls
+                .iter()
+                .map(|(call, _)| call.size())
+                .sum::<usize>()
     }
 
     /// A row for each group: its keys, and then the results or else the states.

@@ -45,7 +45,13 @@ pub(super) async fn offer(
 /// It has no query planner, which the caller gives it.
 pub fn portable(state: &SessionState) -> SessionStateBuilder {
     let mut rules = state.physical_optimizers().to_vec();
-    let local = [ADD_KEY_FILTERS, FIND_TOP_ROWS_FIRST, GROUP_ONCE, KEEP_LEADERS, WRAP_STEPS];
+    let local = [
+        ADD_KEY_FILTERS,
+        FIND_TOP_ROWS_FIRST,
+        GROUP_ONCE,
+        KEEP_LEADERS,
+        WRAP_STEPS,
+    ];
     rules.retain(|rule| !local.contains(&rule.name()));
     rules.insert(
         0,

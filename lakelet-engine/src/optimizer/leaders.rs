@@ -10,7 +10,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, UInt64Array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, UInt64Array,
+};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{filter, filter_record_batch};
 use datafusion::arrow::datatypes::{UInt32Type, UInt64Type};
@@ -48,10 +50,14 @@ const LEAST_TO_SIFT: usize = 1 << 18;
 
 pub(super) fn keep_leaders(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
     let rewrite = |step: Plan| {
-        let conditions = step.downcast_ref::<FilterExec>().map(|filter| split_conjunction(filter.predicate()));
+        let conditions = step
+            .downcast_ref::<FilterExec>()
+            .map(|filter| split_conjunction(filter.predicate()));
         let mut limits = conditions.into_iter().flatten().filter_map(upper_limit);
         match limits.find_map(|(rank, places)| with_leaders(step.children()[0], rank, places)) {
-            Some(input) => Arc::clone(&step).with_new_children(vec![input]).map(Transformed::yes),
+            Some(input) => Arc::clone(&step)
+                .with_new_children(vec![input])
+                .map(Transformed::yes),
             None => Ok(Transformed::no(Arc::clone(&step))),
         }
     };
@@ -60,7 +66,9 @@ pub(super) fn keep_leaders(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
 
 /// Also under a cast to a wide integer, which changes no rank.
 fn column_in(mut expr: &Expr) -> Option<usize> {
-    while let Some(cast) = expr.downcast_ref::<CastExpr>().filter(|cast| cast.cast_type().is_integer() && cast.cast_type().primitive_width() == Some(8)) {
+    while let Some(cast) = expr.downcast_ref::<CastExpr>().filter(|cast| {
+        cast.cast_type().is_integer() && cast.cast_type().primitive_width() == Some(8)
+    }) {
         expr = cast.expr();
     }
     as_column(expr)
@@ -76,7 +84,8 @@ fn upper_limit(condition: &Expr) -> Option<(usize, usize)> {
         Operator::Lt => limit - 1.0,
         _ => return None,
     };
-    Some((column_in(comparison.left())?, most as usize)).filter(|_| (1.0..=MOST_PLACES).contains(&most))
+    Some((column_in(comparison.left())?, most as usize))
+        .filter(|_| (1.0..=MOST_PLACES).contains(&most))
 }
 
 /// The same step, if that column of it is a rank.
@@ -89,13 +98,21 @@ fn with_leaders(step: &Plan, rank: usize, places: usize) -> Option<Plan> {
         let [call] = step.downcast_ref::<BoundedWindowAggExec>()?.window_expr() else {
             return None;
         };
-        let (keys, order) = (call.partition_by().to_vec(), call.order_by().first()?.clone());
+        let (keys, order) = (
+            call.partition_by().to_vec(),
+            call.order_by().first()?.clone(),
+        );
         let suits = rank == input.schema().fields().len()
             && ranking_of(call.as_ref())? != Ranking::Dense
             && has_images(&order.expr.data_type(&input.schema()).ok()?)
             && !keys.is_empty()
             && !keys.iter().chain([&order.expr]).any(is_volatile);
-        Arc::new(suits.then(|| LeadersExec { input: Arc::clone(input), keys, order, places })?)
+        Arc::new(suits.then(|| LeadersExec {
+            input: Arc::clone(input),
+            keys,
+            order,
+            places,
+        })?)
     };
     Arc::clone(step).with_new_children(vec![input]).ok()
 }
@@ -123,15 +140,25 @@ impl ExecutionPlan for LeadersExec {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self { input: children.swap_remove(0), ..self.as_ref().clone() }))
+        Ok(Arc::new(Self {
+            input: children.swap_remove(0),
+            ..self.as_ref().clone()
+        }))
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let memory = memory_of(&context);
         let input = self.input.execute(partition, context)?.boxed();
         let step = self.clone();
         let next = move |input: Option<Batches>| {
-            let race = Race::new(step.clone(), memory.spillable("the first rows of each partition"));
+            let race = Race::new(
+                step.clone(),
+                memory.spillable("the first rows of each partition"),
+            );
             async move {
                 match input {
                     Some(input) => race?.run(input).await.map(Some),
@@ -170,8 +197,18 @@ struct Entrants {
 
 impl Race {
     fn new(step: LeadersExec, reservation: MemoryReservation) -> Result<Self> {
-        let types = step.keys.iter().map(|key| key.data_type(&step.schema())).collect::<Result<Vec<_>>>()?;
-        Ok(Self { groups: Groups::new(&types)?, best: Vec::new(), held: Vec::new(), reservation, step })
+        let types = step
+            .keys
+            .iter()
+            .map(|key| key.data_type(&step.schema()))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(Self {
+            groups: Groups::new(&types)?,
+            best: Vec::new(),
+            held: Vec::new(),
+            reservation,
+            step,
+        })
     }
 
     /// The leaders among as many rows as fit, and the rest of the input if another race would pay.
@@ -188,7 +225,8 @@ impl Race {
                 (held, bytes) = (left, self.held.iter().map(Entrants::bytes).sum());
             }
             let of_partitions = self.groups.size() + size_of_val(self.best.as_slice());
-            is_full = of_partitions > MOST_BYTES || self.reservation.try_resize(of_partitions + bytes).is_err();
+            is_full = of_partitions > MOST_BYTES
+                || self.reservation.try_resize(of_partitions + bytes).is_err();
         }
         let pays = self.sift()? < seen / 2;
         let leaders = stream::iter(self.held).map(|entrants| Ok(entrants.rows));
@@ -200,15 +238,30 @@ impl Race {
     }
 
     fn enter(&mut self, rows: RecordBatch) -> Result<Entrants> {
-        let LeadersExec { keys, order, places, .. } = &self.step;
-        let groups = self.groups.number(&evaluate_expressions_to_arrays(keys, &rows)?)?;
+        let LeadersExec {
+            keys,
+            order,
+            places,
+            ..
+        } = &self.step;
+        let groups = self
+            .groups
+            .number(&evaluate_expressions_to_arrays(keys, &rows)?)?;
         let values = order.expr.evaluate(&rows)?.into_array(rows.num_rows())?;
         let mut scores = images(&values);
         if order.options.descending {
             scores.iter_mut().for_each(|score| *score = !*score);
         }
-        for row in values.nulls().iter().flat_map(|nulls| Vec::from_iter((!nulls.inner()).set_indices())) {
-            scores[row] = if order.options.nulls_first { 0 } else { u64::MAX };
+        for row in values
+            .nulls()
+            .iter()
+            .flat_map(|nulls| Vec::from_iter((!nulls.inner()).set_indices()))
+        {
+            scores[row] = if order.options.nulls_first {
+                0
+            } else {
+                u64::MAX
+            };
         }
         self.best.resize(self.groups.count() * places, u64::MAX);
         for (group, score) in groups.iter().zip(&scores) {
@@ -222,7 +275,11 @@ impl Race {
             }
         }
         let groups = UInt32Array::from_iter_values(groups.into_iter().map(|group| group as u32));
-        Ok(Entrants { rows, groups: Arc::new(groups), scores: Arc::new(UInt64Array::from(scores)) })
+        Ok(Entrants {
+            rows,
+            groups: Arc::new(groups),
+            scores: Arc::new(UInt64Array::from(scores)),
+        })
     }
 
     /// Gives the number of rows that are left.
@@ -230,9 +287,14 @@ impl Race {
         for entrants in std::mem::take(&mut self.held) {
             let mut leading = entrants.leading(&self.best, self.step.places)?;
             leading.rows = compacted(leading.rows)?;
-            self.held.extend((leading.rows.num_rows() > 0).then_some(leading));
+            self.held
+                .extend((leading.rows.num_rows() > 0).then_some(leading));
         }
-        Ok(self.held.iter().map(|entrants| entrants.rows.num_rows()).sum())
+        Ok(self
+            .held
+            .iter()
+            .map(|entrants| entrants.rows.num_rows())
+            .sum())
     }
 }
 

@@ -43,7 +43,10 @@ fn has_levels(aggregate: &AggregateExec) -> bool {
     let mut calls = aggregate.aggr_expr().iter();
     *aggregate.mode() == AggregateMode::Partial
         && groups.groups().len() > 1
-        && groups.groups().iter().any(|left_out| !left_out.contains(&true))
+        && groups
+            .groups()
+            .iter()
+            .any(|left_out| !left_out.contains(&true))
         && !groups.expr().is_empty()
         && aggregate.limit_options().is_none()
         && aggregate.properties().output_ordering().is_none()
@@ -120,13 +123,15 @@ impl ExecutionPlan for RollupExec {
             input: self.input.execute(partition, context.clone())?.fuse(),
             memory: memory.register(context.memory_pool()),
         };
-                let size = context.session_config().batch_size();
+        let size = context.session_config().batch_size();
         let merged = stream::try_unfold(merging, move |mut merging| async move {
             let totals = merging.next_groups().await?;
-            let batches = totals.map(|totals| totals.finish(false, merging.step.schema(), size)).transpose()?;
+            let batches = totals
+                .map(|totals| totals.finish(false, merging.step.schema(), size))
+                .transpose()?;
             Ok::<_, DataFusionError>(batches.map(|batches| (stream::iter(batches), merging)))
         });
-let all = (merged.try_flatten()).chain(self.of_nothing.execute(partition, context)?);
+        let all = (merged.try_flatten()).chain(self.of_nothing.execute(partition, context)?);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), all)))
     }
 }
@@ -148,7 +153,7 @@ struct Merging {
 
 impl Merging {
     /// Merges until the input ends or memory is short. The final aggregate merges what is left.
-        async fn next_groups(&mut self) -> Result<Option<Totals>> {
+    async fn next_groups(&mut self) -> Result<Option<Totals>> {
         let levels = &self.step.levels;
         let keys = levels.group_schema(&self.step.input.schema())?;
         let keys = Vec::from_iter(keys.fields().iter().map(|key| key.data_type().clone()));
@@ -159,7 +164,9 @@ impl Merging {
                 totals.add_states(&keys, &batch.columns()[levels.expr().len()..])?;
             }
             let count = totals.groups.count();
-            if count > MOST_ROWS / 2 || (count > 0 && self.memory.try_resize(totals.size()).is_err()) {
+            if count > MOST_ROWS / 2
+                || (count > 0 && self.memory.try_resize(totals.size()).is_err())
+            {
                 break;
             }
         }

@@ -19,7 +19,10 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr::{
+    Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExpr,
+    PhysicalSortExpr,
+};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::filter::FilterExec;
@@ -27,7 +30,9 @@ use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, execute_stream};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, execute_stream,
+};
 use futures::{StreamExt, TryStreamExt, stream};
 use lakelet_core::expressions::{as_column, column, columns_of, with_columns_replaced};
 use lakelet_core::scan::{AddressedScan, best_files_first};
@@ -50,7 +55,11 @@ pub(super) fn find_top_rows_first(plan: Plan, _: &ConfigOptions) -> Result<Plan>
         let Some(top) = Top::of(&step) else {
             return Ok(Transformed::no(step));
         };
-        Ok(Transformed::new(top.rewritten(step)?, true, TreeNodeRecursion::Jump))
+        Ok(Transformed::new(
+            top.rewritten(step)?,
+            true,
+            TreeNodeRecursion::Jump,
+        ))
     };
     plan.transform_down(rewrite).data()
 }
@@ -75,18 +84,33 @@ impl Top {
         let sort = step.downcast_ref::<SortExec>()?;
         let mut steps = Vec::new();
         step = sort.input();
-        while (step.is::<FilterExec>() || step.is::<ProjectionExec>()) && step.fetch().is_none() && steps.len() < MOST_STEPS {
+        while (step.is::<FilterExec>() || step.is::<ProjectionExec>())
+            && step.fetch().is_none()
+            && steps.len() < MOST_STEPS
+        {
             steps.push(Arc::clone(step));
             step = step.children()[0];
         }
-        let fetch = sort.fetch().filter(|fetch| *fetch > skip && step.children().is_empty())?;
-        Some(Self { skip, fetch, ordering: sort.expr().clone(), steps, scan: Arc::clone(step) })
+        let fetch = sort
+            .fetch()
+            .filter(|fetch| *fetch > skip && step.children().is_empty())?;
+        Some(Self {
+            skip,
+            fetch,
+            ordering: sort.expr().clone(),
+            steps,
+            scan: Arc::clone(step),
+        })
     }
 
     fn rewritten(mut self, root: Plan) -> Result<Plan> {
         let first = self.ordering.first();
-        let key = self.steps.iter().fold(as_column(&first.expr), |key, step| as_column(&output_of(step, key?)));
-        if let Some(scan) = key.and_then(|key| best_files_first(&self.scan, key, first.options.descending)) {
+        let key = self.steps.iter().fold(as_column(&first.expr), |key, step| {
+            as_column(&output_of(step, key?))
+        });
+        if let Some(scan) =
+            key.and_then(|key| best_files_first(&self.scan, key, first.options.descending))
+        {
             self.scan = scan;
         }
         let late = self.late_scan()?;
@@ -106,7 +130,11 @@ impl Top {
     fn late_scan(&self) -> Result<Option<Plan>> {
         let wanted = self.fetch - self.skip;
         let rows = self.scan.partition_statistics(None)?.num_rows;
-        if wanted > MOST_LATE_ROWS || rows.get_value().is_none_or(|rows| *rows < wanted * ROWS_PER_LATE_ROW) {
+        if wanted > MOST_LATE_ROWS
+            || rows
+                .get_value()
+                .is_none_or(|rows| *rows < wanted * ROWS_PER_LATE_ROW)
+        {
             return Ok(None);
         }
         let keys = Vec::from_iter(self.ordering.iter().map(|sort| Arc::clone(&sort.expr)));
@@ -116,11 +144,15 @@ impl Top {
         let Some((narrow, keys)) = self.narrowed(&scan, &self.steps, &keys) else {
             return Ok(None);
         };
-        let ordering = keys.into_iter().zip(&self.ordering).map(|(key, sort)| PhysicalSortExpr::new(key, sort.options));
+        let ordering = keys
+            .into_iter()
+            .zip(&self.ordering)
+            .map(|(key, sort)| PhysicalSortExpr::new(key, sort.options));
         let Some(ordering) = LexOrdering::new(ordering) else {
             return Ok(None);
         };
-        let mut chosen: Plan = Arc::new(SortExec::new(ordering.clone(), narrow).with_fetch(Some(self.fetch)));
+        let mut chosen: Plan =
+            Arc::new(SortExec::new(ordering.clone(), narrow).with_fetch(Some(self.fetch)));
         if self.skip > 0 {
             chosen = Arc::new(GlobalLimitExec::new(chosen, self.skip, Some(wanted)));
         }
@@ -130,12 +162,22 @@ impl Top {
             EmissionType::Final,
             Boundedness::Bounded,
         );
-        Ok(Some(Arc::new(RowsAtExec { chosen, ordering, scan: Arc::new(scan), properties: Arc::new(properties) })))
+        Ok(Some(Arc::new(RowsAtExec {
+            chosen,
+            ordering,
+            scan: Arc::new(scan),
+            properties: Arc::new(properties),
+        })))
     }
 
     /// The steps again, with only the columns that some expressions over their output need, and last the address.
     /// It also gives those expressions over that. `None` if that would save little, or could choose other rows.
-    fn narrowed(&self, scan: &AddressedScan, steps: &[Plan], exprs: &[Expr]) -> Option<(Plan, Vec<Expr>)> {
+    fn narrowed(
+        &self,
+        scan: &AddressedScan,
+        steps: &[Plan],
+        exprs: &[Expr],
+    ) -> Option<(Plan, Vec<Expr>)> {
         let needed = Vec::from_iter(BTreeSet::from_iter(exprs.iter().flat_map(columns_of)));
         if exprs.iter().any(is_volatile) {
             return None;
@@ -144,23 +186,41 @@ impl Top {
             None => {
                 let all = self.scan.schema();
                 let saved = bytes_per_row(&all) - bytes_per_row(&all.project(&needed).ok()?);
-                (saved >= LEAST_LATE_BYTES || (saved > 0.0 && self.skip > MOST_LATE_ROWS)).then(|| scan.narrowed(&needed))?
+                (saved >= LEAST_LATE_BYTES || (saved > 0.0 && self.skip > MOST_LATE_ROWS))
+                    .then(|| scan.narrowed(&needed))?
             }
             Some((step, below)) => {
-                let condition = step.downcast_ref::<FilterExec>().map(|filter| Arc::clone(filter.predicate()));
+                let condition = step
+                    .downcast_ref::<FilterExec>()
+                    .map(|filter| Arc::clone(filter.predicate()));
                 let outputs = needed.iter().map(|at| output_of(step, *at));
-                let (mut input, mut outputs) = self.narrowed(scan, below, &Vec::from_iter(outputs.chain(condition.clone())))?;
+                let (mut input, mut outputs) = self.narrowed(
+                    scan,
+                    below,
+                    &Vec::from_iter(outputs.chain(condition.clone())),
+                )?;
                 if let Some(condition) = outputs.pop_if(|_| condition.is_some()) {
                     input = Arc::new(FilterExec::try_new(condition, input).ok()?);
                 }
                 let names = step.schema();
-                let named = outputs.into_iter().zip(needed.iter().map(|at| names.field(*at).name().clone()));
-                let address = (column(&input.schema(), input.schema().fields().len() - 1), "$address".into());
-                Arc::new(ProjectionExec::try_new(Vec::from_iter(named.chain([address])), input).ok()?)
+                let named = outputs
+                    .into_iter()
+                    .zip(needed.iter().map(|at| names.field(*at).name().clone()));
+                let address = (
+                    column(&input.schema(), input.schema().fields().len() - 1),
+                    "$address".into(),
+                );
+                Arc::new(
+                    ProjectionExec::try_new(Vec::from_iter(named.chain([address])), input).ok()?,
+                )
             }
         };
         let schema = plan.schema();
-        let moved = |expr| with_columns_replaced(expr, |at| Some(column(&schema, needed.binary_search(&at).ok()?)));
+        let moved = |expr| {
+            with_columns_replaced(expr, |at| {
+                Some(column(&schema, needed.binary_search(&at).ok()?))
+            })
+        };
         Some((plan, exprs.iter().map(moved).collect::<Option<_>>()?))
     }
 }
@@ -170,8 +230,13 @@ pub(super) fn output_of(step: &Plan, position: usize) -> Expr {
     if let Some(projection) = step.downcast_ref::<ProjectionExec>() {
         return Arc::clone(&projection.expr()[position].expr);
     }
-    let picks = step.downcast_ref::<FilterExec>().and_then(|filter| filter.projection().as_ref());
-    column(&step.children()[0].schema(), picks.map_or(position, |picks| picks[position]))
+    let picks = step
+        .downcast_ref::<FilterExec>()
+        .and_then(|filter| filter.projection().as_ref());
+    column(
+        &step.children()[0].schema(),
+        picks.map_or(position, |picks| picks[position]),
+    )
 }
 
 /// Reads the rows whose addresses are the last column of its input.
@@ -206,15 +271,26 @@ impl ExecutionPlan for RowsAtExec {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self { chosen: children.swap_remove(0), ..self.as_ref().clone() }))
+        Ok(Arc::new(Self {
+            chosen: children.swap_remove(0),
+            ..self.as_ref().clone()
+        }))
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (mut chosen, scan) = (self.chosen.execute(0, Arc::clone(&context))?, Arc::clone(&self.scan));
+        let (mut chosen, scan) = (
+            self.chosen.execute(0, Arc::clone(&context))?,
+            Arc::clone(&self.scan),
+        );
         let rows = lazily(async move {
             let mut addresses = Vec::new();
             while let Some(batch) = chosen.try_next().await? {
-                addresses.extend(batch.column(batch.num_columns() - 1).as_primitive::<Int64Type>().values());
+                addresses.extend(
+                    batch
+                        .column(batch.num_columns() - 1)
+                        .as_primitive::<Int64Type>()
+                        .values(),
+                );
             }
             if addresses.is_empty() {
                 return Ok(stream::empty().boxed());

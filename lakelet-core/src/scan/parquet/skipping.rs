@@ -33,8 +33,13 @@ impl WantedRows {
     fn keep_only(&mut self, positions: &[u64]) -> bool {
         let from = |row| positions.partition_point(|position| *position < row);
         let own = &positions[from(self.first_row)..from(self.first_row + u64::from(self.count))];
-        let rows = own.iter().map(|position| (position - self.first_row) as usize);
-        self.pages = Some(RowSelection::from_consecutive_ranges(rows.map(|row| row..row + 1), self.count as usize));
+        let rows = own
+            .iter()
+            .map(|position| (position - self.first_row) as usize);
+        self.pages = Some(RowSelection::from_consecutive_ranges(
+            rows.map(|row| row..row + 1),
+            self.count as usize,
+        ));
         !own.is_empty()
     }
 
@@ -64,9 +69,18 @@ pub(super) async fn wanted_rows(
     let mut wanted = in_range(&metadata, request)?;
     if let Some(positions) = &file.bytes.file.only_rows {
         wanted.retain_mut(|rows| rows.keep_only(positions));
-        let has_index = |rows: &WantedRows| metadata.row_group(rows.group).columns().iter().any(|chunk| chunk.offset_index_offset().is_some());
+        let has_index = |rows: &WantedRows| {
+            metadata
+                .row_group(rows.group)
+                .columns()
+                .iter()
+                .any(|chunk| chunk.offset_index_offset().is_some())
+        };
         if request.config.execution.parquet.enable_page_index && wanted.iter().any(has_index) {
-            metadata = file.bytes.cached(0, file.footer.load_page_index(file.object.clone())).await?;
+            metadata = file
+                .bytes
+                .cached(0, file.footer.load_page_index(file.object.clone()))
+                .await?;
         }
         return Ok((metadata, wanted));
     }
