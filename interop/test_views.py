@@ -93,8 +93,22 @@ def test_an_engine_reads_the_views_made_in_its_dialect(dialect, request, schema,
         expected = engine.query(f"SELECT * FROM {catalog}.{schema}.our_{dialect}_{name}")
         assert expected
         assert_same_rows(lakelet_hms.query(f"SELECT * FROM our_{dialect}_{name}"), expected)
+    assert engine.query(f"SELECT max(a) > 1 FROM {catalog}.{schema}.our_{dialect}_renamed") == [(True,)]
     timed = f"SELECT at <= current_timestamp FROM {catalog}.{schema}.our_{dialect}_timed"
     assert engine.query(timed) == [(True,)]
     assert lakelet_hms.query(f"SELECT at <= now() FROM our_{dialect}_timed") == [(True,)]
     [(statement,)] = lakelet_hms.query(f"SHOW CREATE TABLE our_{dialect}_renamed")
     assert "renamed (a, b) AS" in statement
+
+
+@pytest.mark.parametrize("catalog", ["hms", "glue"])
+def test_a_replaced_view_has_its_new_query(catalog, lakelet_hms, moto):
+    glue = f"ATTACH '' AS glue (TYPE glue, REGION 'eu-west-1', ENDPOINT '{moto.endpoint}')"
+    view = f"{catalog}.replacing.v"
+    lakelet_hms.query(
+        glue,
+        f"CREATE SCHEMA {catalog}.replacing",
+        f"CREATE VIEW {view} AS SELECT 1 AS n",
+        f"CREATE OR REPLACE VIEW {view} AS SELECT 2 AS n, now() AS at",
+    )
+    assert lakelet_hms.query(glue, f"SELECT n FROM {view}", f"DROP VIEW {view}") == [(2,)]

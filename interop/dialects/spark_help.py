@@ -40,7 +40,9 @@ def comparable(spark: Spark, sql: str) -> str:
         around = "abs(c - unix_timestamp(current_timestamp)) < 60"
     elif "collect_set(" in sql:
         around = "array_sort(c)"
-    elif re.search(r"(listagg|string_agg)\(DISTINCT|mode\(col, false\)", sql):
+    elif "mode(col, false)" in sql:
+        around = "c IS NULL"
+    elif re.search(r"(listagg|string_agg)\(DISTINCT", sql):
         around = "length(c)"
     elif isinstance(fields[0].dataType, YearMonthIntervalType):
         # Spark cannot give it as Arrow.

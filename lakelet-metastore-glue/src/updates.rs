@@ -48,6 +48,8 @@ pub(crate) async fn replace_table(
     let whole = records::write_table(new)?;
     stored.storage_descriptor = whole.storage_descriptor;
     stored.table_type = whole.table_type;
+    stored.view_original_text = whole.view_original_text;
+    stored.view_expanded_text = whole.view_expanded_text;
     send(
         address,
         records::updated_table(stored, &records::read_map(whole.parameters))?,

@@ -72,6 +72,8 @@ pub(crate) async fn convert_table(
         sd: whole.sd,
         parameters: whole.parameters,
         table_type: whole.table_type,
+        view_original_text: whole.view_original_text,
+        view_expanded_text: whole.view_expanded_text,
         temporary: None,
         ..Default::default()
     };

@@ -290,8 +290,9 @@ impl Metastore for RestMetastore {
                 "a REST catalog does not replace a table's record",
             ));
         }
-        let spelled = self.spelled(&old.database, &old.name).await?;
-        self.post(&spelled.path("views"), &views::replacement(new)?)
+        let path = self.spelled(&old.database, &old.name).await?.path("views");
+        let loaded = self.client.get(&path).await?.success()?.json()?;
+        self.post(&path, &views::replacement(new, &loaded)?)
             .await
             .map(|_| SwapOutcome::Applied)
     }

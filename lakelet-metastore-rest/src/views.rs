@@ -14,11 +14,20 @@ const LAST_ADDED: i32 = -1;
 
 pub(crate) fn creation(view: &TableRecord, name: &str) -> Result<Value> {
     Ok(
-        json!({"name": name, "schema": schema(view)?, "view-version": version(view, 0), "properties": properties(view)}),
+        json!({"name": name, "schema": schema(view)?, "view-version": version(view, 1, 0), "properties": properties(view)}),
     )
 }
 
-pub(crate) fn replacement(view: &TableRecord) -> Result<Value> {
+/// The new version is numbered here, since Java Iceberg 1.10 keeps the number that it is sent.
+pub(crate) fn replacement(view: &TableRecord, loaded: &Value) -> Result<Value> {
+    let versions = loaded["metadata"]["versions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let last = versions
+        .filter_map(|version| version["version-id"].as_i64())
+        .max();
+    let number = last.unwrap_or(0).saturating_add(1);
     let properties = properties(view);
     let removals = Vec::from_iter(
         ["comment", IS_ANSI, QUERY_COLUMNS]
@@ -27,16 +36,16 @@ pub(crate) fn replacement(view: &TableRecord) -> Result<Value> {
     );
     Ok(json!({"requirements": [], "updates": [
         {"action": "add-schema", "schema": schema(view)?},
-        {"action": "add-view-version", "view-version": version(view, LAST_ADDED)},
+        {"action": "add-view-version", "view-version": version(view, number, LAST_ADDED)},
         {"action": "set-current-view-version", "view-version-id": LAST_ADDED},
         {"action": "remove-properties", "removals": removals},
         {"action": "set-properties", "updates": properties},
     ]}))
 }
 
-fn version(view: &TableRecord, schema_id: i32) -> Value {
+fn version(view: &TableRecord, number: i64, schema_id: i32) -> Value {
     let mut version = json!({
-        "version-id": 1,
+        "version-id": number,
         "timestamp-ms": chrono::Utc::now().timestamp_millis(),
         "schema-id": schema_id,
         "summary": {"engine-name": "lakelet"},
