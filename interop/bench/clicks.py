@@ -30,7 +30,7 @@ SELECT
           'KR', 'NO', 'CH', 'AR', 'ZA'], person, 2) AS country,
     skewed(person, 3, 5000)::INT AS region_id,
     pick(['desktop', 'phone', 'tablet', 'television'], person, 4) AS device,
-    CASE WHEN fraction(person, 5) < 0.85 THEN '' ELSE 'Model ' || skewed(person, 6, 150) END AS model,
+    if(fraction(person, 5) < 0.85, '', 'Model ' || skewed(person, 6, 150)) AS model,
     pick(['view', 'scroll', 'click', 'search', 'add_to_cart', 'purchase'], n, 7) AS kind,
     'https://' || word(page % 40) || '.example.com/' || word(page // 3) || '/' || page AS url,
     word(page) || ' and ' || word(page + 1) || ', page ' || page % 50000 AS title,
@@ -41,7 +41,7 @@ SELECT
         word(phrase) || ' ' || word(phrase + 99) || ' ' || phrase
     END AS search_phrase,
     CASE WHEN fraction(n, 10) < 0.95 THEN 0 ELSE skewed(n, 11, 30) END::SMALLINT AS campaign,
-    CASE WHEN fraction(n, 12) < 0.97 THEN 200 ELSE pick([404, 500, 301], n, 13) END::SMALLINT AS status,
+    if(fraction(n, 12) < 0.97, 200, pick([404, 500, 301], n, 13))::SMALLINT AS status,
     (fraction(n, 14) * skewed(n, 15, 600000))::INT AS duration_ms,
     CASE WHEN fraction(n, 16) < 0.03 THEN skewed(n, 17, 90000) / 100 END::DECIMAL(10, 2) AS revenue,
     fraction(n, 18) AS score,
@@ -50,7 +50,7 @@ SELECT
 FROM (
     SELECT
         range AS n,
-        TIMESTAMP '2026-03-01' + to_microseconds((n * 2592000000000 / $rows)::BIGINT) AS ts,
+        TIMESTAMP '2026-03-01' + to_microseconds(n * (2592000000000 // $rows)) AS ts,
         floor(pow(fraction(n, 1), 3) * $rows / 10)::BIGINT AS person,
         skewed(n, 20, 2000000) AS page,
         skewed(n, 21, 1000000) AS source,

@@ -17,14 +17,14 @@ SELECT min(day), max(day), max(duration_ms) FROM events;
 SELECT user_id, url, payload FROM events WHERE event_id = 777777;
 
 -- Look-up by a scattered key
-SELECT count(*), max(url) FROM events WHERE user_id = 4710251128093621312;
+SELECT count(*), max(url) FROM events WHERE user_id = 6470267165091485821;
 
 -- One day of many
 SELECT kind, count(*) FROM events WHERE day = DATE '2026-03-17' GROUP BY kind ORDER BY kind;
 
 -- One hour
-SELECT count(*), sum(revenue) FROM events WHERE ts >= TIMESTAMP '2026-03-09 10:00:00' AND ts < TIMESTAMP
-'2026-03-09 11:00:00';
+SELECT count(*), sum(revenue) FROM events WHERE ts >= TIMESTAMP '2026-03-09 10:00:00'
+AND ts < TIMESTAMP '2026-03-09 11:00:00';
 
 -- Text search
 SELECT count(*) FROM events WHERE url LIKE '%hammock%77%';

@@ -26,6 +26,7 @@ mod hms;
 mod iceberg;
 mod joins;
 mod lake;
+mod large_inputs;
 mod library;
 mod limits;
 mod memory;
