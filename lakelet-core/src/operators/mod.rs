@@ -10,6 +10,7 @@ pub mod decimals;
 pub mod failures;
 pub mod keys;
 pub mod lengths;
+pub mod like;
 pub mod picks;
 mod sliding;
 pub mod sum;
@@ -69,7 +70,8 @@ type Kernel = fn(&Operands<'_>) -> Result<ArrayRef>;
 /// A function that only the planner calls.
 #[derive(Debug)]
 pub struct Operator {
-    name: &'static str,
+    /// As plans show it.
+    pub name: &'static str,
     result: ResultType,
     run: Kernel,
     /// Whether some values make it fail.

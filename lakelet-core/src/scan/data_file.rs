@@ -49,6 +49,8 @@ pub struct DataFile {
     pub(super) address: Option<(usize, i64)>,
     /// Of a Parquet file, the positions of the only rows to read, ascending.
     pub(super) only_rows: Option<Arc<[u64]>>,
+    /// Whether to read the last row groups of a Parquet file first.
+    pub(super) backwards: bool,
 }
 
 impl DataFile {
@@ -76,6 +78,7 @@ impl DataFile {
             row_version: None,
             address: None,
             only_rows: None,
+            backwards: false,
         }
     }
 

@@ -141,7 +141,11 @@ pub fn best_files_first(plan: &Plan, output: usize, descending: bool) -> Option<
     {
         files.sort_by(|(a, _), (b, _)| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
     }
-    let mut pieces = Vec::from_iter(files.into_iter().flat_map(|(_, pieces)| pieces));
+    let mut pieces = Vec::from_iter(
+        files
+            .iter()
+            .flat_map(|(_, pieces)| changed(pieces, |file| file.backwards = descending)),
+    );
     // Where nothing is known too, since most tables are written in the order of time.
     if descending {
         pieces.reverse();

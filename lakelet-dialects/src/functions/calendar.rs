@@ -29,6 +29,16 @@ impl Clock {
         Self::in_zone(zone_of(data_type))
     }
 
+    /// In microseconds, if all such units are as long, and one starts with 1970.
+    pub(super) fn fixed_length(self, unit: Unit) -> Option<i64> {
+        match unit {
+            _ if self.0.zone.is_some() => None,
+            Unit::Micros(length) => Some(length),
+            Unit::Days(1) => Some(DAY),
+            _ => None,
+        }
+    }
+
     pub(crate) fn offset(self, instant: i64) -> Result<FixedOffset> {
         let seconds = (self.local(instant)? - plain_time(instant)?).num_seconds();
         FixedOffset::east_opt(seconds as i32).ok_or_else(out_of_range)

@@ -139,6 +139,12 @@ fn truncate(call: &Call) -> Result<ArrayRef> {
     let clock = Clock::of(&call.data_type(1))?;
     let instants = call.integers(1)?;
     each_unit(call, |row, unit| {
+        if let Some(length) = clock.fixed_length(unit) {
+            let start = instants
+                .value(row)
+                .checked_sub(instants.value(row).rem_euclid(length));
+            return start.ok_or_else(out_of_range);
+        }
         let local = clock.local(instants.value(row))?;
         let start = unit.start(local).ok_or_else(out_of_range)?;
         match (unit, (local - start).num_microseconds()) {

@@ -5,14 +5,14 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
-use datafusion::physical_plan::InputOrderMode;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{
-    AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode, evaluate_group_by,
+    AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode,
 };
 use datafusion::physical_plan::metrics::Time;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -22,15 +22,14 @@ use super::pool::GROUPING;
 use super::run::{keeping, lazily};
 use super::supplied::Supplied;
 use super::{Batches, Run};
-use crate::kernels::{MOST_ROWS, Totals};
+use crate::kernels::{Arguments, MOST_ROWS, Totals};
 
 /// The most that one thread's first phase holds.
 const FIRST_PHASE_BYTES: usize = 24 << 20;
 /// A table of fewer groups stays in the cache, and so costs little even if it saves nothing.
 const CHEAP_GROUPS: usize = 1 << 16;
-/// A larger one pays if at least one row in so many belongs to a group that is not among the latest.
+/// A larger one pays if at least one row in so many belongs to an old group.
 const ROWS_PER_OLD_GROUP: usize = 8;
-const LATEST_GROUPS: usize = CHEAP_GROUPS / 4;
 
 pub(super) fn suits(step: &AggregateExec) -> bool {
     let groups = step.group_expr();
@@ -38,7 +37,7 @@ pub(super) fn suits(step: &AggregateExec) -> bool {
     !groups.expr().is_empty()
         && (groups.is_single() || *step.mode() == AggregateMode::Partial)
         && *step.mode() != AggregateMode::PartialReduce
-        && *step.input_order_mode() == InputOrderMode::Linear
+        && step.properties().output_ordering().is_none()
         && step.limit_options().is_none()
         && calls.all(|call| call.groups_accumulator_supported() && call.order_bys().is_empty())
 }
@@ -61,7 +60,6 @@ pub(super) fn group(run: Run) -> Result<Batches> {
 struct Grouping {
     run: Run,
     step: AggregateExec,
-    keys: Vec<DataType>,
     /// The keys, and then the state of each call.
     of_states: SchemaRef,
     totals: Totals,
@@ -69,6 +67,10 @@ struct Grouping {
     rows: usize,
     reservation: MemoryReservation,
     clock: Time,
+}
+
+fn no_totals(step: &AggregateExec) -> Result<Totals> {
+    Totals::new(step.group_expr(), &step.input().schema(), step.aggr_expr())
 }
 
 impl Grouping {
@@ -79,7 +81,6 @@ impl Grouping {
             .group_schema(&step.input().schema())?
             .fields()
             .to_vec();
-        let keys = Vec::from_iter(fields.iter().map(|field| field.data_type().clone()));
         for call in step.aggr_expr() {
             fields.extend(call.state_fields()?);
         }
@@ -90,17 +91,16 @@ impl Grouping {
             } else {
                 Arc::new(Schema::new(fields))
             },
-            totals: Totals::new(&keys, step.aggr_expr())?,
+            totals: no_totals(&step)?,
             rows: 0,
             reservation: run.memory().spillable(GROUPING),
             clock: run.clock(),
             run: run.clone(),
             step,
-            keys,
         })
     }
 
-    fn arguments(&self, batch: &RecordBatch) -> Result<Vec<(Vec<ArrayRef>, Option<ArrayRef>)>> {
+    fn arguments(&self, batch: &RecordBatch) -> Result<Vec<Arguments>> {
         let calls = self.step.aggr_expr().iter().zip(self.step.filter_expr());
         let arguments = calls.map(|(call, filter)| {
             let filter = evaluate_expressions_to_arrays(filter, batch)?.pop();
@@ -115,46 +115,33 @@ impl Grouping {
     /// Whether enough of its rows belong to old groups for the table to pay.
     fn add(&mut self, batch: &RecordBatch) -> Result<bool> {
         let _timer = self.clock.timer();
-        let sets = evaluate_group_by(self.step.group_expr(), batch)?;
-        if self.step.mode().input_mode() == AggregateInputMode::Partial {
-            self.totals
-                .add_states(&sets[0], &batch.columns()[self.keys.len()..])?;
+        if batch.num_rows() == 0 {
             return Ok(true);
         }
-        let (arguments, known) = (self.arguments(batch)?, self.totals.groups.count());
-        let mut in_old_groups = 0;
-        for keys in sets {
-            let groups = self.totals.add_rows(&keys, &arguments)?;
-            self.rows += groups.len();
-            if known >= CHEAP_GROUPS {
-                in_old_groups += groups
-                    .iter()
-                    .filter(|group| **group < known - LATEST_GROUPS)
-                    .count();
-            }
+        if self.step.mode().input_mode() == AggregateInputMode::Partial {
+            return self.totals.add_states(batch).map(|()| true);
         }
+        let known = self.totals.count();
+        let in_old_groups = self.totals.add_rows(batch, &self.arguments(batch)?)?;
+        self.rows += batch.num_rows();
         Ok(known < CHEAP_GROUPS || in_old_groups * ROWS_PER_OLD_GROUP >= batch.num_rows())
     }
 
     fn fits(&self) -> bool {
-        self.totals.groups.count() < MOST_ROWS
-            && self.reservation.try_resize(self.totals.size()).is_ok()
+        self.totals.count() < MOST_ROWS && self.reservation.try_resize(self.totals.size()).is_ok()
     }
 
     /// Gives the groups, and starts again with none.
     fn take(&mut self, as_results: bool) -> Result<Batches> {
         let _timer = self.clock.timer();
-        let totals = std::mem::replace(
-            &mut self.totals,
-            Totals::new(&self.keys, self.step.aggr_expr())?,
-        );
+        let totals = std::mem::replace(&mut self.totals, no_totals(&self.step)?);
         self.rows = 0;
         let schema = if as_results {
             self.run.step.schema()
         } else {
             Arc::clone(&self.of_states)
         };
-        let batches = totals.finish(as_results, schema, self.run.batch_size())?;
+        let batches = totals.finish(as_results, &schema, self.run.batch_size())?;
         Ok(keeping(
             stream::iter(batches).boxed(),
             self.reservation.take(),
@@ -181,14 +168,10 @@ impl Grouping {
             if pays && self.fits() && self.reservation.size() <= FIRST_PHASE_BYTES {
                 continue;
             }
-            let saves_little = 4 * self.totals.groups.count() > 3 * self.rows;
+            let saves_little = 4 * self.totals.count() > 3 * self.rows;
             let states = self.take(false)?;
-            if !pays
-                && saves_little
-                && self.step.group_expr().is_single()
-                && self.totals.has_states_of_rows()
-            {
-                let ungrouped = input.map(move |batch| self.states_of_rows(&batch?)).boxed();
+            if !pays && saves_little && self.totals.can_leave_ungrouped() {
+                let ungrouped = input.map(move |batch| self.ungrouped(&batch?)).boxed();
                 return Ok((stream::iter([states, ungrouped]).flatten().boxed(), None));
             }
             return Ok((states, Some((self, input))));
@@ -196,9 +179,8 @@ impl Grouping {
         Ok((self.take(false)?, None))
     }
 
-    fn states_of_rows(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let mut columns = evaluate_group_by(self.step.group_expr(), batch)?.swap_remove(0);
-        columns.extend(self.totals.states_of_rows(&self.arguments(batch)?)?);
+    fn ungrouped(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let columns = self.totals.ungrouped(batch, &self.arguments(batch)?)?;
         Ok(RecordBatch::try_new(Arc::clone(&self.of_states), columns)?)
     }
 

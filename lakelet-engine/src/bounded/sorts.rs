@@ -25,6 +25,8 @@ const MOST_BATCHES_IN_HEAP: usize = 8;
 const BYTES_PER_ROW: usize = 32;
 /// Under a LIMIT, the rows are cut down to it whenever there are so many times more.
 const SURPLUS: usize = 3;
+/// Under this one they are cut at once, so that the scan learns early what it may pass over.
+const SMALL_LIMIT: usize = 256;
 /// More would keep the runtime's thread for too long.
 const MOST_ROWS_ON_THIS_THREAD: usize = 1 << 18;
 /// Each deepens the condition of the cutoff.
@@ -74,7 +76,7 @@ async fn in_memory(run: Run, mut input: Batches) -> Result<Batches> {
         }
         let bytes = cost(&batch);
         rows += batch.num_rows();
-        if rows / SURPLUS >= limit {
+        if rows / SURPLUS >= limit || (limit <= SMALL_LIMIT && rows >= limit) {
             held.push(batch);
             held = first_rows(&run, &clock, held, limit)
                 .await?

@@ -44,7 +44,7 @@ impl Groups {
 
     /// The number of each row.
     pub(crate) fn number(&mut self, keys: &[ArrayRef]) -> Result<Vec<usize>> {
-        let mut numbers = Vec::with_capacity(keys[0].len());
+        let mut numbers = Vec::new();
         match &mut self.0 {
             Kind::OneText(texts, _) => {
                 let mut narrow = Vec::new();

@@ -21,7 +21,7 @@ mod windows;
 pub(crate) use self::codes::{has_images, images};
 pub(crate) use self::groups::Groups;
 pub(crate) use self::order::sorted;
-pub(crate) use self::totals::Totals;
+pub(crate) use self::totals::{Arguments, Totals};
 pub(crate) use self::windows::{Ranking, WindowKernel, ranking_of};
 
 /// The kernels number rows and groups in 32 bits.

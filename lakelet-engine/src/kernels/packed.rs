@@ -12,16 +12,20 @@ use datafusion::arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::error::Result;
 use foldhash::quality::RandomState;
 
-use super::slots::{CHUNK, Slots};
+use super::slots::{CHUNK, Slots, failing};
 use super::texts::Texts;
 
 const WORD: usize = 64;
+const ANY_WIDTH: usize = 0;
+const FEW_KEYS: usize = 1 << 13;
 
 pub(super) struct Packed {
     columns: Vec<(Column, Option<Texts>)>,
     used_bits: usize,
     keys: Rows,
     slots: Slots,
+    /// While the keys are few and of one word: some of them, with their numbers.
+    recent: Vec<(u64, usize)>,
     hasher: RandomState,
 }
 
@@ -74,6 +78,7 @@ impl Packed {
                 width: used_bits.div_ceil(WORD).max(1),
             },
             slots: Slots::default(),
+            recent: Vec::new(),
             hasher: RandomState::default(),
         })
     }
@@ -83,10 +88,13 @@ impl Packed {
         let rows = self.pack(arrays)?;
         // Each of the common widths gets code of its own.
         match rows.width {
-            1 => self.look_up(1, &rows.words, numbers),
-            2 => self.look_up(2, &rows.words, numbers),
-            3 => self.look_up(3, &rows.words, numbers),
-            width => self.look_up(width, &rows.words, numbers),
+            1 if (1..=FEW_KEYS).contains(&self.len()) => {
+                self.look_up_among_few(&rows.words, numbers)
+            }
+            1 => self.look_up::<1>(&rows.words, numbers),
+            2 => self.look_up::<2>(&rows.words, numbers),
+            3 => self.look_up::<3>(&rows.words, numbers),
+            _ => self.look_up::<ANY_WIDTH>(&rows.words, numbers),
         }
         Ok(())
     }
@@ -110,7 +118,7 @@ impl Packed {
             self.slots = Slots::default();
             let padded = |key: &[u64]| [key, &vec![0; width - old_width]].concat();
             let keys = Vec::from_iter(old.words.chunks(old_width).flat_map(padded));
-            self.look_up(width, &keys, &mut Vec::new());
+            self.look_up::<ANY_WIDTH>(&keys, &mut Vec::new());
         }
     }
 
@@ -152,37 +160,73 @@ impl Packed {
         Ok(rows)
     }
 
-    #[inline(always)]
-    fn look_up(&mut self, width: usize, rows: &[u64], numbers: &mut Vec<usize>) {
-        let keys = &mut self.keys.words;
-        let mut count = keys.len() / width;
-        let mut hashes = [0; CHUNK];
-        for chunk in rows.chunks(CHUNK * width) {
-            let hashes = &mut hashes[..chunk.len() / width];
-            for (hash, row) in hashes.iter_mut().zip(chunk.chunks_exact(width)) {
-                let mut hasher = self.hasher.build_hasher();
+    fn look_up_among_few(&mut self, rows: &[u64], numbers: &mut Vec<usize>) {
+        // It spreads small integers evenly.
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        let length = (64 * self.len()).next_power_of_two().min(2 * FEW_KEYS);
+        if length > self.recent.len() {
+            self.recent = vec![(self.keys.words[0], 0); length];
+        }
+        let place_of =
+            |key: u64| (key.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - length.ilog2())) as usize;
+        let (mut positions, mut found) = ([0; CHUNK], Vec::new());
+        numbers.resize(rows.len(), 0);
+        for (chunk, numbers) in rows.chunks(CHUNK).zip(numbers.chunks_mut(CHUNK)) {
+            let recent = self.recent.as_slice();
+            let are_recent = chunk.iter().zip(numbers.iter_mut()).map(|(key, number)| {
+                let (known, its_number) = recent[place_of(*key)];
+                *number = its_number;
+                known == *key
+            });
+            let unknown = failing(are_recent, &mut positions);
+            if unknown.is_empty() {
+                continue;
+            }
+            let keys = Vec::from_iter(unknown.iter().map(|at| chunk[usize::from(*at)]));
+            self.look_up::<1>(&keys, &mut found);
+            for ((at, key), number) in unknown.iter().zip(keys).zip(&found) {
+                numbers[usize::from(*at)] = *number;
+                self.recent[place_of(key)] = (key, *number);
+            }
+        }
+    }
+
+    fn look_up<const WIDTH: usize>(&mut self, rows: &[u64], numbers: &mut Vec<usize>) {
+        let any_width = self.keys.width;
+        let width = move || if WIDTH == ANY_WIDTH { any_width } else { WIDTH };
+        let is_key = |keys: &[u64], number: usize, row: &[u64]| {
+            let words = keys[number * width()..][..width()]
+                .iter()
+                .zip(&row[..width()]);
+            words.fold(0, |difference, (ours, theirs)| difference | (ours ^ theirs)) == 0
+        };
+        let (keys, hasher) = (&mut self.keys.words, self.hasher.clone());
+        let (mut hashes, mut positions) = ([0; CHUNK], [0; CHUNK]);
+        let mut count = keys.len() / width();
+        numbers.resize(rows.len() / width(), 0);
+        for (chunk, numbers) in rows.chunks(CHUNK * width()).zip(numbers.chunks_mut(CHUNK)) {
+            for (hash, row) in hashes.iter_mut().zip(chunk.chunks_exact(width())) {
+                let mut hasher = hasher.build_hasher();
                 row.iter().for_each(|word| hasher.write_u64(*word));
                 *hash = hasher.finish();
             }
-            self.slots.reserve(count + hashes.len());
-            if count > 0 {
-                self.slots.warm(hashes, |number| keys[number * width]);
+            self.slots.reserve(count);
+            self.slots.guess(&hashes, numbers);
+            let guesses = numbers.iter().zip(chunk.chunks_exact(width()));
+            let are_right = guesses.map(|(number, row)| count > 0 && is_key(keys, *number, row));
+            for at in failing(are_right, &mut positions)
+                .iter()
+                .map(|at| usize::from(*at))
+            {
+                let row = &chunk[at * width()..][..width()];
+                numbers[at] = self
+                    .slots
+                    .number(hashes[at], count, |number| is_key(keys, number, row));
+                if numbers[at] == count {
+                    keys.extend_from_slice(row);
+                    count += 1;
+                }
             }
-            numbers.extend(
-                hashes
-                    .iter()
-                    .zip(chunk.chunks_exact(width))
-                    .map(|(hash, row)| {
-                        let is_same =
-                            |number: usize| keys[number * width..][..width] == row[..width];
-                        let number = self.slots.number(*hash, count, is_same);
-                        if number == count {
-                            keys.extend_from_slice(&row[..width]);
-                            count += 1;
-                        }
-                        number
-                    }),
-            );
         }
     }
 
@@ -194,6 +238,7 @@ impl Packed {
         let texts = self.columns.iter().filter_map(|(_, texts)| texts.as_ref());
         self.keys.words.capacity() * size_of::<u64>()
             + self.slots.size()
+            + size_of_val(self.recent.as_slice())
             + texts.map(Texts::size).sum::<usize>()
     }
 
@@ -219,8 +264,16 @@ impl Packed {
 impl Rows {
     #[inline(always)]
     fn put(&mut self, bit: usize, values: impl Iterator<Item = u64>) {
-        for (row, value) in self.words.chunks_exact_mut(self.width).zip(values) {
-            row[bit / WORD] |= value << (bit % WORD);
+        let put = |(word, value): (&mut u64, u64)| *word |= value << (bit % WORD);
+        match self.width {
+            // This one is vectorised.
+            1 => self.words.iter_mut().zip(values).for_each(put),
+            width => (self
+                .words
+                .chunks_exact_mut(width)
+                .map(|row| &mut row[bit / WORD])
+                .zip(values))
+            .for_each(put),
         }
     }
 

@@ -1,10 +1,15 @@
 //! A hash table from keys to their numbers. Its user keeps the keys.
+//!
+//! Rows are looked up a chunk at a time. First each gets the number in its own slot, which is most often the
+//! right one. That takes no branch, so the processor waits for many slots and keys at once.
 
-/// Rows are looked up so many at a time, so that what [`Slots::warm`] loads stays in the cache.
-pub(super) const CHUNK: usize = 512;
+use std::hint::select_unpredictable;
 
-/// A table of up to this many slots stays in the cache anyway.
-const CACHED_SLOTS: usize = 1 << 15;
+pub(super) const CHUNK: usize = 256;
+
+/// A table that fits in the cache is kept nearly empty, so that few keys are out of their own slots.
+const SPARSE_SLOTS: usize = 1 << 14;
+const SLOTS_PER_KEY_IF_SPARSE: usize = 16;
 
 /// A slot has a key's hash, and below that its number plus one. The top of the hash is its place, so
 /// growing needs no key, and goes through memory in order.
@@ -15,40 +20,43 @@ pub(super) struct Slots {
 }
 
 impl Slots {
-    /// Makes room for so many keys in all.
+    /// Makes room for a chunk of keys beside so many.
     pub(super) fn reserve(&mut self, keys: usize) {
-        if 3 * keys < 2 * self.slots.len() {
+        let sparse = (SLOTS_PER_KEY_IF_SPARSE * keys).min(SPARSE_SLOTS);
+        let length = (5 * (keys + CHUNK) / 3).max(sparse).next_power_of_two();
+        if length <= self.slots.len() {
             return;
         }
-        let length = (2 * keys).next_power_of_two().max(2);
         let old = std::mem::replace(&mut self.slots, vec![0; length]);
         self.shift = u64::BITS - length.ilog2();
-        for slot in old.into_iter().filter(|slot| *slot != 0) {
-            let mut place = (slot >> self.shift) as usize;
-            while self.slots[place] != 0 {
-                place = (place + 1) & (length - 1);
+        let mut used = [0; CHUNK];
+        for chunk in old.chunks(CHUNK) {
+            let mut count = 0;
+            for slot in chunk {
+                used[count % CHUNK] = *slot;
+                count += usize::from(*slot != 0);
             }
-            self.slots[place] = slot;
+            for slot in &used[..count] {
+                let mut place = (slot >> self.shift) as usize;
+                while self.slots[place] != 0 {
+                    place = (place + 1) & (length - 1);
+                }
+                self.slots[place] = *slot;
+            }
         }
     }
 
-    /// Loads the slots of these hashes, and has `touch` load their keys. With no branch between them,
-    /// the processor waits for many at once.
+    /// For each hash the number that its key most likely has, or 0.
     #[inline(always)]
-    pub(super) fn warm(&self, hashes: &[u64], touch: impl Fn(usize) -> u64) {
-        if self.slots.len() <= CACHED_SLOTS {
-            return;
-        }
-        let mut numbers = [0; CHUNK];
+    pub(super) fn guess(&self, hashes: &[u64], numbers: &mut [usize]) {
+        let (slots, last) = (self.slots.as_slice(), self.slots.len() - 1);
         for (number, hash) in numbers.iter_mut().zip(hashes) {
-            let slot = self.slots[(hash >> self.shift) as usize];
-            let is_likely = u32::from((slot ^ hash) >> 32 == 0);
-            *number = (slot as u32).saturating_sub(1) * is_likely;
+            let place = (hash >> self.shift) as usize;
+            let (own, next) = (slots[place], slots[(place + 1) & last]);
+            let slot = select_unpredictable((own ^ hash) >> 32 == 0, own, next);
+            let found = (slot as u32).saturating_sub(1);
+            *number = select_unpredictable((slot ^ hash) >> 32 == 0, found, 0) as usize;
         }
-        let touched = numbers[..hashes.len()]
-            .iter()
-            .map(|number| touch(*number as usize));
-        std::hint::black_box(touched.fold(0, u64::wrapping_add));
     }
 
     /// The number of the key that `is_same`. If there is none, the key gets `next`.
@@ -77,4 +85,15 @@ impl Slots {
     pub(super) fn size(&self) -> usize {
         size_of_val(self.slots.as_slice())
     }
+}
+
+/// The positions in a chunk at which a test fails, found with no branch.
+#[inline(always)]
+pub(super) fn failing(passes: impl Iterator<Item = bool>, positions: &mut [u8; CHUNK]) -> &[u8] {
+    let mut count = 0;
+    for (position, passes) in passes.enumerate() {
+        positions[count % CHUNK] = position as u8;
+        count += usize::from(!passes);
+    }
+    &positions[..count]
 }

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, BooleanArray, Int64Array,
-    PrimitiveArray, RecordBatch, UInt32Array, make_comparator,
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, BooleanBufferBuilder,
+    Int64Array, PrimitiveArray, RecordBatch, UInt32Array, make_comparator,
 };
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{SortOptions, cast, is_not_null, partition, take};
@@ -237,17 +237,22 @@ fn ranks(ranking: Ranking, partitions: &[Range<usize>], peers: &[Range<usize>]) 
 
 /// For each row the one at an offset, or NULL if that is outside its partition.
 fn shifted(partitions: &[Range<usize>], offset: i64) -> UInt32Array {
-    let (mut others, mut is_inside) = (Vec::new(), Vec::new());
+    let count = partitions.last().map_or(0, |rows| rows.end);
+    let mut is_inside = BooleanBufferBuilder::new(count);
+    is_inside.append_n(count, true);
     for rows in partitions {
-        for row in rows.clone() {
-            let other = row.wrapping_add_signed(offset as isize);
-            is_inside.push(rows.contains(&other));
-            others.push(if rows.contains(&other) { other } else { row } as u32);
-        }
+        let reach = (offset.unsigned_abs() as usize).min(rows.len());
+        let edge = if offset < 0 {
+            rows.start..rows.start + reach
+        } else {
+            rows.end - reach..rows.end
+        };
+        edge.for_each(|row| is_inside.set_bit(row, false));
     }
+    let others = (0..count as i64).map(|row| (row + offset).clamp(0, count as i64 - 1) as u32);
     UInt32Array::new(
-        others.into(),
-        Some(BooleanArray::from(is_inside).into_parts().0.into()),
+        Vec::from_iter(others).into(),
+        Some(is_inside.finish().into()),
     )
 }
 

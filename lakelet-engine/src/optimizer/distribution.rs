@@ -8,8 +8,8 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStat
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 
+use super::LOCAL_RULES;
 use super::key_filters::add_key_filters;
-use super::{ADD_KEY_FILTERS, FIND_TOP_ROWS_FIRST, GROUP_ONCE, KEEP_LEADERS, WRAP_STEPS};
 use crate::bounded::wrap_steps;
 use crate::upstream::{self, Plan};
 
@@ -45,14 +45,7 @@ pub(super) async fn offer(
 /// It has no query planner, which the caller gives it.
 pub fn portable(state: &SessionState) -> SessionStateBuilder {
     let mut rules = state.physical_optimizers().to_vec();
-    let local = [
-        ADD_KEY_FILTERS,
-        FIND_TOP_ROWS_FIRST,
-        GROUP_ONCE,
-        KEEP_LEADERS,
-        WRAP_STEPS,
-    ];
-    rules.retain(|rule| !local.contains(&rule.name()));
+    rules.retain(|rule| !LOCAL_RULES.contains(&rule.name()));
     rules.insert(
         0,
         upstream::physical("SortByAllWindowKeys", upstream::sort_by_all_window_keys),

@@ -40,6 +40,8 @@ pub(super) struct Values {
     /// At most.
     pub(super) distinct: f64,
     pub(super) range: Option<(f64, f64)>,
+    /// The share of rows that are not NULL.
+    pub(super) present: f64,
 }
 
 impl Values {
@@ -47,6 +49,7 @@ impl Values {
         Self {
             distinct: distinct.max(1.0),
             range: None,
+            present: 1.0,
         }
     }
 
@@ -54,8 +57,13 @@ impl Values {
         let least = statistics.min_value.get_value().and_then(number);
         let range = least.zip(statistics.max_value.get_value().and_then(number));
         let spread = range.map_or(rows, |(least, greatest)| greatest - least + 1.0);
+        let nulls = statistics
+            .null_count
+            .get_value()
+            .map_or(0.0, |nulls| *nulls as f64);
         Self {
             range,
+            present: (1.0 - nulls / rows.max(1.0)).clamp(0.001, 1.0),
             ..Self::up_to(spread.min(rows))
         }
     }

@@ -15,15 +15,17 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{filter, filter_record_batch};
-use datafusion::arrow::datatypes::{UInt32Type, UInt64Type};
+use datafusion::arrow::datatypes::{DataType, UInt32Type, UInt64Type};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Literal};
-use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr, split_conjunction};
+use datafusion::physical_expr::expressions::{BinaryExpr, Literal};
+use datafusion::physical_expr::{
+    PhysicalExpr, PhysicalSortExpr, ScalarFunctionExpr, split_conjunction,
+};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::filter::FilterExec;
@@ -34,6 +36,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{StreamExt, TryStreamExt, stream};
 use lakelet_core::expressions::as_column;
 use lakelet_core::memory::{compacted, used_bytes};
+use lakelet_core::operators::casts::TRY_CAST;
 
 use super::estimate::number;
 use crate::bounded::{Batches, keeping, memory_of};
@@ -64,14 +67,12 @@ pub(super) fn keep_leaders(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
     plan.transform_up(rewrite).data()
 }
 
-/// Also under a cast to a wide integer, which changes no rank.
-fn column_in(mut expr: &Expr) -> Option<usize> {
-    while let Some(cast) = expr.downcast_ref::<CastExpr>().filter(|cast| {
-        cast.cast_type().is_integer() && cast.cast_type().primitive_width() == Some(8)
-    }) {
-        expr = cast.expr();
-    }
-    as_column(expr)
+/// Also as the BIGINT that the planner makes of each rank.
+fn column_in(expr: &Expr) -> Option<usize> {
+    let call = expr.downcast_ref::<ScalarFunctionExpr>();
+    let cast =
+        call.filter(|call| call.name() == TRY_CAST.name && *call.return_type() == DataType::Int64);
+    as_column(cast.map_or(expr, |cast| &cast.args()[0]))
 }
 
 /// A column, and the most that the condition lets it be.

@@ -8,6 +8,7 @@
 //! | [`key_filters`] | Hands the keys of each join's built side to the scans under its other side |
 //! | [`top_rows`] | Reads the other columns of a top-k only for the rows that win |
 //! | [`leaders`] | Drops the rows that a filter on their rank would, before they are sorted |
+//! | [`text_search`] | Runs LIKE without a regular expression |
 //! | [`rollups`] | Makes the levels of a ROLLUP from groups, not from rows |
 //! | [`distribution`] | Offers the query to a cluster |
 //! | [`start`] | Runs all that off the runtime's threads, and starts the query |
@@ -28,6 +29,7 @@ mod rollups;
 mod selectivity;
 mod shared_result;
 mod start;
+mod text_search;
 mod top_rows;
 
 use std::sync::Arc;
@@ -49,7 +51,17 @@ const ADD_KEY_FILTERS: &str = "AddKeyFilters";
 const FIND_TOP_ROWS_FIRST: &str = "FindTopRowsFirst";
 const KEEP_LEADERS: &str = "KeepLeaders";
 const GROUP_ONCE: &str = "GroupOnce";
+const QUICKEN_LIKE: &str = "QuickenLike";
 const WRAP_STEPS: &str = "WrapSteps";
+/// No worker could be sent what these plan.
+const LOCAL_RULES: [&str; 6] = [
+    ADD_KEY_FILTERS,
+    FIND_TOP_ROWS_FIRST,
+    KEEP_LEADERS,
+    GROUP_ONCE,
+    QUICKEN_LIKE,
+    WRAP_STEPS,
+];
 
 /// A step is expected to spill if it would hold more than this part of the memory limit.
 const HOLDING_DIVISOR: usize = 3;
@@ -77,6 +89,7 @@ pub(crate) fn install(
         let leaders = physical(KEEP_LEADERS, leaders::keep_leaders);
         rules.splice(place + 1..place + 1, [one_phase, top_rows, leaders]);
     }
+    rules.push(physical(QUICKEN_LIKE, text_search::quicken_like));
     rules.push(physical(WRAP_STEPS, bounded::wrap_steps));
     builder.with_query_planner(Arc::new(repeats::Planner::default()))
 }

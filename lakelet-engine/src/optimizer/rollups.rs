@@ -16,9 +16,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::aggregates::{
-    AggregateExec, AggregateMode, PhysicalGroupBy, evaluate_group_by,
-};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
@@ -127,7 +125,7 @@ impl ExecutionPlan for RollupExec {
         let merged = stream::try_unfold(merging, move |mut merging| async move {
             let totals = merging.next_groups().await?;
             let batches = totals
-                .map(|totals| totals.finish(false, merging.step.schema(), size))
+                .map(|totals| totals.finish(false, &merging.step.schema(), size))
                 .transpose()?;
             Ok::<_, DataFusionError>(batches.map(|batches| (stream::iter(batches), merging)))
         });
@@ -154,22 +152,18 @@ struct Merging {
 impl Merging {
     /// Merges until the input ends or memory is short. The final aggregate merges what is left.
     async fn next_groups(&mut self) -> Result<Option<Totals>> {
-        let levels = &self.step.levels;
-        let keys = levels.group_schema(&self.step.input.schema())?;
-        let keys = Vec::from_iter(keys.fields().iter().map(|key| key.data_type().clone()));
-        let mut totals = Totals::new(&keys, self.step.of_nothing.aggr_expr())?;
+        let calls = self.step.of_nothing.aggr_expr();
+        let mut totals = Totals::new(&self.step.levels, &self.step.input.schema(), calls)?;
         self.memory.free();
         while let Some(batch) = self.input.try_next().await? {
-            for keys in evaluate_group_by(levels, &batch)? {
-                totals.add_states(&keys, &batch.columns()[levels.expr().len()..])?;
-            }
-            let count = totals.groups.count();
+            totals.add_states(&batch)?;
+            let count = totals.count();
             if count > MOST_ROWS / 2
                 || (count > 0 && self.memory.try_resize(totals.size()).is_err())
             {
                 break;
             }
         }
-        Ok((totals.groups.count() > 0).then_some(totals))
+        Ok((totals.count() > 0).then_some(totals))
     }
 }

@@ -33,8 +33,9 @@ pub(super) fn selectivity(predicate: &Condition, columns: &[Values]) -> f64 {
             None => share *= of_one(condition, columns),
         }
     }
-    let of_range =
-        |(column, (from, to)): (usize, (f64, f64))| (to - from).max(1.0 / columns[column].distinct);
+    let of_range = |(column, (from, to)): (usize, (f64, f64))| {
+        (to - from).max(1.0 / columns[column].distinct) * columns[column].present
+    };
     share * ranges.into_iter().map(of_range).product::<f64>()
 }
 

@@ -48,6 +48,8 @@ const MOST_LATE_ROWS: usize = 1000;
 /// Reading twice pays only if the scan has so many rows for each that is wanted, and if a row's other columns are this wide.
 const ROWS_PER_LATE_ROW: usize = 1000;
 const LEAST_LATE_BYTES: f64 = 24.0;
+/// A batch of more than half of this passes whole.
+const FILTERED_BATCH: usize = 8;
 const MOST_STEPS: usize = 16;
 
 pub(super) fn find_top_rows_first(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
@@ -118,7 +120,7 @@ impl Top {
         let fetch = self.fetch - (self.skip - skip);
         let mut rows = late.unwrap_or(self.scan);
         for step in self.steps.into_iter().rev() {
-            rows = step.with_new_children(vec![rows])?;
+            rows = prompt(step.with_new_children(vec![rows])?)?;
         }
         let sort: Plan = Arc::new(SortExec::new(self.ordering, rows).with_fetch(Some(fetch)));
         Ok(match root.downcast_ref::<GlobalLimitExec>() {
@@ -200,7 +202,7 @@ impl Top {
                     &Vec::from_iter(outputs.chain(condition.clone())),
                 )?;
                 if let Some(condition) = outputs.pop_if(|_| condition.is_some()) {
-                    input = Arc::new(FilterExec::try_new(condition, input).ok()?);
+                    input = prompt(Arc::new(FilterExec::try_new(condition, input).ok()?)).ok()?;
                 }
                 let names = step.schema();
                 let named = outputs
@@ -225,8 +227,16 @@ impl Top {
     }
 }
 
+/// A filter gathers its rows into full batches, and until then the sort could tell the scan nothing.
+fn prompt(step: Plan) -> Result<Plan> {
+    match step.downcast_ref::<FilterExec>() {
+        Some(filter) => Ok(Arc::new(filter.with_batch_size(FILTERED_BATCH)?)),
+        None => Ok(step),
+    }
+}
+
 /// A column of a filter or a projection, in terms of its input.
-pub(super) fn output_of(step: &Plan, position: usize) -> Expr {
+fn output_of(step: &Plan, position: usize) -> Expr {
     if let Some(projection) = step.downcast_ref::<ProjectionExec>() {
         return Arc::clone(&projection.expr()[position].expr);
     }

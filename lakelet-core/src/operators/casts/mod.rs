@@ -20,7 +20,8 @@ use crate::types::{Kind, children, type_name};
 use crate::{Error, Result};
 
 pub(crate) static CAST: Operator = Operator::fallible("Cast", type_of_last, cast);
-pub(crate) static TRY_CAST: Operator =
+/// A cast that gives NULL where another would fail.
+pub static TRY_CAST: Operator =
     Operator::infallible("TryCast", type_of_last, |operands| run(operands, true));
 
 /// A cast that takes every value.

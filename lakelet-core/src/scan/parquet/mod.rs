@@ -18,6 +18,7 @@ mod skipping;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod text;
 mod thrift;
 
 use std::collections::VecDeque;
@@ -33,6 +34,7 @@ use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use datafusion::parquet::arrow::async_reader::ParquetObjectReader;
 use datafusion::parquet::errors::Result as ParquetResult;
 use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use futures::{StreamExt, stream};
 
 use self::chunks::{Chunks, PageRange};
@@ -136,7 +138,11 @@ impl OpenFile for ParquetFile {
         self.bytes.report_to(&request);
         request.predicate =
             (request.predicate.take()).and_then(|all| self.rebased.left_out_of(all));
-        let (metadata, wanted) = skipping::wanted_rows(&self, &request).await?;
+        let generation = request.predicate.as_ref().map_or(0, snapshot_generation);
+        let (metadata, mut wanted) = skipping::wanted_rows(&self, &request).await?;
+        if self.bytes.file.backwards {
+            wanted.reverse();
+        }
 
         let columns = request.columns.iter();
         let leaves = Vec::from_iter(columns.flat_map(|column| self.footer.leaves(*column)));
@@ -149,6 +155,7 @@ impl OpenFile for ParquetFile {
             file: *self,
             metadata,
             request,
+            generation,
         };
         let next = async |mut reading: Reading| {
             Ok((reading.next_batch().await?).map(|batch| (batch, reading)))
@@ -172,6 +179,8 @@ struct Reading {
     /// With the page index, if that is in use.
     metadata: Arc<ParquetMetaData>,
     request: ReadRequest,
+    /// Of the predicate, when the waiting row groups were last tested by it.
+    generation: u64,
     filter: RowFilter,
     waiting: VecDeque<(Vec<PageRange>, WantedRows)>,
     fetching: VecDeque<Fetch>,
@@ -198,6 +207,7 @@ impl Reading {
                 continue;
             }
             self.current = None;
+            self.skip_by_narrower_predicate();
             self.fetch_ahead();
             let Some(Fetch { rows, task, .. }) = self.fetching.pop_front() else {
                 return Ok(None);
@@ -207,6 +217,27 @@ impl Reading {
             let group = RowGroup::new(footer, &self.metadata, chunks, rows, &self.request)?;
             self.current = Some(group);
             self.filter.start_row_group();
+        }
+    }
+
+    /// That of a top-k narrows as the query runs.
+    fn skip_by_narrower_predicate(&mut self) {
+        let generation = self
+            .request
+            .predicate
+            .as_ref()
+            .map_or(0, snapshot_generation);
+        if std::mem::replace(&mut self.generation, generation) == generation {
+            return;
+        }
+        let fetching = self.fetching.iter().map(|fetch| fetch.rows.group);
+        let groups = fetching.chain(self.waiting.iter().map(|(_, rows)| rows.group));
+        if let Some((_, kept)) = skipping::by_bounds(&self.file, &self.request, groups) {
+            let kept = kept.build();
+            self.fetching
+                .retain(|fetch| kept.should_scan(fetch.rows.group));
+            self.waiting
+                .retain(|(_, rows)| kept.should_scan(rows.group));
         }
     }
 

@@ -2,10 +2,8 @@
 //!
 //! They can be read at any position. [`super::column`] says why that matters.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
-use datafusion::arrow::array::{ArrayData, ArrayRef, StringViewBuilder, make_array};
+use datafusion::arrow::array::{ArrayData, ArrayRef, make_array};
 use datafusion::arrow::buffer::{Buffer, NullBuffer};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::parquet::basic::Type as PhysicalType;
@@ -16,12 +14,11 @@ use super::selection::Positions;
 use crate::Result;
 use crate::scan::file_bytes::cut_short;
 
-/// A string view holds this many bytes itself.
-const INLINE_BYTES: usize = 12;
-
 /// The ways of storing a type that are decoded here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Layout {
+    ByteInFour,
+    ShortInFour,
     FourBytes,
     EightBytes,
     DecimalInFour,
@@ -41,6 +38,8 @@ impl Layout {
             (PhysicalType::INT64, Int64 | Timestamp(..)) | (PhysicalType::DOUBLE, Float64) => {
                 Self::EightBytes
             }
+            (PhysicalType::INT32, Int8) => Self::ByteInFour,
+            (PhysicalType::INT32, Int16) => Self::ShortInFour,
             (PhysicalType::INT32, Decimal128(..)) => Self::DecimalInFour,
             (PhysicalType::INT64, Decimal128(..)) => Self::DecimalInEight,
             (PhysicalType::FIXED_LEN_BYTE_ARRAY, Decimal128(..))
@@ -56,7 +55,11 @@ impl Layout {
     /// Of a value, or for text of the length before it.
     fn size(self) -> usize {
         match self {
-            Self::FourBytes | Self::DecimalInFour | Self::Text => 4,
+            Self::ByteInFour
+            | Self::ShortInFour
+            | Self::FourBytes
+            | Self::DecimalInFour
+            | Self::Text => 4,
             Self::EightBytes | Self::DecimalInEight => 8,
             Self::DecimalInBytes(size) => size,
         }
@@ -111,6 +114,8 @@ impl Plain {
         let four = |at: usize| i32::from_le_bytes(fours[at]);
         let eight = |at: usize| i64::from_le_bytes(eights[at]);
         let values = match self.layout {
+            Layout::ByteInFour => Buffer::from_vec(positions.map(|at| four(at) as i8)),
+            Layout::ShortInFour => Buffer::from_vec(positions.map(|at| four(at) as i16)),
             Layout::FourBytes => Buffer::from_vec(positions.map(four)),
             Layout::EightBytes => Buffer::from_vec(positions.map(eight)),
             Layout::DecimalInFour => Buffer::from_vec(positions.map(|at| i128::from(four(at)))),
@@ -122,33 +127,16 @@ impl Plain {
                 positions
                     .map(|at| i128::from_be_bytes(window(bytes, at * size)) >> (128 - 8 * size)),
             ),
-            Layout::Text => return self.text(positions, nulls),
+            Layout::Text => {
+                return Ok(super::text::read(
+                    &self.bytes,
+                    &self.offsets,
+                    positions,
+                    nulls,
+                ));
+            }
         };
         let data = ArrayData::builder(data_type.clone()).len(positions.len());
         Ok(make_array(data.add_buffer(values).nulls(nulls).build()?))
-    }
-
-    fn text(&self, positions: &Positions<'_>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-        let spans = positions.map(|at| self.offsets[at] + 4..self.offsets[at + 1]);
-        let mut views = StringViewBuilder::with_capacity(spans.len());
-        let page = views.append_block(self.bytes.clone().into());
-        for (row, span) in spans.iter().enumerate() {
-            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-                views.append_null();
-            } else if (views.try_append_view(page, span.start, span.len() as u32)).is_err() {
-                let bytes = &self.bytes[span.start as usize..span.end as usize];
-                views.append_value(String::from_utf8_lossy(bytes));
-            }
-        }
-        let views = views.finish();
-
-        // A few strings must not keep their page alive. Without it, short ones also compare faster.
-        let extent = (spans.first().zip(spans.last()))
-            .map_or(0, |(first, last)| last.end.saturating_sub(first.start));
-        let long = spans.iter().map(|span| span.len());
-        let used: usize = long.filter(|length| *length > INLINE_BYTES).sum();
-        let is_sparse = matches!(positions, Positions::Listed { .. }) && used < extent as usize / 4;
-        let is_wasteful = used == 0 || is_sparse;
-        Ok(Arc::new(if is_wasteful { views.gc() } else { views }))
     }
 }

@@ -19,6 +19,7 @@ use super::selection::Selection;
 use crate::Result;
 use crate::arrays::batch_of;
 use crate::expressions::{columns_of, with_columns_replaced};
+use crate::operators::like::quickened;
 use crate::scan::ReadRequest;
 
 /// A condition that passes more than this share of a window's rows sits out the next windows.
@@ -66,7 +67,7 @@ impl RowFilter {
             let reads_text = (stored.iter()).any(|at| schema.field(*at).data_type().is_string());
             Some(Condition {
                 columns: stored.iter().map(requested).collect::<Option<_>>()?,
-                test: test?,
+                test: quickened(&test?, &request.config).ok()?,
                 reads_text,
                 gain: 1.0 / (stored.len() + usize::from(reads_text)).max(1) as f64,
                 windows_to_rest: 0,

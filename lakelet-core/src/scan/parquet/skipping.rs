@@ -84,26 +84,14 @@ pub(super) async fn wanted_rows(
         }
         return Ok((metadata, wanted));
     }
-    let on_bounds = |predicate| pruning::on_bounds(predicate, &file.footer.schema);
-    let Some(predicate) = request.predicate.as_ref().and_then(on_bounds) else {
+    let Some((predicate, groups)) = by_bounds(file, request, wanted.iter().map(|rows| rows.group))
+    else {
         return Ok((metadata, wanted));
     };
-
-    let mut plan = ParquetAccessPlan::new_none(metadata.num_row_groups());
-    wanted.iter().for_each(|rows| plan.scan(rows.group));
     let options = &request.config.execution.parquet;
     let schema = &file.footer.schema;
     let descriptor = metadata.file_metadata().schema_descr_ptr();
-    let path = file.bytes.file.location.path().as_ref();
-    let metrics = ParquetFileMetrics::new(request.partition, path, &request.metrics);
-
-    let mut groups = RowGroupAccessPlanFilter::new(plan);
-    if options.pruning
-        && let Ok(by_bounds) = PruningPredicate::try_new(Arc::clone(&predicate), schema.clone())
-    {
-        let all = metadata.row_groups();
-        groups.prune_by_statistics(schema, &descriptor, all, &by_bounds, &metrics);
-    }
+    let metrics = metrics_of(file, request);
     let is_mixed = (groups.row_group_indexes()).any(|group| !groups.is_fully_matched()[group]);
     let mut plan = groups.build();
 
@@ -131,6 +119,40 @@ pub(super) async fn wanted_rows(
         }
     });
     Ok((metadata, wanted))
+}
+
+fn metrics_of(file: &ParquetFile, request: &ReadRequest) -> ParquetFileMetrics {
+    ParquetFileMetrics::new(
+        request.partition,
+        file.bytes.file.location.path().as_ref(),
+        &request.metrics,
+    )
+}
+
+/// What bounds can tell of the predicate, and those of these row groups that may match it.
+pub(super) fn by_bounds(
+    file: &ParquetFile,
+    request: &ReadRequest,
+    groups: impl Iterator<Item = usize>,
+) -> Option<(Arc<dyn PhysicalExpr>, RowGroupAccessPlanFilter)> {
+    let (metadata, schema) = (&file.footer.metadata, &file.footer.schema);
+    let predicate = pruning::on_bounds(request.predicate.as_ref()?, schema)?;
+    let mut plan = ParquetAccessPlan::new_none(metadata.num_row_groups());
+    groups.for_each(|group| plan.scan(group));
+    let mut kept = RowGroupAccessPlanFilter::new(plan);
+    if request.config.execution.parquet.pruning
+        && let Ok(by_bounds) = PruningPredicate::try_new(Arc::clone(&predicate), schema.clone())
+    {
+        let descriptor = metadata.file_metadata().schema_descr();
+        kept.prune_by_statistics(
+            schema,
+            descriptor,
+            metadata.row_groups(),
+            &by_bounds,
+            &metrics_of(file, request),
+        );
+    }
+    Some((predicate, kept))
 }
 
 fn in_range(metadata: &ParquetMetaData, request: &ReadRequest) -> Result<Vec<WantedRows>> {
