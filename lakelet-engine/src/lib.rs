@@ -26,8 +26,7 @@ mod write;
 pub use self::config::Config;
 pub use self::engine::Engine;
 pub use self::rows::Rows;
-pub use self::scope::Changed;
-pub use self::session::{HealthCheck, Session};
+pub use self::session::{Call, HealthCheck, Session};
 pub use self::sql::{
     Description, MAX_STATEMENT_BYTES, Statements, check_syntax, message_without_values, quoted,
     split_statements, without_values,

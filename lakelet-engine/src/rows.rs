@@ -17,8 +17,8 @@ use lakelet_core::{Error, Result};
 use crate::optimizer;
 use crate::scope::Scope;
 
-/// A query that is planned, and runs when its rows are asked for.
-#[derive(Debug)]
+/// A query that is planned, and runs when its rows are asked for. A clone reads the same versions of its tables.
+#[derive(Clone, Debug)]
 pub struct Rows {
     query: Box<DataFrame>,
     spill_dir: PathBuf,

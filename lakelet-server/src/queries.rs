@@ -14,7 +14,7 @@ use lakelet_core::format::Notices;
 use lakelet_core::{Error, without_panic};
 use lakelet_engine::Session;
 use lakelet_engine::config::ServerConfig;
-use lakelet_engine::{Changed, Description};
+use lakelet_engine::{Call, Description};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
@@ -93,21 +93,22 @@ impl Queries {
         let mut query = self.begin(&client, Arc::clone(&sql));
         let unless_done = query.cancelled.clone().drop_guard();
         let started = tokio::spawn(async move {
-            let changed = Changed::default();
-            let notices = query.notices.clone();
-            let run = session.execute_with(&sql, parameters, changed.clone(), notices);
+            // The client counts as busy until the statement ends.
+            let _visit = client;
+            let call = Call::new(parameters, Vec::new(), query.notices.clone());
+            let run = session.execute_with(&sql, &call);
             let turn = queries.turns.turn();
             let mut outcome = queries.limited(&mut query, &turn, run).await;
             if outcome.as_ref().is_err_and(is_interruption) {
                 // A commit that has begun goes on, and then the client must not be told otherwise.
-                client.session.finish_writes().await;
-                outcome = changed.get().map_or(outcome, |_| Ok(None));
+                call.finish_writes().await;
+                outcome = call.changed_rows().map_or(outcome, |_| Ok(None));
             }
-            query.rows = changed.get().copied().unwrap_or(0);
+            query.rows = call.changed_rows().unwrap_or(0);
             match outcome {
                 Ok(Some(rows)) => Ok(Started::Planned(Planned { rows, query })),
                 other => query.end(other).map(|(_, notices)| Started::Done {
-                    changed: changed.get().copied(),
+                    changed: call.changed_rows(),
                     notices,
                 }),
             }

@@ -1,5 +1,6 @@
 //! The flags and commands, and the configuration that they add up to.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -152,9 +153,9 @@ fn parameter(text: &str) -> Result<(String, String), &'static str> {
 
 impl Arguments {
     /// Exits if the arguments do not parse, or ask for the help or the version.
-    pub(super) fn from_process() -> Self {
+    pub(super) fn from_words(words: impl IntoIterator<Item = OsString>) -> Self {
         let command = Self::command().long_version(&*version().leak());
-        let matches = command.get_matches();
+        let matches = command.get_matches_from(words);
         let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         arguments.scripts = arguments.scripts_in_order(&matches);
         arguments

@@ -26,6 +26,7 @@ mod server;
 mod shell;
 mod signals;
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -47,11 +48,16 @@ const STACK_SIZE: usize = 64 << 20;
 /// It takes over the panic hook and the handling of SIGINT and SIGTERM, and starts a Tokio runtime
 /// of its own, so call it from a plain `fn main`.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::from_process();
+    ExitCode::from(main_with(std::env::args_os()))
+}
+
+/// [`main`], for a process whose own arguments are others, as Python's are. The first is the program's name.
+pub fn main_with(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments = Arguments::from_words(words);
     // A panic is reported once, as an error, where it is caught.
     std::panic::set_hook(Box::new(|_| {}));
     let outcome = signals::supervise(move |signals| catching_panics(|| run(&arguments, signals)));
-    ExitCode::from(outcome.map_or_else(Stop::report, |()| 0))
+    outcome.map_or_else(Stop::report, |()| 0)
 }
 
 fn run(arguments: &Arguments, signals: Signals) -> Outcome {

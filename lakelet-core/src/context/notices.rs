@@ -16,6 +16,8 @@ pub struct Notices(Arc<Mutex<Pending>>);
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Pending {
     lines: Vec<String>,
+    /// Those of the lines that only say what was done.
+    reports: Vec<String>,
     /// By topic: how often, and one place.
     tallies: BTreeMap<String, (u64, String)>,
 }
@@ -24,6 +26,18 @@ impl Notices {
     /// Adds a line.
     pub fn push(&self, notice: impl Into<String>) {
         self.0.lock().lines.push(notice.into());
+    }
+
+    /// Adds a line that says what the statement did, and warns of nothing.
+    pub fn report(&self, report: String) {
+        let mut pending = self.0.lock();
+        pending.reports.push(report.clone());
+        pending.lines.push(report);
+    }
+
+    /// The lines so far that were [reported](Self::report).
+    pub fn reports(&self) -> Vec<String> {
+        without_secrets(&self.0.lock().reports)
     }
 
     /// Counts something that may happen in many files, to give one line for all of them.
@@ -48,10 +62,16 @@ impl Notices {
 
     /// Takes them all, as lines without secrets.
     pub fn take(&self) -> Vec<String> {
-        let Pending { mut lines, tallies } = self.take_pending();
+        let Pending {
+            mut lines, tallies, ..
+        } = self.take_pending();
         let line =
             |(topic, (count, example))| format!("{topic}: {count}, for example in {example}");
         lines.extend(tallies.into_iter().map(line));
-        Vec::from_iter(lines.iter().map(|line| redaction::text(line).into_owned()))
+        without_secrets(&lines)
     }
+}
+
+fn without_secrets(lines: &[String]) -> Vec<String> {
+    Vec::from_iter(lines.iter().map(|line| redaction::text(line).into_owned()))
 }

@@ -25,7 +25,7 @@ use crate::catalog::{Catalog, SchemaName, TableName};
 use crate::engine::Engine;
 
 /// How many rows a statement inserted, updated or deleted. It is set by the commit, even if the statement is cancelled.
-pub type Changed = Arc<OnceLock<u64>>;
+pub(crate) type Changed = Arc<OnceLock<u64>>;
 
 /// A session's state between its statements.
 #[derive(Clone, Debug)]
@@ -138,6 +138,13 @@ pub(crate) struct TemporaryView {
 impl Scope {
     pub(crate) fn plugins(&self) -> &Plugins {
         self.engine.plugins()
+    }
+
+    /// Gives values to parameters such as `$day`.
+    pub(crate) fn bind(&mut self, values: impl IntoIterator<Item = (String, ScalarValue)>) {
+        for (name, value) in values {
+            self.named_parameters.insert(name.to_lowercase(), value);
+        }
     }
 
     /// The named catalog, or the current one. Names are in lower case here and below.

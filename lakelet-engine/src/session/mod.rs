@@ -1,11 +1,11 @@
 //! Sessions, which run statements.
 
+mod call;
 mod health;
 mod providers;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::prelude::SessionContext;
@@ -16,11 +16,12 @@ use lakelet_core::storage::Location;
 use lakelet_core::{Result, without_panic};
 use lakelet_dialects::foreign::Dialect;
 
+pub use self::call::Call;
 pub use self::health::HealthCheck;
 use crate::engine::Engine;
 use crate::optimizer::{DistributedPlanner, Distribution};
 use crate::rows::Rows;
-use crate::scope::{Changed, Scope, SharedScope, Temporary};
+use crate::scope::{Scope, SharedScope, Temporary};
 use crate::sql::{self, Description, Statement, Statements};
 
 impl Engine {
@@ -62,24 +63,19 @@ impl Session {
         self.execute_in(self.scope(), sql).await
     }
 
-    /// [`Self::execute`], with a column of values for each parameter, and with notices of its own,
-    /// since a server's client may run several statements at once. End it with [`Self::conclude`].
-    pub async fn execute_with(
-        &self,
-        sql: &str,
-        parameters: Option<RecordBatch>,
-        changed: Changed,
-        notices: Notices,
-    ) -> Result<Option<Rows>> {
+    /// [`Self::execute`], for a caller that may run several statements at once. End it with [`Self::conclude`].
+    pub async fn execute_with(&self, sql: &str, call: &Call) -> Result<Option<Rows>> {
         let mut scope = self.scope();
-        scope.parameters = parameters;
-        scope.changed = changed;
-        // What preparing and browsing have left belongs to no statement.
-        scope.notices.take();
-        scope.notices = notices.clone();
-        let config = scope.datafusion.config_mut();
-        config.set_extension(Arc::new(notices));
+        call.enter(&mut scope);
         self.execute_in(scope, sql).await
+    }
+
+    /// Whether a [`Call`] may bind several rows of parameters for the statement, which are then one commit.
+    pub async fn takes_many_rows(&self, sql: &str) -> Result<bool> {
+        Ok(match parse(sql, self.scope().dialect()).await? {
+            Some(Statement::Insert(insert)) => insert.takes_many_rows(),
+            _ => false,
+        })
     }
 
     /// [`Self::execute`], with values for parameters such as `$day`. They are never pasted into the text.
@@ -89,11 +85,7 @@ impl Session {
         values: impl IntoIterator<Item = (String, ScalarValue)>,
     ) -> Result<Option<Rows>> {
         let mut scope = self.scope();
-        scope.named_parameters.extend(
-            values
-                .into_iter()
-                .map(|(name, value)| (name.to_lowercase(), value)),
-        );
+        scope.bind(values);
         self.execute_in(scope, sql).await
     }
 
@@ -109,6 +101,12 @@ impl Session {
                 .temporary
                 .insert(name.to_lowercase(), Temporary::Rows(rows))
         });
+    }
+
+    /// Forgets a temporary table or view. False if there is none of that name.
+    pub fn unregister(&self, name: &str) -> bool {
+        let removed = (self.shared).update(|scope| scope.temporary.remove(&name.to_lowercase()));
+        removed.is_some()
     }
 
     /// Copies a local file to a store, under this session's secrets.

@@ -81,7 +81,7 @@ impl CopyTo {
         let notices = scope.notices.clone();
         let written = self.write(scope).await;
         let rows = written.context(|| format!("cannot write {target}"))?;
-        notices.push(format!("{} written to {target}", counted(rows, "row")));
+        notices.report(format!("{} written to {target}", counted(rows, "row")));
         Ok(())
     }
 

@@ -68,7 +68,9 @@ pub(super) async fn partitions(
     }
     delete(deletions, table, scope).await?;
     let count = counted(found.len() as u64, "partition");
-    scope.notices.push(format!("{count} dropped from {table}"));
+    scope
+        .notices
+        .report(format!("{count} dropped from {table}"));
     Ok(())
 }
 

@@ -89,6 +89,10 @@ impl Insert {
         })
     }
 
+    pub(crate) fn takes_many_rows(mut self) -> bool {
+        !self.is_explained && self.query.is_one_row_of_values()
+    }
+
     pub(super) async fn run(self, scope: Scope) -> Result<()> {
         let table = scope.table(&self.name)?;
         let written = self.write(&table, scope).await;
@@ -190,7 +194,7 @@ impl Insert {
                         let replaced = files_in_partitions(replacement);
                         scope
                             .notices
-                            .push(format!("{replaced} replaced in {table}"));
+                            .report(format!("{replaced} replaced in {table}"));
                     }
                     report_inserted(rows.count(), &table, &scope);
                     Ok(())
@@ -260,7 +264,9 @@ pub(super) fn files_in_partitions(replacement: Replacement) -> String {
 pub(super) fn report_inserted(rows: u64, table: &TableName, scope: &Scope) {
     scope.changed.get_or_init(|| rows);
     let rows = counted(rows, "row");
-    scope.notices.push(format!("{rows} inserted into {table}"));
+    scope
+        .notices
+        .report(format!("{rows} inserted into {table}"));
 }
 
 fn partition_clause(cursor: &mut Cursor<'_>) -> Result<Vec<(String, Option<Option<String>>)>> {

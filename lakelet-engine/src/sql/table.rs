@@ -126,7 +126,7 @@ impl Action {
                 let opened = table.open_record(record, scope).await?;
                 let added = registered_partitions(opened.as_ref())?.repair().await?;
                 let added = counted(added as u64, "partition");
-                scope.notices.push(format!("{added} added to {table}"));
+                scope.notices.report(format!("{added} added to {table}"));
                 Ok(())
             }
             Self::AddPartitions {

@@ -61,7 +61,9 @@ impl Planner<'_> {
                 .and_then(|named| named.get(&key.to_lowercase()))
                 .ok_or_else(|| {
                     Error::invalid(format!("the parameter {name} has no value"))
-                        .with_help(format!("give it one, as with --param {key}=VALUE"))
+                        .with_help(format!(
+                            "give it one, as with --param {key}=VALUE, or {key}=VALUE in Python"
+                        ))
                         .about(name)
                 })?;
             return self.as_read(Value::literal(value.clone()));

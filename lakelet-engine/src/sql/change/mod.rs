@@ -161,7 +161,7 @@ fn report(statement: Operation, counts: RowCounts, table: &TableName, scope: &Sc
         deleted,
     } = counts;
     scope.changed.get_or_init(|| inserted + updated + deleted);
-    scope.notices.push(match statement {
+    scope.notices.report(match statement {
         Operation::Update => format!("{} updated in {table}", counted(updated, "row")),
         Operation::Merge => {
             format!(
@@ -175,7 +175,7 @@ fn report(statement: Operation, counts: RowCounts, table: &TableName, scope: &Sc
 
 fn report_emptied(emptied: Replacement, table: &TableName, scope: &Scope) {
     scope.changed.get_or_init(|| 0);
-    scope.notices.push(format!(
+    scope.notices.report(format!(
         "{} deleted from {table}",
         files_in_partitions(emptied)
     ));

@@ -98,6 +98,11 @@ impl Query {
         }
     }
 
+    pub(in crate::sql) fn is_one_row_of_values(&mut self) -> bool {
+        let body = self.body_mut().map(|query| query.body.as_ref());
+        matches!(body, Ok(SetExpr::Values(values)) if values.rows.len() == 1)
+    }
+
     /// Makes `VALUES (?, ?)` a query over all the rows that are bound, so that they are one commit.
     pub(in crate::sql) fn read_bound_rows(&mut self, scope: &mut Scope) -> Result<()> {
         self.check_count(scope.parameters.as_ref())?;

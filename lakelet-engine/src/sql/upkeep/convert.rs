@@ -69,7 +69,7 @@ async fn convert_once(table: &TableName, format: &str, scope: &Scope) -> Result<
         let finish = async move {
             replace(&table, &read, &new, &staged).await?;
             let count = counted(files.len() as u64, "file");
-            scope.notices.push(format!(
+            scope.notices.report(format!(
                 "{table} converted to {}, with its {count} in place",
                 plugin.name()
             ));

@@ -65,7 +65,7 @@ impl Restore {
             .context(cannot_restore)?;
         scope
             .notices
-            .push(format!("{table} restored to its {version}"));
+            .report(format!("{table} restored to its {version}"));
         Ok(())
     }
 }
