@@ -42,7 +42,7 @@ def lakelet_hms(lakelet, metastore, schema):
 @pytest.fixture(scope="module")
 def schema(request, metastore):
     """The name of a database in the metastore that is this test module's own."""
-    name = request.module.__name__
+    name = request.module.__name__.replace(".", "_")
     with metastore.client() as client:
         client.create_database(Database(name=name, parameters={}))
     return name

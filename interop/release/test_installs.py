@@ -3,10 +3,13 @@
 import os
 import shutil
 import subprocess
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+
+from peers import wheel
 
 ROOT = Path(__file__).parents[2]
 
@@ -23,20 +26,37 @@ def from_archive(folder):
     return folder / "lakelet"
 
 
-def from_git(folder):
-    # In one CARGO_TARGET_DIR, Cargo takes the working tree's crates and the commit's for each
-    # other. Only the dependencies may be shared.
+@contextmanager
+def only_dependencies_shared():
+    """In one target folder, Cargo mistakes a commit's crates for the working tree's."""
     clean = ["cargo", "clean", "--release", "--workspace"]
-    source = ["--git", ROOT.resolve().as_uri(), "lakelet"]
     run(*clean, folder=ROOT)
     try:
-        run("cargo", "install", "--locked", "--root", folder, *source, folder=folder)
+        yield
     finally:
         run(*clean, folder=ROOT)
+
+
+def from_git(folder):
+    source = ["--git", ROOT.resolve().as_uri(), "lakelet"]
+    with only_dependencies_shared():
+        run("cargo", "install", "--locked", "--root", folder, *source, folder=folder)
     return folder / "bin/lakelet"
 
 
-@pytest.mark.parametrize("install", [from_archive, from_git])
+def from_wheel(folder):
+    (built,) = ROOT.glob("target/dist/*.whl")
+    wheel.install(built, folder)
+    return folder / "bin/lakelet"
+
+
+def by_pip_from_git(folder):
+    with only_dependencies_shared():
+        wheel.install(f"git+{ROOT.resolve().as_uri()}", folder)
+    return folder / "bin/lakelet"
+
+
+@pytest.mark.parametrize("install", [from_archive, from_wheel, from_git, by_pip_from_git])
 def test_the_demo_and_a_metastore(install, lakelet, lakelet_hms, spark, schema, tmp_path):
     binary = install(tmp_path)
     demo = subprocess.check_output([binary, "demo"], env=lakelet.environment(), cwd="/")

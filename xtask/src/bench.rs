@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::command::Run;
 use crate::peers::{Peer, Peers};
-use crate::workspace;
+use crate::{dist, workspace};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Subject {
@@ -39,13 +39,15 @@ enum Subject {
     Growth,
     /// 32 clients on one server for half an hour
     Load,
+    /// The wheel: starting and fetching beside DuckDB, and an upsert beside PyIceberg
+    Wheel,
 }
 
 #[derive(clap::Args)]
 pub struct Bench {
     #[arg(default_value = "tpch")]
     subject: Subject,
-    /// Time this lakelet binary instead of a release build
+    /// Time this lakelet binary, or this wheel, instead of a release build
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
     /// The benchmark's own options, which `-- --help` lists
@@ -58,6 +60,7 @@ impl Bench {
         use Peer::*;
         let binary = match self.binary {
             Some(path) => absolute(path)?,
+            None if matches!(self.subject, Subject::Wheel) => dist::wheel()?,
             None => workspace::build(&["--release"])?.executable("lakelet")?,
         };
         let (module, suite, peers): (_, _, &[_]) = match self.subject {
@@ -75,6 +78,7 @@ impl Bench {
             Subject::Memory => ("memory", None, &[Python]),
             Subject::Growth => ("growth", None, &[Python]),
             Subject::Load => ("load", None, &[Python, Duckdb2]),
+            Subject::Wheel => ("in_python", None, &[Python]),
         };
         Peers::install(peers)?
             .python(&format!("bench.{module}"))

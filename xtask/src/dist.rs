@@ -1,4 +1,4 @@
-//! Makes the archive that users download.
+//! Makes the archive and the wheel that users download.
 
 use std::env::consts::{ARCH, OS};
 use std::fs;
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::command::{Run, command};
+use crate::peers::{Peer, Peers};
 use crate::workspace;
 
 /// What comes with the C library on Linux.
@@ -59,7 +60,30 @@ pub fn make() -> Result<()> {
         mebibytes(&archive)?,
         mebibytes(&binary)?
     );
+    let wheel = wheel()?;
+    println!("{}", wheel.canonicalize()?.display());
+    println!("The wheel has {:.1} MiB.", mebibytes(&wheel)?);
     Ok(())
+}
+
+/// Builds Python's package from a release build.
+pub fn wheel() -> Result<PathBuf> {
+    let folder = workspace::root().join("target/dist");
+    fs::create_dir_all(&folder)?;
+    // Its name has the oldest C library that it runs on, which only maturin knows.
+    let fresh = tempfile::tempdir_in(&folder)?;
+    Peers::install(&[Peer::Python])?
+        .python("maturin")
+        .current_dir(workspace::root())
+        .args(["build", "--release", "--auditwheel=check", "--out"])
+        .arg(fresh.path())
+        .run()?;
+    let built = fs::read_dir(&fresh)?
+        .next()
+        .context("maturin made no wheel")??;
+    let wheel = folder.join(built.file_name());
+    fs::rename(built.path(), &wheel)?;
+    Ok(wheel)
 }
 
 /// Builds the program with these flags of Cargo, and writes it to `target` without its symbols.

@@ -11,12 +11,13 @@ use crate::command::Run;
 use crate::workspace::cargo;
 
 /// Each may depend on those before it.
-const LAYERS: [&str; 5] = [
+const LAYERS: [&str; 6] = [
     "lakelet-core",
     "lakelet-dialects",
     "lakelet-engine",
     "lakelet-server",
     "lakelet",
+    "lakelet-python",
 ];
 
 /// By module: each that it names, with a file that does so.

@@ -64,7 +64,7 @@ enum Task {
     },
     /// Check that crates and modules depend on each other in one direction
     Layers,
-    /// Make an archive of a stripped release build, in target/dist
+    /// Make an archive of a stripped release build, and Python's wheel, in target/dist
     Dist,
     /// Link a binary for each Cargo feature, and print what the feature adds
     Sizes {
@@ -137,8 +137,17 @@ fn services(trino: bool) -> Result<()> {
 
 fn lint_python(fix: bool) -> Result<()> {
     let peers = Peers::install(&[Peer::Python])?;
-    let ruff = |task, flag: Option<&str>| peers.python("ruff").arg(task).args(flag).run();
+    let ruff = |task, flag: Option<&str>| {
+        let folders = [".", "../lakelet-python"];
+        peers
+            .python("ruff")
+            .arg(task)
+            .args(flag)
+            .args(folders)
+            .run()
+    };
     ruff("format", (!fix).then_some("--check"))?;
     ruff("check", fix.then_some("--fix"))?;
-    peers.python("mypy").run()
+    peers.python("mypy").run()?;
+    peers.python("mypy").current_dir(workspace::root()).run()
 }
