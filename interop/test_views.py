@@ -93,7 +93,9 @@ def test_an_engine_reads_the_views_made_in_its_dialect(dialect, request, schema,
         expected = engine.query(f"SELECT * FROM {catalog}.{schema}.our_{dialect}_{name}")
         assert expected
         assert_same_rows(lakelet_hms.query(f"SELECT * FROM our_{dialect}_{name}"), expected)
-    assert engine.query(f"SELECT max(a) > 1 FROM {catalog}.{schema}.our_{dialect}_renamed") == [(True,)]
+    assert engine.query(f"SELECT max(a) > 1 FROM {catalog}.{schema}.our_{dialect}_renamed") == [
+        (True,)
+    ]
     timed = f"SELECT at <= current_timestamp FROM {catalog}.{schema}.our_{dialect}_timed"
     assert engine.query(timed) == [(True,)]
     assert lakelet_hms.query(f"SELECT at <= now() FROM our_{dialect}_timed") == [(True,)]

@@ -69,9 +69,7 @@ def cell(times: Times, number: int) -> str:
 
 def print_summary(all_times: Mapping[str, Times]) -> None:
     ours = all_times["Lakelet"]
-    print(
-        "\nLakelet's time over each other's, as the geometric mean over what both answer.\n"
-    )
+    print("\nLakelet's time over each other's, as the geometric mean over what both answer.\n")
     print(
         "| Engine | Queries | First run | Repeated | Worst repeat | Peak GiB |\n|---|" + "--:|" * 5
     )

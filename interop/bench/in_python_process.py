@@ -37,7 +37,9 @@ def whole(engine: str, path: str) -> Work:
 
 def batches(engine: str, path: str) -> Work:
     result = query(engine, path)
-    return lambda: sum(map(total, result().to_batches() if engine == "Lakelet" else result().to_arrow_reader()))
+    return lambda: sum(
+        map(total, result().to_batches() if engine == "Lakelet" else result().to_arrow_reader())
+    )
 
 
 def upsert(engine: str, uri: str, count: str) -> Work:

@@ -31,7 +31,9 @@ def api(environment, lakelet, monkeypatch):
     for name in [name for name in os.environ if name.startswith("LAKELET_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("LAKELET_HOME", str(lakelet.home))
-    monkeypatch.setattr(sys, "path", [*map(str, environment.glob("lib/*/site-packages")), *sys.path])
+    monkeypatch.setattr(
+        sys, "path", [*map(str, environment.glob("lib/*/site-packages")), *sys.path]
+    )
     return importlib.import_module("lakelet")
 
 

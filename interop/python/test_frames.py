@@ -38,7 +38,8 @@ def test_a_frame_is_queried_stored_inserted_and_merged(kind, table_format, db, l
     db.register("Frame", FRAMES[kind]())
     assert db.sql("SELECT * FROM frame ORDER BY id").fetchall() == ROWS
     db.sql(f"CREATE TABLE t WITH (format = '{table_format}') AS SELECT * FROM frame WHERE id = 1")
-    merge = "MERGE INTO t USING frame f ON t.id = f.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+    merge = """MERGE INTO t USING frame f ON t.id = f.id
+               WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"""
     assert db.sql(merge).rowcount == 2
     assert db.sql("INSERT INTO t SELECT * FROM frame").rowcount == 2
     assert db.sql("SELECT * FROM t ORDER BY id").fetchall() == [ROWS[0]] * 2 + [ROWS[1]] * 2

@@ -21,7 +21,9 @@ ENDLESS = "SELECT sum(hash) FROM (SELECT value % 7 AS hash FROM range(1000000000
 def started(script, installed, *arguments):
     command = [installed.binary.with_name("python"), "-u", "-c", dedent(script), *arguments]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(command, env=installed.environment(), cwd="/", text=True, **pipes) as child:
+    with subprocess.Popen(
+        command, env=installed.environment(), cwd="/", text=True, **pipes
+    ) as child:
         try:
             yield child
         finally:
@@ -219,7 +221,9 @@ def test_a_forked_child(installed):
         in_a_child(cursor.fetchall, anew)
         print(result.fetchall(), len(cursor.fetchmany(100000)))
     """
-    inherited = "the connection was opened before this process was forked; connect again in this one"
+    inherited = (
+        "the connection was opened before this process was forked; connect again in this one"
+    )
     *lines, while_running, in_the_parent = printed_by(script, installed)
     assert lines == [inherited, inherited, "[(7,)]", inherited]
     assert "forked while a statement was running" in while_running

@@ -63,7 +63,8 @@ def test_a_value_with_no_sql_type_is_refused(api, db):
 def test_nested_values_and_the_sessions_zone(db):
     db.sql("SET TIME ZONE 'Asia/Kolkata'")
     result = db.sql(
-        """SELECT named_struct('a', [n, NULL], 'm', map(['k'], [n])), TIMESTAMPTZ '2026-01-01 00:00:00Z'
+        """SELECT named_struct('a', [n, NULL], 'm', map(['k'], [n])),
+                  TIMESTAMPTZ '2026-01-01 00:00:00Z'
            FROM (VALUES (1), (2), (3)) AS t (n) ORDER BY n OFFSET 2"""
     )
     ((nested, instant),) = result.fetchall()
@@ -81,7 +82,9 @@ def test_nested_values_and_the_sessions_zone(db):
 )
 def test_a_value_that_python_would_change_is_refused(value, api, db):
     result = db.sql(f"SELECT {value} AS odd")
-    with pytest.raises(api.UnsupportedError, match="column odd has a value that Python cannot hold"):
+    with pytest.raises(
+        api.UnsupportedError, match="column odd has a value that Python cannot hold"
+    ):
         result.fetchall()
     assert result.to_arrow().num_rows == 1
 
@@ -151,7 +154,11 @@ def test_a_cursor(api, db):
     cursor = db.cursor()
     cursor.execute("SELECT value AS n, 'a' AS s FROM range(20000) ORDER BY n LIMIT ?", [19999])
     assert [column[:2] for column in cursor.description] == [("n", api.NUMBER), ("s", api.STRING)]
-    assert (cursor.fetchone(), cursor.fetchmany(), cursor.fetchmany(0)) == ((0, "a"), [(1, "a")], [])
+    assert (cursor.fetchone(), cursor.fetchmany(), cursor.fetchmany(0)) == (
+        (0, "a"),
+        [(1, "a")],
+        [],
+    )
     assert len(cursor.fetchmany(10000)) + len(list(cursor)) == 19997
     assert (cursor.fetchone(), cursor.fetchall()) == (None, [])
     assert cursor.execute("SELECT $a", {"a": 1}).fetchall() == [(1,)]
@@ -173,7 +180,10 @@ def test_rows_before_a_failure_never_pass_for_all(api, db):
 
 def test_many_rows_of_an_insert_are_one_commit(api, db):
     cursor = db.cursor().execute("CREATE TABLE t (n INT, x DOUBLE) WITH (format = 'iceberg')")
-    assert cursor.executemany("INSERT INTO t VALUES (?, ?)", [(1, 1), (2, 2.5), (3, None)]).rowcount == 3
+    assert (
+        cursor.executemany("INSERT INTO t VALUES (?, ?)", [(1, 1), (2, 2.5), (3, None)]).rowcount
+        == 3
+    )
     assert db.sql('SELECT count(*) FROM "t$snapshots"').fetchall() == [(1,)]
     assert cursor.executemany("DELETE FROM t WHERE n = ?", [(1,), (2,), (9,)]).rowcount == 2
     assert cursor.executemany("INSERT INTO t VALUES (?, ?)", []).rowcount == 0
@@ -202,7 +212,13 @@ def test_pandas_reads_through_db_api(db):
 
 def test_the_stubs_are_true(environment, tmp_path):
     (packages,) = environment.glob("lib/*/site-packages")
-    command = [sys.executable, "-m", "mypy.stubtest", "--mypy-config-file", REPOSITORY / "pyproject.toml"]
+    command = [
+        sys.executable,
+        "-m",
+        "mypy.stubtest",
+        "--mypy-config-file",
+        REPOSITORY / "pyproject.toml",
+    ]
     done = subprocess.run(
         [*command, "lakelet._native"],
         env={"PYTHONPATH": str(packages)},

@@ -82,7 +82,11 @@ impl WindowKernel {
             .map(|offset| offset.downcast_ref().map(Literal::value))
         {
             None => Some(Self::Shift(direction)),
-            Some(Some(ScalarValue::Int64(Some(offset)))) => Some(Self::Shift(direction * offset)),
+            Some(Some(ScalarValue::Int64(Some(offset)))) => {
+                let beyond_any_batch = i64::from(u32::MAX);
+                let offset = (*offset).clamp(-beyond_any_batch, beyond_any_batch);
+                Some(Self::Shift(direction * offset))
+            }
             Some(_) => None,
         }
     }

@@ -86,6 +86,10 @@ class Connection:
 class Cursor:
     """Each thread needs its own."""
 
+    description: list[Column] | None
+    rowcount: int
+    _rest: Iterator[Row] | None
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.arraysize = 1
@@ -116,7 +120,12 @@ class Cursor:
         self._forget()
         rows, session = list(rows), self.connection._session
         positional = [_values(row) for row in rows if not isinstance(row, Mapping)]
-        if positional and len(positional) == len(rows) and all(positional) and session.takes_many_rows(statement):
+        if (
+            positional
+            and len(positional) == len(rows)
+            and all(positional)
+            and session.takes_many_rows(statement)
+        ):
             self._count(Result(*session.execute(statement, positional, [])).rowcount)
         else:
             counts = [self.execute(statement, row).rowcount for row in rows]
@@ -162,9 +171,9 @@ class Cursor:
         return rows
 
     def _forget(self) -> None:
-        self.description: list[Column] | None = None
+        self.description = None
         self.rowcount = -1
-        self._rest: Iterator[Row] | None = None
+        self._rest = None
 
     def _count(self, changed: int) -> None:
         self.rowcount = changed

@@ -15,7 +15,9 @@ class Preview(NamedTuple):
 
 
 def as_text(preview: Preview) -> str:
-    lines = [list(map(_short, row)) for row in [preview.columns, preview.types, *preview.rows[:ROWS]]]
+    lines = [
+        list(map(_short, row)) for row in [preview.columns, preview.types, *preview.rows[:ROWS]]
+    ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(2, ["-" * width for width in widths])
     text = "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
