@@ -208,23 +208,17 @@ def test_a_forked_child(installed):
                     print(work())
                 except lakelet.InterfaceError as error:
                     print(error)
-            db.close()
             sys.exit()
         def anew():
-            return lakelet.connect().sql("SELECT * FROM t").fetchall()
+            return lakelet.connect().sql("CREATE TABLE t AS SELECT 7 AS n").rowcount
 
+        in_a_child(anew)
         db = lakelet.connect()
-        db.sql("CREATE TABLE t AS SELECT 7 AS n")
         result = db.sql("SELECT * FROM t")
-        in_a_child(lambda: db.sql("SELECT 1"), result.fetchall, anew)
         cursor = db.cursor().execute("SELECT * FROM range(1000000000000000)")
-        in_a_child(cursor.fetchall, anew)
+        in_a_child(lambda: db.sql("SELECT 1"), result.fetchall, cursor.fetchall, anew, db.close)
         print(result.fetchall(), len(cursor.fetchmany(100000)))
     """
-    inherited = (
-        "the connection was opened before this process was forked; connect again in this one"
-    )
-    *lines, while_running, in_the_parent = printed_by(script, installed)
-    assert lines == [inherited, inherited, "[(7,)]", inherited]
-    assert "forked while a statement was running" in while_running
-    assert in_the_parent == "[(7,)] 100000"
+    early, *refusals, closed, in_the_parent = printed_by(script, installed)
+    assert (early, closed, in_the_parent) == ("1", "None", "[(7,)] 100000")
+    assert ["forked from one that had connected" in line for line in refusals] == [True] * 4

@@ -128,7 +128,7 @@ def test_a_config_file(api, tmp_path):
 def test_a_notice_is_a_warning_and_a_count_of_rows_is_none(api, db):
     created = db.sql("CREATE TABLE t AS SELECT * FROM range(3)")
     assert (created.rowcount, repr(created)) == (3, "3 rows inserted into local.default.t")
-    with pytest.warns(api.Warning, match="INSTALL") as caught:
+    with pytest.warns(api.Warning, match="built in") as caught:
         db.sql("INSTALL iceberg")
     assert caught[0].filename == __file__
 
@@ -202,11 +202,11 @@ def test_a_closed_connection(api):
             use()
 
 
-@pytest.mark.filterwarnings("ignore:pandas only supports SQLAlchemy")
 def test_pandas_reads_through_db_api(db):
-    frame = pandas.read_sql("SELECT ? AS n, 'a' AS s", db, params=(7,))
+    with pytest.warns(UserWarning, match="pandas only supports SQLAlchemy"):
+        frame = pandas.read_sql("SELECT ? AS n, 'a' AS s", db, params=(7,))
+        parts = pandas.read_sql("SELECT * FROM range(5)", db, chunksize=2)
     assert frame.to_dict("records") == [{"n": 7, "s": "a"}]
-    parts = pandas.read_sql("SELECT * FROM range(5)", db, chunksize=2)
     assert [len(part) for part in parts] == [2, 2, 1]
 
 

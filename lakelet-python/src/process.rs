@@ -1,7 +1,7 @@
 //! The interpreter's `fork` and exit.
 //!
-//! A forked child has none of the engine's threads, and any lock that they held stays locked. So it never
-//! touches what it inherited, and may connect anew only if no statement was running.
+//! A forked child has none of the engine's threads. The locks that they held stay locked, and even idle
+//! ones stay in the process's queues of waiters. So it never touches what it inherited, and cannot connect.
 
 use std::process;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
@@ -16,7 +16,7 @@ use crate::errors::misuse;
 
 const PAUSE: Duration = Duration::from_millis(2);
 
-/// The process that last connected, and so whose tasks [`RUNNING`] counts.
+/// The process that has connected, or 0.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 static EXIT: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
@@ -24,13 +24,10 @@ static EXITING_THREAD: OnceLock<ThreadId> = OnceLock::new();
 
 /// Comes before each connection is opened.
 pub(crate) fn claim() -> PyResult<()> {
-    if OWNER.load(SeqCst) != process::id() && RUNNING.load(SeqCst) > 0 {
-        return Err(misuse(
-            "this process was forked while a statement was running or partly read; start it with the `spawn` method",
-        ));
+    match OWNER.compare_exchange(0, process::id(), SeqCst, SeqCst) {
+        Err(owner) if owner != process::id() => Err(inherited()),
+        _ => Ok(()),
     }
-    OWNER.store(process::id(), SeqCst);
-    Ok(())
 }
 
 /// A task that the exit cancels, and then waits for.
@@ -107,7 +104,9 @@ impl<T> Unforked<T> {
 }
 
 fn inherited() -> PyErr {
-    misuse("the connection was opened before this process was forked; connect again in this one")
+    misuse(
+        "this process was forked from one that had connected; fork before connect(), or use the `spawn` method",
+    )
 }
 
 impl<T> Drop for Unforked<T> {

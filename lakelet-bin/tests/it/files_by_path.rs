@@ -54,13 +54,6 @@ async fn any_layout_of_csv_reads_as_the_clean_file() {
         }
     }
     assert_clean(&lake, "a.csv", CSV.replace(',', ";").replace("1.5", "1,5")).await;
-    let utf16 = "\u{feff}".encode_utf16().chain(CSV.encode_utf16());
-    assert_clean(
-        &lake,
-        "a.csv",
-        Vec::from_iter(utf16.flat_map(u16::to_le_bytes)),
-    )
-    .await;
 }
 
 #[tokio::test]
@@ -103,6 +96,10 @@ async fn an_ambiguous_file_is_refused_with_its_cause() {
         let error = lake.error("FROM '${SCRATCH}/a.csv'").await;
         assert!(error.contains(cause), "{text:?}: {error}");
     }
+    let utf16 = "\u{feff}".encode_utf16().chain(CSV.encode_utf16());
+    lake.write("a.csv", Vec::from_iter(utf16.flat_map(u16::to_le_bytes)));
+    let error = lake.error("FROM '${SCRATCH}/a.csv'").await;
+    assert!(error.contains("it is in UTF-16"), "{error}");
 }
 
 #[tokio::test]

@@ -2,6 +2,8 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any, final
 
+__all__ = ["VERSION", "Collected", "Reader", "Rows", "Session", "finish", "main"]
+
 VERSION: str
 
 def main(arguments: Sequence[str]) -> int: ...

@@ -109,8 +109,9 @@ async fn a_query_that_loses_a_worker_after_its_first_row_fails() {
         let workers =
             [(); 2].map(|()| Process::worker(&format!("{WORKER_TOKEN}\nstop_timeout = '1ms'")));
         let (_server, client) = serve(&lake, &workers).await;
+        // With so many keys, neither worker is done with its share.
         let mut rows = client
-            .start("SELECT a.id, b.id AS other FROM big a JOIN big b ON a.k = b.k")
+            .start("SELECT a.id, b.id AS other FROM big a JOIN big b ON a.id % 100 = b.id % 100")
             .await;
         assert!(rows.try_next().await.unwrap().is_some());
         workers[0].signal(signal);
