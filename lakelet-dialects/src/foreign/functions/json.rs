@@ -107,7 +107,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn path(row: &Row<'_>) -> Result<std::rc::Rc<Vec<Step>>> {
+fn path(row: &Row<'_>) -> Result<std::sync::Arc<Vec<Step>>> {
     row.compiled(row.text(1), |path| {
         steps_of(path, row.is(Dialect::Trino))
             .ok_or_else(|| untranslatable(format!("the JSON path '{path}'")))

@@ -1,7 +1,7 @@
 //! Regular expressions, as Java reads them.
 
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use fancy_regex::{Captures, Regex};
 use lakelet_core::ErrorKind;
@@ -131,7 +131,7 @@ fn checked(call: &Call<'_>, gives: Gives, body: fn(&Row<'_>) -> Result<Datum>) -
     Ok(call.rows("", call.type_of(gives), &call.args, body))
 }
 
-fn regex(row: &Row<'_>) -> Result<Rc<Regex>> {
+fn regex(row: &Row<'_>) -> Result<Arc<Regex>> {
     row.compiled(row.text(1), |pattern| compile(pattern, row.rules.dialect))
 }
 

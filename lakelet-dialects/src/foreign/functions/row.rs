@@ -2,14 +2,14 @@
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use chrono::{NaiveDate, NaiveDateTime};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano};
 use lakelet_core::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
 
 use super::call::Call;
 use crate::foreign::datum::{Datum, array_from, datums_of};
@@ -22,6 +22,9 @@ use crate::functions::calendar::{DAY, plain_time};
 const MAX_BYTES: u128 = 1 << 30;
 /// A column may hold another pattern in each row.
 const MAX_COMPILED: usize = 64;
+
+/// Texts, and what was made from each. Most often there is one.
+type Compiled = Vec<(String, Arc<dyn Any + Send + Sync>)>;
 
 pub(super) fn ok(value: impl Into<Datum>) -> Result<Datum> {
     Ok(value.into())
@@ -41,7 +44,7 @@ pub(super) struct Row<'a> {
     columns: Vec<Column>,
     number: usize,
     bytes: Cell<u128>,
-    compiled: RefCell<HashMap<String, Rc<dyn Any>>>,
+    compiled: RefCell<Compiled>,
 }
 
 pub(super) fn kernel_of(
@@ -54,7 +57,10 @@ pub(super) fn kernel_of(
 ) -> Value {
     let (rules, name, count) = (call.rules, call.name.to_owned(), args.len());
     let identity = rules.name(&format!("{name}[{}]{detail}", call.takes));
+    // Each batch takes one for itself, so that threads never wait for one another.
+    let unused = Mutex::<Vec<Compiled>>::default();
     kernel(identity, result.clone(), args, move |arrays| {
+        let compiled = unused.lock().pop().unwrap_or_default();
         let column = |array: &ArrayRef| {
             if array.data_type().is_string() {
                 Ok(Column::Texts(
@@ -72,7 +78,7 @@ pub(super) fn kernel_of(
             columns: arrays[..count].iter().map(column).collect::<Result<_>>()?,
             number: 0,
             bytes: Cell::default(),
-            compiled: RefCell::default(),
+            compiled: RefCell::new(compiled),
         };
         let results = (0..arrays[0].len()).map(|number| {
             row.number = number;
@@ -82,7 +88,9 @@ pub(super) fn kernel_of(
                 body(&row)
             }
         });
-        array_from(&results.collect::<Result<Vec<_>>>()?, &result)
+        let results = results.collect::<Result<Vec<_>>>();
+        unused.lock().push(row.compiled.into_inner());
+        array_from(&results?, &result)
     })
 }
 
@@ -188,21 +196,22 @@ impl Row<'_> {
         Ok(self.time(position)?.date())
     }
 
-    /// What is made from the text of an argument, such as a pattern, once for the batch.
-    pub(super) fn compiled<T: 'static>(
+    /// What is made from the text of an argument, such as a pattern, once for many rows.
+    pub(super) fn compiled<T: Send + Sync + 'static>(
         &self,
         text: &str,
         compile: impl FnOnce(&str) -> Result<T>,
-    ) -> Result<Rc<T>> {
+    ) -> Result<Arc<T>> {
         let mut known = self.compiled.borrow_mut();
-        if let Some(Ok(found)) = known.get(text).map(|found| Rc::clone(found).downcast()) {
+        let mut same = known.iter().filter(|(source, _)| source == text);
+        if let Some(found) = same.find_map(|(_, made)| Arc::clone(made).downcast().ok()) {
             return Ok(found);
         }
         if known.len() >= MAX_COMPILED {
             known.clear();
         }
-        let made = Rc::new(compile(text)?);
-        known.insert(text.to_owned(), Rc::clone(&made) as _);
+        let made = Arc::new(compile(text)?);
+        known.push((text.to_owned(), Arc::clone(&made) as _));
         Ok(made)
     }
 
