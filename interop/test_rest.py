@@ -165,15 +165,16 @@ def test_views_are_created_replaced_and_dropped(lakelet_rest, rest, warehouse):
         "CREATE VIEW v (half, s) AS SELECT id / 2, {'a': [id]} FROM t",
     )
     assert lakelet_rest.query("SELECT half, s FROM v") == [(3, {"a": [7]})]
-    lakelet_rest.query(
-        "SET lakelet.dialect = 'spark'", "CREATE OR REPLACE VIEW v AS SELECT id / 2 AS half FROM t"
-    )
-    assert lakelet_rest.query("FROM v") == [(3.5,)]
+    replace = "CREATE OR REPLACE VIEW v AS SELECT id / 2.0::DOUBLE AS half FROM t"
+    assert lakelet_rest.query(replace, "FROM v") == [(3.5,)]
+    in_spark = ["SET lakelet.dialect = 'spark'", "CREATE OR REPLACE VIEW v AS SELECT 1 AS half"]
+    assert "loss of view dialects" in lakelet_rest.error(*in_spark)
 
     address = f"{rest.uri}/v1/{quote(str(warehouse), safe='')}/namespaces/default/views/v"
     stored = requests.get(address, headers={"Authorization": f"Bearer {TOKEN}"}).json()["metadata"]
     dialects = [version["representations"][0]["dialect"] for version in stored["versions"]]
-    assert dialects == ["lakelet", "spark"]
+    assert dialects == ["lakelet", "lakelet"]
+    assert lakelet_rest.query("DROP VIEW v", *in_spark, "SELECT * FROM v") == [(1,)]
     assert "already exists" in lakelet_rest.error("CREATE VIEW t AS SELECT 1 AS id")
     assert lakelet_rest.query("DROP VIEW v", "SHOW TABLES") == [("t",)]
 

@@ -1,6 +1,7 @@
 """Compares what an engine and Lakelet answer to one query, both as Python values."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -28,7 +29,7 @@ class Tally:
                 self.different[sql] = str(ours)
             elif not isinstance(theirs, Exception):
                 self.refused[sql] = str(ours)
-        elif not isinstance(theirs, Exception) and _same(ours, theirs):
+        elif not isinstance(theirs, Exception) and _same_rows(sql, ours, theirs):
             self.same.append(sql)
         else:
             self.different[sql] = f"{ours!r:.300}, not {theirs!r:.300}"
@@ -81,6 +82,26 @@ def _plain(value: Any) -> Any:
 
 def _hashable(key: Any) -> Any:
     return tuple(key) if isinstance(key, list) else key
+
+
+def _same_rows(sql: str, ours: Sequence[Row], theirs: Sequence[Row]) -> bool:
+    if not _has_any_order(sql):
+        return _same(ours, theirs)
+    unmatched = list(theirs)
+    for row in ours:
+        twins = [place for place, other in enumerate(unmatched) if _same(row, other)]
+        if not twins:
+            return False
+        del unmatched[twins[0]]
+    return not unmatched
+
+
+def _has_any_order(sql: str) -> bool:
+    """Groups come out as their threads finish, unless the outermost query sorts them."""
+    outermost, removed = sql.upper(), 1
+    while removed:
+        outermost, removed = re.subn(r"\([^()]*\)", "", outermost)
+    return bool(re.search("(GROUP|PARTITION) BY", sql.upper())) and "ORDER BY" not in outermost
 
 
 def _same(ours: Any, theirs: Any) -> bool:
