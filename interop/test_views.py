@@ -87,9 +87,11 @@ def test_an_engine_reads_the_views_made_in_its_dialect(dialect, request, schema,
         *(f"CREATE VIEW our_{dialect}_{name} AS {sql}" for name, sql in views.items()),
         f"CREATE VIEW our_{dialect}_renamed AS SELECT 1 AS one",
         f"CREATE OR REPLACE VIEW our_{dialect}_renamed (a, b) AS SELECT id, id / 2 FROM t",
+        f"CREATE VIEW our_{dialect}_listed (a, b) AS SELECT * FROM (VALUES (1, 2)) v (b, c)",
+        f"CREATE VIEW our_{dialect}_unnamed AS WITH w AS (SELECT id FROM t) SELECT -id FROM w",
         f"CREATE VIEW our_{dialect}_timed AS SELECT current_timestamp AS at",
     )
-    for name in [*views, "renamed"]:
+    for name in [*views, "renamed", "listed", "unnamed"]:
         expected = engine.query(f"SELECT * FROM {catalog}.{schema}.our_{dialect}_{name}")
         assert expected
         assert_same_rows(lakelet_hms.query(f"SELECT * FROM our_{dialect}_{name}"), expected)
@@ -100,7 +102,7 @@ def test_an_engine_reads_the_views_made_in_its_dialect(dialect, request, schema,
     assert engine.query(timed) == [(True,)]
     assert lakelet_hms.query(f"SELECT at <= now() FROM our_{dialect}_timed") == [(True,)]
     [(statement,)] = lakelet_hms.query(f"SHOW CREATE TABLE our_{dialect}_renamed")
-    assert "renamed (a, b) AS" in statement
+    assert "SELECT id, id / 2 FROM t" in statement
 
 
 @pytest.mark.parametrize("catalog", ["hms", "glue"])

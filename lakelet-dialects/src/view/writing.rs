@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use datafusion::arrow::datatypes::{DataType, Fields};
+use datafusion::sql::sqlparser::ast::{Expr, SelectItem, SetExpr};
 use lakelet_core::metastore::{
     Column, TableKind, TableRecord, VIEW_CATALOG, VIEW_DIALECT, VIEW_SCHEMA,
 };
@@ -11,7 +12,7 @@ use lakelet_core::{Context, Result};
 use serde_json::json;
 
 use super::record::{OWN_DIALECT, TRINO_VIEW};
-use crate::foreign::{Dialect, SPARK_SETTING, trino_type_name};
+use crate::foreign::{self, Dialect, SPARK_SETTING, trino_type_name};
 
 /// What CREATE VIEW says.
 pub struct NewView<'a> {
@@ -35,9 +36,8 @@ pub struct NewView<'a> {
 pub fn record_of(view: &NewView<'_>) -> Result<TableRecord> {
     let mut record = TableRecord::default();
     record.kind = TableKind::View;
-    record.view_original_text = Some(view.text.to_owned());
-    record.view_expanded_text = Some(view.text.to_owned());
     let (catalog, schema) = view.created_in;
+    let is_wrapped = needs_wrapping(view)?;
     let mut parameters = Vec::new();
     for (position, field) in view.columns.iter().enumerate() {
         let (name, comment) = view
@@ -51,12 +51,21 @@ pub fn record_of(view: &NewView<'_>) -> Result<TableRecord> {
                 .context(|| format!("cannot store column `{}`", field.name()))?,
         );
         column.comment = comment;
+        let in_query = if is_wrapped {
+            &column.name
+        } else {
+            field.name()
+        };
+        parameters.push((format!("view.query.out.col.{position}"), in_query.clone()));
         record.storage.columns.push(column);
-        parameters.push((
-            format!("view.query.out.col.{position}"),
-            field.name().clone(),
-        ));
     }
+    let text = if is_wrapped {
+        wrapped(view, &record.storage.columns)
+    } else {
+        view.text.to_owned()
+    };
+    record.view_original_text = Some(text.clone());
+    record.view_expanded_text = Some(text.clone());
     let mut set = |key: &str, value: &str| parameters.push((key.to_owned(), value.to_owned()));
     if view.dialect == Some(Dialect::Spark) {
         set(
@@ -69,7 +78,7 @@ pub fn record_of(view: &NewView<'_>) -> Result<TableRecord> {
             let columns = record.storage.columns.iter().zip(view.columns);
             let columns = Vec::from_iter(columns.map(|(column, field)| json!({"name": column.name, "type": trino_type_name(field.data_type())})));
             let definition = json!({
-                "originalSql": view.text, "catalog": catalog.unwrap_or("hive"), "schema": schema, "columns": columns, "runAsInvoker": true,
+                "originalSql": text, "catalog": catalog.unwrap_or("hive"), "schema": schema, "columns": columns, "runAsInvoker": true,
             });
             record.view_original_text = Some(format!(
                 "{TRINO_VIEW} {} */",
@@ -97,6 +106,50 @@ pub fn record_of(view: &NewView<'_>) -> Result<TableRecord> {
     }
     record.parameters.extend(parameters);
     Ok(record)
+}
+
+/// Spark and Trino find a view's columns by name in its query, and have names of their own for an expression without
+/// an alias. Trino also has no place for a column list.
+fn needs_wrapping(view: &NewView<'_>) -> Result<bool> {
+    Ok(match view.dialect {
+        Some(Dialect::Trino) if !view.renamed.is_empty() => true,
+        Some(dialect @ (Dialect::Spark | Dialect::Trino)) => {
+            !names_its_columns(&foreign::parse(view.text, dialect)?.body)
+        }
+        _ => false,
+    })
+}
+
+fn names_its_columns(body: &SetExpr) -> bool {
+    match body {
+        SetExpr::Select(select) => select.projection.iter().all(|item| match item {
+            SelectItem::UnnamedExpr(expr) => {
+                matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+            }
+            _ => true,
+        }),
+        SetExpr::Query(query) => names_its_columns(&query.body),
+        SetExpr::SetOperation { left, .. } => names_its_columns(left),
+        _ => false,
+    }
+}
+
+/// Its query inside one that names the columns by position.
+fn wrapped(view: &NewView<'_>, columns: &[Column]) -> String {
+    let quote = if view.dialect == Some(Dialect::Spark) {
+        '`'
+    } else {
+        '"'
+    };
+    let names = Vec::from_iter(columns.iter().map(|column| {
+        let doubled = column.name.replace(quote, &format!("{quote}{quote}"));
+        format!("{quote}{doubled}{quote}")
+    }));
+    format!(
+        "SELECT * FROM (\n{}\n) AS named ({})",
+        view.text,
+        names.join(", ")
+    )
 }
 
 fn stored_type(data_type: &DataType) -> Result<String> {
