@@ -9,6 +9,7 @@ from hive_metastore.ttypes import ShowLocksRequest, UnlockRequest
 
 from peers import process
 from peers.http_proxy import start_http_proxy
+from peers.metastore import start_metastore
 from peers.proxy import start_proxy
 from writes.samples import FORMATS
 
@@ -30,6 +31,21 @@ CASES = [
     for table_format, kind in itertools.product(FORMATS, STATEMENTS)
     if table_format != "parquet" or kind not in ("merge", "replace")
 ]
+
+
+@pytest.fixture(scope="module")
+def metastore(tmp_path_factory):
+    """One that stays nearly empty, since each VACUUM reads the record of every table in it."""
+    with start_metastore(tmp_path_factory.mktemp("metastore")) as metastore:
+        yield metastore
+
+
+@pytest.fixture(autouse=True)
+def dropped_tables(metastore, schema):
+    yield
+    with metastore.client() as client:
+        for table in client.get_all_tables(schema):
+            client.drop_table(schema, table, deleteData=False)
 
 
 @dataclass
