@@ -62,13 +62,8 @@ class Peers:
         for row in rows:
             columns = [pa.array([value], pa.int32()) for value in row]
             arrow = pa.table(columns, names=["id", "p"])
-            if table_format == "iceberg":
-                self._append_until_committed(table, arrow)
-            elif table_format == "delta":
-                patient = CommitProperties(max_commit_retries=1000)
-                write_deltalake(
-                    self.delta_rs(table), arrow, mode="append", commit_properties=patient
-                )
+            if table_format in ("iceberg", "delta"):
+                self._append_until_committed(table_format, table, arrow)
             else:
                 self.trino.query(f"INSERT INTO hive.{self.schema}.{table} VALUES {row}")
 
@@ -92,9 +87,15 @@ class Peers:
                 return
         raise AssertionError("the peer never won a commit")
 
-    def _append_until_committed(self, table: str, rows: pa.Table) -> None:
+    def _append_until_committed(self, table_format: str, table: str, rows: pa.Table) -> None:
+        """Even delta-rs, which retries by itself, gives up an append that meets a DELETE."""
+        patient = CommitProperties(max_commit_retries=1000)
         for _ in range(1000):
-            with suppress(CommitFailedException):
-                self.pyiceberg(table).append(rows)
+            with suppress(CommitFailedException, DeltaCommitFailed):
+                if table_format == "iceberg":
+                    self.pyiceberg(table).append(rows)
+                else:
+                    target = self.delta_rs(table)
+                    write_deltalake(target, rows, mode="append", commit_properties=patient)
                 return
-        raise AssertionError("pyiceberg never won a commit")
+        raise AssertionError("the peer never won a commit")
