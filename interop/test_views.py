@@ -102,7 +102,10 @@ def test_an_engine_reads_the_views_made_in_its_dialect(dialect, request, schema,
     assert engine.query(timed) == [(True,)]
     assert lakelet_hms.query(f"SELECT at <= now() FROM our_{dialect}_timed") == [(True,)]
     [(statement,)] = lakelet_hms.query(f"SHOW CREATE TABLE our_{dialect}_renamed")
-    assert "SELECT id, id / 2 FROM t" in statement
+    names = {"spark": "`a`, `b`", "trino": '"a", "b"'}[dialect]
+    assert f"SELECT id, id / 2 FROM t\n) AS named ({names})" in statement
+    [(statement,)] = lakelet_hms.query(f"SHOW CREATE TABLE our_{dialect}_listed")
+    assert {"spark": "listed (a, b) AS", "trino": f"AS named ({names})"}[dialect] in statement
 
 
 @pytest.mark.parametrize("catalog", ["hms", "glue"])
