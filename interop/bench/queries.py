@@ -122,12 +122,13 @@ def print_references(details: Mapping[str, Times]) -> None:
 
 
 def print_details(details: Mapping[str, Times]) -> None:
-    print("\nMilliseconds of the first run, then of the best repeat.\n")
+    print("\nMilliseconds of the first run and of the best repeat, and peak MiB.\n")
     print_row(["Query", *details])
     print_row(["--:"] * (1 + len(details)))
     for number in next(iter(details.values())).first:
-        pairs = ((it.first[number], it.repeated[number]) for it in details.values())
-        print_row([str(number), *(f"{a * 1000:.0f}, {b * 1000:.0f}" for a, b in pairs)])
+        runs = ((it.first[number], it.repeated[number], it.peaks[number]) for it in details.values())
+        cells = (f"{a * 1000:.0f}, {b * 1000:.0f}, {peak / 2**20:.0f}" for a, b, peak in runs)
+        print_row([str(number), *cells])
 
 
 def print_row(cells: Sequence[str]) -> None:

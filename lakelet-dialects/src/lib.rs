@@ -13,5 +13,6 @@ pub mod grammar;
 pub mod lazy;
 pub mod once;
 pub mod planner;
+mod repeated_texts;
 pub mod simplify;
 pub mod view;

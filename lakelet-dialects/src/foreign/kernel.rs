@@ -15,6 +15,7 @@ use lakelet_core::Result;
 
 use super::datum::{Datum, array_from, datums_of};
 use super::value::Value;
+use crate::repeated_texts::once_for_each_text;
 
 type Body = dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync;
 
@@ -127,10 +128,16 @@ impl ScalarUDFImpl for Kernel {
         &self,
         call: ScalarFunctionArgs,
     ) -> datafusion::error::Result<ColumnarValue> {
-        let arguments = call.args.into_iter();
-        let arrays = arguments.map(|argument| argument.into_array(call.number_rows));
-        let result = (self.body)(&arrays.collect::<Result<Vec<_>, _>>()?)?;
-        ColumnarValue::Array(result).cast_to(&self.result, None)
+        let run = |call: ScalarFunctionArgs| {
+            let arguments = call.args.into_iter();
+            let arrays = arguments.map(|argument| argument.into_array(call.number_rows));
+            let result = (self.body)(&arrays.collect::<Result<Vec<_>, _>>()?)?;
+            ColumnarValue::Array(result).cast_to(&self.result, None)
+        };
+        match self.signature.volatility {
+            Volatility::Volatile => run(call),
+            _ => once_for_each_text(call, run),
+        }
     }
 }
 

@@ -45,19 +45,22 @@ pub fn install(builder: &mut SessionStateBuilder) {
     let families = [
         arrays::functions(),
         date_formatting::functions(),
-        date_parsing::functions(),
         dates::functions(),
         floats::functions(),
         maps::functions(),
         numbers::functions(),
-        regexes::functions(),
         rounding::functions(),
         series::functions(),
         spark::functions(),
         text::functions(),
+    ];
+    let parsers = [
+        date_parsing::functions(),
+        regexes::functions(),
         urls::functions(),
     ];
-    let ours = families.into_iter().flatten();
+    let slow = parsers.into_iter().flatten().map(scalar::Scalar::slow);
+    let ours = families.into_iter().flatten().chain(slow);
     let scalars = builder.scalar_functions().get_or_insert_default();
     scalars.extend(spark::unchanged());
     let ours = ours.map(ScalarUDF::new_from_impl).chain(now::functions());

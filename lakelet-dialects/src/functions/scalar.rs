@@ -19,6 +19,7 @@ use datafusion::logical_expr::{
 
 use super::call::Call;
 use super::parameters::Parameter;
+use crate::repeated_texts::once_for_each_text;
 
 pub(super) trait Body: Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static {}
 
@@ -73,6 +74,7 @@ pub(super) struct Scalar {
     original: Option<Arc<ScalarUDF>>,
     forms: Vec<Form>,
     has_preimage: bool,
+    is_slow: bool,
 }
 
 impl Scalar {
@@ -86,6 +88,7 @@ impl Scalar {
             original: None,
             forms: Vec::new(),
             has_preimage: false,
+            is_slow: false,
         }
     }
 
@@ -109,6 +112,12 @@ impl Scalar {
     /// Lets the original turn a comparison of its result into one of its argument, which prunes.
     pub(super) fn with_preimage(mut self) -> Self {
         self.has_preimage = true;
+        self
+    }
+
+    /// For a function that takes much longer over a text than hashing it does.
+    pub(super) fn slow(mut self) -> Self {
+        self.is_slow = true;
         self
     }
 
@@ -308,7 +317,11 @@ impl ScalarUDFImpl for Scalar {
 
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let form = self.form_for(&arguments.arg_fields)?;
-        Call::run(&self.name, form.original.as_deref(), arguments, &*form.body)
+        let run = |call| Call::run(&self.name, form.original.as_deref(), call, &*form.body);
+        if self.is_slow {
+            return once_for_each_text(arguments, run);
+        }
+        run(arguments)
     }
 }
 
