@@ -1,4 +1,4 @@
-//! The compression codecs of ORC and Avro, with a limit on what damaged input may expand to.
+//! The compression codecs of ORC, Avro and Parquet, with a limit on what damaged input may expand to.
 
 use std::fmt::Display;
 use std::io::Read;
@@ -19,7 +19,7 @@ pub(crate) enum Codec {
 }
 
 /// Snappy's densest instruction makes 64 bytes of 3.
-const SNAPPY_MAX_RATIO: usize = 22;
+pub(crate) const SNAPPY_MAX_RATIO: usize = 22;
 
 impl Codec {
     /// Fails if the result would be longer than `limit`.
@@ -32,7 +32,7 @@ impl Codec {
         self.damaged(&"it expands beyond the size of a block")
     }
 
-    fn damaged(self, cause: &dyn Display) -> Error {
+    pub(crate) fn damaged(self, cause: &dyn Display) -> Error {
         Error::corrupt(cause).context(format!("a block of {self:?} data is damaged"))
     }
 

@@ -232,7 +232,10 @@ impl<T: Exact> GroupsAccumulator for Totals<T> {
         let add = |group: usize, term| {
             let (sum, wraps) = T::add(sums[group], term);
             sums[group] = sum;
-            has_wrapped |= wraps;
+            // Not `|=`, which would make each row wait for the one before.
+            if wraps {
+                has_wrapped = true;
+            }
         };
         let terms = terms[0].as_primitive::<T>();
         self.seen

@@ -1,8 +1,9 @@
 //! Local disk, with a listing of its own. The library's looks each file up twice by its whole path, and
 //! makes a URL of that, which takes five times as long.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::time::UNIX_EPOCH;
 use std::{fmt, io};
@@ -92,6 +93,36 @@ fn described(location: Path, file: &Metadata) -> io::Result<ObjectMeta> {
     })
 }
 
+/// For a file that has just been read. The system still knows it, so this need not wait on another thread.
+pub(super) fn described_again(path: &Path) -> Result<ObjectMeta> {
+    let found = std::fs::metadata(format!("/{path}"));
+    (found.and_then(|found| described(path.clone(), &found))).map_err(|error| failure(path, error))
+}
+
+/// Unlike the library, it does not first fill the buffers with zeros.
+fn read_parts(path: &Path, parts: Vec<(Range<u64>, Vec<u8>)>) -> io::Result<Vec<Bytes>> {
+    let mut file = File::open(format!("/{path}"))?;
+    let read = |(range, mut bytes): (Range<u64>, Vec<u8>)| {
+        file.seek(SeekFrom::Start(range.start))?;
+        let mut part = (&file).take(range.end.saturating_sub(range.start));
+        if part.read_to_end(&mut bytes)? == 0 && !range.is_empty() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok(bytes.into())
+    };
+    parts.into_iter().map(read).collect()
+}
+
+fn failure(path: &Path, error: io::Error) -> object_store::Error {
+    match error.kind() {
+        NotFound => object_store::Error::NotFound {
+            path: format!("/{path}"),
+            source: error.into(),
+        },
+        _ => (Error::from(error).context(format!("cannot read /{path}"))).into(),
+    }
+}
+
 impl fmt::Display for LocalStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
@@ -139,7 +170,14 @@ impl ObjectStore for LocalStore {
     }
 
     async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.0.get_ranges(path, ranges).await
+        // Made here, since the allocator keeps megabytes for each thread that has asked it for much.
+        let with_room = |range: &Range<u64>| {
+            let length = range.end.saturating_sub(range.start);
+            (range.clone(), Vec::with_capacity(length as usize))
+        };
+        let (parts, path) = (Vec::from_iter(ranges.iter().map(with_room)), path.clone());
+        let read = move || read_parts(&path, parts).map_err(|error| failure(&path, error));
+        Ok(blocking(move || Ok(read())).await??)
     }
 
     fn delete_stream(

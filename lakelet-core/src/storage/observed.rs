@@ -19,6 +19,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::OnceCell;
 
 use super::Location;
+use super::local::described_again;
 use super::version::ListedVersion;
 use crate::{Error, ErrorKind};
 
@@ -217,7 +218,9 @@ impl ObjectStore for ObservedStore {
         }
         let store = self.observe(RequestKind::Get, Some(path));
         let parts = store.get_ranges(path, ranges).await;
-        self.require_unchanged(path).await?;
+        if let Some(version) = self.version_of(path) {
+            version.check(&described_again(path)?)?;
+        }
         let parts = parts?;
         let length = parts.iter().map(Bytes::len).sum();
         self.observer.count_bytes(length);

@@ -6,7 +6,7 @@ use bytes::buf::Reader;
 use bytes::{Buf, Bytes};
 use datafusion::parquet::basic::Compression;
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
-use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use datafusion::parquet::file::page_index::offset_index::PageLocation;
 use datafusion::parquet::file::reader::{ChunkReader, Length};
 use datafusion::parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
@@ -41,6 +41,13 @@ impl Chunks {
         }
         let offsets = wanted.iter().map(|range| range.start);
         Ok(Self(offsets.zip(fetched).collect()))
+    }
+
+    /// As it is stored, without its header.
+    pub(super) fn first_page(&self, chunk: &ColumnChunkMetaData) -> Option<&[u8]> {
+        let start = chunk.byte_range().0;
+        let at = self.0.binary_search_by_key(&start, |(start, _)| *start);
+        Some(StoredPage::take(&mut self.0[at.ok()?].1.as_ref())?.body)
     }
 
     fn from(&self, offset: u64) -> ParquetResult<Bytes> {

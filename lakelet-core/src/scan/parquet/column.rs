@@ -14,9 +14,10 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::{concat, take};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::parquet::basic::Encoding;
-use datafusion::parquet::column::page::{Page, PageReader};
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 
+use super::compression::Pages;
+use super::hybrid::SHORT_RUN;
 use super::page::{DataPage, Values};
 use super::plain::{Layout, Plain};
 use super::selection::{Positions, Selection};
@@ -24,7 +25,7 @@ use crate::Result;
 use crate::scan::file_bytes::cut_short;
 
 pub(super) struct FlatColumn {
-    reader: Box<dyn PageReader>,
+    reader: Pages,
     data_type: DataType,
     layout: Layout,
     is_optional: bool,
@@ -51,7 +52,7 @@ impl FlatColumn {
     }
 
     pub(super) fn new(
-        reader: Box<dyn PageReader>,
+        reader: Pages,
         chunk: &ColumnChunkMetaData,
         rows: u32,
         layout: Layout,
@@ -152,7 +153,7 @@ impl FlatColumn {
         pages: impl IntoIterator<Item = &'a DataPage>,
         rows: &Selection,
     ) -> Result<UInt32Array> {
-        let mut keys = Vec::with_capacity(rows.len());
+        let mut keys = Vec::with_capacity(rows.len() + SHORT_RUN);
         let mut nulls = NullBufferBuilder::new(rows.len());
         for page in pages {
             let wanted = rows.within(&page.rows);
@@ -161,9 +162,7 @@ impl FlatColumn {
                 _ if wanted.is_empty() => {}
                 Values::Keys(all) => {
                     page.locate(&wanted, &mut nulls, |at, _| all.read(at, &mut keys));
-                    let size = self.dictionary_size() as u32;
-                    // Without an early exit, so that it is vectorised.
-                    if (keys[start..].iter()).fold(false, |is_bad, key| is_bad | (*key >= size)) {
+                    if !are_below(&keys[start..], self.dictionary_size() as u32) {
                         return Err(cut_short());
                     }
                 }
@@ -179,7 +178,7 @@ impl FlatColumn {
     /// Decompresses the pages that hold these rows, and skips those between them.
     fn load(&mut self, rows: &Selection) -> Result<()> {
         while self.next_row < rows.end() {
-            let next = self.reader.peek_next_page()?.ok_or_else(cut_short)?;
+            let next = self.reader.stored.peek_next_page()?.ok_or_else(cut_short)?;
             if next.is_dict {
                 self.load_dictionary()?;
                 continue;
@@ -190,10 +189,10 @@ impl FlatColumn {
                 self.next_row..end.filter(|end| *end <= self.rows).ok_or_else(cut_short)?;
             self.next_row = page_rows.end;
             if rows.within(&page_rows).is_empty() {
-                self.reader.skip_next_page()?;
+                self.reader.stored.skip_next_page()?;
                 continue;
             }
-            let page = self.reader.get_next_page()?.ok_or_else(cut_short)?;
+            let page = self.reader.next_page()?;
             let page = DataPage::new(&page, page_rows, self.layout, self.is_optional)?;
             self.pages.push_back(page);
         }
@@ -201,12 +200,19 @@ impl FlatColumn {
     }
 
     fn load_dictionary(&mut self) -> Result<()> {
-        let page = self.reader.get_next_page()?;
-        let is_first_dictionary =
-            |page: &Page| page.is_dictionary_page() && self.dictionary.is_none();
-        let page = page.filter(is_first_dictionary).ok_or_else(cut_short)?;
+        let page = self.reader.next_page()?;
+        if !page.is_dictionary_page() || self.dictionary.is_some() {
+            return Err(cut_short());
+        }
         let values = Plain::new(page.buffer().clone(), self.layout, page.num_values())?;
         self.dictionary = Some(values);
         Ok(())
     }
+}
+
+/// By the signs of differences, since that is vectorised on any processor. The limit has 31 bits.
+fn are_below(keys: &[u32], limit: u32) -> bool {
+    let last = limit.wrapping_sub(1);
+    let signs = (keys.iter()).fold(0, |signs, key| signs | key | last.wrapping_sub(*key));
+    signs.cast_signed() >= 0
 }

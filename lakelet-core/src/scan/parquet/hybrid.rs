@@ -12,7 +12,9 @@ use crate::Result;
 use crate::scan::file_bytes::cut_short;
 
 /// Where more than one in this many numbers is wanted, unpacking them all is quicker.
-const DENSE: usize = 4;
+const DENSE: usize = 8;
+/// So many repeats are written at once.
+pub(super) const SHORT_RUN: usize = 32;
 
 #[derive(Debug)]
 pub(super) struct Hybrid {
@@ -56,9 +58,10 @@ impl Hybrid {
         };
         let span = first - base..last - base + 1;
         if list.len() * DENSE > span.len() {
-            let mut all = Vec::with_capacity(span.len());
+            let mut all = Vec::new();
             self.read_range(span, &mut all);
-            return into.extend(list.iter().map(|at| all[(at - first) as usize]));
+            let (all, first) = (all.as_slice(), *first);
+            return into.extend(list.iter().map(move |at| all[(at - first) as usize]));
         }
         let mut runs = self.runs_from(span.start);
         into.extend(list.iter().map(|at| {
@@ -75,13 +78,18 @@ impl Hybrid {
     }
 
     fn read_range(&self, wanted: Range<u32>, into: &mut Vec<u32>) {
-        into.reserve(wanted.len());
+        into.reserve(wanted.len() + SHORT_RUN);
         let runs = self.runs_from(wanted.start).iter();
         for run in runs.take_while(|run| run.positions.start < wanted.end) {
             let Range { start, end } = run.positions;
             let from = (wanted.start.max(start) - start) as usize;
             let to = (wanted.end.min(end) - start) as usize;
             match run.numbers {
+                // A fixed length takes no loop, whose end could not be foreseen.
+                Numbers::Repeated(number) if to - from <= SHORT_RUN => {
+                    into.extend([number; SHORT_RUN]);
+                    into.truncate(into.len() - SHORT_RUN + to - from);
+                }
                 Numbers::Repeated(number) => into.resize(into.len() + to - from, number),
                 Numbers::PackedAt(offset) => {
                     let eights = from.div_ceil(8)..(to / 8).max(from.div_ceil(8));
@@ -107,7 +115,7 @@ impl Hybrid {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn for_each_run(bytes: &[u8], width: usize, count: u32, mut visit: impl FnMut(Run)) -> Result<()> {
     let mut offset = 0;
     let mut start = 0;
@@ -139,30 +147,28 @@ fn for_each_run(bytes: &[u8], width: usize, count: u32, mut visit: impl FnMut(Ru
 
 /// `count` numbers of one bit, as a bitmap. `None` if all are plainly 1.
 pub(super) fn bits(bytes: &[u8], count: u32) -> Result<Option<BooleanBuffer>> {
-    // Zeros are the few, so only they are written.
-    let mut bitmap = Vec::new();
-    let mut clear = |first: usize, zeros: u8| {
-        if bitmap.is_empty() {
-            bitmap = vec![u8::MAX; count as usize / 8 + 2];
-        }
-        let [low, high] = (u16::from(zeros) << (first % 8)).to_le_bytes();
-        bitmap[first / 8] &= !low;
-        bitmap[first / 8 + 1] &= !high;
-    };
+    // A run ends inside a word, and the next overwrites the rest of that. So a short run needs no loop.
+    let mut words = Vec::new();
     for_each_run(bytes, 1, count, |Run { positions, numbers }| {
-        let start = positions.start as usize;
-        let length = positions.len();
-        let eights = 0..length.div_ceil(8);
-        let used = |eight: usize| mask((length - eight * 8).min(8)) as u8;
-        match numbers {
-            Numbers::Repeated(1) => {}
-            Numbers::Repeated(_) => eights.for_each(|eight| clear(start + eight * 8, used(eight))),
-            Numbers::PackedAt(at) => {
-                eights.for_each(|eight| clear(start + eight * 8, !bytes[at + eight] & used(eight)));
+        if words.is_empty() {
+            if positions == (0..count) && matches!(numbers, Numbers::Repeated(1)) {
+                return;
             }
+            words = vec![0_u64; count as usize / 64 + 2];
+        }
+        let (first, used) = (positions.start as usize / 64, positions.start % 64);
+        for step in 0..positions.len().div_ceil(64) {
+            let bits = match numbers {
+                Numbers::Repeated(bit) => u64::from(bit == 1).wrapping_neg(),
+                Numbers::PackedAt(at) => u64::from_le_bytes(window(bytes, at + 8 * step)),
+            };
+            let word = first + step;
+            words[word] = words[word] & mask(used as usize) | bits << used;
+            words[word + 1] = bits >> 1 >> (63 - used);
         }
     })?;
-    Ok((!bitmap.is_empty()).then(|| BooleanBuffer::new(bitmap.into(), 0, count as usize)))
+    words.iter_mut().for_each(|word| *word = word.to_le());
+    Ok((!words.is_empty()).then(|| BooleanBuffer::new(words.into(), 0, count as usize)))
 }
 
 /// With the width a constant, each eight numbers compile to shifts without branches.
@@ -209,6 +215,7 @@ pub(super) fn window<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
     rest.first_chunk().copied().unwrap_or_else(|| padded(rest))
 }
 
+#[inline(always)]
 fn varint(bytes: &[u8], offset: &mut usize) -> Option<u32> {
     let mut number = 0;
     for shift in [0, 7, 14, 21, 28] {

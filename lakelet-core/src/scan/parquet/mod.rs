@@ -4,6 +4,7 @@
 mod bloom;
 mod chunks;
 mod column;
+mod compression;
 mod footer;
 mod hybrid;
 mod page;
@@ -20,6 +21,7 @@ mod statistics;
 mod tests;
 mod text;
 mod thrift;
+mod validity;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -11,6 +11,7 @@ use datafusion::parquet::column::page::Page;
 use super::hybrid::{self, Hybrid, window};
 use super::plain::{Layout, Plain};
 use super::selection::Positions;
+use super::validity::Validity;
 use crate::scan::file_bytes::{cut_short, split_front};
 use crate::{Error, Result};
 
@@ -56,6 +57,11 @@ impl DataPage {
                 let width = take(&mut bytes, 1)?[0];
                 Values::Keys(Hybrid::new(bytes, width, count)?)
             }
+            Encoding::RLE if layout == Layout::Bits => {
+                let bits = hybrid::bits(&take_with_length(&mut bytes)?, count)?;
+                let bits = bits.unwrap_or_else(|| BooleanBuffer::new_set(count as usize));
+                Values::Plain(Plain::new(bits.values().to_vec().into(), layout, count)?)
+            }
             other => return Err(unlisted(other)),
         };
         Ok(Self {
@@ -77,62 +83,9 @@ impl DataPage {
             nulls.append_n_non_nulls(rows.len());
             return read(rows, nulls);
         };
-        let last = validity.values.saturating_sub(1);
-        let (present, positions) = match rows {
-            Positions::Range(range) => {
-                let present = validity.present.slice(range.start as usize, range.len());
-                let mut next = validity.values_before(range.start as usize);
-                let mut positions = Vec::with_capacity(range.len());
-                for (start, end) in present.set_slices() {
-                    positions.resize(start, next);
-                    positions.extend(next..next + (end - start) as u32);
-                    next += (end - start) as u32;
-                }
-                positions.resize(range.len(), next.min(last));
-                (present, positions)
-            }
-            Positions::Listed { list, base } => {
-                let is_present =
-                    |index: usize| validity.present.value((list[index] - base) as usize);
-                let present = BooleanBuffer::collect_bool(list.len(), is_present);
-                (
-                    present,
-                    rows.map(|row| validity.values_before(row).min(last)),
-                )
-            }
-        };
+        let (present, positions) = validity.locate(rows);
         nulls.append_buffer(&NullBuffer::new(present));
         read(&Positions::listed(&positions), nulls)
-    }
-}
-
-/// Where the NULLs of a page are.
-#[derive(Debug)]
-struct Validity {
-    present: BooleanBuffer,
-    /// For each 64 rows, their bits and the number of values before them.
-    words: Vec<(u64, u32)>,
-    values: u32,
-}
-
-impl Validity {
-    fn new(present: BooleanBuffer) -> Self {
-        let mut words = Vec::new();
-        let mut values = 0;
-        for word in present.bit_chunks().iter_padded() {
-            words.push((word, values));
-            values += word.count_ones();
-        }
-        Self {
-            present,
-            words,
-            values,
-        }
-    }
-
-    fn values_before(&self, row: usize) -> u32 {
-        let (word, before) = self.words[row / 64];
-        before + (word & ((1 << (row % 64)) - 1)).count_ones()
     }
 }
 
@@ -156,8 +109,7 @@ fn take_levels(page: &Page, bytes: &mut Bytes, is_optional: bool) -> Result<Opti
             if *encoding != Encoding::RLE {
                 return Err(unlisted(*encoding));
             }
-            let length = u32::from_le_bytes(window(&take(bytes, 4)?, 0));
-            take(bytes, length as usize)?
+            take_with_length(bytes)?
         }
         Page::DictionaryPage { .. } => return Err(cut_short()),
     };
@@ -169,6 +121,11 @@ fn take_levels(page: &Page, bytes: &mut Bytes, is_optional: bool) -> Result<Opti
 
 fn take(bytes: &mut Bytes, length: usize) -> Result<Bytes> {
     split_front(bytes, length).ok_or_else(cut_short)
+}
+
+fn take_with_length(bytes: &mut Bytes) -> Result<Bytes> {
+    let length = u32::from_le_bytes(window(&take(bytes, 4)?, 0));
+    take(bytes, length as usize)
 }
 
 fn unlisted(encoding: Encoding) -> Error {

@@ -15,7 +15,7 @@ const REPETITION_ENCODING: i64 = 4;
 #[derive(Debug, Default)]
 pub(crate) struct StoredPage<'a> {
     header: &'a [u8],
-    body: &'a [u8],
+    pub(super) body: &'a [u8],
     checksum: Option<u32>,
     /// Where in the header the checksum is, or would be.
     checksum_place: usize,

@@ -2,9 +2,11 @@
 //!
 //! They can be read at any position. [`super::column`] says why that matters.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use datafusion::arrow::array::{ArrayData, ArrayRef, make_array};
-use datafusion::arrow::buffer::{Buffer, NullBuffer};
+use datafusion::arrow::array::{ArrayData, ArrayRef, BooleanArray, make_array};
+use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::parquet::basic::Type as PhysicalType;
 use datafusion::parquet::schema::types::ColumnDescriptor;
@@ -17,6 +19,7 @@ use crate::scan::file_bytes::cut_short;
 /// The ways of storing a type that are decoded here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Layout {
+    Bits,
     ByteInFour,
     ShortInFour,
     FourBytes,
@@ -38,6 +41,7 @@ impl Layout {
             (PhysicalType::INT64, Int64 | Timestamp(..)) | (PhysicalType::DOUBLE, Float64) => {
                 Self::EightBytes
             }
+            (PhysicalType::BOOLEAN, Boolean) => Self::Bits,
             (PhysicalType::INT32, Int8) => Self::ByteInFour,
             (PhysicalType::INT32, Int16) => Self::ShortInFour,
             (PhysicalType::INT32, Decimal128(..)) => Self::DecimalInFour,
@@ -52,16 +56,17 @@ impl Layout {
         })
     }
 
-    /// Of a value, or for text of the length before it.
-    fn size(self) -> usize {
+    /// Of so many values, or for text of the lengths before them.
+    fn size(self, count: usize) -> usize {
         match self {
+            Self::Bits => count.div_ceil(8),
             Self::ByteInFour
             | Self::ShortInFour
             | Self::FourBytes
             | Self::DecimalInFour
-            | Self::Text => 4,
-            Self::EightBytes | Self::DecimalInEight => 8,
-            Self::DecimalInBytes(size) => size,
+            | Self::Text => 4 * count,
+            Self::EightBytes | Self::DecimalInEight => 8 * count,
+            Self::DecimalInBytes(size) => size * count,
         }
     }
 }
@@ -77,7 +82,7 @@ pub(super) struct Plain {
 
 impl Plain {
     pub(super) fn new(bytes: Bytes, layout: Layout, count: u32) -> Result<Self> {
-        if count as usize * layout.size() > bytes.len() {
+        if layout.size(count as usize) > bytes.len() {
             return Err(cut_short());
         }
         let mut offsets = Vec::new();
@@ -111,15 +116,32 @@ impl Plain {
         let bytes = self.bytes.as_ref();
         let fours = bytes.as_chunks::<4>().0;
         let eights = bytes.as_chunks::<8>().0;
-        let four = |at: usize| i32::from_le_bytes(fours[at]);
-        let eight = |at: usize| i64::from_le_bytes(eights[at]);
+        let (four, eight) = (i32::from_le_bytes, i64::from_le_bytes);
         let values = match self.layout {
-            Layout::ByteInFour => Buffer::from_vec(positions.map(|at| four(at) as i8)),
-            Layout::ShortInFour => Buffer::from_vec(positions.map(|at| four(at) as i16)),
-            Layout::FourBytes => Buffer::from_vec(positions.map(four)),
-            Layout::EightBytes => Buffer::from_vec(positions.map(eight)),
-            Layout::DecimalInFour => Buffer::from_vec(positions.map(|at| i128::from(four(at)))),
-            Layout::DecimalInEight => Buffer::from_vec(positions.map(|at| i128::from(eight(at)))),
+            Layout::Bits => {
+                let bit = |at: usize| bytes[at / 8] >> (at % 8) & 1 == 1;
+                let bits = match positions {
+                    Positions::Range(range) => {
+                        let all = Buffer::from(self.bytes.clone());
+                        BooleanBuffer::new(all, range.start as usize, range.len())
+                    }
+                    Positions::Listed { list, base } => BooleanBuffer::collect_bool(
+                        list.len(),
+                        |at| bit((list[at] - base) as usize),
+                    ),
+                };
+                return Ok(Arc::new(BooleanArray::new(bits, nulls)));
+            }
+            Layout::ByteInFour => Buffer::from_vec(positions.pick(fours, |it| four(it) as i8)),
+            Layout::ShortInFour => Buffer::from_vec(positions.pick(fours, |it| four(it) as i16)),
+            Layout::FourBytes => Buffer::from_vec(positions.pick(fours, four)),
+            Layout::EightBytes => Buffer::from_vec(positions.pick(eights, eight)),
+            Layout::DecimalInFour => {
+                Buffer::from_vec(positions.pick(fours, |it| i128::from(four(it))))
+            }
+            Layout::DecimalInEight => {
+                Buffer::from_vec(positions.pick(eights, |it| i128::from(eight(it))))
+            }
             Layout::DecimalInBytes(size @ ..=8) => Buffer::from_vec(positions.map(|at| {
                 i128::from(i64::from_be_bytes(window(bytes, at * size)) >> (64 - 8 * size))
             })),

@@ -14,10 +14,10 @@ use datafusion::parquet::arrow::arrow_reader::{
     ParquetRecordBatchReaderBuilder, RowSelectionPolicy,
 };
 use datafusion::parquet::file::metadata::ParquetMetaData;
-use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 
 use super::chunks::{Chunks, page_locations};
 use super::column::FlatColumn;
+use super::compression::Pages;
 use super::footer::Footer;
 use super::row_filter::RowFilter;
 use super::schema::with_bytes_as_text;
@@ -75,8 +75,8 @@ impl RowGroup {
                 .filter(|pages| !pages.is_empty());
             let pages = pages.map(<[_]>::to_vec);
             let rows = wanted.count;
-            let pages = SerializedPageReader::new(chunks.clone(), chunk, rows as usize, pages)?;
-            let column = FlatColumn::new(Box::new(pages), chunk, rows, layout, data_type.clone());
+            let pages = Pages::new(chunks.clone(), chunk, rows as usize, pages)?;
+            let column = FlatColumn::new(pages, chunk, rows, layout, data_type.clone());
             sources.push(Source::Flat(Box::new(column)));
         }
 

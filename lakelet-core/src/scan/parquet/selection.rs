@@ -31,12 +31,24 @@ impl<'a> Positions<'a> {
         self.len() == 0
     }
 
+    /// Of the values at these positions. Unlike [`Self::map`], it is vectorised for a range.
+    #[inline]
+    pub(super) fn pick<V: Copy, T>(&self, values: &[V], convert: impl Fn(V) -> T) -> Vec<T> {
+        match self {
+            Self::Range(range) => {
+                let values = &values[range.start as usize..range.end as usize];
+                values.iter().map(|value| convert(*value)).collect()
+            }
+            Self::Listed { .. } => self.map(move |at| convert(values[at])),
+        }
+    }
+
     #[inline]
     pub(super) fn map<T>(&self, value_at: impl Fn(usize) -> T) -> Vec<T> {
         match self {
             Self::Range(range) => range.clone().map(|at| value_at(at as usize)).collect(),
-            Self::Listed { list, base } => {
-                (list.iter().map(|at| value_at((at - base) as usize))).collect()
+            &Self::Listed { list, base } => {
+                (list.iter().map(move |at| value_at((at - base) as usize))).collect()
             }
         }
     }

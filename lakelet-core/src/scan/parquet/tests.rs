@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::properties::{WriterProperties, WriterVersion};
 use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
@@ -23,7 +24,7 @@ use crate::scan::{ColumnMapping, DataFile, FileReader, MatchBy, ReadRequest};
 use crate::storage::{Location, Storage};
 use crate::{ErrorKind, Result};
 
-/// Those that have a layout of their own, and two that Arrow's reader takes.
+/// Those that have a layout of their own, and one that Arrow's reader takes.
 const TYPES: [DataType; 11] = [
     DataType::Int32,
     DataType::Int64,
@@ -52,11 +53,16 @@ fn of_type(numbers: &[Option<i64>], data_type: &DataType) -> ArrayRef {
 /// Stretches of few values, of many, and of NULL, so that runs of every kind are written.
 fn numbers() -> impl Strategy<Value = Vec<Option<i64>>> {
     let stretch = prop_oneof![
-        (prop::option::of(-2..3i64), 1..40usize).prop_map(|(value, count)| vec![value; count]),
+        (prop::option::of(-2..3i64), 1..90usize).prop_map(|(value, count)| vec![value; count]),
         prop::collection::vec((-9_999_999..9_999_999i64).prop_map(Some), 1..60),
         prop::collection::vec(prop::option::of(-2..3i64), 1..60),
     ];
     prop::collection::vec(stretch, 1..8).prop_map(|stretches| stretches.concat())
+}
+
+fn codecs() -> impl Strategy<Value = Compression> {
+    let zstd = Compression::ZSTD(Default::default());
+    select(vec![Compression::UNCOMPRESSED, Compression::SNAPPY, zstd])
 }
 
 fn properties() -> impl Strategy<Value = WriterProperties> {
@@ -68,10 +74,12 @@ fn properties() -> impl Strategy<Value = WriterProperties> {
         1..90usize,
         20..400usize,
         any::<bool>(),
+        codecs(),
     )
         .prop_map(
-            |(version, dictionary_bytes, page_rows, group_rows, has_bloom_filters)| {
+            |(version, dictionary_bytes, page_rows, group_rows, has_bloom_filters, codec)| {
                 (WriterProperties::builder().set_writer_version(version))
+                    .set_compression(codec)
                     .set_dictionary_enabled(dictionary_bytes.is_some())
                     .set_dictionary_page_size_limit(dictionary_bytes.unwrap_or(1))
                     .set_data_page_row_count_limit(page_rows)
@@ -164,12 +172,13 @@ proptest! {
     #[test]
     fn a_damaged_page_is_read_or_refused(
         numbers in numbers(),
-        data_type in select(&TYPES[..9]),
+        data_type in select(&TYPES[..10]),
+        codec in codecs(),
         dictionary in any::<bool>(),
         damage in prop::collection::vec((any::<Index>(), any::<u8>()), 1..4),
     ) {
         let rows = table(&numbers, &[data_type]).project(&[1])?;
-        let properties = WriterProperties::builder().set_dictionary_enabled(dictionary).build();
+        let properties = WriterProperties::builder().set_dictionary_enabled(dictionary).set_compression(codec).build();
         let mut bytes = written(&rows, properties)?;
         let (before, tail) = bytes.split_last_chunk::<8>().expect("a file ends with 8 bytes");
         let pages = before.len() - u32::from_le_bytes([tail[0], tail[1], tail[2], tail[3]]) as usize;
