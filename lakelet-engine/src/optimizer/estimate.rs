@@ -12,6 +12,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
 use lakelet_core::expressions::{as_column, columns_of};
 
+use super::join_order::filtered;
 use super::selectivity::{self, selectivity};
 use crate::upstream::Plan;
 
@@ -114,7 +115,12 @@ impl Estimate {
             _ if step.is::<UnionExec>() => Self::of_union(inputs),
             [input] if let Some(filter) = step.downcast_ref::<FilterExec>() => {
                 let mut passing = input.clone().projected(filter.projection().as_deref());
-                passing.rows *= selectivity(filter.predicate(), &input.columns);
+                let share = selectivity(filter.predicate(), &input.columns);
+                passing.rows *= share;
+                // A scan decodes its other columns only for the rows that pass.
+                if filter.input().children().is_empty() {
+                    passing.work = filtered(input.work, share);
+                }
                 passing
             }
             [input] if let Some(projection) = step.downcast_ref::<ProjectionExec>() => {

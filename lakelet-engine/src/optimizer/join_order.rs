@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use super::estimate::{Estimate, key_count};
+use datafusion::arrow::datatypes::Schema;
+
+use super::estimate::{Estimate, bytes_per_row, key_count};
 use super::join_graph::{InputSet, JoinGraph, Origin};
 use super::selectivity::selectivity;
 
@@ -12,14 +14,22 @@ const EXHAUSTIVE_INPUTS: usize = 9;
 
 /// Costs for a row, where reading it from a table costs 1.
 const BUILD: f64 = 4.0;
+/// A built row's bytes are held, copied, and then fetched at random.
+const BUILT_BYTE: f64 = 1.0 / 16.0;
 const PROBE: f64 = 1.0;
 const OUTPUT: f64 = 2.0;
-/// The share of a side's work that is left when a filter on the join's keys passes none of its rows.
+/// The share of a side's work that is left when a filter passes none of its rows.
 const UNSAVED: f64 = 0.2;
+
+/// What is left of some work when a filter passes this share of its rows.
+pub(super) fn filtered(work: f64, share: f64) -> f64 {
+    work * (UNSAVED + (1.0 - UNSAVED) * share)
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cost {
     pub(super) rows: f64,
+    row_bytes: f64,
     /// Of the rows that flow through all the probes, which the keys of later joins thin out.
     streamed: f64,
     /// Of the built sides.
@@ -27,9 +37,10 @@ pub(super) struct Cost {
 }
 
 impl Cost {
-    pub(super) fn of(input: &Estimate) -> Self {
+    pub(super) fn of(input: &Estimate, schema: &Schema) -> Self {
         Self {
             rows: input.rows,
+            row_bytes: bytes_per_row(schema),
             streamed: input.work,
             built: 0.0,
         }
@@ -42,11 +53,14 @@ impl Cost {
         } else {
             1.0
         };
-        let reading = probe.streamed * (UNSAVED + (1.0 - UNSAVED) * matched);
+        let reading = filtered(probe.streamed, matched);
         Self {
             rows: matches,
+            row_bytes: build.row_bytes + probe.row_bytes,
             streamed: reading + probe.rows * matched * PROBE + matches * OUTPUT,
-            built: probe.built + build.total() + build.rows * BUILD,
+            built: probe.built
+                + build.total()
+                + build.rows * (BUILD + build.row_bytes * BUILT_BYTE),
         }
     }
 
@@ -68,7 +82,7 @@ pub(super) fn cheapest(graph: &JoinGraph, estimates: &[Estimate]) -> Option<Rc<T
     let leaf = |(input, estimate): (usize, &Estimate)| {
         Rc::new(Tree {
             inputs: 1 << input,
-            cost: Cost::of(estimate),
+            cost: Cost::of(estimate, &graph.inputs[input].schema()),
             sides: None,
         })
     };

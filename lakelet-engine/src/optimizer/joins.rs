@@ -31,10 +31,6 @@ use crate::upstream::{Plan, shielded};
 /// What a hash table takes for a row, beside two copies of its values.
 const HASH_BYTES_PER_ROW: f64 = 32.0;
 
-/// A built row that is wider than this costs more, for its bytes are copied and then fetched at random.
-const USUAL_ROW_BYTES: f64 = 64.0;
-const COST_OF_BUILT_BYTE: f64 = 1.0 / 16.0;
-
 #[derive(Debug)]
 pub(super) struct PlanJoins {
     /// How many bytes a step can expect to hold before it spills.
@@ -180,12 +176,8 @@ impl Methods<'_> {
 
 fn builds_right_cheaper(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> bool {
     let matches = left.matches(right, join);
-    let cost = |built: &Plan, build: &Estimate, probe, kind| {
-        let filters = may_filter_probe(kind);
-        let joining = Cost::of_join(Cost::of(build), Cost::of(probe), matches, filters);
-        let wide_bytes = (bytes_per_row(&built.schema()) - USUAL_ROW_BYTES).max(0.0);
-        joining.total() + build.rows * wide_bytes * COST_OF_BUILT_BYTE
-    };
-    cost(join.right(), right, left, join.join_type.swap())
-        < cost(join.left(), left, right, join.join_type)
+    let cost = |build, probe, kind| Cost::of_join(build, probe, matches, may_filter_probe(kind));
+    let left = Cost::of(left, &join.left().schema());
+    let right = Cost::of(right, &join.right().schema());
+    cost(right, left, join.join_type.swap()).total() < cost(left, right, join.join_type).total()
 }
