@@ -1,7 +1,7 @@
 //! Joins whose built side may not fit in memory, whatever was estimated.
 //!
-//! The built side is gathered here. If it fits, DataFusion's join runs as planned. If not, both sides
-//! are dealt into buckets on disk by their keys, and each pair of buckets is joined in the same way.
+//! The built side is gathered here. If it fits, [`probing`] or DataFusion's join runs as planned. If not, both
+//! sides are dealt into buckets on disk by their keys, and each pair of buckets is joined in the same way.
 //! Rows that no key tells apart are joined a chunk at a time, each with all of the other side.
 
 use std::sync::{Arc, Once};
@@ -25,6 +25,7 @@ use parking_lot::Mutex;
 
 use super::kept::{Dealer, Held, Kept, admits};
 use super::pacing::{ProbePace, in_slices};
+use super::probing::{self, Table};
 use super::run::lazily;
 use super::supplied::Supplied;
 use super::{Batches, Run, Strategy};
@@ -59,6 +60,7 @@ struct Join {
 }
 
 enum Built {
+    Table(Arc<Table>),
     /// A copy of the step that has the rows.
     InMemory(Plan),
     Spilled {
@@ -143,6 +145,14 @@ impl Join {
             let sides = run.step.children();
             let rows = run.rows_of(sides[0], partition)?;
             Ok(match self.hold(&run, rows, 0).await? {
+                Held::Memory(batches, reservation)
+                    if let Some(join) = run.step.downcast_ref()
+                        && probing::suits(join, &batches) =>
+                {
+                    let clock = run.clock();
+                    let _timer = clock.timer();
+                    Built::Table(Arc::new(Table::new(join, batches, reservation)?))
+                }
                 Held::Memory(batches, reservation) => {
                     let (rows, paced) = in_memory(batches, reservation, run.batch_size());
                     let theirs = run.clone();
@@ -164,6 +174,7 @@ impl Join {
     async fn probe(self: Arc<Self>, run: Run, building: Building) -> Result<Batches> {
         let built = building.await.map_err(DataFusionError::Shared)?;
         let (buckets, probes) = match built.as_ref() {
+            Built::Table(table) => return Arc::clone(table).probe(&run),
             Built::InMemory(join) => return run.prepaid().execute(Arc::clone(join), run.partition),
             Built::Spilled { buckets, probes } => (buckets.clone(), probes),
         };

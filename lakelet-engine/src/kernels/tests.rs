@@ -14,7 +14,7 @@ use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use lakelet_core::expressions::column;
 use proptest::prelude::*;
 
-use super::{Groups, sorted};
+use super::{Groups, Matches, sorted};
 
 const TYPES: usize = 10;
 
@@ -128,6 +128,36 @@ proptest! {
         let ours = sorted(batches, &LexOrdering::new(sorts).unwrap(), limit, 7).unwrap();
         let ours = concat_batches(&schema, &Vec::from_iter(ours.map(Result::unwrap))).unwrap();
         prop_assert_eq!(ours.column(keys.len()).as_primitive::<UInt32Type>().values().as_ref(), expected);
+    }
+
+    #[test]
+    fn every_pair_of_equal_keys_is_found_in_order(
+        (data_type, factor) in prop::sample::select(vec![
+            (DataType::Int8, 1), (DataType::Int32, 3), (DataType::Int32, 1 << 24), (DataType::Int64, 1 << 56),
+        ]),
+        mut built in prop::collection::vec(prop::option::weighted(0.9, any::<i8>()), 0..300),
+        probing in prop::collection::vec(prop::option::weighted(0.9, any::<i8>()), 1..600),
+        is_unique in any::<bool>(),
+        most in 1..50_usize,
+    ) {
+        if is_unique {
+            built = Vec::from_iter(std::collections::BTreeSet::from_iter(built));
+        }
+        let pairs = (0..).zip(&probing).flat_map(|(row, key)| {
+            let equal = (0..).zip(&built).filter(move |(_, other)| key.is_some() && key == *other);
+            equal.map(move |(other, _)| (other, row))
+        });
+        let keys = |seeds: &[Option<i8>]| {
+            let spread = seeds.iter().map(|seed| seed.map(|seed| i64::from(seed) * factor));
+            cast(&Int64Array::from_iter(spread), &data_type).unwrap()
+        };
+        let matches = Matches::new(&keys(&built)).unwrap();
+        let (mut links, mut start, mut found) = (matches.firsts(&keys(&probing)).unwrap(), 0, Vec::new());
+        while start < links.len() {
+            let (built, probing) = matches.pairs(&mut links, &mut start, most);
+            found.extend(built.into_iter().zip(probing));
+        }
+        prop_assert_eq!(found, Vec::<(u32, u32)>::from_iter(pairs));
     }
 
     #[test]

@@ -14,7 +14,7 @@ use super::slots::{CHUNK, Slots, failing};
 
 const INLINE_BYTES: u32 = 12;
 const RECENT_PER_TEXT: usize = 64;
-const MOST_RECENT: usize = 1 << 13;
+const MOST_RECENT: usize = 1 << 14;
 
 #[derive(Default)]
 pub(super) struct Texts {
