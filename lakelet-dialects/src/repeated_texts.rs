@@ -52,7 +52,7 @@ fn only_column(call: &ScalarFunctionArgs) -> Option<(usize, &ArrayRef)> {
 
 /// The first row of each text, and for each row the number of its text. `None` if few repeat.
 fn numbered(texts: &StringViewArray) -> Option<(UInt32Array, UInt32Array)> {
-    let mut known = HashMap::with_capacity(texts.len().min(TRIAL_ROWS));
+    let mut known = HashMap::with_capacity(texts.len());
     let (mut firsts, mut numbers) = (Vec::new(), Vec::with_capacity(texts.len()));
     for (row, text) in texts.iter().enumerate() {
         if row == TRIAL_ROWS && (row - firsts.len()) * ROWS_PER_REPEAT < row {

@@ -1,5 +1,7 @@
 //! The parts of dates and timestamps, and arithmetic on them.
 
+use std::sync::Arc;
+
 use chrono::{Datelike, Days, NaiveDateTime, Weekday};
 use datafusion::arrow::array::{ArrayRef, Date32Array, Float64Array, Int64Array};
 use datafusion::arrow::compute::{DatePart, date_part};
@@ -119,13 +121,15 @@ fn time_part(name: &str, part: DatePart) -> Scalar {
         .form(&[Interval], Int32, body)
 }
 
+fn unit_named(call: &Call, name: &str) -> Result<Unit> {
+    let lower = name.to_lowercase();
+    let unit = Unit::named(lower.strip_suffix('s').unwrap_or(&lower));
+    unit.ok_or_else(|| call.error(format!("has no unit '{name}'")))
+}
+
 /// Calls `body` with each row and the unit that the first argument names.
 fn each_unit(call: &Call, body: impl Fn(usize, Unit) -> Result<i64>) -> Result<ArrayRef> {
-    let parse = |name: &str| {
-        let lower = name.to_lowercase();
-        let unit = Unit::named(lower.strip_suffix('s').unwrap_or(&lower));
-        unit.ok_or_else(|| call.error(format!("has no unit '{name}'")))
-    };
+    let parse = |name: &str| unit_named(call, name);
     if let Some(name) = call.constant_text(0) {
         let unit = parse(name)?;
         return call.each_row::<Int64Array, _>(|row| body(row, unit));
@@ -138,13 +142,21 @@ fn each_unit(call: &Call, body: impl Fn(usize, Unit) -> Result<i64>) -> Result<A
 fn truncate(call: &Call) -> Result<ArrayRef> {
     let clock = Clock::of(&call.data_type(1))?;
     let instants = call.integers(1)?;
-    each_unit(call, |row, unit| {
-        if let Some(length) = clock.fixed_length(unit) {
-            let start = instants
-                .value(row)
-                .checked_sub(instants.value(row).rem_euclid(length));
-            return start.ok_or_else(out_of_range);
+    let unit = call.constant_text(0).map(|name| unit_named(call, name));
+    if let Some(length) = (unit.transpose()?).and_then(|unit| clock.fixed_length(unit)) {
+        // Neighbours mostly share their start, which then takes no division.
+        let mut last = 0;
+        let start = |&instant: &i64| {
+            if instant < last || instant.abs_diff(last) >= length.unsigned_abs() {
+                last = instant.checked_sub(instant.rem_euclid(length))?;
+            }
+            Some(last)
+        };
+        if let Some(starts) = (instants.values().iter().map(start)).collect::<Option<Vec<_>>>() {
+            return Ok(Arc::new(Int64Array::new(starts.into(), call.nulls())));
         }
+    }
+    each_unit(call, |row, unit| {
         let local = clock.local(instants.value(row))?;
         let start = unit.start(local).ok_or_else(out_of_range)?;
         match (unit, (local - start).num_microseconds()) {
