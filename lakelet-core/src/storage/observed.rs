@@ -218,8 +218,9 @@ impl ObjectStore for ObservedStore {
         }
         let store = self.observe(RequestKind::Get, Some(path));
         let parts = store.get_ranges(path, ranges).await;
-        if let Some(version) = self.version_of(path) {
-            version.check(&described_again(path)?)?;
+        match self.version_of(path) {
+            Some(version) if parts.is_ok() => version.check(&described_again(path)?)?,
+            _ => self.require_unchanged(path).await?,
         }
         let parts = parts?;
         let length = parts.iter().map(Bytes::len).sum();

@@ -61,12 +61,15 @@ impl Chunks {
     }
 }
 
-/// Refuses the pages that the Parquet library would misread. It reports a damaged header itself.
+/// Refuses the pages that the Parquet library would misread, or panic at. It reports other damage itself.
 fn check(mut pages: &[u8], column: &ColumnDescriptor) -> Result<()> {
     while let Some(page) = StoredPage::take(&mut pages) {
         if page.fails_its_checksum() {
             let problem = "a page is damaged: it does not match its checksum";
             return Err(Error::corrupt(problem));
+        }
+        if page.lacks_details {
+            return Err(cut_short());
         }
         // Java also names this encoding for the levels that a column lacks.
         if (page.has_bit_packed_definitions && column.max_def_level() > 0)

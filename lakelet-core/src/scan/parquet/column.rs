@@ -1,9 +1,7 @@
 //! A column chunk that is not nested. Only the pages and the values of wanted rows are decoded.
 //!
 //! Arrow's reader decodes scattered rows no faster than all of them, and hides the dictionary. This
-//! one lets a filter that passes few rows save nearly all the work on the other columns. With it,
-//! TPC-H on Hive takes half the time of stock DataFusion (docs/benchmarks.md), though that figure is
-//! of the whole engine.
+//! one lets a filter that passes few rows save nearly all the work on the other columns.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -1,13 +1,15 @@
-//! The little of a page's header that its checksum needs. The Parquet library keeps headers private.
+//! The little of a page's header that checking it needs. The Parquet library keeps headers private.
 
-use datafusion::parquet::basic::Encoding;
+use datafusion::parquet::basic::{Encoding, PageType};
 
 use super::thrift::{I32, STRUCT, Thrift};
 use crate::avro::Output;
 
+const PAGE_TYPE: i64 = 1;
 const COMPRESSED_SIZE: i64 = 3;
 const CHECKSUM: i64 = 4;
 const DATA_PAGE: i64 = 5;
+const DATA_PAGE_V2: i64 = 8;
 const DEFINITION_ENCODING: i64 = 3;
 const REPETITION_ENCODING: i64 = 4;
 
@@ -19,6 +21,8 @@ pub(crate) struct StoredPage<'a> {
     checksum: Option<u32>,
     /// Where in the header the checksum is, or would be.
     checksum_place: usize,
+    /// Whether it is a data page, and does not say how many values it has.
+    pub(super) lacks_details: bool,
     pub(super) has_bit_packed_definitions: bool,
     pub(super) has_bit_packed_repetitions: bool,
 }
@@ -30,10 +34,20 @@ impl<'a> StoredPage<'a> {
         let bit_packed = Encoding::BIT_PACKED as i64;
         let mut page = Self::default();
         let mut size = None;
+        // The field that its type calls for, until that is seen.
+        let mut details = None;
         let mut thrift = Thrift(bytes);
         let mut field = 0;
         while let Some(kind) = thrift.field(&mut field)? {
+            details.take_if(|details| *details == field);
             match (field, kind) {
+                (PAGE_TYPE, I32) => {
+                    details = match thrift.integer()? {
+                        it if it == PageType::DATA_PAGE as i64 => Some(DATA_PAGE),
+                        it if it == PageType::DATA_PAGE_V2 as i64 => Some(DATA_PAGE_V2),
+                        _ => None,
+                    };
+                }
                 (COMPRESSED_SIZE, I32) => {
                     size = usize::try_from(thrift.integer()?).ok();
                     page.checksum_place = bytes.len() - thrift.0.len();
@@ -56,6 +70,7 @@ impl<'a> StoredPage<'a> {
                 _ => thrift.skip(kind, 0)?,
             }
         }
+        page.lacks_details = details.is_some();
         page.header = &bytes[..bytes.len() - thrift.0.len()];
         (page.body, *bytes) = thrift.0.split_at_checked(size?)?;
         Some(page)

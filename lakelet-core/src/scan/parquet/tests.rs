@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::parquet::arrow::ArrowWriter;
-use datafusion::parquet::basic::Compression;
+use datafusion::parquet::basic::{Compression, PageType};
 use datafusion::parquet::file::properties::{WriterProperties, WriterVersion};
 use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
@@ -208,4 +208,16 @@ proptest! {
             prop_assert_eq!(found, positions.map(number));
         }
     }
+}
+
+#[test]
+fn a_page_whose_header_is_of_another_type_is_refused() -> Result<()> {
+    let rows = table(&[Some(1)], &[]);
+    let properties = WriterProperties::builder().set_dictionary_enabled(false);
+    let mut bytes = written(&rows, properties.build())?;
+    // After `PAR1` and the field's own byte. Thrift doubles a number.
+    bytes[5] = 2 * PageType::DATA_PAGE_V2 as u8;
+    let refusal = read(&bytes, ReadRequest::new(vec![0])).err();
+    assert_eq!(refusal.map(|error| error.kind()), Some(ErrorKind::Corrupt));
+    Ok(())
 }
