@@ -42,7 +42,8 @@ class Result:
     def to_arrow(self) -> pyarrow.Table:
         import pyarrow
 
-        return pyarrow.table(self._query().collect())
+        # `pyarrow.table` would import pandas, which can take longer than the query.
+        return pyarrow.RecordBatchReader.from_stream(self._query().collect()).read_all()
 
     def to_batches(self) -> pyarrow.RecordBatchReader:
         """Holds only a few batches at a time."""
