@@ -22,6 +22,7 @@ mod recipe;
 mod settings;
 mod spark_options;
 mod strict;
+mod strides;
 mod times;
 mod values;
 

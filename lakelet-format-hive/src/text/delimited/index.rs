@@ -1,10 +1,7 @@
 //! Finds all the fields of a block in one pass, 64 bytes at a time.
 
-use wide::u8x16;
-
 use crate::text::columns::Span;
-
-const STRIDE: usize = 64;
+use crate::text::strides::{STRIDE, positions};
 
 #[derive(Default)]
 pub(super) struct FieldIndex {
@@ -82,17 +79,6 @@ impl FieldIndex {
         };
         undivided.map(span)
     }
-}
-
-#[inline]
-fn positions(stride: &[u8; STRIDE], byte: u8) -> u64 {
-    let lanes = stride.as_chunks::<16>().0;
-    let wanted = u8x16::splat(byte);
-    let lane = |number: usize| {
-        let found = u8x16::new(lanes[number]).cmp_eq(wanted).move_mask();
-        u64::from(found as u16) << (16 * number)
-    };
-    lane(0) | lane(1) | lane(2) | lane(3)
 }
 
 /// The bytes after the escapes that are not escaped themselves. The flag carries to the next stride.

@@ -8,6 +8,7 @@ use lakelet_core::{Error, Result};
 use memchr::{memchr, memchr2, memchr3_iter};
 
 use crate::text::strict::numbers::Point;
+use crate::text::strides::{STRIDE, positions};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Marks {
@@ -40,6 +41,7 @@ impl Marks {
         let is_padding = |character| character == ' ' && self.separator != ' ';
         let mut rest = text;
         loop {
+            rest = self.after_plain_fields(rest, fields);
             let inside = rest.trim_start_matches(is_padding).strip_prefix(self.quote);
             let is_quoted = inside.is_some();
             if let Some(inside) = inside {
@@ -71,6 +73,33 @@ impl Marks {
             };
             return Ok(Some(text.len() - rest.len() + line_end));
         }
+    }
+
+    /// Adds the fields that end in a separator before any quote or line end, many at once.
+    fn after_plain_fields<'a>(self, text: &'a str, fields: &mut Vec<Field<'a>>) -> &'a str {
+        if !self.separator.is_ascii() || !self.quote.is_ascii() {
+            return text;
+        }
+        let mut start = 0;
+        for (number, stride) in text.as_bytes().as_chunks::<STRIDE>().0.iter().enumerate() {
+            let of = |mark: char| positions(stride, mark as u8);
+            let stops = of(self.quote) | of('\n') | of('\r');
+            let before_first_stop = stops.wrapping_sub(1) & !stops;
+            let mut ends = of(self.separator) & before_first_stop;
+            while ends != 0 {
+                let end = number * STRIDE + ends.trailing_zeros() as usize;
+                fields.push(Field {
+                    text: text[start..end].into(),
+                    is_quoted: false,
+                });
+                start = end + 1;
+                ends &= ends - 1;
+            }
+            if stops != 0 {
+                break;
+            }
+        }
+        &text[start..]
     }
 
     pub(super) fn point(self) -> Point {
@@ -147,6 +176,18 @@ mod tests {
     use super::*;
 
     proptest! {
+        #[test]
+        fn fields_are_the_same_wherever_a_stride_ends(
+            written in prop::collection::vec(r#"[aé ]{0,20}|a"a|"[aé,\r\n]{0,9}""#, 1..30),
+            end in "(\n|\r\n|\r)[a,]{0,90}",
+        ) {
+            let marks = Marks { separator: ',', quote: '"', escape: '"' };
+            let (text, mut fields) = (written.join(",") + &end, Vec::new());
+            marks.split(&text, &mut fields).unwrap();
+            let expected = written.iter().map(|field| field.trim_matches('"'));
+            prop_assert!(fields.iter().map(|field| field.text.as_ref()).eq(expected));
+        }
+
         #[test]
         fn a_file_is_cut_only_between_its_rows(lines in prop::collection::vec(r#"[a ,"\\]{0,5}\n"#, 1..5)) {
             let marks = Marks { separator: ',', quote: '"', escape: '\\' };
