@@ -21,7 +21,7 @@ pub(crate) struct StoredPage<'a> {
     checksum: Option<u32>,
     /// Where in the header the checksum is, or would be.
     checksum_place: usize,
-    /// Whether it is a data page, and does not say how many values it has.
+    /// Whether it is a data page, and does not say how many values it has. Nothing is then taken.
     pub(super) lacks_details: bool,
     pub(super) has_bit_packed_definitions: bool,
     pub(super) has_bit_packed_repetitions: bool,
@@ -70,7 +70,10 @@ impl<'a> StoredPage<'a> {
                 _ => thrift.skip(kind, 0)?,
             }
         }
-        page.lacks_details = details.is_some();
+        if details.is_some() {
+            page.lacks_details = true;
+            return Some(page);
+        }
         page.header = &bytes[..bytes.len() - thrift.0.len()];
         (page.body, *bytes) = thrift.0.split_at_checked(size?)?;
         Some(page)
