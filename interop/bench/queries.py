@@ -126,7 +126,9 @@ def print_details(details: Mapping[str, Times]) -> None:
     print_row(["Query", *details])
     print_row(["--:"] * (1 + len(details)))
     for number in next(iter(details.values())).first:
-        runs = ((it.first[number], it.repeated[number], it.peaks[number]) for it in details.values())
+        runs = (
+            (it.first[number], it.repeated[number], it.peaks[number]) for it in details.values()
+        )
         cells = (f"{a * 1000:.0f}, {b * 1000:.0f}, {peak / 2**20:.0f}" for a, b, peak in runs)
         print_row([str(number), *cells])
 
