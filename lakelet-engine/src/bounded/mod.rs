@@ -7,8 +7,8 @@
 //! | Module | Does |
 //! |---|---|
 //! | [`pool`] | Decides who gets memory, and who must spill |
-//! | [`joins`] | Joins the buckets of a built side that does not fit, one after another |
 //! | [`probing`] | Joins on one whole number, where the built side fits |
+//! | [`joins`] | Joins the buckets of a built side that does not fit, one after another |
 //! | [`aggregates`] | The same for aggregates that keep every value, such as `array_agg` |
 //! | [`grouping`] | Runs the other GROUP BYs, and hands their groups to DataFusion if they must spill |
 //! | [`windows`] | Computes whole partitions, and leaves those that do not fit to [`large_windows`] |

@@ -147,7 +147,7 @@ impl Matches {
         start: &mut usize,
         most: usize,
     ) -> (Vec<u32>, Vec<u32>) {
-        if self.nexts.is_empty() {
+        if self.has_unique_keys() {
             let rows = *start..links.len();
             *start = rows.end;
             let (mut built, mut probing) = (vec![0; rows.len()], vec![0; rows.len()]);
